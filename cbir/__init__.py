@@ -1,0 +1,56 @@
+"""Find the pictures that show the same thing, where in them, and whether mirrored."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from cbir.errors import (
+    Error,
+    ImageError,
+    IndexDamagedError,
+    IndexLockedError,
+    IndexNotFoundError,
+    IndexVersionError,
+    InputError,
+    StorageError,
+)
+
+if TYPE_CHECKING:
+    from cbir.engine.check import check
+    from cbir.engine.index import Index
+    from cbir.engine.results import CheckReport, Hit, IndexInfo, Skipped, UpdateReport
+
+__version__ = "0.1.0"
+__all__ = [
+    "CheckReport",
+    "Error",
+    "Hit",
+    "ImageError",
+    "Index",
+    "IndexDamagedError",
+    "IndexInfo",
+    "IndexLockedError",
+    "IndexNotFoundError",
+    "IndexVersionError",
+    "InputError",
+    "Skipped",
+    "StorageError",
+    "UpdateReport",
+    "check",
+]
+
+# Imported on first use, so that `import cbir` and `cbir --help` do not wait for OpenCV and numba.
+_MODULES = {
+    "Index": "cbir.engine.index",
+    "check": "cbir.engine.check",
+    **dict.fromkeys(("CheckReport", "Hit", "IndexInfo", "Skipped", "UpdateReport"), "cbir.engine.results"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'cbir' has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,53 @@
+"""The `cbir` command."""
+
+import io
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+import cbir
+from cbir.cli import demo, evaluate, indexing, inspecting, searching
+from cbir.cli.common import notify
+
+app = typer.Typer(
+    help="Find the pictures that show the same thing, where in them, and whether mirrored.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (demo.demo, indexing.index, searching.search, indexing.remove, inspecting.info, inspecting.check):
+    app.command()(command)
+app.add_typer(evaluate.app, name="eval")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"cbir {cbir.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        notify(record.getMessage())
+
+
+def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name in another script must not end a listing
+    logging.getLogger("cbir").handlers = [_Notices()]
+    try:
+        app(arguments, prog_name="cbir")
+    except (cbir.Error, OSError) as error:
+        notify(f"error: {error}")
+        sys.exit(1)

@@ -1,0 +1,49 @@
+"""Options and output that several commands share."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import platformdirs
+import typer
+
+from cbir.ranking import RANKERS
+from cbir.text import printable
+
+DEFAULT_INDEX = platformdirs.user_data_path("cbir", appauthor=False) / "index"
+
+
+def _known_method(name: str) -> str:
+    if name not in list(RANKERS):
+        raise typer.BadParameter(f"choose from {', '.join(RANKERS)}")
+    return name
+
+
+IndexFolder = Annotated[Path, typer.Option("-i", "--index", envvar="CBIR_INDEX", metavar="DIR", help="The index.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+Workers = Annotated[int | None, typer.Option(min=1, metavar="N", help="Threads to use.  [default: all cores]")]
+MaxSide = Annotated[
+    int | None, typer.Option(min=32, max=4096, metavar="PIXELS", help="Long side after downscaling.  [default: 640]")
+]
+FeatureCount = Annotated[
+    int | None,
+    typer.Option(min=1, max=50_000, metavar="N", help="Keypoints per image.  [default: 2000, more with --max-side]"),
+]
+Method = Annotated[str, typer.Option(callback=_known_method, metavar="NAME", help=f"One of {', '.join(RANKERS)}.")]
+Mirror = Annotated[bool, typer.Option(help="Find mirrored copies too.")]
+Verify = Annotated[bool, typer.Option(help="Check the geometry of the shortlist.")]
+Expand = Annotated[bool, typer.Option(help="Search again with what the verified hits show.")]
+StopEarly = Annotated[bool, typer.Option(help="Stop verifying after a run of failures.")]
+
+
+def notify(message: object) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, default=str))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,85 @@
+"""`cbir index` and `cbir remove`."""
+
+import os
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import cbir
+from cbir.cli.common import DEFAULT_INDEX, FeatureCount, IndexFolder, Json, MaxSide, Workers, counted, print_json
+from cbir.text import printable
+
+
+def index(
+    paths: Annotated[list[str] | None, typer.Argument(metavar="[PATH]...", help="Folders and files.")] = None,
+    directory: IndexFolder = DEFAULT_INDEX,
+    listing: Annotated[
+        str | None, typer.Option("--from", metavar="FILE", help="Read paths from FILE, one a line; - for standard input.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Leave out matching files and folders, from now on.")
+    ] = None,
+    clear_exclude: Annotated[bool, typer.Option("--clear-exclude", help="Forget the recorded globs first.")] = False,
+    relocate: Annotated[
+        tuple[str, str] | None, typer.Option(metavar="OLD NEW", help="Follow a changed folder or mount point.")
+    ] = None,
+    max_side: MaxSide = None,
+    features: FeatureCount = None,
+    workers: Workers = None,
+    as_json: Json = False,
+) -> None:
+    """Create an index, or bring it up to date. With no PATH, update all that it has recorded."""
+    entries = [*(paths or ()), *(read_listing(listing) if listing else ())]
+    if relocate:
+        cbir.Index.open(directory).relocate(*relocate)
+    built = cbir.Index.build(
+        directory,
+        entries or None,
+        max_side=max_side,
+        features=features,
+        exclude=exclude or (),
+        clear_exclude=clear_exclude,
+        restore=listing is None,  # a list that is run again must not undo `cbir remove`
+        workers=workers,
+        progress=True,
+    )
+    report = built.last_update or cbir.UpdateReport()
+    if as_json:
+        print_json({"images": len(built), **asdict(report)})
+    else:
+        counts = {name: getattr(report, name) for name in ("added", "changed", "moved", "removed", "unchanged")}
+        counts["skipped"] = len({item.id for item in (*built.skipped, *report.skipped)})
+        changes = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "nothing to do"
+        print(printable(f"{counted(len(built), 'image')} in {built.directory}: {changes}"))
+        if report.passed_over:
+            kinds = ", ".join(f"{count:,} {suffix or 'without extension'}" for suffix, count in report.passed_over.items())
+            print(printable(f"Passed over {counted(sum(report.passed_over.values()), 'other file')}: {kinds}"))
+    if not len(built) and (report.skipped or built.skipped):
+        raise cbir.InputError("none of the files could be read; `cbir info` lists them")
+
+
+def read_listing(file: str) -> list[str]:
+    """The paths in a text file. Spaces and quotes around one are dropped, unless a file is really named so."""
+    try:
+        content = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
+    except OSError as error:
+        raise cbir.InputError(f"cannot read the list {file}: {(error.strerror or '').lower()}") from error
+    if b"\0" in content:
+        raise cbir.InputError(f"the list {file} is not UTF-8 text with one path a line; save it as such")
+    lines = [line.decode("utf-8-sig", "surrogateescape") for line in content.splitlines()]
+    paths = [line if os.path.lexists(line) else line.strip().strip('"') for line in lines]
+    if not any(paths):
+        raise cbir.InputError(f"the list {file} names no paths")
+    return [path for path in paths if path]
+
+
+def remove(
+    targets: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders or ids.")],
+    directory: IndexFolder = DEFAULT_INDEX,
+) -> None:
+    """Take images out of the index and keep them out. The files themselves are not touched."""
+    opened = cbir.Index.open(directory)
+    print(f"Removed {counted(opened.remove(targets), 'image')}; {len(opened):,} left")

@@ -1,0 +1,126 @@
+"""`cbir search`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import cbir
+from cbir.cli.common import (
+    DEFAULT_INDEX,
+    Expand,
+    IndexFolder,
+    Json,
+    Method,
+    Mirror,
+    StopEarly,
+    Verify,
+    Workers,
+    counted,
+    notify,
+    print_json,
+)
+from cbir.parallel import stream, worker_count
+from cbir.text import printable
+
+_MOST_PLOTTED_QUERIES = 20
+
+
+def _parse_region(text: str | None) -> tuple[float, ...] | None:
+    if text is None:
+        return None
+    try:
+        x, y, width, height = map(float, text.split(","))
+    except ValueError:
+        raise typer.BadParameter("give four numbers, as in 120,80,300,200", param_hint="--region") from None
+    return x, y, width, height
+
+
+def search(
+    images: Annotated[list[str], typer.Argument(metavar="IMAGE...", help="The queries.")],
+    directory: IndexFolder = DEFAULT_INDEX,
+    k: Annotated[int, typer.Option("-k", min=1, metavar="N", help="Hits for each query.")] = 10,
+    every: Annotated[bool, typer.Option("--all", help="Every verified match, and nothing else.")] = False,
+    region: Annotated[str | None, typer.Option(metavar="X,Y,W,H", help="Search for this box, in pixels.")] = None,
+    method: Method = "asmk",
+    mirror: Mirror = True,
+    verify: Verify = True,
+    expand: Expand = True,
+    refine: Annotated[bool, typer.Option(help="Fit a homography to each verified hit.")] = True,
+    stop_early: StopEarly = True,
+    exclude_self: Annotated[bool, typer.Option("--exclude-self", help="Leave out the query's own entry.")] = False,
+    workers: Workers = None,
+    as_json: Json = False,
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the queries beside their hits.")] = None,
+) -> None:
+    """Find the indexed pictures that show what IMAGE shows."""
+    box = _parse_region(region)
+    if every and not verify:
+        raise typer.BadParameter("--all lists verified matches, so it cannot go with --no-verify")
+    if plot:
+        from cbir import plots
+
+        if len(images) > _MOST_PLOTTED_QUERIES:
+            raise typer.BadParameter(f"it draws at most {_MOST_PLOTTED_QUERIES} queries", param_hint="--plot")
+        plots.check_target(plot)
+    index = cbir.Index.open(directory)
+
+    def run(image: str) -> "list[cbir.Hit] | cbir.Error":
+        try:
+            return index.search(
+                image,
+                None if every else k,
+                region=box,
+                method=method,
+                mirror=mirror,
+                verify=verify,
+                expand=expand,
+                refine=refine,
+                stop_early=stop_early,
+                exclude_self=exclude_self,
+                verified_only=every,
+            )
+        except cbir.ImageError as error:
+            return error
+        except cbir.InputError as error:
+            return cbir.InputError(f"{image}: {error}")
+
+    answered, failed = [], False
+    for image, hits in zip(images, stream(run, images, worker_count(workers)), strict=True):
+        if isinstance(hits, cbir.Error):  # one bad query does not stop the others
+            notify(f"error: {hits}")
+            failed = True
+            continue
+        if plot:
+            answered.append((image, hits))
+        if not as_json:
+            print_hits(image, hits, verify)
+            continue
+        for hit in hits:
+            print_json({"query": image, **hit.to_json()})
+        if verify and not any(hit.verified for hit in hits):
+            notify(f"{image}: no verified match")
+    if plot and answered:
+        plots.plot_search(answered, plot, box)
+        notify(f"Wrote {plot}")
+    if failed:
+        raise typer.Exit(1)
+
+
+def print_hits(query: str, hits: "Sequence[cbir.Hit]", checked: bool = True) -> None:
+    """A line a hit, with the name last and unwrapped, so that it can be copied or piped."""
+    verified = sum(hit.verified for hit in hits)
+    verdict = counted(verified, "verified hit") if verified else "no verified match" if checked else "not verified"
+    typer.secho(f"{printable(query)}: {verdict}", bold=True)
+    if hits:
+        typer.echo(f"{'#':>4}  {'match':<18}  {'score':>8}  {'inliers':>7}  {'at x,y,w,h':<19}  image")
+    for rank, hit in enumerate(hits, 1):
+        match, where = "-", ""
+        if hit.outline is not None:
+            match = "verified, mirrored" if hit.mirrored else "verified"
+            low, high = hit.outline.min(axis=0), hit.outline.max(axis=0)
+            where = ",".join(str(round(value)) for value in (*low, *(high - low)))
+        name = printable(hit.id) + (f" (page {hit.page})" if hit.page else "")
+        line = f"{rank:>4}  {match:<18}  {hit.score:>8.4f}  {hit.inliers:>7}  {where:<19}  {name}"
+        typer.secho(line, fg="green" if hit.verified else None, dim=not hit.verified)

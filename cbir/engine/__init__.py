@@ -1,0 +1,1 @@
+"""Building, updating and searching: the only code that joins the stages to the store."""

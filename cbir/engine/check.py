@@ -1,0 +1,84 @@
+"""Verifying an index, and repairing it from the photos."""
+
+from pathlib import Path
+
+from cbir.engine.ingest import ingest
+from cbir.engine.progress import Progress, reporting
+from cbir.engine.results import CheckReport, UpdateReport
+from cbir.engine.sources import Source
+from cbir.engine.update import PathLike, update
+from cbir.engine.upkeep import Upkeep
+from cbir.errors import IndexDamagedError
+from cbir.parallel import worker_count
+from cbir.store import Store, Writer, catalogue, segments
+from cbir.store.files import Record
+
+_LOST = "its features were lost to damage"
+
+
+def check(
+    directory: PathLike, *, repair: bool = False, workers: int | None = None, progress: Progress = False
+) -> CheckReport:
+    """Verify every checksum of an index. With `repair`, derive or extract again whatever is damaged."""
+    store = Store(directory)
+    store.require()
+    if not repair:
+        if fault := _catalogue_fault(store.catalogue):
+            return CheckReport([f"{store.catalogue} {fault}"])
+        return CheckReport([f"{store.parts / part.name} {fault}" for part, fault in store.faults(True).items()])
+    with Writer.locked(store) as writer, reporting(progress) as report:
+        result = CheckReport()
+        if restored := _catalogue_fault(store.catalogue):
+            result.damage.append(f"{store.catalogue} {restored}")
+            if _catalogue_fault(store.backup):
+                raise IndexDamagedError(f"{result.damage[0]}, and so is its backup; index the photos in a new folder")
+            writer.restore_backup()
+        lost = _drop_damaged(writer, result)
+        if result.damage:
+            upkeep = Upkeep(writer, worker_count(workers), report)
+            sources = [Source(record.path, record.name, previous=record) for record in lost if record.path]
+            ingest(upkeep, sources, len(sources), UpdateReport())
+            upkeep.finish()
+            if restored:  # the backup may be older than the last commit
+                update(upkeep, None, store.setting("exclude"), restore=False)
+            with store.files() as files:
+                missing = {record.label for record in files.skipped()}
+            result.lost = sorted(missing.intersection(record.label for record in lost))
+            result.repaired = True
+        return result
+
+
+def _catalogue_fault(path: Path) -> str | None:
+    if not path.exists():
+        return "is missing"
+    try:
+        with catalogue.transaction(path) as db:
+            if db.execute("PRAGMA integrity_check(1)").fetchone()[0] != "ok":
+                return "fails SQLite's integrity check"
+            for name in ("options", "exclude", "location"):
+                catalogue.setting(db, name)
+            live = {segment.id: segment.live for segment in segments.read_snapshot(db).segments if segment.live}
+            if live != dict(db.execute("SELECT segment, count(*) FROM images GROUP BY segment")):
+                return "lists other images than its segments hold"
+    except IndexDamagedError:
+        return "cannot be read"
+    return None
+
+
+def _drop_damaged(writer: Writer, result: CheckReport) -> list[Record]:
+    """Forget damaged files, and return the records whose features went with them."""
+    store = writer.store
+    faults = store.faults(thorough=True)
+    result.damage += [f"{store.parts / part.name} {fault}" for part, fault in faults.items()]
+    if not faults:
+        return []
+    ruined = [segment for segment in store.snapshot().segments if segment.features in faults]
+    with writer.commit() as files:
+        lost = {record.id: record for segment in ruined for record in files.in_segment(segment.id)}
+        for record in lost.values():
+            files.drop_images(record)
+            files.note_problem(record.id, _LOST, passing=True)  # so that any later update tries it again
+        segments.drop_segments(files.db, ruined)
+        for part in faults:
+            segments.drop_derived(files.db, part)
+    return [record._replace(problem=_LOST) for record in lost.values()]

@@ -1,0 +1,229 @@
+"""`Index`, the public face of the engine."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from PIL import Image
+
+from cbir.engine import update
+from cbir.engine.progress import Progress, reporting
+from cbir.engine.results import Hit, IndexInfo, Skipped, UpdateReport
+from cbir.engine.search import own_keys, search_features
+from cbir.engine.update import Entries, PathLike
+from cbir.engine.upkeep import Upkeep
+from cbir.engine.view import View
+from cbir.errors import IndexDamagedError, InputError
+from cbir.images import ImageLike, Region, detach, load
+from cbir.options import BuildOptions, SearchOptions, whole_number
+from cbir.parallel import stream, worker_count
+from cbir.ranking import RANKERS
+from cbir.ranking.protocols import WORDS
+from cbir.store import Store, Writer
+from cbir.store.catalogue import FORMAT_VERSION
+from cbir.store.roots import Kind
+
+T = TypeVar("T")
+
+
+class Index:
+    """A searchable collection of images in a folder on disk. Get one from `build` or `open`.
+
+    Searches may run on many threads, and always see the latest commit of any writer.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._view: View | None = None
+        self._view_lock = threading.Lock()
+        self.last_update: UpdateReport | None = None
+
+    @classmethod
+    def open(cls, directory: PathLike) -> Self:
+        store = Store(directory)
+        store.require_whole()
+        return cls(store)
+
+    @classmethod
+    def build(
+        cls,
+        directory: PathLike,
+        paths: Entries | None = None,
+        *,
+        max_side: int | None = None,
+        features: int | None = None,
+        exclude: Iterable[str] = (),
+        clear_exclude: bool = False,
+        restore: bool = False,
+        workers: int | None = None,
+        progress: Progress = False,
+    ) -> Self:
+        """Create the index in `directory`, or bring it up to date.
+
+        `paths` holds folders, files and (id, image) pairs; without it, everything recorded is updated.
+        `max_side` and `features` are fixed at creation. `exclude` adds globs to the recorded ones, which
+        `clear_exclude` first empties. With `restore`, a removed file or folder that `paths` names comes back.
+        """
+        index, options, workers = cls(Store(directory)), BuildOptions.choose(max_side, features), worker_count(workers)
+        store = index._store
+        with Writer.locked(store, create=paths is not None) as writer, reporting(progress) as report:
+            if new := not store.exists():
+                writer.create({"options": asdict(options), "exclude": []})
+            store.require_whole()
+            for name, asked in (("max_side", max_side), ("features", features)):
+                if asked is not None and asked != (recorded := store.setting("options")[name]):
+                    raise InputError(
+                        f"the index in {store.folder} was built with {name} {recorded}; for {asked}, use a new folder"
+                    )
+            globs = [] if clear_exclude else store.setting("exclude")
+            globs = list(dict.fromkeys([*globs, *([exclude] if isinstance(exclude, str) else exclude)]))
+            try:
+                index.last_update = update.update(Upkeep(writer, workers, report), paths, globs, restore)
+            except InputError:
+                if new and not store.snapshot().segments:
+                    writer.discard()
+                raise
+        return index
+
+    def add(self, paths: Entries, *, workers: int | None = None, progress: Progress = False) -> UpdateReport:
+        """Index folders, files and (id, image) pairs. A removed file or folder comes back when it is named here."""
+        with self._writing(workers, progress) as upkeep:
+            self.last_update = update.update(upkeep, paths, self._store.setting("exclude"), restore=True)
+        return self.last_update
+
+    def remove(self, paths: Iterable[PathLike] | PathLike) -> int:
+        """Take ids, files or folders out of the index, and keep them out at later updates. Returns the image count."""
+        with self._writing(None, False) as upkeep:
+            before = len(self)
+            update.remove(upkeep.writer, [paths] if isinstance(paths, str | os.PathLike) else list(paths))
+            upkeep.finish()
+            return before - len(self)
+
+    def relocate(self, old: PathLike, new: PathLike) -> None:
+        """Follow photos whose folder or mount point has changed from `old` to `new`."""
+        with Writer.locked(self._store) as writer:
+            update.relocate(writer, old, new)
+
+    def search(
+        self,
+        image: ImageLike,
+        k: int | None = 10,
+        *,
+        region: Region | None = None,
+        method: str = "asmk",
+        mirror: bool = True,
+        verify: bool = True,
+        expand: bool = True,
+        refine: bool = True,
+        stop_early: bool = True,
+        exclude_self: bool = False,
+        verified_only: bool = False,
+    ) -> list[Hit]:
+        """Up to `k` hits, best first, for an image or its `region` (x, y, width, height). See `SearchOptions`.
+
+        `k=None, verified_only=True` gives every match.
+        """
+        options = SearchOptions(method, mirror, verify, expand, refine, stop_early, exclude_self, verified_only)
+        k = None if k is None else whole_number("k", k, 1)
+        RANKERS[method]  # refuse an unknown name before any work
+        extractor = self._with_view(lambda view: view.extractor)
+        picture = load(image, region=region, needed_scale=extractor.scale)
+        features, origin = extractor.extract(picture), (picture.left, picture.top)
+        excluded = own_keys(self._store, image) if exclude_self else None
+        return self._with_view(lambda view: search_features(self._store, view, features, k, options, origin, excluded))
+
+    def search_many(
+        self, images: Iterable[ImageLike], k: int | None = 10, *, workers: int | None = None, **options: Any
+    ) -> list[list[Hit]]:
+        """`search` for each image, on all cores, in order."""
+        if isinstance(images, str | bytes | os.PathLike | Image.Image):
+            raise InputError("search_many takes a list of images; use search for one")
+        copies = map(_snapshot_of, images)
+        return list(stream(lambda image: self.search(image, k, **options), copies, worker_count(workers)))
+
+    @property
+    def directory(self) -> Path:
+        return self._store.folder
+
+    @property
+    def options(self) -> BuildOptions:
+        return BuildOptions(**self._store.setting("options"))
+
+    @property
+    def skipped(self) -> list[Skipped]:
+        """The files and entries that could not be read, with the reasons."""
+        with self._store.files() as files:
+            records = sorted(files.skipped(), key=lambda record: record.label)
+        return [Skipped(item.label, Path(item.path) if item.path else None, item.problem or "") for item in records]
+
+    def info(self) -> IndexInfo:
+        with self._store.files() as files:
+            folders = sorted({Path(root.path) for root in files.roots if root.kind == Kind.WATCHED})
+
+        def describe(view: View) -> IndexInfo:
+            snapshot = view.snapshot
+            vocabulary = snapshot.models.get(WORDS)
+            return IndexInfo(
+                directory=self.directory,
+                format_version=FORMAT_VERSION,
+                images=snapshot.live,
+                segments=len(snapshot.segments),
+                tombstones=sum(len(segment.dead) for segment in snapshot.segments),
+                words=2 * len(self._store.read(vocabulary.file)["centroids"]) if vocabulary else 0,
+                bytes=sum(part.size for part in snapshot.files()) + self._store.catalogue.stat().st_size,
+                options=self.options,
+                folders=folders,
+                exclude=self._store.setting("exclude"),
+                skipped=self.skipped,
+            )
+
+        return self._with_view(describe)
+
+    def close(self) -> None:
+        """Let go of the mapped files. A later call maps them again."""
+        self._view = None
+
+    def __len__(self) -> int:
+        return self._store.snapshot().live
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Index.open({str(self.directory)!r})"
+
+    @contextmanager
+    def _writing(self, workers: int | None, progress: Progress) -> Iterator[Upkeep]:
+        with Writer.locked(self._store) as writer, reporting(progress) as report:
+            self._store.require_whole()
+            yield Upkeep(writer, worker_count(workers), report)
+
+    def _with_view(self, use: Callable[[View], T]) -> T:
+        """Use the latest snapshot, and start over if a writer retires one of its files before it is mapped."""
+        while True:
+            generation = self._store.setting("generation")
+            try:
+                with self._view_lock:
+                    view = self._view
+                    if view is None or view.snapshot.generation != generation:
+                        view = self._view = View(self._store, view)
+                return use(view)
+            except IndexDamagedError:
+                if self._store.setting("generation") == generation:
+                    raise
+
+
+def _snapshot_of(image: ImageLike) -> ImageLike:
+    """The image as it is now, as its owner may change it while it waits its turn. A PIL image keeps its file name."""
+    if not isinstance(image, Image.Image):
+        return detach(image)
+    copy: Any = Image.fromarray(load(image, colour=True).pixels)
+    copy.filename = getattr(image, "filename", None)
+    return copy

@@ -1,0 +1,86 @@
+"""What the engine hands back."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cbir.options import BuildOptions
+
+
+@dataclass(frozen=True)
+class Hit:
+    """One search result. Coordinates are pixels of the upright originals, from their top-left corner."""
+
+    id: str
+    path: Path | None
+    score: float
+    verified: bool  # the geometry agrees beyond chance
+    inliers: int
+    mirrored: bool
+    transform: np.ndarray | None  # 3x3, from the query to the hit
+    outline: np.ndarray | None  # 4x2: the query's or region's top-left corner in the hit, then clockwise in the query
+    page: int | None = None  # from 1, in a file of several pages
+
+    def to_json(self) -> dict[str, Any]:
+        """The fields as plain values."""
+        plain = {name: value.tolist() if isinstance(value, np.ndarray) else value for name, value in vars(self).items()}
+        return plain | {"path": None if self.path is None else str(self.path)}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Hit) and self.to_json() == other.to_json()
+
+    def __hash__(self) -> int:
+        return hash((self.id, self.page, self.score))
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """A file or entry that could not be read."""
+
+    id: str
+    path: Path | None
+    reason: str
+
+
+@dataclass
+class UpdateReport:
+    """What one update did, counted in files."""
+
+    added: int = 0
+    changed: int = 0
+    moved: int = 0
+    removed: int = 0
+    unchanged: int = 0
+    skipped: list[Skipped] = field(default_factory=list)
+    passed_over: dict[str, int] = field(default_factory=dict)  # files that are not images, by extension
+    notices: list[str] = field(default_factory=list)  # such as a folder that could not be reached
+
+
+@dataclass(frozen=True)
+class IndexInfo:
+    directory: Path
+    format_version: int
+    images: int
+    segments: int
+    tombstones: int
+    words: int
+    bytes: int
+    options: BuildOptions
+    folders: list[Path]
+    exclude: list[str]
+    skipped: list[Skipped]
+
+
+@dataclass
+class CheckReport:
+    """The result of verifying an index, and of repairing it if that was asked for."""
+
+    damage: list[str] = field(default_factory=list)
+    repaired: bool = False
+    lost: list[str] = field(default_factory=list)  # ids that a repair could not extract again
+
+    @property
+    def ok(self) -> bool:
+        return not self.damage or (self.repaired and not self.lost)

@@ -1,0 +1,72 @@
+"""One search, from an image to hits."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cbir.engine.results import Hit
+from cbir.engine.sources import fingerprint, records_of_file
+from cbir.engine.view import View
+from cbir.features import Features
+from cbir.geometry import Verifier
+from cbir.geometry.placement import place
+from cbir.images import ImageLike, detach, file_of
+from cbir.options import SearchOptions
+from cbir.ranking import Query
+from cbir.ranking.protocols import WORDS
+from cbir.reranking import Reranker
+from cbir.store import Store
+
+
+def own_keys(store: Store, image: ImageLike) -> list[int]:
+    """The query's own entries: those of its very file or, for an image without a file, those of the same content."""
+    content: Any = file_of(getattr(image, "filename", None) or image) or detach(image)
+    with store.files() as files:
+        if isinstance(content, str):
+            records = records_of_file(files, content)
+        else:
+            stamp, digest = fingerprint(content)
+            records = files.with_content(stamp.size, digest)
+        return [key for record in records for key in files.keys_of(record)]
+
+
+def search_features(
+    store: Store,
+    view: View,
+    features: Features,
+    k: int | None,
+    options: SearchOptions,
+    origin: tuple[int, int] = (0, 0),
+    excluded: list[int] | None = None,
+) -> list[Hit]:
+    """Everything after extraction. `origin` is where the features' region starts in the query image."""
+    if not view.snapshot.live or not len(features.keypoints):
+        return []
+    encoder = view.encoder(WORDS)
+    query = Query(features, encoder.quantise_query(features.descriptors))
+    allowed = np.repeat(view.alive[:, None], 2, axis=1)
+    if excluded:
+        allowed[np.isin(view.keys, excluded)] = False
+    if not options.mirror:  # frames that were flipped oppositely must match as mirror images, and only so
+        allowed &= (view.flipped != bool(features.frame.flipped))[:, None] == [False, True]
+    verifier = Verifier(features, query.words, encoder.pairs)
+    reranker = Reranker(query, view.ranker(options.method), verifier, view.candidate, allowed, options)
+
+    with_records = []
+    results = reranker.best(k)
+    with store.files() as files:
+        for result in results:
+            if image := files.image(int(view.keys[result.position])):
+                with_records.append((result, *image))
+    with_records.sort(key=lambda item: (-item[0].score, item[1].label, item[2] or 0))
+
+    hits = []
+    for (position, score, agreement), record, page in with_records[:k]:
+        verified, mirrored, transform, outline = False, False, None, None
+        if agreement and agreement.verified:
+            frame = view.candidate(position).frame
+            verified, (mirrored, transform, outline) = True, place(agreement, features.frame, frame, origin, options.refine)
+        path, inliers = Path(record.path) if record.path else None, agreement.count if agreement else 0
+        hits.append(Hit(record.label, path, score, verified, inliers, mirrored, transform, outline, page))
+    return hits

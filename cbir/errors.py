@@ -1,0 +1,42 @@
+"""Expected failures. Each message gives the cause and, where there is one, the cure."""
+
+
+class Error(Exception):
+    """The base of every failure that cbir expects."""
+
+
+class InputError(Error, ValueError):
+    """An argument, option or path cannot be used."""
+
+
+class ImageError(Error):
+    """An image cannot be read."""
+
+    def __init__(self, name: str, cause: str, passing: bool = False) -> None:
+        super().__init__(name, cause, passing)
+        self.name = name
+        self.cause = cause
+        self.passing = passing  # the same file may read well later: a device error, a permission, a missing extra
+
+    def __str__(self) -> str:
+        return f"cannot read {self.name}: {self.cause}"
+
+
+class IndexNotFoundError(Error):
+    """The folder holds no index."""
+
+
+class IndexLockedError(Error):
+    """Another writer is updating the index."""
+
+
+class IndexDamagedError(Error):
+    """A file of the index is missing or has changed."""
+
+
+class IndexVersionError(Error):
+    """The index was written in a newer format."""
+
+
+class StorageError(Error):
+    """The index cannot be read or written: a full disk, a permission, a device error."""

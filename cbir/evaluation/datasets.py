@@ -1,0 +1,135 @@
+"""Readers of the benchmark sets, whole as their authors distribute them or in part."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+from cbir.errors import InputError
+from cbir.evaluation.metrics import average_precision, count_in_top_four
+from cbir.images.finding import Walk
+
+
+@dataclass(frozen=True)
+class Task:
+    """One query and its ground truth."""
+
+    name: str
+    image: Path
+    positives: frozenset[Path]
+    ignored: frozenset[Path] = frozenset()
+    region: tuple[float, float, float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    images: list[Path]
+    tasks: list[Task]
+    metric: str = "mAP"  # or "top-4"
+
+    def __post_init__(self) -> None:
+        if not self.tasks:
+            raise InputError(f"this {self.name} set has no query with a matching image; see data/README.md for layouts")
+
+    def score_task(self, task: Task, ranking: Iterable[Path | None]) -> float:
+        kept = (path for path in ranking if path not in task.ignored)
+        if self.metric == "top-4":
+            return count_in_top_four(kept, task.positives)
+        return 100 * average_precision(kept, task.positives)
+
+    def score(self, rankings: Iterable[Iterable[Path | None]]) -> float:
+        return fmean(self.score_task(task, ranking) for task, ranking in zip(self.tasks, rankings, strict=True))
+
+
+def _images(folder: Path, stem: str = ".*") -> list[Path]:
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder")
+    paths = map(Path, Walk().files(os.path.abspath(folder)))
+    found = sorted(path for path in paths if re.fullmatch(stem, path.stem, re.IGNORECASE | re.DOTALL))
+    if not found:
+        raise InputError(f"{folder} holds none of this set's images; see data/README.md for layouts")
+    return found
+
+
+def _groups(images: Sequence[Path], key: Callable[[Path], object]) -> list[list[Path]]:
+    groups = defaultdict(list)
+    for path in images:
+        groups[key(path)].append(path)
+    return list(groups.values())
+
+
+def _leave_one_out(query: Path, group: Sequence[Path]) -> Task:
+    return Task(query.name, query, frozenset(group) - {query}, frozenset([query]))
+
+
+def ukbench(folder: Path) -> Dataset:
+    """Groups of four by number. Every image is a query, and counts as its own match."""
+    images = _images(folder, r"ukbench\d{5}")
+    full = [path for path in images if path.parent.name == "full"]  # the archive has thumbnails of the same names
+    images = full or images
+    groups = _groups(images, lambda path: int(path.stem[-5:]) // 4)
+    tasks = [Task(path.name, path, frozenset(group)) for group in groups for path in group]
+    return Dataset("ukbench", images, tasks, "top-4")
+
+
+def holidays(folder: Path) -> Dataset:
+    """Groups by the first four digits. The query ends in 00."""
+    images = _images(folder, r"\d{6}")
+    groups = [group for group in _groups(images, lambda path: path.stem[:4]) if len(group) > 1]
+    tasks = [_leave_one_out(path, group) for group in groups for path in group if path.stem.endswith("00")]
+    return Dataset("holidays", images, tasks)
+
+
+def folders(folder: Path) -> Dataset:
+    """One subfolder per object. Images outside any subfolder are distractors."""
+    images, top = _images(folder), Path(os.path.abspath(folder))
+    groups = [group for group in _groups(images, lambda path: path.relative_to(top).parts[0]) if len(group) > 1]
+    return Dataset("folders", images, [_leave_one_out(path, group) for group in groups for path in group])
+
+
+def oxford(folder: Path) -> Dataset:
+    """Lists named `*_query.txt`, `*_good.txt`, `*_ok.txt` and `*_junk.txt`, cut to the images present.
+
+    A query is its file in `queries/`, already cropped, or else its box in the source image.
+    """
+    found = _images(folder)
+    cropped = {path.stem: path for path in found if path.parent.name == "queries"}
+    images = {path.stem: path for path in found if path.parent.name != "queries"}
+
+    def listed(query_file: Path, *kinds: str) -> frozenset[Path]:
+        files = (query_file.with_name(query_file.name.replace("_query.txt", f"_{kind}.txt")) for kind in kinds)
+        return frozenset(images[stem] for file in files for stem in _fields(file) if stem in images)
+
+    tasks = []
+    for query_file in sorted(folder.rglob("[!.]*_query.txt")):
+        name = query_file.name.removesuffix("_query.txt")
+        positives, junk = listed(query_file, "good", "ok"), listed(query_file, "junk")
+        source, region = _query_box(query_file)
+        if positives and name in cropped:
+            tasks.append(Task(name, cropped[name], positives, junk))
+        elif positives and source in images:
+            tasks.append(Task(name, images[source], positives, junk, region))
+    return Dataset("oxford", list(images.values()), tasks)
+
+
+def _fields(file: Path) -> list[str]:
+    try:
+        return file.read_text(encoding="utf-8-sig").split()
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"cannot read the ground truth {file}: {error}") from error
+
+
+def _query_box(file: Path) -> tuple[str, tuple[float, float, float, float]]:
+    fields = _fields(file)
+    try:
+        left, top, right, bottom = map(float, fields[1:])
+    except ValueError:
+        raise InputError(f"{file} should hold an image name and four numbers: left, top, right, bottom") from None
+    return fields[0].removeprefix("oxc1_"), (left, top, right - left, bottom - top)
+
+
+READERS: dict[str, Callable[[Path], Dataset]] = {read.__name__: read for read in (ukbench, holidays, oxford, folders)}

@@ -1,0 +1,43 @@
+"""DoG keypoints (Lowe 2004) and RootSIFT (Arandjelović and Zisserman 2012), through OpenCV."""
+
+from operator import attrgetter
+from typing import Any
+
+import cv2
+import numpy as np
+
+from cbir.features.protocols import KEYPOINT
+
+_FIELDS = ("size", "angle", "response", "octave")
+_NORM = 512  # the length of a stored descriptor
+
+
+def _sift() -> Any:
+    return cv2.SIFT_create(contrastThreshold=0.01, enable_precise_upscale=True)
+
+
+class DifferenceOfGaussians:
+    def detect(self, grey: np.ndarray) -> np.ndarray:
+        found = _sift().detect(grey, None)
+        keypoints = np.empty(len(found), KEYPOINT)
+        if found:
+            keypoints["x"], keypoints["y"] = cv2.KeyPoint_convert(found).T + 0.5
+            for name in _FIELDS:
+                keypoints[name] = np.fromiter(map(attrgetter(name), found), KEYPOINT[name], len(found))
+        return keypoints
+
+
+class RootSift:
+    dimension = 128
+    dtype: type[np.generic] = np.uint8
+    metric = "euclidean"
+    # A mirror reverses the rows of the 4x4 grid and sends orientation bin o to -o.
+    mirror_permutation = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8) % 8].ravel()
+
+    def describe(self, grey: np.ndarray, keypoints: np.ndarray) -> np.ndarray:
+        if not len(keypoints):
+            return np.empty((0, self.dimension), self.dtype)
+        columns = [keypoints["x"] - 0.5, keypoints["y"] - 0.5, *(keypoints[name] for name in _FIELDS)]
+        sift = _sift().compute(grey, list(map(cv2.KeyPoint, *(column.tolist() for column in columns))))[1]
+        rooted = np.sqrt(sift / np.maximum(sift.sum(axis=1, keepdims=True), 1))
+        return np.minimum(rooted * _NORM + 0.5, 255).astype(np.uint8)

@@ -1,0 +1,88 @@
+"""The features of one image, and of many in flat arrays."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+# Stored keypoints are four uint16: x and y as shares of the frame, log2 of the size, and the angle.
+POSITION_STEPS = 65535
+STEPS_PER_OCTAVE = 2048
+STEPS_PER_TURN = 65536
+
+
+class Frame(NamedTuple):
+    """The resized, possibly flipped picture that features were found in, and its source's size."""
+
+    width: int
+    height: int
+    source_width: int
+    source_height: int
+    flipped: int
+
+    def to_source(self) -> np.ndarray:
+        """The 3x3 matrix from this frame to the source's pixels."""
+        across, down = self.source_width / self.width, self.source_height / self.height
+        first_row = [-across, 0, self.source_width] if self.flipped else [across, 0, 0]
+        return np.array([first_row, [0, down, 0], [0, 0, 1]], float)
+
+
+@dataclass(frozen=True)
+class Features:
+    frame: Frame
+    keypoints: np.ndarray  # (n, 4) uint16, packed
+    descriptors: np.ndarray  # (n, dimension)
+
+
+def pack(keypoints: np.ndarray, frame: Frame) -> np.ndarray:
+    """A `KEYPOINT` array in its stored form."""
+    columns = [
+        keypoints["x"] / frame.width * POSITION_STEPS,
+        keypoints["y"] / frame.height * POSITION_STEPS,
+        np.log2(keypoints["size"]) * STEPS_PER_OCTAVE,
+        keypoints["angle"] % 360 / 360 * STEPS_PER_TURN,
+    ]
+    return np.stack(columns, axis=1).round().clip(0, 65535).astype(np.uint16)
+
+
+def positions(packed: np.ndarray, frame: Frame) -> np.ndarray:
+    """The (n, 2) positions of stored keypoints, in pixels of their frame."""
+    return packed[:, :2] * (np.array([frame.width, frame.height]) / POSITION_STEPS)
+
+
+def starts_of(lengths: Sequence[int] | np.ndarray) -> np.ndarray:
+    """Where each of some consecutive runs starts, and where the last one ends."""
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+class FeatureTable:
+    """The features of a segment's images, read from its named arrays."""
+
+    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self.arrays = arrays
+        self.starts = arrays["starts"]
+
+    @staticmethod
+    def join(images: Sequence[Features]) -> dict[str, np.ndarray]:
+        return {
+            "frames": np.array([image.frame for image in images], np.int32),
+            "starts": starts_of([len(image.keypoints) for image in images]),
+            "keypoints": np.concatenate([image.keypoints for image in images]),
+            "descriptors": np.concatenate([image.descriptors for image in images]),
+        }
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def flipped(self) -> np.ndarray:
+        return self.arrays["frames"][:, Frame._fields.index("flipped")].astype(bool)
+
+    def span(self, row: int) -> slice:
+        return slice(self.starts[row], self.starts[row + 1])
+
+    def __getitem__(self, row: int) -> Features:
+        span = self.span(row)
+        frame = Frame(*self.arrays["frames"][row].tolist())
+        return Features(frame, self.arrays["keypoints"][span], self.arrays["descriptors"][span])

@@ -1,0 +1,72 @@
+"""Checking one query's geometry against many images."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from cbir.features import Features, Frame
+from cbir.features.table import starts_of
+from cbir.geometry.consensus import find_consensus
+from cbir.geometry.evidence import one_per_location
+from cbir.geometry.matching import WEIGHT, closest, mutual_matches
+from cbir.kernels import frozen
+from cbir.vocabulary import Words
+
+_FEWEST_MATCHES = 4
+
+
+class Candidate(NamedTuple):
+    """What the index stores of an image for verification."""
+
+    frame: Frame
+    keypoints: np.ndarray
+    words: np.ndarray
+    signatures: np.ndarray
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """The best map from the query's frame to a candidate's, which is mirrored first if `opposite`."""
+
+    opposite: bool
+    affine: np.ndarray
+    matches: np.ndarray  # the columns of cbir.geometry.matching
+    inliers: np.ndarray  # a mask over the matches, one per location
+    count: int
+
+    @property
+    def verified(self):
+        return self.count >= 10
+
+
+class Verifier:
+    def __init__(self, features: Features, words: Words, pairs: int) -> None:
+        self.frame = features.frame
+        self._keypoints = frozen(features.keypoints)
+        order = np.argsort(words.words, axis=None)
+        listed = words.words.ravel()[order]
+        self._lists = (
+            starts_of(np.bincount(listed >> 1, minlength=pairs)),
+            order // words.words.shape[1],
+            listed,
+            words.signatures.reshape(-1, 2).take(order, axis=0),
+            len(features.keypoints),
+        )
+
+    def check(self, candidate: Candidate, hands: tuple[bool, ...] = (False, True)) -> Agreement | None:
+        """The better agreement of the handednesses allowed, if there is any."""
+        sizes = np.array([*self.frame[:2], *candidate.frame[:2]], float)
+        of_query, of_hit = closest(*self._lists, candidate.words, candidate.signatures)
+        best = None
+        for opposite in hands:
+            hand = int(opposite)
+            matches = mutual_matches(of_query[hand], of_hit[hand], self._keypoints, candidate.keypoints, sizes, opposite)
+            if len(matches) < (best.count if best else _FEWEST_MATCHES):
+                continue
+            columns = np.ascontiguousarray(matches.T)
+            affine, inliers = find_consensus(columns, np.argsort(-columns[WEIGHT], kind="stable"), sizes)
+            count = one_per_location(columns, inliers, sizes)
+            if count > (best.count if best else 2):
+                best = Agreement(opposite, affine, columns, inliers, count)
+        return best

@@ -1,0 +1,5 @@
+"""Files and arrays to upright pixels, and finding image files."""
+
+from cbir.images.decode import ImageLike, Picture, Region, detach, file_of, load, load_pages
+
+__all__ = ["ImageLike", "Picture", "Region", "detach", "file_of", "load", "load_pages"]

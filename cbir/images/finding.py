@@ -1,0 +1,92 @@
+"""Walking folders for image files."""
+
+import fnmatch
+import os
+import re
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from cbir.images.formats import has_image_suffix, is_image_file, suffix_of
+
+_LITTER = re.compile(
+    r"\._.*|\.thumbnails|@eaDir|\.@__thumb|@Recycle|#recycle|#snapshot|__MACOSX|\.AppleDouble|\.DS_Store|\.git"
+    r"|\.Trash(es|-\d+)?|\$RECYCLE\.BIN|System Volume Information|lost\+found|Thumbs\.db|desktop\.ini",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def is_litter(name: str) -> bool:
+    """Whether a file or folder of this name is one that systems leave about."""
+    return _LITTER.fullmatch(name) is not None
+
+
+class Exclusions:
+    """Globs for files and folders to leave out, matched in any letter case."""
+
+    def __init__(self, globs: Iterable[str]) -> None:
+        self._globs = [re.sub(r"^(\./|\*+/)+", "", glob.replace(os.sep, "/")).rstrip("/").casefold() for glob in globs]
+
+    def __bool__(self) -> bool:
+        return bool(self._globs)
+
+    def match(self, path: str, root: str) -> bool:
+        """Whether `path`, or a folder between it and `root`, is excluded. Folders above `root` never count."""
+        for glob in self._globs:
+            if os.path.isabs(glob):
+                start = 0
+            else:  # a glob with a slash may begin with the root's own name
+                start = len((os.path.dirname(root) if "/" in glob else root).rstrip(os.sep))
+                glob = f"*/{glob}"
+            text = path[start:].replace(os.sep, "/").casefold()
+            if fnmatch.fnmatchcase(text, glob) or fnmatch.fnmatchcase(text, f"{glob}/*"):
+                return True
+        return False
+
+
+@dataclass
+class Walk:
+    """One pass over some folders. It enters each folder once, by its real path where it has the choice."""
+
+    skip: Callable[[str], bool] = lambda path: False
+    passed_over: Counter[str] = field(default_factory=Counter)  # other files, by extension
+    unreadable: dict[str, str] = field(default_factory=dict)  # folders, with the cause
+    mounts: list[str] = field(default_factory=list)  # linked or mounted subfolders, which can be unplugged
+    _entered: set[tuple[int, int]] = field(default_factory=set)
+
+    def avoid(self, folder: os.PathLike[str]) -> None:
+        """Never enter `folder`, by any path."""
+        status = os.stat(folder)
+        self._entered.add((status.st_dev, status.st_ino))
+
+    def files(self, *folders: str) -> Iterator[str]:
+        """Image files in a repeatable order."""
+        queue: deque[tuple[str, int | None]] = deque((folder, None) for folder in folders)
+        while queue:
+            folder, parent_device = queue.popleft()
+            try:
+                status = os.stat(folder)
+                if status.st_ino and (status.st_dev, status.st_ino) in self._entered:
+                    continue
+                self._entered.add((status.st_dev, status.st_ino))
+                with os.scandir(folder) as listing:
+                    entries = sorted(listing, key=lambda entry: entry.name)
+            except OSError as error:
+                self.unreadable[folder] = (error.strerror or str(error)).lower()
+                continue
+            if parent_device is not None and (status.st_dev != parent_device or os.path.islink(folder)):
+                self.mounts.append(folder)
+            subfolders = []
+            for entry in entries:
+                if is_litter(entry.name) or self.skip(entry.path):
+                    continue
+                linked = entry.is_symlink()
+                if linked and os.path.isdir(entry.path):
+                    queue.append((entry.path, status.st_dev))
+                elif entry.is_dir(follow_symlinks=False):
+                    subfolders.append((entry.path, status.st_dev))
+                elif has_image_suffix(entry.name) or (os.path.isfile(entry.path) and is_image_file(entry.path)):
+                    yield entry.path
+                else:
+                    self.passed_over[suffix_of(entry.name)] += 1
+            queue.extendleft(reversed(subfolders))

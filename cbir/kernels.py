@@ -1,0 +1,39 @@
+"""Compiling the hot loops."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numba.extending import intrinsic
+
+F = TypeVar("F", bound=Callable[..., Any])
+SIGNATURE_BITS = 128
+
+
+def kernel(function: F) -> F:
+    """Compile `function` on first use. It releases the GIL and is cached on disk where that is possible."""
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # no cache folder is writable
+        compiled.enable_caching()
+    return compiled
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """A read-only view. Stored arrays are read-only, and a writable one would compile a kernel a second time."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+@intrinsic
+def popcount(_context: Any, _value: Any) -> Any:
+    """The number of set bits in a uint64, as one instruction."""
+    return numba.int64(numba.uint64), lambda _context, builder, _signature, arguments: builder.ctpop(arguments[0])
+
+
+@kernel
+def hamming(first: np.ndarray, first_row: int, second: np.ndarray, second_row: int) -> int:
+    """The distance between rows of two (n, 2) uint64 signature arrays."""
+    return popcount(first[first_row, 0] ^ second[second_row, 0]) + popcount(first[first_row, 1] ^ second[second_row, 1])

@@ -1,0 +1,143 @@
+"""The `words` part: each feature's word and signature, and the inverted file.
+
+Posting lists are kept per word pair. An entry is `2 * row + (word & 1)`, so one pass scores both handednesses.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cbir.features import Descriptor, FeatureTable
+from cbir.features.table import starts_of
+from cbir.kernels import frozen, kernel
+from cbir.parallel import stream
+from cbir.ranking.protocols import Arrays, Collection
+from cbir.vocabulary import Codebook, Signer, Words, train_codebook
+from cbir.vocabulary.signatures import random_rotation
+
+_DESCRIPTORS_PER_PAIR = 64
+_SAMPLES_PER_PAIR = 32
+_FEWEST_PAIRS, _MOST_PAIRS = 16, 65536
+_QUERY_ASSIGNMENTS = 3
+_BLOCK = 256  # images
+
+
+class WordEncoder:
+    def __init__(self, model: Arrays, descriptor: Descriptor) -> None:
+        self.signer = Signer(Codebook(model, descriptor.mirror_permutation), model["rotation"])
+        self.pairs = self.signer.codebook.pairs
+
+    @classmethod
+    def fit(cls, collection: Collection, workers: int) -> Arrays:
+        # Residuals only say something when a word holds many features, so the vocabulary grows with the collection.
+        pairs = int(np.clip(collection.lengths().sum() // _DESCRIPTORS_PER_PAIR, _FEWEST_PAIRS, _MOST_PAIRS))
+        descriptor = collection.descriptor
+        sample = collection.sample(pairs * _SAMPLES_PER_PAIR)
+        codebook = train_codebook(sample, pairs, descriptor.mirror_permutation, workers)
+        return {**codebook, "rotation": random_rotation(descriptor.dimension)}
+
+    def quantise_query(self, descriptors: np.ndarray) -> Words:
+        return self.signer.quantise(descriptors, _QUERY_ASSIGNMENTS)
+
+    def encode(self, table: FeatureTable, workers: int) -> Arrays:
+        blocks = []
+        for first in range(0, len(table), _BLOCK):
+            descriptors = (table[row].descriptors for row in range(first, min(first + _BLOCK, len(table))))
+            blocks.append(self._invert(list(stream(self.signer.quantise, descriptors, workers))))
+        if len(blocks) == 1:
+            return blocks[0]
+        return self.merge(blocks, [np.ones(len(block["lengths"]), bool) for block in blocks])
+
+    def _invert(self, images: Sequence[Words]) -> Arrays:
+        lengths = np.array([len(image.bag.words) for image in images], np.int64)
+        words, signatures, counts = (np.concatenate(column) for column in zip(*(i.bag for i in images), strict=True))
+        order = np.argsort((words >> 1).astype(np.min_scalar_type(self.pairs - 1)), kind="stable")
+        entries = 2 * np.repeat(np.arange(len(images)), lengths) + (words & 1)
+        return {
+            "feature_counts": np.array([len(image.words) for image in images], np.int64),
+            "feature_words": np.concatenate([image.words[:, 0] for image in images]).astype(np.uint32),
+            "feature_signatures": np.concatenate([image.signatures[:, 0] for image in images]),
+            "lengths": lengths,
+            "offsets": starts_of(np.bincount(words >> 1, minlength=self.pairs)),
+            "entries": entries[order].astype(np.uint32),
+            "signatures": signatures.take(order, axis=0),
+            "counts": np.minimum(counts[order], 255).astype(np.uint8),
+        }
+
+    def merge(self, parts: Sequence[Arrays], keep: Sequence[np.ndarray]) -> Arrays:
+        rows = list(zip(parts, keep, strict=True))
+        features = [(part, np.repeat(kept, part["feature_counts"])) for part, kept in rows]
+        merged = {
+            name: np.concatenate([part[name].compress(kept, axis=0) for part, kept in selection])
+            for names, selection in (
+                (("feature_counts", "lengths"), rows),
+                (("feature_words", "feature_signatures"), features),
+            )
+            for name in names
+        }
+        merged["offsets"] = offsets = starts_of(live_list_lengths(parts, keep, np.arange(self.pairs)))
+        merged["entries"] = np.empty(offsets[-1], np.uint32)
+        merged["signatures"] = np.empty((offsets[-1], 2), np.uint64)
+        merged["counts"] = np.empty(offsets[-1], np.uint8)
+        cursors, first_row = offsets[:-1].copy(), 0
+        postings = ("entries", "signatures", "counts")
+        for part, kept in rows:
+            new_rows = np.where(kept, first_row + np.cumsum(kept) - 1, -1)
+            source = (frozen(part[name]) for name in ("offsets", *postings))
+            _copy_postings(new_rows, cursors, *source, *(merged[name] for name in postings))
+            first_row += int(kept.sum())
+        return merged
+
+
+def live_list_lengths(parts: Sequence[Arrays], alive: Sequence[np.ndarray], pairs: np.ndarray) -> np.ndarray:
+    """The postings of live images in each of `pairs`, over all segments."""
+    lengths = np.zeros(len(pairs), np.int64)
+    for part, live in zip(parts, alive, strict=True):
+        if live.all():
+            lengths += part["offsets"][pairs + 1] - part["offsets"][pairs]
+        else:
+            _count_live(pairs, frozen(part["offsets"]), frozen(part["entries"]), frozen(live), lengths)
+    return lengths
+
+
+def inverse_document_frequency(parts: Sequence[Arrays], alive: Sequence[np.ndarray], pairs: np.ndarray) -> np.ndarray:
+    """ln(images / images with the word), over the collection and its mirror; smoothed so that it is never 0."""
+    images = 2 * sum(np.count_nonzero(live) for live in alive)
+    return np.log((images + 1) / np.clip(live_list_lengths(parts, alive, pairs), 1, max(images, 1)))
+
+
+@kernel
+def list_of(offsets: np.ndarray, pair: int, postings: int) -> range:
+    """The postings of a pair. Like every stored number, its bounds are checked: a damaged file must not crash."""
+    return range(np.uint64(max(offsets[pair], 0)), np.uint64(max(min(offsets[pair + 1], postings), 0)))
+
+
+@kernel
+def _count_live(pairs: np.ndarray, offsets: np.ndarray, entries: np.ndarray, live: np.ndarray, out: np.ndarray) -> None:
+    for at in range(len(pairs)):
+        for posting in list_of(offsets, pairs[at], len(entries)):
+            row = entries[posting] >> 1
+            out[at] += row < len(live) and live[row]
+
+
+@kernel
+def _copy_postings(
+    new_rows: np.ndarray,
+    cursors: np.ndarray,
+    offsets: np.ndarray,
+    entries: np.ndarray,
+    signatures: np.ndarray,
+    counts: np.ndarray,
+    new_entries: np.ndarray,
+    new_signatures: np.ndarray,
+    new_counts: np.ndarray,
+) -> None:
+    for pair in range(len(cursors)):
+        for posting in range(offsets[pair], offsets[pair + 1]):
+            row = new_rows[entries[posting] >> 1]
+            if row >= 0:
+                at = cursors[pair]
+                new_entries[at] = 2 * row + (entries[posting] & 1)
+                new_signatures[at, 0], new_signatures[at, 1] = signatures[posting, 0], signatures[posting, 1]
+                new_counts[at] = counts[posting]
+                cursors[pair] += 1

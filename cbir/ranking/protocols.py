@@ -1,0 +1,95 @@
+"""What a ranking method provides, and the tables of them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol, TypeAlias
+
+import numpy as np
+
+from cbir.features import Descriptor, Features, FeatureTable
+from cbir.registry import Registry
+from cbir.vocabulary import Words
+
+Arrays: TypeAlias = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Collection:
+    """What a model is trained on: the live images as (table, row), in an order that only their content decides."""
+
+    images: Sequence[tuple[FeatureTable, int]]
+    descriptor: Descriptor
+
+    def lengths(self) -> np.ndarray:
+        return np.array([table.starts[row + 1] - table.starts[row] for table, row in self.images], np.int64)
+
+    def descriptors(self, images: int) -> Iterator[np.ndarray]:
+        return (table[row].descriptors for table, row in self.images[:images])
+
+    def sample(self, count: int) -> np.ndarray:
+        """About `count` descriptors, from as many images as is cheap to read."""
+        images = max(1, count // 128)
+        share = min(1, count / max(1, self.lengths()[:images].sum()))
+        random = np.random.default_rng(0)
+        picked = [descriptors[random.random(len(descriptors)) < share] for descriptors in self.descriptors(images)]
+        return np.concatenate([np.empty((0, self.descriptor.dimension), self.descriptor.dtype), *picked])
+
+
+@dataclass(frozen=True)
+class Query:
+    features: Features
+    words: Words
+
+
+@dataclass(frozen=True)
+class Support:
+    """A verified hit, with the features that it shows inside the query, as the query would see them."""
+
+    position: int
+    opposite: bool  # its frame is the mirror image of the query's
+    words: np.ndarray
+    signatures: np.ndarray
+
+
+class Encoder(Protocol):
+    """Derives one named part of each segment from its features, with a model trained on the collection."""
+
+    def __init__(self, model: Arrays, descriptor: Descriptor) -> None: ...
+
+    @classmethod
+    def fit(cls, collection: Collection, workers: int) -> Arrays:
+        """Train the model."""
+
+    def encode(self, table: FeatureTable, workers: int) -> Arrays:
+        """The part for one segment."""
+
+    def merge(self, parts: Sequence[Arrays], keep: Sequence[np.ndarray]) -> Arrays:
+        """One part that holds, in order, the rows of `parts` where `keep` is true."""
+
+
+class Ranker(Protocol):
+    """Scores the images of one snapshot. An image's position is its row, counted across the segments."""
+
+    needs: ClassVar[str]  # a row of ENCODERS
+
+    def __init__(self, encoder: Any, parts: Sequence[Arrays], alive: Sequence[np.ndarray]) -> None: ...
+
+    def score(self, query: Query, support: Sequence[Support] = ()) -> np.ndarray:
+        """(images, 2) scores against the query's frame and its mirror; 0 is no likeness. `support` expands it."""
+
+
+WORDS = "words"  # verification reads this part, so every search needs it
+
+ENCODERS: Registry[Encoder] = Registry(
+    "part",
+    words="cbir.ranking.inverted_file:WordEncoder",
+    faiss="cbir.ranking.faiss_graph:GraphEncoder",
+    lsh="cbir.ranking.lsh:HashEncoder",
+)
+RANKERS: Registry[Ranker] = Registry(
+    "method",
+    asmk="cbir.ranking.asmk:SelectiveMatchKernel",
+    tfidf="cbir.ranking.tfidf:TfIdf",
+    faiss="cbir.ranking.faiss_graph:GraphRanker",
+    lsh="cbir.ranking.lsh:HashRanker",
+)

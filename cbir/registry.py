@@ -1,0 +1,25 @@
+"""Tables from a method's name to its class, imported on first use."""
+
+from collections.abc import Iterator
+from pkgutil import resolve_name
+from typing import Generic, TypeVar
+
+from cbir.errors import InputError
+
+T = TypeVar("T")
+
+
+class Registry(Generic[T]):
+    """The alternatives at one stage, each given as `name="module:Class"`."""
+
+    def __init__(self, stage: str, /, **rows: str) -> None:
+        self._stage = stage
+        self._rows = rows
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows)
+
+    def __getitem__(self, name: str) -> type[T]:
+        if name not in self._rows:
+            raise InputError(f"unknown {self._stage} {name!r}; choose from {', '.join(self._rows)}")
+        return resolve_name(self._rows[name])

@@ -1,0 +1,109 @@
+"""The order of the stages after extraction: rank, verify, expand, rank and verify again."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from cbir.geometry import Agreement, Candidate, Verifier
+from cbir.options import SearchOptions
+from cbir.ranking import Query, Ranker
+from cbir.reranking.expansion import back_project
+
+_ALWAYS_CHECKED = 50
+_PATIENCE = 20  # failures in a row, after which checking stops (Chum et al. 2007)
+_PATIENCE_FOR_ALL = 1000
+_SHORTLIST = 200  # the most hits whose geometry can change their rank
+_SUPPORTERS = 10
+_EXPANDED_SHARE = 0.5
+_BOOST = 0.1
+
+
+class Result(NamedTuple):
+    position: int
+    score: float
+    agreement: Agreement | None
+
+
+class Reranker:
+    """Runs one query. `allowed` is (images, 2): whether each may match as it is stored, and as its mirror."""
+
+    def __init__(
+        self,
+        query: Query,
+        ranker: Ranker,
+        verifier: Verifier,
+        candidate: Callable[[int], Candidate],
+        allowed: np.ndarray,
+        options: SearchOptions,
+    ) -> None:
+        self._query, self._ranker, self._verifier = query, ranker, verifier
+        self._candidate, self._allowed, self._options = candidate, allowed, options
+        self._agreements: dict[int, Agreement | None] = {}
+
+    def best(self, k: int | None) -> list[Result]:
+        """The best `k` results, with any that tie with the last. Only verified ones if the options say so."""
+        scores = self._likeness(self._ranker.score(self._query))
+        if self._options.verify:
+            self._check_shortlist(scores)
+            if self._options.expand:
+                scores = self._expanded(scores)
+            if self._options.verified_only:
+                self._check(scores, len(scores), _PATIENCE_FOR_ALL)
+            scores = self._fused(scores)
+            # Hits below the shortlist get their verdict but no boost, so that the order does not depend on `k`.
+            self._check(scores, k or len(scores), k or _PATIENCE)
+        if self._options.verified_only:
+            scores = scores * np.isin(np.arange(len(scores)), self._verified())
+        least = np.partition(scores, -k)[-k] if k and k < len(scores) else 0
+        chosen = np.flatnonzero((scores >= least) & (scores > 0))
+        return [Result(position, float(scores[position]), self._agreements.get(position)) for position in chosen.tolist()]
+
+    def _likeness(self, by_hand: np.ndarray) -> np.ndarray:
+        by_hand = by_hand * self._allowed
+        return np.maximum(by_hand[:, 0], by_hand[:, 1])
+
+    def _verified(self) -> list[int]:
+        return [position for position, agreement in self._agreements.items() if agreement and agreement.verified]
+
+    def _check_shortlist(self, scores: np.ndarray) -> None:
+        self._check(scores, _SHORTLIST, _PATIENCE)
+
+    def _check(self, scores: np.ndarray, depth: int, patience: int) -> None:
+        """Verify down the ranking, always against the original query, so that errors do not chain."""
+        failures = 0
+        for rank, position in enumerate(_descending(scores, depth)):
+            if self._options.stop_early and failures >= patience and rank >= _ALWAYS_CHECKED:
+                return
+            if position not in self._agreements:
+                hands = tuple(hand for hand in (False, True) if self._allowed[position, int(hand)])
+                self._agreements[position] = self._verifier.check(self._candidate(position), hands)
+            agreement = self._agreements[position]
+            failures = 0 if agreement and agreement.verified else failures + 1
+
+    def _expanded(self, scores: np.ndarray) -> np.ndarray:
+        fused = self._fused(scores)
+        support = [
+            back_project(position, self._candidate(position), agreement, self._query.features.frame)
+            for position in sorted(self._verified(), key=lambda position: -fused[position])[:_SUPPORTERS]
+            if (agreement := self._agreements[position])
+        ]
+        if not support:
+            return scores
+        expanded = self._likeness(self._ranker.score(self._query, support))
+        scores = (1 - _EXPANDED_SHARE) * scores + _EXPANDED_SHARE * expanded
+        self._check_shortlist(scores)
+        return scores
+
+    def _fused(self, scores: np.ndarray) -> np.ndarray:
+        fused = scores.copy()
+        for position, agreement in self._agreements.items():
+            if agreement:
+                fused[position] *= 1 + _BOOST * max(agreement.count - 4, 0)
+        return fused
+
+
+def _descending(scores: np.ndarray, count: int) -> Iterator[int]:
+    top = np.argpartition(-scores, count)[:count] if count < len(scores) else np.arange(len(scores))
+    top = np.sort(top[scores[top] > 0])
+    return iter(top[np.argsort(-scores[top], kind="stable")].tolist())

@@ -1,0 +1,130 @@
+"""Write-once HDF5 files of named arrays, read by memory mapping."""
+
+import hashlib
+import io
+import mmap
+import os
+import re
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import h5py
+import numpy as np
+
+from cbir.store.failures import damaged, translated
+
+FILE_NAME = re.compile(r"[\w-]+-[0-9a-f]{32}\.h5(\.tmp)?")
+_ALIGNMENT = 64
+_HEADER_BYTES = 8192
+_CHECKED_ON_READ = 4 * 2**20  # hashing larger files at every opening would cost more than a search
+
+
+class PartFile(NamedTuple):
+    name: str
+    size: int
+    checksum: str
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """An array that is too large to join in memory: consecutive runs of its rows, at least one."""
+
+    runs: Sequence[np.ndarray]
+
+
+def write_part(folder: Path, kind: str, arrays: Mapping[str, np.ndarray | Pieces], model: str = "") -> PartFile:
+    """Write a new file durably. It belongs to the index once the catalogue names it."""
+    path = folder / f"{kind}-{uuid.uuid4().hex}.h5"
+    runs = {name: array.runs if isinstance(array, Pieces) else [array] for name, array in arrays.items()}
+    with translated(path):
+        folder.mkdir(exist_ok=True)
+        checksum = write_atomically(path, _encode(runs, {"part": kind, "model": model}))
+        return PartFile(path.name, path.stat().st_size, checksum)
+
+
+def write_atomically(path: Path, chunks: Iterable[bytes | memoryview]) -> str:
+    """Write under a temporary name, flush to the disk and rename. Returns the SHA-256."""
+    temporary, digest = path.with_name(f"{path.name}.tmp"), hashlib.sha256()
+    try:
+        with open(temporary, "wb") as file:
+            for chunk in chunks:
+                digest.update(chunk)
+                file.write(chunk)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, path)
+    finally:
+        temporary.unlink(missing_ok=True)
+    if os.name == "posix":
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+    return digest.hexdigest()
+
+
+def _encode(runs: Mapping[str, Sequence[np.ndarray]], attributes: Mapping[str, str]) -> Iterator[bytes | memoryview]:
+    """The bytes of the file. HDF5 lays it out in memory and never touches the disk: it can crash on a failed write."""
+    header, offsets = io.BytesIO(), {}
+    reserved = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    reserved.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+    reserved.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
+    reserved.set_obj_track_times(False)
+    layout = {"libver": ("v110", "v110"), "meta_block_size": _HEADER_BYTES, "alignment_interval": _ALIGNMENT}
+    with h5py.File(header, "w", **layout) as file:
+        file.attrs.update({name: np.bytes_(value or "-") for name, value in attributes.items()})
+        for name, pieces in runs.items():
+            space = h5py.h5s.create_simple((sum(map(len, pieces)), *pieces[0].shape[1:]))
+            dataset = h5py.h5d.create(file.id, name.encode(), h5py.h5t.py_create(pieces[0].dtype), space, reserved)
+            if dataset.get_storage_size():
+                offsets[name] = dataset.get_offset()
+        file.flush()
+        end = file.id.get_filesize()
+    skeleton, written = header.getvalue(), 0
+    for name in sorted(offsets, key=offsets.__getitem__):
+        yield skeleton[written : offsets[name]].ljust(offsets[name] - written, b"\0")
+        yield from (np.ascontiguousarray(piece).data for piece in runs[name])
+        written = offsets[name] + sum(piece.nbytes for piece in runs[name])
+    yield skeleton[written:].ljust(end - written, b"\0")
+
+
+def fault_of(folder: Path, part: PartFile, thorough: bool) -> str | None:
+    """What is wrong with a file: always its presence and size, and its checksum if `thorough`."""
+    path = folder / part.name
+    with translated(path):
+        try:
+            if (size := path.stat().st_size) != part.size:
+                return f"has {size} bytes, not {part.size}"
+            if thorough:
+                with open(path, "rb") as file:
+                    if hashlib.file_digest(file, "sha256").hexdigest() != part.checksum:
+                        return "fails its checksum"
+        except FileNotFoundError:
+            return "is missing"
+    return None
+
+
+def read_part(folder: Path, part: PartFile, thorough: bool = False) -> dict[str, np.ndarray]:
+    """Read-only arrays that stay valid after the file is deleted."""
+    path = folder / part.name
+    if fault := fault_of(folder, part, thorough or part.size <= _CHECKED_ON_READ):
+        raise damaged(path, fault)
+    with translated(path):
+        try:
+            with open(path, "rb") as file:
+                memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        except FileNotFoundError:
+            raise damaged(path, "is missing") from None
+    try:
+        with h5py.File(path, "r", locking=False) as layout:
+            datasets = {name: layout[name] for name in layout}
+            return {
+                name: np.ndarray(dataset.shape, dataset.dtype, memory, dataset.id.get_offset() if dataset.size else 0)
+                for name, dataset in datasets.items()
+            }
+    except (OSError, KeyError, RuntimeError, TypeError) as error:
+        raise damaged(path, "has an unreadable header") from error

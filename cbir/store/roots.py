@@ -1,0 +1,122 @@
+"""The folders that stored paths are relative to."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from pathlib import Path
+
+from cbir.store.catalogue import put_setting, setting
+
+_WITNESSES = 16
+
+
+class Kind(StrEnum):
+    WATCHED = "watched"  # searched for new files at each update
+    ANCHOR = "anchor"  # the folder of a single file, or a mount inside a watched folder: it can go missing on its own
+    REMOVED = "removed"  # left out of the watched folder around it
+
+
+@dataclass(frozen=True)
+class Root:
+    id: int
+    path: str
+    kind: Kind
+
+
+def lineage(path: str) -> Iterator[str]:
+    """`path`, then each folder above it."""
+    yield path
+    while (parent := os.path.dirname(path)) != path:
+        yield (path := parent)
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(os.path.join(folder, ""))
+
+
+def encode_path(relative: str) -> bytes:
+    return os.fsencode(relative.replace(os.sep, "/"))
+
+
+def decode_path(stored: bytes) -> str:
+    return os.fsdecode(stored).replace("/", os.sep)
+
+
+class Roots:
+    """The roots where they are now: if the index has moved, those that moved with it are found beside it."""
+
+    def __init__(self, db: sqlite3.Connection, index: Path) -> None:
+        self._index = os.path.realpath(index)
+        self.index_moved = setting(db, "location") != self._index
+        self.by_id: dict[int, Root] = {}
+        for number, path, from_index, kind in db.execute("SELECT * FROM roots ORDER BY id").fetchall():
+            root = Root(number, decode_path(path), Kind(kind))
+            if self.index_moved and from_index is not None:
+                beside = replace(root, path=os.path.normpath(os.path.join(self._index, decode_path(from_index))))
+                root = beside if _came_along(db, beside, root.path) else root
+            self.by_id[number] = root
+        self._by_path = {root.path: root for root in self.by_id.values()}
+
+    def __iter__(self) -> Iterator[Root]:
+        return iter(list(self.by_id.values()))
+
+    def at(self, path: str) -> Root | None:
+        return self._by_path.get(path)
+
+    def around(self, path: str) -> list[Root]:
+        """The roots at or above `path`, innermost first."""
+        return [self._by_path[folder] for folder in lineage(path) if folder in self._by_path]
+
+    def standing(self, path: str) -> Kind | None:
+        """Whether `path` lies in a watched folder, in a removed one, or in neither."""
+        return next((root.kind for root in self.around(path) if root.kind != Kind.ANCHOR), None)
+
+    def put(self, db: sqlite3.Connection, path: str, kind: Kind) -> Root:
+        known = self.at(path)
+        return self._save(db, Root(known.id if known else max(self.by_id, default=0) + 1, path, kind))
+
+    def move(self, db: sqlite3.Connection, root: Root, path: str) -> None:
+        if self.at(root.path) == root:
+            del self._by_path[root.path]
+        self._save(db, replace(root, path=path))
+
+    def forget(self, db: sqlite3.Connection, root: Root) -> None:
+        """Delete a root with its files. Entries under an id of their own stay, without a path."""
+        db.execute("DELETE FROM files WHERE root = ? AND name IS NULL", (root.id,))
+        db.execute("UPDATE files SET root = NULL, path = NULL WHERE root = ?", (root.id,))
+        db.execute("DELETE FROM roots WHERE id = ?", (root.id,))
+        del self.by_id[root.id]
+        self._by_path.pop(root.path, None)
+
+    def record_move(self, db: sqlite3.Connection) -> None:
+        for root in self:
+            self._save(db, root)
+        put_setting(db, "location", self._index)
+
+    def _save(self, db: sqlite3.Connection, root: Root) -> Root:
+        try:
+            from_index = encode_path(os.path.relpath(os.path.realpath(root.path), self._index))
+        except ValueError:  # another Windows drive
+            from_index = None
+        row = (root.id, encode_path(root.path), from_index, root.kind.value)
+        db.execute("INSERT OR REPLACE INTO roots VALUES (?, ?, ?, ?)", row)
+        self.by_id[root.id] = self._by_path[root.path] = root
+        return root
+
+
+def _came_along(db: sqlite3.Connection, root: Root, old_path: str) -> bool:
+    """Whether the folder beside the index is this root, and not a stranger of the same name."""
+    if not os.path.isdir(root.path) or os.path.realpath(old_path) == root.path:
+        return False
+    query = "SELECT path, size FROM files WHERE root = ? AND digest IS NOT NULL ORDER BY digest LIMIT ?"
+    witnesses = db.execute(query, (root.id, _WITNESSES)).fetchall()
+    if not witnesses:
+        return os.path.basename(root.path) == os.path.basename(old_path)
+
+    def present(folder: str) -> int:
+        files = ((os.path.join(folder, decode_path(path)), size) for path, size in witnesses)
+        return sum(os.path.isfile(path) and os.path.getsize(path) == size for path, size in files)
+
+    return present(root.path) >= max(1, present(old_path) / 2)

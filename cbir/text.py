@@ -1,0 +1,15 @@
+"""Showing users' text."""
+
+import unicodedata
+
+_BIDI_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+
+
+def printable(text: object) -> str:
+    """On one line, with control characters and undecodable bytes escaped, so that a name cannot drive a terminal."""
+    return "".join(ascii(character)[1:-1] if _is_unsafe(character) else character for character in str(text))
+
+
+def _is_unsafe(character: str) -> bool:
+    category = unicodedata.category(character)
+    return category in ("Cc", "Cs", "Zl", "Zp") or unicodedata.bidirectional(character) in _BIDI_CONTROLS

@@ -1,0 +1,71 @@
+"""Exact integer dot products of descriptors with a vector and with its mirror, for the price of one.
+
+In coordinates s = x + mirror(x) and a = x - mirror(x), taken once per swapped pair of dimensions,
+2 x.c = s.cs + a.ca and 2 x.mirror(c) = s.cs - a.ca. Integers make words the same on every machine.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+LANES = 16  # vectors in a block
+ROWS = 4  # descriptors multiplied at a time
+
+
+def split(vectors: np.ndarray, permutation: np.ndarray) -> np.ndarray:
+    """(n, d) integers as int16 rows of their symmetric half, then their antisymmetric half."""
+    first = np.flatnonzero(permutation > np.arange(len(permutation)))
+    own, swapped = (vectors.take(columns, axis=1).astype(np.int16) for columns in (first, permutation[first]))
+    return np.concatenate([own + swapped, own - swapped], axis=1)
+
+
+def to_blocks(split_vectors: np.ndarray) -> np.ndarray:
+    """Interleave split vectors, a multiple of `LANES` of them, as (block, pair of dimensions, lane, 2)."""
+    count, dimension = split_vectors.shape
+    pairs = split_vectors.view(np.int32).reshape(count // LANES, LANES, dimension // 2)
+    return np.ascontiguousarray(pairs.transpose(0, 2, 1)).view(np.int16).reshape(-1, dimension // 2, LANES, 2)
+
+
+@intrinsic
+def multiply_block(_context: Any, points: Any, rows: Any, blocks: Any, block: Any, out: Any, column: Any) -> Any:
+    """Set `out[half, r, column:column + LANES]` to the half-products of `points[rows[r]]` with one block.
+
+    Written as portable vector IR because numba does not keep a tile of sums in registers by itself.
+    LLVM turns each step into one multiply-add instruction on x86.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        arrays = {at: context.make_array(signature.args[at])(context, builder, values[at]) for at in (0, 1, 2, 4)}
+        int16, int32, int64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
+        sums_type, pairs_type = ir.VectorType(int32, LANES), ir.VectorType(int16, 2 * LANES)
+        wide_type = ir.VectorType(int32, 2 * LANES)
+
+        def address(array: int, indices: list[Any], pointee: Any) -> Any:
+            indices = [int64(index) if isinstance(index, int) else index for index in indices]
+            pointer = cgutils.get_item_pointer(context, builder, signature.args[array], arrays[array], indices)
+            return builder.bitcast(pointer, pointee.as_pointer())
+
+        def pick(vector: Any, lanes: Any) -> Any:
+            return builder.shuffle_vector(vector, vector, sums_type(list(lanes)))
+
+        row_numbers = [builder.load(address(1, [row], int64)) for row in range(ROWS)]
+        steps = builder.sdiv(builder.extract_value(arrays[2].shape, 1), int64(2))
+        for half in range(2):
+            sums = [cgutils.alloca_once_value(builder, sums_type(None)) for _ in range(ROWS)]
+            with cgutils.for_range(builder, steps) as loop:
+                step = builder.add(loop.index, builder.mul(steps, int64(half)))
+                weights = builder.sext(builder.load(address(2, [values[3], step, 0, 0], pairs_type), align=2), wide_type)
+                for number, total in zip(row_numbers, sums, strict=True):
+                    pair = builder.load(address(0, [number, builder.add(step, step)], int32), align=2)
+                    repeated = pick(builder.insert_element(sums_type(None), pair, int32(0)), [0] * LANES)
+                    products = builder.mul(builder.sext(builder.bitcast(repeated, pairs_type), wide_type), weights)
+                    even, odd = (pick(products, range(start, 2 * LANES, 2)) for start in (0, 1))
+                    builder.store(builder.add(builder.load(total), builder.add(even, odd)), total)
+            for row, total in enumerate(sums):
+                builder.store(builder.load(total), address(4, [half, row, values[5]], sums_type), align=4)
+
+    return numba.void(points, rows, blocks, numba.int64, out, numba.int64), generate
