@@ -56,7 +56,9 @@ def plot_search(searches: Sequence[tuple[ImageLike, Sequence[Hit]]], file: Path,
         _panel(query_axes, query, None, name, verdict, _QUERY_COLOUR, None if region is None else corners(*region))
         for rank, (axes, hit) in enumerate(zip(hit_axes, hits, strict=True), 1):
             name = (hit.path.name if hit.path else hit.id) + (f", page {hit.page}" if hit.page else "")
-            verdict = f"verified, {hit.inliers} inliers" + ", mirrored" * hit.mirrored if hit.verified else "not verified"
+            verdict = (
+                f"verified, {hit.inliers} inliers" + ", mirrored" * hit.mirrored if hit.verified else "not verified"
+            )
             colour = _VERIFIED_COLOUR if hit.verified else _PLAIN_COLOUR
             _panel(axes, hit.path, hit.page, name, f"{rank}. {verdict}", colour, hit.outline)
     content = io.BytesIO()
@@ -67,7 +69,13 @@ def plot_search(searches: Sequence[tuple[ImageLike, Sequence[Hit]]], file: Path,
 
 
 def _panel(
-    axes: Any, image: ImageLike | None, page: int | None, name: str, verdict: str, colour: str, outline: np.ndarray | None
+    axes: Any,
+    image: ImageLike | None,
+    page: int | None,
+    name: str,
+    verdict: str,
+    colour: str,
+    outline: np.ndarray | None,
 ) -> None:
     name = printable(name)
     name = name if len(name) <= 36 else f"{name[:17]}…{name[-18:]}"

@@ -17,7 +17,8 @@ def index(
     paths: Annotated[list[str] | None, typer.Argument(metavar="[PATH]...", help="Folders and files.")] = None,
     directory: IndexFolder = DEFAULT_INDEX,
     listing: Annotated[
-        str | None, typer.Option("--from", metavar="FILE", help="Read paths from FILE, one a line; - for standard input.")
+        str | None,
+        typer.Option("--from", metavar="FILE", help="Read paths from FILE, one a line; - for standard input."),
     ] = None,
     exclude: Annotated[
         list[str] | None, typer.Option(metavar="GLOB", help="Leave out matching files and folders, from now on.")
@@ -55,7 +56,9 @@ def index(
         changes = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "nothing to do"
         print(printable(f"{counted(len(built), 'image')} in {built.directory}: {changes}"))
         if report.passed_over:
-            kinds = ", ".join(f"{count:,} {suffix or 'without extension'}" for suffix, count in report.passed_over.items())
+            kinds = ", ".join(
+                f"{count:,} {suffix or 'without extension'}" for suffix, count in report.passed_over.items()
+            )
             print(printable(f"Passed over {counted(sum(report.passed_over.values()), 'other file')}: {kinds}"))
     if not len(built) and (report.skipped or built.skipped):
         raise cbir.InputError("none of the files could be read; `cbir info` lists them")

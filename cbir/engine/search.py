@@ -66,7 +66,10 @@ def search_features(
         verified, mirrored, transform, outline = False, False, None, None
         if agreement and agreement.verified:
             frame = view.candidate(position).frame
-            verified, (mirrored, transform, outline) = True, place(agreement, features.frame, frame, origin, options.refine)
+            verified, (mirrored, transform, outline) = (
+                True,
+                place(agreement, features.frame, frame, origin, options.refine),
+            )
         path, inliers = Path(record.path) if record.path else None, agreement.count if agreement else 0
         hits.append(Hit(record.label, path, score, verified, inliers, mirrored, transform, outline, page))
     return hits

@@ -64,7 +64,7 @@ class Survey:
         if self._paths is None:
             self._folders = [root.path for root in self._roots if root.kind == Kind.WATCHED]
             return {}
-        named, unknown = {}, []
+        named, unknown = [], []
         for path in self._paths:
             standing = self._roots.standing(path)
             if standing == Kind.REMOVED and not self._restore:
@@ -74,7 +74,7 @@ class Survey:
                 if standing != Kind.WATCHED and not same_file(str(self._store.folder), path):
                     self._plan.roots[path] = Kind.WATCHED
             elif os.path.lexists(path):
-                named[path] = None
+                named.append(path)
             elif path not in self._records and not self._roots.at(path):
                 unknown.append(path)
         for path in unknown:

@@ -138,7 +138,7 @@ class Upkeep:
             name: np.concatenate([table.arrays[name][live] for table, live in kept])
             for name in ("keys", "hashes", "frames")
         }
-        spans = [(table, table.span(row)) for table, live in kept for row in np.flatnonzero(live)]
+        spans = [(table, table.span(row)) for table, live in kept for row in np.flatnonzero(live).tolist()]
         per_feature = {
             name: Pieces([table.arrays[name][span] for table, span in spans]) for name in ("keypoints", "descriptors")
         }

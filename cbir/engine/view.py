@@ -48,7 +48,9 @@ class View:
         self._alive = [segment.alive() for segment in self.snapshot.segments]
         self._starts = starts_of([segment.size for segment in self.snapshot.segments])
         same_options = previous and previous.extractor.options == self.extractor.options
-        self._inherited: dict[str, _Encoding] = previous._inherited | previous._encodings if previous and same_options else {}
+        self._inherited: dict[str, _Encoding] = (
+            previous._inherited | previous._encodings if previous and same_options else {}
+        )
         self._encodings: dict[str, _Encoding] = {}
         self._rankers: dict[str, Ranker] = {}
         self._lock = threading.RLock()
@@ -73,7 +75,9 @@ class View:
         segment = int(self._starts.searchsorted(position, "right")) - 1
         table, words, row = self._table_list[segment], self._words[segment], position - self._starts[segment]
         features, span = table[row], table.span(row)
-        return Candidate(features.frame, features.keypoints, words["feature_words"][span], words["feature_signatures"][span])
+        return Candidate(
+            features.frame, features.keypoints, words["feature_words"][span], words["feature_signatures"][span]
+        )
 
     def encoder(self, name: str) -> Any:
         return self._encoding(name).encoder
@@ -112,11 +116,11 @@ class View:
                 arrays, trained_on = self._store.read(stored.file, thorough=True), stored.images
             else:
                 collection = collection_of(self._table_list, self._alive, descriptor)
-                arrays, trained_on = ENCODERS[name].fit(collection, workers), self.snapshot.live
+                arrays, trained_on = _as_stored(ENCODERS[name].fit(collection, workers)), self.snapshot.live
             encoder = ENCODERS[name](arrays, descriptor)
         for file_name, table in self._tables.items():
             if file_name not in parts:
-                parts[file_name] = {key: frozen(array) for key, array in encoder.encode(table, workers).items()}
+                parts[file_name] = _as_stored(encoder.encode(table, workers))
         encoding = _Encoding(stored, arrays, trained_on, encoder, {file: parts[file] for file in self._tables})
         if not stored or not all(segment.part(stored) for segment in self.snapshot.segments):
             with suppress(IndexLockedError, StorageError), Writer.locked(self._store, wait=False) as writer:
@@ -141,3 +145,8 @@ class View:
                 segments.activate_model(files.db, model)
             for segment_id, part in written.items():
                 segments.add_part(files.db, segment_id, model, part)
+
+
+def _as_stored(arrays: Arrays) -> Arrays:
+    """Laid out as if read from a file, so that results are the same to the last bit."""
+    return {name: frozen(array) for name, array in arrays.items()}

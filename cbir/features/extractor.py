@@ -10,8 +10,8 @@ from cbir.features.table import Features, Frame, pack
 from cbir.images import Picture
 from cbir.options import BuildOptions
 
-_SMALLEST_SIDE = 320  # smaller pictures are enlarged towards this, or they have too few keypoints
-_MOST_ENLARGEMENT = 4
+# Small pictures have too few keypoints, so they are enlarged: (towards this long side, by at most this factor).
+_ENLARGEMENTS = ((640, 2), (320, 4))
 _LONGEST_PANORAMA = 5120
 
 
@@ -26,7 +26,7 @@ class Extractor:
         long, short, limit = max(width, height), min(width, height), self.options.max_side
         # Fitted by its long side, a panorama would be a sliver: keep half the limit on its short side.
         fitted = max(limit / long, min(limit / 2 / short, _LONGEST_PANORAMA / long))
-        return min(fitted, max(1, min(_SMALLEST_SIDE / long, _MOST_ENLARGEMENT)))
+        return min(fitted, max(1, *(min(side / long, factor) for side, factor in _ENLARGEMENTS)))
 
     def extract(self, picture: Picture) -> Features:
         flipped = needs_flip(picture.pixels)

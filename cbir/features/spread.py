@@ -2,22 +2,25 @@
 
 import numpy as np
 
-_CELLS = 64
-_SIZE_POWER = 1.0
-_CROWDING_POWER = 0.5
+_CELL = 32  # pixels
+_PER_CELL = 3
+_MOST_DEALT = 0.8  # of the budget
 
 
 def spread(keypoints: np.ndarray, shape: tuple[int, ...], count: int) -> np.ndarray:
-    """The `count` best keypoints, best first, favouring large ones and those with few better neighbours.
+    """At most `count` keypoints: the strongest few in each cell of a grid, then the strongest anywhere.
 
-    By response alone, high-contrast text or foliage takes the whole budget. Large keypoints are the ones that
-    survive in a smaller copy.
+    By strength alone, high-contrast text or foliage takes the whole budget. Strength is response times size, as
+    large keypoints are the ones that survive in a smaller copy.
     """
-    height, width = shape
-    side = np.sqrt(width * height / _CELLS)
-    cells = (keypoints["y"] // side * np.ceil(width / side + 1) + keypoints["x"] // side).astype(np.int64)
-    strength = keypoints["response"] * keypoints["size"] ** _SIZE_POWER
-    by_cell = np.lexsort((-strength, cells))
-    place_in_cell = np.arange(len(by_cell)) - np.searchsorted(cells[by_cell], cells[by_cell])
-    priority = strength[by_cell] / (1 + place_in_cell) ** _CROWDING_POWER
-    return keypoints[by_cell[np.argsort(-priority, kind="stable")[:count]]]
+    strength = keypoints["response"] * keypoints["size"]
+    keypoints = keypoints[np.argsort(-strength, kind="stable")]
+    cells = (keypoints["y"] // _CELL * (shape[1] // _CELL + 1) + keypoints["x"] // _CELL).astype(np.int64)
+    by_cell = np.argsort(cells, kind="stable")
+    place_in_cell = np.empty_like(cells)
+    place_in_cell[by_cell] = np.arange(len(cells)) - np.searchsorted(cells[by_cell], cells[by_cell])
+    chosen = np.zeros(len(keypoints), bool)
+    dealt = min(int(count * _MOST_DEALT), np.count_nonzero(place_in_cell < _PER_CELL))
+    chosen[np.argsort(place_in_cell, kind="stable")[:dealt]] = True
+    chosen[np.flatnonzero(~chosen)[: count - chosen.sum()]] = True
+    return keypoints[chosen]

@@ -1,13 +1,32 @@
-"""How much a set of inliers says that two pictures show the same thing."""
+"""How strongly a set of inliers says that two pictures show the same thing.
 
+Counting them is not enough. Unrelated photos share borders, timestamps and watermarks, which match perfectly, and
+text or brickwork offers so many matches that some always line up.
+"""
+
+import cmath
 import math
 
 import numpy as np
 
+from cbir.features.table import POSITION_STEPS
+from cbir.geometry.consensus import mark_inliers, scale_of, tolerance
 from cbir.geometry.matching import HIT_X, QUERY_X, WEIGHT
 from cbir.kernels import kernel
 
+FEWEST_INLIERS = 6
+LEAST_EVIDENCE = 3.5
+
 _SAME_PLACE = 3.0  # pixels
+_GRID = 8
+_MOST_PER_CELL = 1.5  # one shared word or logo, however clear, fills few cells
+_STRAY_COST = 1.25
+
+_SQUARE = math.radians(2)
+_WHOLE = 0.6  # of the features: when this many agree, it is the same picture, wherever they lie
+_MARGIN = 0.2  # of each side
+_SAME_SPOT = 0.06  # of each side
+_STRIP = 0.17  # of the content's breadth
 
 
 @kernel
@@ -24,3 +43,67 @@ def one_per_location(columns: np.ndarray, inliers: np.ndarray, sizes: np.ndarray
                 taken[side, row, column] = True
             count += inliers[at]
     return count
+
+
+@kernel
+def evidence_of(columns: np.ndarray, inliers: np.ndarray, affine: np.ndarray, sizes: np.ndarray) -> float:
+    """The inliers' weight, capped in each cell of a grid, less what chance would give.
+
+    Strays measure chance: matches of the right scale and angle that lie far from where the map puts them.
+    """
+    cells, totals = np.zeros((2, _GRID + 1, _GRID + 1)), np.zeros(2)
+    alike, near = np.empty(len(inliers), np.bool_), np.empty(len(inliers), np.bool_)
+    mark_inliers(columns, affine, np.inf, 0, 0.0, alike)
+    mark_inliers(columns, affine, 4 * tolerance(scale_of(affine), sizes), 0, 0.0, near)
+    strays = 0.0
+    for at in range(len(inliers)):
+        if inliers[at]:
+            for side, x in enumerate((QUERY_X, HIT_X)):
+                column = int(_GRID * columns[x, at] / sizes[2 * side])
+                row = int(_GRID * columns[x + 1, at] / sizes[2 * side + 1])
+                gain = min(columns[WEIGHT, at], _MOST_PER_CELL - cells[side, row, column])
+                cells[side, row, column] += gain
+                totals[side] += gain
+        elif alike[at] and not near[at]:
+            strays += columns[WEIGHT, at]
+    return max(totals[0], totals[1]) - _STRAY_COST * math.sqrt(strays)
+
+
+def without_overlays(
+    columns: np.ndarray, inliers: np.ndarray, sizes: np.ndarray, keypoints: tuple[np.ndarray, np.ndarray]
+) -> np.ndarray:
+    """The inliers that are not on something added to both pictures. `keypoints` is both pictures', packed."""
+    chosen = np.flatnonzero(inliers)
+    if len(chosen) >= _WHOLE * max(map(len, keypoints)):
+        return inliers
+    ours, theirs = (columns[x, chosen] + 1j * columns[x + 1, chosen] for x in (QUERY_X, HIT_X))
+    # An overlay is laid square to its picture. The turn is taken from the points, as a strip leaves a map's shear free.
+    turn = cmath.phase(np.vdot(ours - ours.mean(), theirs))
+    quarters = round(turn / (math.pi / 2))
+    if abs(turn - quarters * math.pi / 2) > _SQUARE:
+        return inliers
+    ours, theirs = _from_centre(ours, *sizes[:2]) * 1j**quarters, _from_centre(theirs, *sizes[2:])
+
+    # Borders and timestamps lie along the same edge of both. The overlap of a panorama's frames does not.
+    inside = np.ones(len(chosen), bool)
+    for first, second in ((ours.real, theirs.real), (ours.imag, theirs.imag)):
+        inside &= (np.minimum(np.abs(first), np.abs(second)) < 0.5 - _MARGIN) | (first * second < 0)
+    # A watermark has the same place in both. Two pictures that lined up so would agree in more than a strip.
+    if inside.any() and np.median(np.abs(ours - theirs)[inside]) < _SAME_SPOT:
+        everything = (_from_centre(own[:, 0] + 1j * own[:, 1], POSITION_STEPS, POSITION_STEPS) for own in keypoints)
+        inside &= _breadth(ours[inside], 0.1) >= _STRIP * max(_breadth(points, 0.01) for points in everything)
+    kept = np.zeros_like(inliers)
+    kept[chosen[inside]] = True
+    return kept
+
+
+def _from_centre(points: np.ndarray, width: float, height: float) -> np.ndarray:
+    return points.real / width - 0.5 + 1j * (points.imag / height - 0.5)
+
+
+def _breadth(points: np.ndarray, trimmed: float) -> float:
+    """The width of complex points across their long axis, leaving out a share of them on each side."""
+    centred = points - points.mean()
+    across = np.sort((centred * cmath.rect(1, -cmath.phase((centred * centred).sum()) / 2)).imag)
+    cut = int(len(points) * trimmed)
+    return float(across[-1 - cut] - across[cut])

@@ -8,7 +8,7 @@ import numpy as np
 from cbir.features import Features, Frame
 from cbir.features.table import starts_of
 from cbir.geometry.consensus import find_consensus
-from cbir.geometry.evidence import one_per_location
+from cbir.geometry.evidence import FEWEST_INLIERS, LEAST_EVIDENCE, evidence_of, one_per_location, without_overlays
 from cbir.geometry.matching import WEIGHT, closest, mutual_matches
 from cbir.kernels import frozen
 from cbir.vocabulary import Words
@@ -33,11 +33,12 @@ class Agreement:
     affine: np.ndarray
     matches: np.ndarray  # the columns of cbir.geometry.matching
     inliers: np.ndarray  # a mask over the matches, one per location
-    count: int
+    count: int  # of the inliers that are not on an overlay
+    evidence: float
 
     @property
-    def verified(self):
-        return self.count >= 10
+    def verified(self) -> bool:
+        return self.count >= FEWEST_INLIERS and self.evidence >= LEAST_EVIDENCE
 
 
 class Verifier:
@@ -61,12 +62,25 @@ class Verifier:
         best = None
         for opposite in hands:
             hand = int(opposite)
-            matches = mutual_matches(of_query[hand], of_hit[hand], self._keypoints, candidate.keypoints, sizes, opposite)
-            if len(matches) < (best.count if best else _FEWEST_MATCHES):
-                continue
-            columns = np.ascontiguousarray(matches.T)
-            affine, inliers = find_consensus(columns, np.argsort(-columns[WEIGHT], kind="stable"), sizes)
-            count = one_per_location(columns, inliers, sizes)
-            if count > (best.count if best else 2):
-                best = Agreement(opposite, affine, columns, inliers, count)
+            matches = mutual_matches(
+                of_query[hand], of_hit[hand], self._keypoints, candidate.keypoints, sizes, opposite
+            )
+            found = self._agreement(matches, sizes, candidate, opposite) if len(matches) >= _FEWEST_MATCHES else None
+            if found and (not best or (found.verified, found.count) > (best.verified, best.count)):
+                best = found
         return best
+
+    def _agreement(
+        self, matches: np.ndarray, sizes: np.ndarray, candidate: Candidate, opposite: bool
+    ) -> Agreement | None:
+        columns = np.ascontiguousarray(matches.T)
+        affine, inliers = find_consensus(columns, np.argsort(-columns[WEIGHT], kind="stable"), sizes)
+        count = one_per_location(columns, inliers, sizes)
+        if count < _FEWEST_MATCHES:
+            return None
+        telling = inliers
+        if count >= FEWEST_INLIERS:
+            telling = without_overlays(columns, inliers, sizes, (self._keypoints, candidate.keypoints))
+        return Agreement(
+            opposite, affine, columns, inliers, int(telling.sum()), evidence_of(columns, telling, affine, sizes)
+        )

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from cbir.errors import ImageError, InputError
 from cbir.images.formats import MAX_PIXELS, ORIENTATION_TAG, open_image, reading, too_large
-from cbir.images.pixels import flatten, from_array
+from cbir.images.pixels import DEEP_MODES, flatten, from_array
 
 ImageLike: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
 Region: TypeAlias = Sequence[float]
@@ -30,6 +30,7 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 _SUBFILE_TYPE_TAG, _THUMBNAIL_OR_MASK = 254, 0b101
+_PHOTOMETRIC_TAG = 262
 _HUGE_PIXELS = 50_000_000
 _one_huge_image = threading.Lock()  # keeps memory independent of the number of workers
 
@@ -138,6 +139,8 @@ def _decode(image: Image.Image, name: str, needed_scale: NeededScale | None, col
     with _one_huge_image if held > _HUGE_PIXELS else nullcontext():
         image.load()
         flat = flatten(image, "RGB" if colour else "L")
+        if image.format == "TIFF" and image.mode in DEEP_MODES and image.getexif().get(_PHOTOMETRIC_TAG) == 0:
+            flat = ImageOps.invert(flat)  # zero is white, which Pillow heeds only up to 8 bits
         orientation = _orientation(image)  # after loading, as readers that turn the pixels then drop the tag
         if orientation in _UPRIGHT:
             flat = flat.transpose(_UPRIGHT[orientation])

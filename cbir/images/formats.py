@@ -131,6 +131,11 @@ def open_image(file: BinaryIO, name: str) -> Image.Image:
     try:
         return Image.open(file, formats=_FORMATS)
     except UnidentifiedImageError:
+        if head.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")):
+            from cbir.images.deep_tiff import DeepTiff
+
+            file.seek(0)
+            return DeepTiff(file)
         if not _HEIC_MAGIC.match(head):
             raise
     _require("heic", name)

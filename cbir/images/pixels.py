@@ -5,7 +5,7 @@ from PIL import Image, ImageStat
 
 from cbir.errors import ImageError
 
-_DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
+DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
 _LIGHT_DRAWING = 224  # mean level above which visible content would vanish on white
 _STRIP_PIXELS = 4_000_000
 
@@ -25,7 +25,7 @@ def from_array(array: np.ndarray) -> Image.Image:
 
 def flatten(image: Image.Image, mode: str) -> Image.Image:
     """Convert to "L" or "RGB", laying transparent images on a background that shows them."""
-    if image.mode in _DEEP_MODES:
+    if image.mode in DEEP_MODES:
         values = np.asarray(image)
         shallow = Image.fromarray(_to_8_bits(values))
         if "transparency" in image.info:

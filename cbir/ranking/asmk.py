@@ -11,7 +11,6 @@ from cbir.ranking.protocols import WORDS, Arrays, Query, Support
 
 # The selectivity function, by Hamming distance: the signatures' cosine, cubed where positive.
 SELECTIVITY = np.maximum(1 - 2 * np.arange(SIGNATURE_BITS + 1) / SIGNATURE_BITS, 0) ** 3
-_FEWEST_WORDS = 1
 
 
 class SelectiveMatchKernel:
@@ -30,7 +29,7 @@ class SelectiveMatchKernel:
         for part in self._parts:
             sums = np.zeros(2 * len(part["lengths"]))
             _scan(words, signatures, weights, part["offsets"], part["entries"], part["signatures"], SELECTIVITY, sums)
-            scores.append(sums.reshape(-1, 2) / np.sqrt(np.maximum(part["lengths"], _FEWEST_WORDS))[:, None])
+            scores.append(sums.reshape(-1, 2) / np.sqrt(np.maximum(part["lengths"], 1))[:, None])
         return np.concatenate(scores)
 
 

@@ -15,10 +15,10 @@ from cbir.ranking.protocols import Arrays, Collection
 from cbir.vocabulary import Codebook, Signer, Words, train_codebook
 from cbir.vocabulary.signatures import random_rotation
 
-_DESCRIPTORS_PER_PAIR = 64
+_DESCRIPTORS_PER_PAIR = 100
 _SAMPLES_PER_PAIR = 32
 _FEWEST_PAIRS, _MOST_PAIRS = 16, 65536
-_QUERY_ASSIGNMENTS = 3
+_QUERY_ASSIGNMENTS = 5
 _BLOCK = 256  # images
 
 

@@ -49,7 +49,12 @@ def _squared_norms(
 
 @kernel
 def _scan(
-    words: np.ndarray, weights: np.ndarray, offsets: np.ndarray, entries: np.ndarray, counts: np.ndarray, sums: np.ndarray
+    words: np.ndarray,
+    weights: np.ndarray,
+    offsets: np.ndarray,
+    entries: np.ndarray,
+    counts: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
     for at in range(len(words)):
         for posting in list_of(offsets, words[at] >> 1, len(entries)):

@@ -10,13 +10,12 @@ from cbir.options import SearchOptions
 from cbir.ranking import Query, Ranker
 from cbir.reranking.expansion import back_project
 
-_ALWAYS_CHECKED = 50
+_ALWAYS_CHECKED = 50  # a small picture on a page, or one under a common watermark, can rank this low
 _PATIENCE = 20  # failures in a row, after which checking stops (Chum et al. 2007)
 _PATIENCE_FOR_ALL = 1000
 _SHORTLIST = 200  # the most hits whose geometry can change their rank
-_SUPPORTERS = 10
-_EXPANDED_SHARE = 0.5
-_BOOST = 0.1
+_SUPPORTERS = 20
+_EXPANDED_SHARE = 0.7
 
 
 class Result(NamedTuple):
@@ -57,7 +56,9 @@ class Reranker:
             scores = scores * np.isin(np.arange(len(scores)), self._verified())
         least = np.partition(scores, -k)[-k] if k and k < len(scores) else 0
         chosen = np.flatnonzero((scores >= least) & (scores > 0))
-        return [Result(position, float(scores[position]), self._agreements.get(position)) for position in chosen.tolist()]
+        return [
+            Result(position, float(scores[position]), self._agreements.get(position)) for position in chosen.tolist()
+        ]
 
     def _likeness(self, by_hand: np.ndarray) -> np.ndarray:
         by_hand = by_hand * self._allowed
@@ -99,7 +100,7 @@ class Reranker:
         fused = scores.copy()
         for position, agreement in self._agreements.items():
             if agreement:
-                fused[position] *= 1 + _BOOST * max(agreement.count - 4, 0)
+                fused[position] *= _boost(agreement)
         return fused
 
 
@@ -107,3 +108,8 @@ def _descending(scores: np.ndarray, count: int) -> Iterator[int]:
     top = np.argpartition(-scores, count)[:count] if count < len(scores) else np.arange(len(scores))
     top = np.sort(top[scores[top] > 0])
     return iter(top[np.argsort(-scores[top], kind="stable")].tolist())
+
+
+def _boost(agreement: Agreement) -> float:
+    """Geometry scales the score. Ranking all verified hits first would bury true hits that it cannot confirm."""
+    return 1 + 0.05 * max(agreement.count - 4, 0) + 0.25 * max(agreement.evidence - 1, 0)

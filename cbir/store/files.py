@@ -9,7 +9,7 @@ from cbir.store.roots import Kind, Roots, decode_path, encode_path, lineage
 
 
 class Stamp(NamedTuple):
-    """What shows, without reading a file, that it may have changed. Tools that keep `modified` cannot keep `changed`."""
+    """Shows, without reading a file, that it may have changed. Tools can keep `modified`, but not `changed`."""
 
     size: int = 0
     modified: int = 0
@@ -91,7 +91,9 @@ class Files:
 
     def image(self, key: int) -> tuple[Record, int | None] | None:
         """An image's record and page, unless it has been removed."""
-        row = self.db.execute("SELECT page, files.* FROM images JOIN files ON file = id WHERE key = ?", (key,)).fetchone()
+        row = self.db.execute(
+            "SELECT page, files.* FROM images JOIN files ON file = id WHERE key = ?", (key,)
+        ).fetchone()
         return None if row is None else (self._record(row[1:]), row[0])
 
     def _place(self, path: str | None) -> tuple[int | None, bytes | None]:
@@ -104,7 +106,9 @@ class Files:
     def insert(self, path: str | None, name: str | None, stamp: Stamp, digest: bytes | None) -> int:
         columns = "root, path, name, size, modified, changed, digest"
         values = (*self._place(path), _text(name), *stamp, digest)
-        return self.db.execute(f"INSERT INTO files ({columns}) VALUES (?,?,?,?,?,?,?) RETURNING id", values).fetchone()[0]
+        return self.db.execute(f"INSERT INTO files ({columns}) VALUES (?,?,?,?,?,?,?) RETURNING id", values).fetchone()[
+            0
+        ]
 
     def follow(self, record: Record, path: str, stamp: Stamp, digest: bytes | None) -> None:
         """Note where a file is now, keeping its images."""

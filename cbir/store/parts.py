@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import h5py
 import numpy as np
@@ -116,15 +116,17 @@ def read_part(folder: Path, part: PartFile, thorough: bool = False) -> dict[str,
     with translated(path):
         try:
             with open(path, "rb") as file:
-                memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                return _map_arrays(file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), path)
         except FileNotFoundError:
             raise damaged(path, "is missing") from None
+
+
+def _map_arrays(file: BinaryIO, memory: mmap.mmap, path: Path) -> dict[str, np.ndarray]:
     try:
-        with h5py.File(path, "r", locking=False) as layout:
-            datasets = {name: layout[name] for name in layout}
+        with h5py.File(file, "r") as layout:
             return {
                 name: np.ndarray(dataset.shape, dataset.dtype, memory, dataset.id.get_offset() if dataset.size else 0)
-                for name, dataset in datasets.items()
+                for name, dataset in ((name, layout[name]) for name in layout)
             }
     except (OSError, KeyError, RuntimeError, TypeError) as error:
         raise damaged(path, "has an unreadable header") from error

@@ -90,7 +90,9 @@ def images_after(db: sqlite3.Connection, key: int) -> int:
     return db.execute("SELECT count(*) FROM images WHERE key > ?", (key,)).fetchone()[0]
 
 
-def add_segment(db: sqlite3.Connection, size: int, features: PartFile, derived: Iterable[tuple[Model, PartFile]]) -> int:
+def add_segment(
+    db: sqlite3.Connection, size: int, features: PartFile, derived: Iterable[tuple[Model, PartFile]]
+) -> int:
     segment = db.execute("INSERT INTO segments (size) VALUES (?) RETURNING id", (size,)).fetchone()[0]
     db.execute("INSERT INTO parts VALUES (?, ?, ?, ?, ?, '')", (*features, FEATURES, segment))
     for model, part in derived:
@@ -116,7 +118,9 @@ def drop_segments(db: sqlite3.Connection, segments: Iterable[Segment]) -> None:
 
 
 def stage_model(db: sqlite3.Connection, model: Model) -> None:
-    db.execute("INSERT INTO models VALUES (?, ?, ?, ?, ?, ?, 0)", (*model.file, model.name, model.images, model.last_key))
+    db.execute(
+        "INSERT INTO models VALUES (?, ?, ?, ?, ?, ?, 0)", (*model.file, model.name, model.images, model.last_key)
+    )
 
 
 def activate_model(db: sqlite3.Connection, model: Model) -> None:

@@ -13,23 +13,49 @@ _ITERATIONS = 8
 _PROBES = 4
 _EXACT_UP_TO = 512  # pairs; a vocabulary this small is one cell
 _BLOCK = 8192
+_LEAST_SPREAD = 0.06  # a word's variance over its squared length; photos give about 0.15
+_MOST_REPEATED = 0.2  # of the sample; with more in tight words, training starts again
+_PASSES = 3
 
 
 def train_codebook(sample: np.ndarray, pairs: int, permutation: np.ndarray, workers: int) -> dict[str, np.ndarray]:
-    """The arrays of a `Codebook` with at most `pairs` pairs, from (n, d) uint8 descriptors. Repeatable."""
+    """The arrays of a `Codebook` with at most `pairs` pairs, from (n, d) uint8 descriptors. Repeatable.
+
+    Copies and video frames repeat a feature until it gets a word to itself. Its residuals there would be mere
+    noise, and its signatures would not match. Where that is common, training starts again with such features
+    counted once. A few such words are welcome: they soak up plain edges that every photo has.
+    """
     if not len(sample):
         sample = np.zeros((1, len(permutation)), np.uint8)
-    chosen = np.random.default_rng(0).choice(len(sample), min(pairs, len(sample)), replace=False)
-    centroids = sample[chosen]
+    for _ in range(_PASSES):
+        centroids, members = _lloyd(sample, pairs, permutation, workers)
+        counts = np.maximum(np.bincount(members, minlength=len(centroids)), 1)
+        spreads = np.bincount(members, _squared_norms(sample), len(centroids)) / counts - _squared_norms(centroids)
+        tight = spreads < _LEAST_SPREAD * _squared_norms(centroids)
+        repeated = tight[members]
+        if repeated.mean() < _MOST_REPEATED or pairs == 1:
+            break
+        distinct = np.concatenate([sample[~repeated], np.rint(centroids[tight]).astype(np.uint8)])
+        sample, pairs = distinct, max(1, pairs * len(distinct) // len(sample))
+    return _arrange(np.rint(centroids).astype(np.uint8), permutation, workers)
+
+
+def _lloyd(sample: np.ndarray, pairs: int, permutation: np.ndarray, workers: int) -> tuple[np.ndarray, np.ndarray]:
+    """The centroids, unrounded, and which of them each descriptor went into."""
+    centroids = sample[np.random.default_rng(0).choice(len(sample), min(pairs, len(sample)), replace=False)]
     blocks = [sample[start : start + _BLOCK] for start in range(0, len(sample), _BLOCK)]
     for _ in range(_ITERATIONS):
-        codebook = Codebook(_arrange(centroids, permutation, workers), permutation)
+        codebook = Codebook(_arrange(np.rint(centroids).astype(np.uint8), permutation, workers), permutation)
+        words = np.concatenate(list(stream(partial(_assign, codebook), blocks, workers)))
         sums, counts = np.zeros(centroids.shape, np.int64), np.zeros(len(centroids), np.int64)
-        for block, words in zip(blocks, stream(partial(_assign, codebook), blocks, workers), strict=True):
-            accumulate(frozen(block), words, permutation, sums, counts)
+        accumulate(frozen(sample), words, permutation, sums, counts)
         used = counts > 0
-        centroids = np.rint(sums[used] / counts[used, None]).astype(np.uint8)
-    return _arrange(centroids, permutation, workers)
+        centroids = sums[used] / counts[used, None]
+    return centroids, (np.cumsum(used) - 1)[words >> 1]
+
+
+def _squared_norms(vectors: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", vectors, vectors, dtype=float)
 
 
 def _assign(codebook: Codebook, descriptors: np.ndarray) -> np.ndarray:
@@ -41,7 +67,8 @@ def _arrange(centroids: np.ndarray, permutation: np.ndarray, workers: int) -> di
     if len(centroids) <= _EXACT_UP_TO:
         return {"centroids": centroids, "cell_centres": centroids[:1], "cells": np.zeros(len(centroids), np.int64)}
     cell_count = min(_EXACT_UP_TO, round(1.5 * np.sqrt(len(centroids))))
-    coarse = Codebook(train_codebook(centroids, cell_count, permutation, workers), permutation)
+    centres = np.rint(_lloyd(centroids, cell_count, permutation, workers)[0]).astype(np.uint8)
+    coarse = Codebook(_arrange(centres, permutation, workers), permutation)
     occupied, cells = np.unique(_assign(coarse, centroids) >> 1, return_inverse=True)
     return {"centroids": centroids, "cell_centres": coarse.centroids[occupied], "cells": cells}
 

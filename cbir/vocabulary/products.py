@@ -58,7 +58,9 @@ def multiply_block(_context: Any, points: Any, rows: Any, blocks: Any, block: An
             sums = [cgutils.alloca_once_value(builder, sums_type(None)) for _ in range(ROWS)]
             with cgutils.for_range(builder, steps) as loop:
                 step = builder.add(loop.index, builder.mul(steps, int64(half)))
-                weights = builder.sext(builder.load(address(2, [values[3], step, 0, 0], pairs_type), align=2), wide_type)
+                weights = builder.sext(
+                    builder.load(address(2, [values[3], step, 0, 0], pairs_type), align=2), wide_type
+                )
                 for number, total in zip(row_numbers, sums, strict=True):
                     pair = builder.load(address(0, [number, builder.add(step, step)], int32), align=2)
                     repeated = pick(builder.insert_element(sums_type(None), pair, int32(0)), [0] * LANES)

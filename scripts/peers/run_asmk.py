@@ -8,7 +8,7 @@ import cv2
 import faiss
 import numpy as np
 from asmk import ASMKMethod
-from job import TRAINING_DESCRIPTORS, WORDS, Job
+from peers.job import TRAINING_DESCRIPTORS, WORDS, Job
 from PIL import Image
 
 PARAMETERS = {
@@ -21,7 +21,7 @@ PARAMETERS = {
         "aggregate": {},
     },
     "query_ivf": {
-        "quantize": {"multiple_assignment": 3},
+        "quantize": {"multiple_assignment": 5},
         "aggregate": {},
         "search": {"topk": None},
         "similarity": {"similarity_threshold": 0.0, "alpha": 3.0},
@@ -74,7 +74,8 @@ def main(job: Job) -> None:
         job.step(step.__name__, step)
 
     method = untrained.train_codebook(cache_path=codebook).build_ivf(cache_path=inverted_file)
-    rankings, seconds = [], []
+    rankings: list[list[int]] = []
+    seconds = []
     for path in job.queries:
         query = rotated_rootsift(sift(path, job.max_side, job.features))
         if not len(query):

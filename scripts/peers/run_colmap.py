@@ -1,33 +1,30 @@
 """Rank a benchmark job with COLMAP's vocabulary tree. Never import Pillow here: the two clash in zlib."""
 
-import os
 import time
 from pathlib import Path
 
 import numpy as np
 import pycolmap
-from job import TRAINING_DESCRIPTORS, WORDS, Job
+from peers.job import TRAINING_DESCRIPTORS, WORDS, Job
 
 VERIFIED = 100
 
 
 def main(job: Job) -> None:
     database_path, tree_path = job.cache / "database.db", job.cache / "tree.bin"
-    # COLMAP can only search with images in its database, so the queries go in too.
-    paths = list(dict.fromkeys(job.images + job.queries))
-    root = os.path.commonpath(paths)
-    names = {path: Path(path).relative_to(root).as_posix() for path in paths}
+    root = Path(job.images[0]).parent
 
-    def extract() -> None:
+    def extract(paths: list[str]) -> None:
         options = pycolmap.FeatureExtractionOptions(max_image_size=job.max_side, num_threads=job.threads)
         options.sift.max_num_features = job.features
-        pycolmap.extract_features(database_path, root, list(names.values()), extraction_options=options)
+        pycolmap.extract_features(database_path, root, [Path(path).name for path in paths], extraction_options=options)
 
-    job.step("extract", extract)
+    job.step("extract", lambda: extract(job.images))
+    extract(job.queries)  # COLMAP can only search with images that are in its database
     database = pycolmap.Database.open(database_path)
     id_by_name = {image.name: image.image_id for image in database.read_all_images()}
-    image_ids = [id_by_name[names[path]] for path in job.images]
-    query_ids = [id_by_name[names[path]] for path in job.queries]
+    image_ids = [id_by_name[Path(path).name] for path in job.images]
+    query_ids = [id_by_name[Path(path).name] for path in job.queries]
 
     def train() -> None:
         descriptors = np.concatenate([database.read_descriptors(image_id).data for image_id in image_ids])
@@ -53,10 +50,14 @@ def main(job: Job) -> None:
         return found, indexed - start, time.perf_counter() - indexed
 
     heads, indexing_seconds, search_seconds = retrieve(VERIFIED, VERIFIED)
-    tails = retrieve(len(paths), 0)[0]  # verification drops the rest of the ranking, which mAP needs
+    tails = retrieve(len(id_by_name), 0)[0]  # verification drops the rest of the ranking, which mAP needs
     position = {image_id: at for at, image_id in enumerate(image_ids)}
     rankings = [
-        [position[image_id] for image_id in dict.fromkeys([query, *heads[query], *tails[query]]) if image_id in position]
+        [
+            position[image_id]
+            for image_id in dict.fromkeys([query, *heads[query], *tails[query]])
+            if image_id in position
+        ]
         for query in query_ids
     ]
     job.report(rankings, 1000 * search_seconds / len(query_ids), indexing_seconds)

@@ -1,0 +1,195 @@
+"""Interrupt writers at random moments and check that nothing committed is lost. Needs a POSIX system.
+
+Each trial forks a writer, stops it in a chosen phase with a signal or a write error, and then requires that the
+index opens, passes its checksums, holds every reported commit, can be searched, and finishes the job on a rerun
+without extracting anything that was committed.
+"""
+
+import argparse
+import errno
+import json
+import logging
+import os
+import random
+import resource
+import shutil
+import signal
+import tempfile
+import time
+import traceback
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+import cv2
+import numpy as np
+from PIL import Image
+
+import cbir
+from cbir.engine import ingest
+from cbir.engine.upkeep import Upkeep
+from cbir.evaluation.synthetic import scene
+from cbir.store import Store, Writer
+
+PHASES = ("build", "add", "remove", "merge", "retrain")
+FAULTS = ("kill", "interrupt", "file-size-limit", "no-space")
+FIRST, ALL, SIDE = 8, 24, 128
+
+
+def indexed(folder: Path) -> set[str]:
+    store = Store(folder)
+    if not store.exists():
+        return set()
+    with store.files() as files:
+        return {path for path, record in files.under(None).items() if files.keys_of(record)}
+
+
+class Bench:
+    def __init__(self, scratch: Path) -> None:
+        self.folder, self.base = scratch / "index", scratch / "base"
+        self.photos = [str(scratch / f"{number:02}.png") for number in range(ALL)]
+        for number, path in enumerate(self.photos):
+            Image.fromarray(scene(np.random.default_rng(number), SIDE, 96)).save(path)
+        cbir.Index.build(self.base, self.photos[:FIRST], max_side=SIDE).search(self.photos[0])
+
+    def reset(self, phase: str) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+        if phase != "build":
+            shutil.copytree(self.base, self.folder)
+
+    def goal(self, phase: str) -> set[str]:
+        return set(self.photos[3:FIRST] if phase == "remove" else self.photos)
+
+    def work(self, phase: str) -> int:
+        """Do the job, or what is left of it, and return how many images that extracted."""
+        if phase != "remove":  # tripling the collection in small batches merges and retrains
+            report = cbir.Index.build(self.folder, self.photos, max_side=SIDE).last_update
+            return report.added + report.changed if report else 0
+        cbir.Index.open(self.folder).remove(self.photos[:3])
+        return 0
+
+    def trial(self, phase: str, fault: str | None, share: float, seconds: float) -> tuple[bool, float]:
+        """Returns whether the writer was cut short, and for how long it ran after the phase began."""
+        self.reset(phase)
+        committed = indexed(self.folder)
+        reading, writing = os.pipe()
+        if not (child := os.fork()):
+            self._be_the_writer(phase, fault, share, os.fdopen(writing, "w", buffering=1))
+        os.close(writing)
+        began = ended = 0.0
+        with os.fdopen(reading) as pipe:
+            for event in (json.loads(line) for line in pipe if line.endswith("\n")):
+                if event == "began" and not began:
+                    began = time.perf_counter()
+                    if fault in ("kill", "interrupt"):
+                        time.sleep(share * seconds)
+                        os.kill(child, signal.SIGKILL if fault == "kill" else signal.SIGINT)
+                elif event == "ended":
+                    ended = ended or time.perf_counter()
+                elif isinstance(event, list):
+                    committed = set(event)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        if status not in (0, 1, -signal.SIGKILL):
+            raise RuntimeError(f"the writer failed in an unexpected way, with status {status}")
+        self._inspect(phase, committed)
+        return status != 0, ended - began
+
+    def _be_the_writer(self, phase: str, fault: str | None, share: float, pipe: TextIO) -> None:
+        def announced(work: Callable[..., Any]) -> Callable[..., Any]:
+            def run(*arguments: Any) -> Any:
+                print('"began"', file=pipe)
+                _arm(fault, share)
+                result = work(*arguments)
+                print('"ended"', file=pipe)
+                return result
+
+            return run
+
+        @contextmanager
+        def reported_commit(writer: Writer, commit: Any = Writer.commit) -> Iterator[Any]:
+            with commit(writer) as files:
+                yield files
+            print(json.dumps(sorted(indexed(self.folder))), file=pipe)
+
+        status = 2
+        try:
+            hooks = {"merge": (Upkeep, "_merge"), "retrain": (Upkeep, "finish")}
+            owner, name = hooks.get(phase, (Bench, "work"))
+            setattr(owner, name, announced(getattr(owner, name)))
+            Writer.commit = reported_commit  # type: ignore[method-assign, assignment]
+            self.work(phase)
+            status = 0
+        except (cbir.StorageError, KeyboardInterrupt):
+            status = 1
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            os._exit(status)
+
+    def _inspect(self, phase: str, committed: set[str]) -> None:
+        goal, found = self.goal(phase), indexed(self.folder)
+        _require(committed & goal <= found <= committed | goal, "the last commit is what opens")
+        if Store(self.folder).exists():
+            _require(not cbir.check(self.folder).damage, "the checksums hold")
+            self._require_searchable(found)
+        _require(self.work(phase) == len(goal - found), "a rerun extracts only what was not committed")
+        _require(indexed(self.folder) == goal, "a rerun finishes the job")
+        store = Store(self.folder)
+        _require(len(store.part_files()) == len(list(store.snapshot().files())), "no stray file is left")
+        self._require_searchable(goal)
+
+    def _require_searchable(self, expected: set[str]) -> None:
+        with Writer.locked(Store(self.folder)) as writer, cbir.Index.open(self.folder) as index:
+            writer.collect_garbage = lambda: None  # type: ignore[method-assign]  # look, but leave it for the rerun
+            _require(len(index) == len(expected), "the count is right")
+            for path in sorted(expected)[-2:]:
+                _require(index.search(path, k=1)[0].id == path, "a committed image is found")
+
+
+def _arm(fault: str | None, share: float) -> None:
+    if fault == "file-size-limit":  # the kernel itself fails writes past this size, SQLite's too
+        limit = int(2000 * 100**share)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+    elif fault == "no-space":
+        odds, flush = random.Random(share), os.fsync
+
+        def failing_flush(descriptor: int) -> None:
+            if odds.random() < 0.2:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            flush(descriptor)
+
+        os.fsync = failing_flush  # type: ignore[assignment]
+
+
+def _require(condition: bool, claim: str) -> None:
+    if not condition:
+        raise RuntimeError(f"not true after the fault: {claim}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=200, help="writers to cut short with each fault")
+    parser.add_argument("--faults", nargs="+", choices=FAULTS, default=FAULTS)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    cv2.setNumThreads(0)  # its thread pool does not survive a fork
+    logging.disable()
+    ingest.BATCH = 4
+    odds = random.Random(arguments.seed)
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(Path(scratch))
+        bench.trial("add", None, 0, 0)  # loads every kernel before anything is timed
+        seconds = {phase: bench.trial(phase, None, 0, 0)[1] for phase in PHASES}
+        for fault in arguments.faults:
+            stopped: Counter[str] = Counter()
+            while stopped.total() < arguments.trials:  # a writer that finished first does not count
+                phase = PHASES[stopped.total() % len(PHASES)]
+                stopped[phase] += bench.trial(phase, fault, odds.random(), seconds[phase])[0]
+            print(f"{fault}: {stopped.total()} writers cut short {dict(stopped)}; nothing lost", flush=True)
+
+
+if __name__ == "__main__":
+    main()

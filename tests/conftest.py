@@ -1,0 +1,46 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import cbir
+from cbir.features import Extractor
+from tests.helpers import photo, save
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def no_default_index(monkeypatch, tmp_path):
+    monkeypatch.setenv("CBIR_INDEX", str(tmp_path / "default-index"))
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("CBIR_DATA"):
+        pytest.skip("CBIR_DATA does not name the evaluation data")
+    return Path(os.environ["CBIR_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def library(tmp_path_factory):
+    """An index of `photo(0)` to `photo(11)`, which tests must not change, and their paths."""
+    folder = tmp_path_factory.mktemp("library")
+    paths = [save(folder / "photos" / f"{seed:02}.png", photo(seed)) for seed in range(12)]
+    return cbir.Index.build(folder / "index", [folder / "photos"]), paths
+
+
+@pytest.fixture
+def build(tmp_path):
+    """Creates or updates one small-scale index."""
+    return lambda paths=None, **options: cbir.Index.build(tmp_path / "index", paths, **{"max_side": 128, **options})
+
+
+@pytest.fixture
+def extractions(monkeypatch):
+    """Grows by one for each picture that is extracted."""
+    calls, extract = [], Extractor.extract
+    monkeypatch.setattr(Extractor, "extract", lambda self, picture: calls.append(1) or extract(self, picture))
+    return calls

@@ -1,0 +1,65 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+
+from cbir.evaluation.synthetic import illustrated_page
+from cbir.features import Extractor
+from cbir.features.handedness import needs_flip
+from cbir.features.sift import DifferenceOfGaussians, RootSift
+from cbir.features.table import positions
+from cbir.geometry.placement import project
+from cbir.images import load
+from cbir.options import BuildOptions
+from tests.helpers import photo
+
+
+def source_points(features):
+    return project(features.frame.to_source(), positions(features.keypoints, features.frame))
+
+
+@given(arrays(np.uint8, array_shapes(min_dims=2, max_dims=2), elements=st.integers(0, 1)))
+def test_an_image_and_its_mirror_flip_oppositely(grey):
+    mirror = grey[:, ::-1]
+    assert (needs_flip(grey) != needs_flip(mirror)) == (not np.array_equal(grey, mirror))
+
+
+def test_a_tied_moment_is_still_decided():
+    grey = np.array([[1, 0], [0, 1]], np.uint8)
+    assert needs_flip(grey) != needs_flip(grey[:, ::-1])
+
+
+def test_a_mirror_has_the_very_same_features():
+    extractor = Extractor(BuildOptions(max_side=250))
+    plain, mirrored = (extractor.extract(load(pixels)) for pixels in (photo(0), photo(0)[:, ::-1]))
+    assert len(plain.keypoints) > 100
+    assert np.array_equal(plain.descriptors, mirrored.descriptors)
+    assert np.allclose(source_points(plain) * (-1, 1) + (320, 0), source_points(mirrored))
+
+
+def test_the_mirror_permutation_describes_the_mirrored_patch():
+    grey = load(photo(0, 321, 241)).pixels
+    keypoints = DifferenceOfGaussians().detect(grey)
+    mirrored = keypoints.copy()
+    mirrored["x"], mirrored["angle"] = 321 - keypoints["x"], (180 - keypoints["angle"]) % 360
+    plain, direct = RootSift().describe(grey, keypoints), RootSift().describe(grey[:, ::-1].copy(), mirrored)
+    assert np.median(np.linalg.norm(plain[:, RootSift.mirror_permutation].astype(int) - direct, axis=1)) < 10
+    assert np.allclose(np.linalg.norm(plain, axis=1), 512, atol=5)
+
+
+def test_a_blob_is_found_where_it_is_in_the_original():
+    y, x = np.mgrid[:900, :1300] + 0.5
+    blob = 255 * np.exp(-((x - 900) ** 2 + (y - 300) ** 2) / (2 * 12**2))
+    features = Extractor(BuildOptions(features=1)).extract(load(blob))
+    assert np.abs(source_points(features) - (900, 300)).max() < 0.5
+
+
+def test_text_does_not_take_the_whole_budget():
+    page, outline = illustrated_page(photo(0) // 3 + 80, np.random.default_rng(0))
+    points = source_points(Extractor(BuildOptions(1280, 4000)).extract(load(page)))
+    assert len(points) == 4000
+    assert ((points > outline[0] + 15) & (points < outline[2] - 15)).all(axis=1).sum() >= 20
+
+
+def test_a_panorama_keeps_a_useful_height():
+    assert Extractor(BuildOptions()).scale(24_000, 2000) * 2000 == 320

@@ -1,0 +1,42 @@
+"""Generated pictures for the tests."""
+
+import io
+from functools import cache
+
+import numpy as np
+from PIL import Image
+
+from cbir.evaluation.synthetic import scene
+
+
+@cache
+def photo(seed, width=320, height=240):
+    pixels = scene(np.random.default_rng(seed), width, height)
+    pixels.flags.writeable = False
+    return pixels
+
+
+def tiny(seed):
+    return photo(seed, 128, 96)
+
+
+def save(path, pixels, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path, **options)
+    return path
+
+
+def encoded(image, file_format, **options):
+    buffer = io.BytesIO()
+    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(buffer, file_format, **options)
+    return buffer.getvalue()
+
+
+def album(folder, seeds):
+    return [save(folder / f"{seed}.png", tiny(seed)) for seed in seeds]
+
+
+def best(index, image, **options):
+    """The id of the first hit if it is verified."""
+    hits = index.search(image, k=1, **options)
+    return hits[0].id if hits and hits[0].verified else None

@@ -1,0 +1,26 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import cbir
+from tests.helpers import album
+
+SCRIPTS = Path(__file__).parents[2] / "scripts"
+
+
+def script(name, *arguments):
+    return subprocess.check_output([sys.executable, SCRIPTS / name, *arguments], text=True, timeout=600)
+
+
+def test_build_index(tmp_path):
+    album(tmp_path / "photos", range(2))
+    script("build_index.py", tmp_path / "photos", "-i", tmp_path / "index")
+    assert len(cbir.Index.open(tmp_path / "index")) == 2
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="the script forks")
+def test_kills_and_write_errors_lose_nothing():
+    assert script("stress_crashes.py", "--trials", "5").count("5 writers cut short") == 4
