@@ -9,7 +9,7 @@ import numpy as np
 
 from cbir.errors import ImageError
 from cbir.features import Extractor, Features
-from cbir.images import ImageLike, load_pages
+from cbir.images import ImageLike, check_header, load_pages
 from cbir.images.formats import reading
 from cbir.store.files import Files, Record, Stamp
 
@@ -78,6 +78,10 @@ def extract(extractor: Extractor, source: Source) -> Extraction:
         if isinstance(source.content, ImageError):
             raise source.content
         image = source.path or "" if source.content is None else source.content
+        if isinstance(image, str):
+            with reading(image):
+                result.stamp = Stamp.of(os.stat(image))
+            check_header(image)  # before hashing what may be gigabytes
         result.stamp, result.digest = fingerprint(image)
         if previous and not previous.problem and (previous.digest, previous.path) == (result.digest, source.path):
             result.unchanged = True

@@ -147,5 +147,6 @@ def relocate(writer: Writer, old: PathLike, new: PathLike) -> None:
         records = files.under([old]).values() if moving else ()
         moved = {os.path.join(new, os.path.relpath(record.label, old)) for record in records}
         files.delete(record for path, record in indexed_there.items() if path in moved and not is_within(path, old))
-        for root in moving:
+        # In an order that never moves a root onto one that has yet to move.
+        for root in sorted(moving, key=lambda root: len(root.path), reverse=len(new) > len(old)):
             files.roots.move(files.db, root, os.path.normpath(os.path.join(new, os.path.relpath(root.path, old))))

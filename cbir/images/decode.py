@@ -74,9 +74,18 @@ def load_pages(image: ImageLike, needed_scale: NeededScale) -> Iterator[tuple[in
             try:
                 with reading(name):
                     opened.seek(frame)
-                    yield page, _decode(opened, name, needed_scale, colour=False)
+                    picture = _decode(opened, name, needed_scale, colour=False)
+                if number == len(frames) and opened is not image:
+                    opened.close()  # frees the full-size pixels before the caller sets to work
+                yield page, picture
             except ImageError as error:
                 yield page, ImageError(name, f"page {page}: {error.cause}", error.passing) if page else error
+
+
+def check_header(image: ImageLike) -> None:
+    """Raise at once for a file that is too large, of an unknown kind or in need of an extra."""
+    with _opened(image) as (opened, name):
+        _check_size(opened, name)
 
 
 def detach(image: ImageLike) -> ImageLike:
@@ -125,12 +134,16 @@ def _pages(image: Image.Image) -> list[int]:
     return pages or [0]
 
 
-def _decode(image: Image.Image, name: str, needed_scale: NeededScale | None, colour: bool) -> Picture:
-    width, height = image.size
-    if width * height > MAX_PIXELS:
+def _check_size(image: Image.Image, name: str) -> None:
+    if image.width * image.height > MAX_PIXELS:
         raise too_large(name)
-    if not width * height:
+    if not image.width * image.height:
         raise ImageError(name, "it has no pixels")
+
+
+def _decode(image: Image.Image, name: str, needed_scale: NeededScale | None, colour: bool) -> Picture:
+    _check_size(image, name)
+    width, height = image.size
     if needed_scale and (scale := needed_scale(width, height)) <= 0.5:
         image.draft(None, (math.ceil(width * scale), math.ceil(height * scale)))
     drafted = image.size != (width, height)

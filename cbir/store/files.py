@@ -75,7 +75,7 @@ class Files:
         return next(iter(self._select("name = ?", _text(name))), None)
 
     def has_size(self, size: int) -> bool:
-        return self.db.execute("SELECT 1 FROM files WHERE size = ?", (size,)).fetchone() is not None
+        return bool(self.db.execute("SELECT 1 FROM files WHERE size = ? AND digest IS NOT NULL", (size,)).fetchone())
 
     def with_content(self, size: int, digest: bytes) -> list[Record]:
         return self._select("size = ? AND digest = ? ORDER BY id", size, digest)

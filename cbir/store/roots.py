@@ -78,9 +78,12 @@ class Roots:
         return self._save(db, Root(known.id if known else max(self.by_id, default=0) + 1, path, kind))
 
     def move(self, db: sqlite3.Connection, root: Root, path: str) -> None:
-        if self.at(root.path) == root:
-            del self._by_path[root.path]
-        self._save(db, replace(root, path=path))
+        """Give a root a new path, absorbing any root that is already there."""
+        self._by_path.pop(root.path, None)
+        if there := self.at(path):
+            db.execute("UPDATE files SET root = ? WHERE root = ?", (root.id, there.id))
+            self.forget(db, there)
+        self._save(db, replace(root, path=path, kind=there.kind if there and root.kind == Kind.ANCHOR else root.kind))
 
     def forget(self, db: sqlite3.Connection, root: Root) -> None:
         """Delete a root with its files. Entries under an id of their own stay, without a path."""

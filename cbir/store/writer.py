@@ -27,7 +27,6 @@ class Writer:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._committed = False
 
     @classmethod
     @contextmanager
@@ -74,7 +73,6 @@ class Writer:
                 roots.record_move(db)
             yield Files(db, roots)
             put_setting(db, "generation", uuid.uuid4().hex)
-        self._committed = True
 
     def write(self, kind: str, arrays: Mapping[str, np.ndarray | Pieces], model: Model | None = None) -> PartFile:
         return write_part(self.store.parts, kind, arrays, model.file.name if model else "")
@@ -99,8 +97,9 @@ class Writer:
             write_atomically(self.store.catalogue, [self.store.backup.read_bytes()])
 
     def _back_up(self) -> None:
-        if not self._committed and self.store.backup.exists():
-            return
+        with suppress(OSError):
+            if self.store.backup.stat().st_mtime_ns > self.store.catalogue.stat().st_mtime_ns:
+                return
         # Through SQLite: closing a second handle on its file would drop the locks of this process's readers.
         with self.store.transaction() as db:
             sound = db.execute("PRAGMA quick_check(1)").fetchone()[0] == "ok"

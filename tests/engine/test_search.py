@@ -101,6 +101,13 @@ def test_every_match_is_listed_however_many(build):
     assert all(hit.verified for hit in index.search(tiny(0), k=225))
 
 
+def test_many_near_copies_do_not_blunt_the_vocabulary(build):
+    random = np.random.default_rng(0)
+    frames = [(tiny(0) + random.normal(0, 4, tiny(0).shape)).clip(0, 255).astype(np.uint8) for _ in range(151)]
+    alone = build([(0, frames[0])]).search(frames[150])[0].inliers
+    assert build(enumerate(frames[:150])).search(frames[150], k=75)[-1].inliers > 0.7 * alone
+
+
 def test_expansion_raises_an_image_that_resembles_a_verified_hit_without_verifying_it(tmp_path):
     # The query is half hidden; two hits show it whole, and another shows only the hidden half.
     query = photo(0).copy()

@@ -222,6 +222,13 @@ def test_relocating(build, photos, tmp_path, extractions):
     assert best(index, tiny(3)) == str(tmp_path / "mounted/trip/3.png")
 
 
+def test_relocating_onto_a_folder_that_is_already_indexed(build, photos, tmp_path):
+    shutil.copytree(photos, tmp_path / "copy")
+    index = build([photos, tmp_path / "copy"])
+    index.relocate(photos, tmp_path / "copy")
+    assert (len(build([tmp_path / "copy/trip"])), len(build()), index.info().folders) == (5, 5, [tmp_path / "copy"])
+
+
 def test_one_file_by_many_paths_is_indexed_once_and_a_copy_twice(build, photos, tmp_path):
     (photos / "-link.png").symlink_to(photos / "0.png")
     os.link(photos / "1.png", photos / "hard.png")
