@@ -11,6 +11,7 @@ from cbir.errors import (
     IndexNotFoundError,
     IndexVersionError,
     InputError,
+    ModelError,
     StorageError,
 )
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from cbir.engine.check import check
     from cbir.engine.index import Index
     from cbir.engine.results import CheckReport, Hit, IndexInfo, Skipped, UpdateReport
+    from cbir.measures import Match, distance, match, similarity
 
 __version__ = "0.1.0"
 __all__ = [
@@ -32,10 +34,15 @@ __all__ = [
     "IndexNotFoundError",
     "IndexVersionError",
     "InputError",
+    "Match",
+    "ModelError",
     "Skipped",
     "StorageError",
     "UpdateReport",
     "check",
+    "distance",
+    "match",
+    "similarity",
 ]
 
 # Imported on first use, so that `import cbir` and `cbir --help` do not wait for OpenCV and numba.
@@ -43,6 +50,7 @@ _MODULES = {
     "Index": "cbir.engine.index",
     "check": "cbir.engine.check",
     **dict.fromkeys(("CheckReport", "Hit", "IndexInfo", "Skipped", "UpdateReport"), "cbir.engine.results"),
+    **dict.fromkeys(("Match", "distance", "match", "similarity"), "cbir.measures"),
 }
 
 

@@ -40,3 +40,7 @@ class IndexVersionError(Error):
 
 class StorageError(Error):
     """The index cannot be read or written: a full disk, a permission, a device error."""
+
+
+class ModelError(Error):
+    """The semantic extra or its model is missing or cannot be used."""

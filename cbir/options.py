@@ -50,6 +50,7 @@ class SearchOptions:
     stop_early: bool = True  # stop verifying after a run of failures
     exclude_self: bool = False  # leave out the query's own entry
     verified_only: bool = False
+    semantic: bool | None = None  # fuse with the embeddings; None is yes if the index has them
 
     def __post_init__(self) -> None:
         if self.verified_only and not self.verify:

@@ -5,6 +5,7 @@ import multiprocessing
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -46,6 +47,6 @@ def _measure(work: Callable[..., object], *arguments: Any) -> tuple[float, float
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """As Markdown."""
-    for row in (headings, ["---"] * len(headings), *rows):
-        print(f"| {' | '.join(map(str, row))} |")
+    for row in chain([headings, ["---"] * len(headings)], rows):
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
     print(flush=True)

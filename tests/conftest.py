@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 import cbir
+from cbir.cli import main
 from cbir.features import Extractor
 from tests.helpers import photo, save
 
@@ -30,6 +31,30 @@ def library(tmp_path_factory):
     folder = tmp_path_factory.mktemp("library")
     paths = [save(folder / "photos" / f"{seed:02}.png", photo(seed)) for seed in range(12)]
     return cbir.Index.build(folder / "index", [folder / "photos"]), paths
+
+
+@pytest.fixture(scope="session")
+def small_model(tmp_path_factory):
+    """The folder of an untrained model: enough to test the plumbing offline."""
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    torch.manual_seed(0)
+    settings = transformers.Dinov2Config(hidden_size=32, num_hidden_layers=1, num_attention_heads=2, patch_size=56)
+    settings.initializer_range = 0.5
+    transformers.Dinov2Model(settings).save_pretrained(folder := tmp_path_factory.mktemp("model"))
+    return folder
+
+
+@pytest.fixture
+def run(capsys):
+    """Runs the command, and gives its exit status, output and notices."""
+
+    def call(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stopped:
+            main(list(map(str, arguments)))
+        return stopped.value.code, *capsys.readouterr()
+
+    return call
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import cbir
-from cbir.cli import demo, evaluate, indexing, inspecting, searching
+from cbir.cli import comparing, demo, evaluate, indexing, inspecting, searching
 from cbir.cli.common import notify
 
 app = typer.Typer(
@@ -19,7 +19,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo.demo, indexing.index, searching.search, indexing.remove, inspecting.info, inspecting.check):
+_COMMANDS = (
+    demo.demo,
+    indexing.index,
+    searching.search,
+    comparing.compare,
+    indexing.remove,
+    inspecting.info,
+    inspecting.check,
+)
+for command in _COMMANDS:
     app.command()(command)
 app.add_typer(evaluate.app, name="eval")
 

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,10 +15,15 @@ from cbir.text import printable
 DEFAULT_INDEX = platformdirs.user_data_path("cbir", appauthor=False) / "index"
 
 
-def _known_method(name: str) -> str:
-    if name not in list(RANKERS):
-        raise typer.BadParameter(f"choose from {', '.join(RANKERS)}")
-    return name
+def one_of(names: Iterable[str]) -> Callable[[Any], Any]:
+    """A check for an option that takes one or several of `names`."""
+
+    def check(value: Any) -> Any:
+        if value is not None and not set([value] if isinstance(value, str) else value) <= set(names):
+            raise typer.BadParameter(f"choose from {', '.join(names)}")
+        return value
+
+    return check
 
 
 IndexFolder = Annotated[Path, typer.Option("-i", "--index", envvar="CBIR_INDEX", metavar="DIR", help="The index.")]
@@ -30,7 +36,11 @@ FeatureCount = Annotated[
     int | None,
     typer.Option(min=1, max=50_000, metavar="N", help="Keypoints per image.  [default: 2000, more with --max-side]"),
 ]
-Method = Annotated[str, typer.Option(callback=_known_method, metavar="NAME", help=f"One of {', '.join(RANKERS)}.")]
+Method = Annotated[str, typer.Option(callback=one_of(RANKERS), metavar="NAME", help=f"One of {', '.join(RANKERS)}.")]
+AddSemantic = Annotated[bool, typer.Option("--semantic", help="Also store learned embeddings (the semantic extra).")]
+ModelName = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A hub name or folder.  [default: facebook/dinov2-small]")
+]
 Mirror = Annotated[bool, typer.Option(help="Find mirrored copies too.")]
 Verify = Annotated[bool, typer.Option(help="Check the geometry of the shortlist.")]
 Expand = Annotated[bool, typer.Option(help="Search again with what the verified hits show.")]

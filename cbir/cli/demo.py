@@ -33,10 +33,16 @@ def demo(
     notify(f"Wrote {plot}. Try your own: cbir index ~/Pictures, then cbir search photo.jpg")
 
 
+def sample_photos() -> dict[str, Image.Image]:
+    from skimage import data
+
+    return {name: Image.fromarray(getattr(data, name)()) for name in _SAMPLES}
+
+
 def _write_samples(photos: Path, query: Path) -> None:
     from skimage import data
 
-    images = {name: Image.fromarray(getattr(data, name)()) for name in _SAMPLES}
+    images = sample_photos()
     images["motorcycle"], other_view = map(Image.fromarray, data.stereo_motorcycle()[:2])
     postcard = ImageOps.mirror(images["motorcycle"]).resize((370, 250)).convert("RGBA")
     postcard = ImageOps.expand(postcard, 8, "white").rotate(14, Image.Resampling.BICUBIC, expand=True)

@@ -7,10 +7,24 @@ from typing import Annotated
 import typer
 
 import cbir
-from cbir.cli.common import Expand, FeatureCount, Json, MaxSide, Method, Mirror, StopEarly, Verify, Workers, print_json
+from cbir.cli import challenges
+from cbir.cli.common import (
+    AddSemantic,
+    Expand,
+    FeatureCount,
+    Json,
+    MaxSide,
+    Method,
+    Mirror,
+    ModelName,
+    StopEarly,
+    Verify,
+    Workers,
+    print_json,
+)
 from cbir.evaluation.datasets import READERS
 
-app = typer.Typer(help="Measure retrieval accuracy on a data set.", no_args_is_help=True)
+app = typer.Typer(help="Measure search and the similarity measures on a data set.", no_args_is_help=True)
 
 
 def _evaluate(
@@ -24,6 +38,8 @@ def _evaluate(
     verify: Verify = True,
     expand: Expand = True,
     stop_early: StopEarly = True,
+    semantic: AddSemantic = False,
+    model: ModelName = None,
     max_side: MaxSide = None,
     features: FeatureCount = None,
     workers: Workers = None,
@@ -33,10 +49,17 @@ def _evaluate(
 
     dataset = READERS[context.info_name or ""](path)
     stages = {"mirror": mirror, "verify": verify, "expand": expand, "stop_early": stop_early}
+    stages["semantic"] = semantic or model is not None
     with (
         tempfile.TemporaryDirectory(prefix="cbir-eval-") as scratch,
         cbir.Index.build(
-            directory or scratch, dataset.images, max_side=max_side, features=features, workers=workers, progress=True
+            directory or scratch,
+            dataset.images,
+            semantic=model or semantic,
+            max_side=max_side,
+            features=features,
+            workers=workers,
+            progress=True,
         ) as index,
     ):
         score, images = evaluate(dataset, index, workers=workers, progress=True, method=method, **stages), len(index)
@@ -49,3 +72,5 @@ def _evaluate(
 
 for _name, _reader in READERS.items():
     app.command(_name, help=_reader.__doc__)(_evaluate)
+app.command()(challenges.pavlidis)
+app.command()(challenges.mirror)

@@ -9,7 +9,18 @@ from typing import Annotated
 import typer
 
 import cbir
-from cbir.cli.common import DEFAULT_INDEX, FeatureCount, IndexFolder, Json, MaxSide, Workers, counted, print_json
+from cbir.cli.common import (
+    DEFAULT_INDEX,
+    AddSemantic,
+    FeatureCount,
+    IndexFolder,
+    Json,
+    MaxSide,
+    ModelName,
+    Workers,
+    counted,
+    print_json,
+)
 from cbir.text import printable
 
 
@@ -27,6 +38,8 @@ def index(
     relocate: Annotated[
         tuple[str, str] | None, typer.Option(metavar="OLD NEW", help="Follow a changed folder or mount point.")
     ] = None,
+    semantic: AddSemantic = False,
+    model: ModelName = None,
     max_side: MaxSide = None,
     features: FeatureCount = None,
     workers: Workers = None,
@@ -39,6 +52,7 @@ def index(
     built = cbir.Index.build(
         directory,
         entries or None,
+        semantic=model or semantic,
         max_side=max_side,
         features=features,
         exclude=exclude or (),

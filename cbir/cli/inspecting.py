@@ -22,6 +22,7 @@ def info(directory: IndexFolder = DEFAULT_INDEX, as_json: Json = False) -> None:
         ("Size", f"{facts.bytes / 1e6:,.1f} MB"),
         ("Vocabulary", counted(facts.words, "word") if facts.words else "not trained yet"),
         ("Options", ", ".join(f"{name} {value}" for name, value in asdict(facts.options).items())),
+        *([("Model", f"{facts.model} at revision {facts.model_revision}")] if facts.model else []),
         *(("Folder", str(folder) + ("" if folder.is_dir() else " (missing)")) for folder in facts.folders),
         *(("Exclude", glob) for glob in facts.exclude),
         *(("Skipped", f"{item.id}: {item.reason}") for item in facts.skipped),

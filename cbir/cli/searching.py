@@ -50,6 +50,7 @@ def search(
     refine: Annotated[bool, typer.Option(help="Fit a homography to each verified hit.")] = True,
     stop_early: StopEarly = True,
     exclude_self: Annotated[bool, typer.Option("--exclude-self", help="Leave out the query's own entry.")] = False,
+    semantic: Annotated[bool | None, typer.Option(help="Use the embeddings.  [default: if the index has them]")] = None,
     workers: Workers = None,
     as_json: Json = False,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the queries beside their hits.")] = None,
@@ -80,6 +81,7 @@ def search(
                 stop_early=stop_early,
                 exclude_self=exclude_self,
                 verified_only=every,
+                semantic=semantic,
             )
         except cbir.ImageError as error:
             return error

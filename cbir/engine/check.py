@@ -39,6 +39,8 @@ def check(
             sources = [Source(record.path, record.name, previous=record) for record in lost if record.path]
             ingest(upkeep, sources, len(sources), UpdateReport())
             upkeep.finish()
+            if upkeep.embeddings:
+                upkeep.embeddings.fill_in()
             if restored:  # the backup may be older than the last commit
                 update(upkeep, None, store.setting("exclude"), restore=False)
             with store.files() as files:

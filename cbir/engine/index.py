@@ -13,7 +13,8 @@ from PIL import Image
 from cbir.engine import update
 from cbir.engine.progress import Progress, reporting
 from cbir.engine.results import Hit, IndexInfo, Skipped, UpdateReport
-from cbir.engine.search import own_keys, search_features
+from cbir.engine.search import embed_query, own_keys, search_features
+from cbir.engine.semantic import choose_embedder, switch_on
 from cbir.engine.update import Entries, PathLike
 from cbir.engine.upkeep import Upkeep
 from cbir.engine.view import View
@@ -54,6 +55,7 @@ class Index:
         directory: PathLike,
         paths: Entries | None = None,
         *,
+        semantic: bool | str | Path = False,
         max_side: int | None = None,
         features: int | None = None,
         exclude: Iterable[str] = (),
@@ -65,11 +67,13 @@ class Index:
         """Create the index in `directory`, or bring it up to date.
 
         `paths` holds folders, files and (id, image) pairs; without it, everything recorded is updated.
+        `semantic` adds embeddings from the default model, a hub name or a folder, and the index then keeps them.
         `max_side` and `features` are fixed at creation. `exclude` adds globs to the recorded ones, which
         `clear_exclude` first empties. With `restore`, a removed file or folder that `paths` names comes back.
         """
         index, options, workers = cls(Store(directory)), BuildOptions.choose(max_side, features), worker_count(workers)
         store = index._store
+        embedder = choose_embedder(store, semantic)
         with Writer.locked(store, create=paths is not None) as writer, reporting(progress) as report:
             if new := not store.exists():
                 writer.create({"options": asdict(options), "exclude": []})
@@ -79,6 +83,8 @@ class Index:
                     raise InputError(
                         f"the index in {store.folder} was built with {name} {recorded}; for {asked}, use a new folder"
                     )
+            if embedder:
+                switch_on(writer, embedder)
             globs = [] if clear_exclude else store.setting("exclude")
             globs = list(dict.fromkeys([*globs, *([exclude] if isinstance(exclude, str) else exclude)]))
             try:
@@ -122,19 +128,25 @@ class Index:
         stop_early: bool = True,
         exclude_self: bool = False,
         verified_only: bool = False,
+        semantic: bool | None = None,
     ) -> list[Hit]:
         """Up to `k` hits, best first, for an image or its `region` (x, y, width, height). See `SearchOptions`.
 
         `k=None, verified_only=True` gives every match.
         """
-        options = SearchOptions(method, mirror, verify, expand, refine, stop_early, exclude_self, verified_only)
+        options = SearchOptions(
+            method, mirror, verify, expand, refine, stop_early, exclude_self, verified_only, semantic
+        )
         k = None if k is None else whole_number("k", k, 1)
         RANKERS[method]  # refuse an unknown name before any work
-        extractor = self._with_view(lambda view: view.extractor)
-        picture = load(image, region=region, needed_scale=extractor.scale)
-        features, origin = extractor.extract(picture), (picture.left, picture.top)
+        start = self._with_view(lambda view: view)
+        picture = load(image, region=region, needed_scale=start.extractor.scale)
+        features, origin = start.extractor.extract(picture), (picture.left, picture.top)
+        embeddings = embed_query(start, image, region, features.frame, options)
         excluded = own_keys(self._store, image) if exclude_self else None
-        return self._with_view(lambda view: search_features(self._store, view, features, k, options, origin, excluded))
+        return self._with_view(
+            lambda view: search_features(self._store, view, features, k, options, origin, excluded, embeddings)
+        )
 
     def search_many(
         self, images: Iterable[ImageLike], k: int | None = 10, *, workers: int | None = None, **options: Any
@@ -176,6 +188,8 @@ class Index:
                 words=2 * len(self._store.read(vocabulary.file)["centroids"]) if vocabulary else 0,
                 bytes=sum(part.size for part in snapshot.files()) + self._store.catalogue.stat().st_size,
                 options=self.options,
+                model=view.semantic and view.semantic["model"],
+                model_revision=view.semantic and view.semantic["revision"],
                 folders=folders,
                 exclude=self._store.setting("exclude"),
                 skipped=self.skipped,

@@ -7,21 +7,20 @@ from pathlib import Path
 import numpy as np
 
 from cbir.engine.results import Skipped, UpdateReport
-from cbir.engine.sources import Extraction, Source, extract
+from cbir.engine.sources import BATCH, Extraction, Source, extract
 from cbir.engine.upkeep import Upkeep
 from cbir.features import FeatureTable
 from cbir.parallel import stream
 from cbir.store import FEATURES, segments
 from cbir.store.files import Files
 
-BATCH = 128  # images: the most work that a crash can undo
-
 
 def ingest(upkeep: Upkeep, sources: Iterable[Source], total: int | None, report: UpdateReport) -> None:
     batch: list[Extraction] = []
     if total:
         upkeep.report("Extracting", 0, total)
-    for done, extraction in enumerate(stream(partial(extract, upkeep.extractor), sources, upkeep.workers), 1):
+    work = partial(extract, upkeep.extractor, upkeep.embeddings is not None)
+    for done, extraction in enumerate(stream(work, sources, upkeep.workers), 1):
         if extraction.unchanged:
             report.unchanged += 1
         else:
@@ -40,22 +39,25 @@ def _commit(upkeep: Upkeep, batch: list[Extraction], report: UpdateReport) -> No
     for item in batch:
         if item.problem and item.problem.passing:
             item.pages = []  # keep what the index has until the whole file reads
-    images = [(item, features) for item in batch for _, features in item.pages]
+    images = [(item, page) for item in batch for page in item.pages]
     with writer.store.transaction() as db:
         first_key = segments.last_key(db) + 1
     if images:
-        arrays = FeatureTable.join([features for _, features in images])
+        arrays = FeatureTable.join([page.features for _, page in images])
         arrays["keys"] = np.arange(first_key, first_key + len(images))
         arrays["hashes"] = np.array([int.from_bytes((item.digest or b"")[:8]) for item, _ in images], np.uint64)
         features_file = writer.write(FEATURES, arrays)
         derived = upkeep.encode_new(FeatureTable(arrays))
+        if upkeep.embeddings:
+            inputs = [page.embedding_input for _, page in images if page.embedding_input is not None]
+            derived.append(upkeep.embeddings.part_for(inputs))
     with writer.commit() as files:
         segment = segments.add_segment(files.db, len(images), features_file, derived) if images else 0
         row = 0
         for item in batch:
             file = _record(files, item, report)
-            for page, _ in item.pages:
-                segments.add_image(files.db, first_key + row, file, page, segment, row)
+            for page in item.pages:
+                segments.add_image(files.db, first_key + row, file, page.number, segment, row)
                 row += 1
 
 

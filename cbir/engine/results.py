@@ -68,6 +68,8 @@ class IndexInfo:
     words: int
     bytes: int
     options: BuildOptions
+    model: str | None  # of the embeddings, in a semantic index
+    model_revision: str | None
     folders: list[Path]
     exclude: list[str]
     skipped: list[Skipped]

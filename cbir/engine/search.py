@@ -6,16 +6,19 @@ from typing import Any
 import numpy as np
 
 from cbir.engine.results import Hit
-from cbir.engine.sources import fingerprint, records_of_file
+from cbir.engine.sources import embedding_input, fingerprint, records_of_file
 from cbir.engine.view import View
-from cbir.features import Features
+from cbir.errors import InputError
+from cbir.features import Features, Frame
+from cbir.features.embedding import load_embedder
 from cbir.geometry import Verifier
 from cbir.geometry.placement import place
-from cbir.images import ImageLike, detach, file_of
+from cbir.images import ImageLike, Region, detach, file_of
 from cbir.options import SearchOptions
-from cbir.ranking import Query
-from cbir.ranking.protocols import WORDS
+from cbir.ranking import RANKERS, Query, Scorer
+from cbir.ranking.protocols import EMBEDDINGS, WORDS
 from cbir.reranking import Reranker
+from cbir.reranking.fusion import Fusion
 from cbir.store import Store
 
 
@@ -31,6 +34,28 @@ def own_keys(store: Store, image: ImageLike) -> list[int]:
         return [key for record in records for key in files.keys_of(record)]
 
 
+def embed_query(
+    view: View, image: ImageLike, region: Region | None, frame: Frame, options: SearchOptions
+) -> np.ndarray | None:
+    """The embeddings of the query's frame and of its mirror, if this search uses them."""
+    needed = options.semantic or RANKERS[options.method].needs == EMBEDDINGS
+    if needed and (not view.semantic or options.semantic is False):
+        cure = "leave semantic matching on" if view.semantic else "add them with `cbir index --semantic`"
+        raise InputError(f"this search needs the index's embeddings; {cure}")
+    if not view.semantic or options.semantic is False or not (needed or EMBEDDINGS in view.snapshot.models):
+        return None
+    pixels = embedding_input(image, None, frame, region)
+    return load_embedder(view.semantic["model"], view.semantic["revision"]).embed([pixels, pixels[:, ::-1]])
+
+
+def _scorer(view: View, query: Query, method: str) -> Scorer:
+    chosen = view.ranker(method)
+    if query.embeddings is None or chosen.needs == EMBEDDINGS:
+        return chosen
+    semantic: Any = view.ranker("embedding")
+    return Fusion(chosen, semantic) if len(query.features.keypoints) else semantic
+
+
 def search_features(
     store: Store,
     view: View,
@@ -39,19 +64,20 @@ def search_features(
     options: SearchOptions,
     origin: tuple[int, int] = (0, 0),
     excluded: list[int] | None = None,
+    embeddings: np.ndarray | None = None,
 ) -> list[Hit]:
     """Everything after extraction. `origin` is where the features' region starts in the query image."""
-    if not view.snapshot.live or not len(features.keypoints):
+    if not view.snapshot.live or (embeddings is None and not len(features.keypoints)):
         return []
     encoder = view.encoder(WORDS)
-    query = Query(features, encoder.quantise_query(features.descriptors))
+    query = Query(features, encoder.quantise_query(features.descriptors), embeddings)
     allowed = np.repeat(view.alive[:, None], 2, axis=1)
     if excluded:
         allowed[np.isin(view.keys, excluded)] = False
     if not options.mirror:  # frames that were flipped oppositely must match as mirror images, and only so
         allowed &= (view.flipped != bool(features.frame.flipped))[:, None] == [False, True]
     verifier = Verifier(features, query.words, encoder.pairs)
-    reranker = Reranker(query, view.ranker(options.method), verifier, view.candidate, allowed, options)
+    reranker = Reranker(query, _scorer(view, query, options.method), verifier, view.candidate, allowed, options)
 
     with_records = []
     results = reranker.best(k)
@@ -66,10 +92,8 @@ def search_features(
         verified, mirrored, transform, outline = False, False, None, None
         if agreement and agreement.verified:
             frame = view.candidate(position).frame
-            verified, (mirrored, transform, outline) = (
-                True,
-                place(agreement, features.frame, frame, origin, options.refine),
-            )
+            verified = True
+            mirrored, transform, outline = place(agreement, features.frame, frame, origin, options.refine)
         path, inliers = Path(record.path) if record.path else None, agreement.count if agreement else 0
         hits.append(Hit(record.label, path, score, verified, inliers, mirrored, transform, outline, page))
     return hits

@@ -4,14 +4,17 @@ import hashlib
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from cbir.errors import ImageError
-from cbir.features import Extractor, Features
-from cbir.images import ImageLike, check_header, load_pages
+from cbir.features import Extractor, Features, Frame, embedding
+from cbir.images import ImageLike, Region, check_header, load, load_pages
 from cbir.images.formats import reading
 from cbir.store.files import Files, Record, Stamp
+
+BATCH = 128  # images: the most work that a crash can undo
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,12 @@ class Source:
         return (self.path or "") if self.name is None else self.name
 
 
+class Page(NamedTuple):
+    number: int | None
+    features: Features
+    embedding_input: np.ndarray | None
+
+
 @dataclass
 class Extraction:
     path: str | None
@@ -35,7 +44,7 @@ class Extraction:
     previous: Record | None
     stamp: Stamp = field(default_factory=Stamp)
     digest: bytes | None = None
-    pages: list[tuple[int | None, Features]] = field(default_factory=list)
+    pages: list[Page] = field(default_factory=list)
     problem: ImageError | None = None
     unchanged: bool = False
 
@@ -71,7 +80,13 @@ def records_of_file(files: Files, path: str) -> list[Record]:
     return list(records.values())
 
 
-def extract(extractor: Extractor, source: Source) -> Extraction:
+def embedding_input(image: ImageLike, page: int | None, frame: Frame, region: Region | None = None) -> np.ndarray:
+    """What the model sees: the picture in colour, in the handedness of its local features."""
+    picture = load(image, region=region, page=page, needed_scale=embedding.needed_scale, colour=True)
+    return embedding.model_input(picture.pixels, bool(frame.flipped))
+
+
+def extract(extractor: Extractor, semantic: bool, source: Source) -> Extraction:
     """Never raises for a bad image: the result carries the problem, with any pages that did read."""
     result, previous = Extraction(source.path, source.name, source.previous), source.previous
     try:
@@ -86,7 +101,7 @@ def extract(extractor: Extractor, source: Source) -> Extraction:
         if previous and not previous.problem and (previous.digest, previous.path) == (result.digest, source.path):
             result.unchanged = True
         else:
-            _extract_pages(extractor, image, result)
+            _extract_pages(extractor, semantic, image, result)
     except ImageError as error:
         result.problem = error
     if result.problem:  # a fresh error, as the traceback would keep the decoder's buffers alive
@@ -94,9 +109,12 @@ def extract(extractor: Extractor, source: Source) -> Extraction:
     return result
 
 
-def _extract_pages(extractor: Extractor, image: ImageLike, result: Extraction) -> None:
+def _extract_pages(extractor: Extractor, semantic: bool, image: ImageLike, result: Extraction) -> None:
     for page, picture in load_pages(image, extractor.scale):
         if isinstance(picture, ImageError):
             result.problem = result.problem if result.problem and result.problem.passing else picture
         else:
-            result.pages.append((page, extractor.extract(picture)))
+            features = extractor.extract(picture)
+            result.pages.append(
+                Page(page, features, embedding_input(image, page, features.frame) if semantic else None)
+            )

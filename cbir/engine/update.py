@@ -17,7 +17,7 @@ from cbir.engine.upkeep import Upkeep
 from cbir.errors import ImageError, InputError
 from cbir.images import ImageLike, detach, file_of
 from cbir.images.formats import install_advice, missing_extra, suffix_of
-from cbir.store import Store, Writer
+from cbir.store import Writer
 from cbir.store.catalogue import put_setting
 from cbir.store.files import Files, Record
 from cbir.store.roots import Kind, is_within
@@ -41,7 +41,7 @@ def update(upkeep: Upkeep, entries: Entries | None, exclude: Sequence[str], rest
     upkeep.writer.collect_garbage()
     paths: dict[str, None] = {}
     if entries is not None:
-        ingest(upkeep, _named_sources(store, entries, paths), None, report)
+        ingest(upkeep, _named_sources(upkeep, entries, paths), None, report)
     plan = Survey(store, None if entries is None else list(paths), exclude, restore, report).plan(upkeep.workers)
     with store.files() as files:
         index_moved = files.roots.index_moved
@@ -55,11 +55,16 @@ def update(upkeep: Upkeep, entries: Entries | None, exclude: Sequence[str], rest
                 files.follow(*change)
     ingest(upkeep, plan.extract, len(plan.extract), report)
     upkeep.finish()
+    if upkeep.embeddings and (left := upkeep.embeddings.fill_in()):
+        report.notices.append(
+            f"{left} image(s) have no embedding, as their pixels are out of reach; they are found by local features"
+            " alone until their files are back or they are added again"
+        )
     _announce(report)
     return report
 
 
-def _named_sources(store: Store, entries: Any, paths: dict[str, None]) -> Iterator[Source]:
+def _named_sources(upkeep: Upkeep, entries: Any, paths: dict[str, None]) -> Iterator[Source]:
     """Yield the (id, image) pairs as they come, so that a generator is never held whole, and collect the paths."""
     lone_pair = isinstance(entries, tuple) and len(entries) == 2 and _is_content(entries[1])
     if lone_pair or isinstance(entries, str | os.PathLike) or _is_content(entries) or not isinstance(entries, Iterable):
@@ -72,8 +77,11 @@ def _named_sources(store: Store, entries: Any, paths: dict[str, None]) -> Iterat
         if not isinstance(entry, tuple | list) or len(entry) != 2:
             raise InputError(f"expected a folder, a file or an (id, image) pair, not {type(entry).__name__}")
         name, image = str(entry[0]), entry[1]
-        with store.files() as files:
+        lacking = upkeep.embeddings.lacking if upkeep.embeddings else set()
+        with upkeep.writer.store.files() as files:
             previous = None if name in seen else files.named(name)
+            if previous and lacking.intersection(files.keys_of(previous)):
+                previous = None  # this is the only chance to see its pixels
         seen.add(name)
         content: Any
         try:

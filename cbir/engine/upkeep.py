@@ -7,11 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from cbir.engine.progress import Reporter
+from cbir.engine.semantic import SETTING, Embeddings
 from cbir.features import Descriptor, Extractor, FeatureTable
 from cbir.features.table import starts_of
 from cbir.options import BuildOptions
 from cbir.ranking import ENCODERS, Collection, Encoder
-from cbir.ranking.protocols import WORDS
+from cbir.ranking.protocols import EMBEDDINGS, WORDS
 from cbir.store import FEATURES, Model, Segment, Snapshot, Writer, segments
 from cbir.store.parts import PartFile, Pieces
 
@@ -45,6 +46,7 @@ class Upkeep:
         self.writer, self.workers, self.report = writer, workers, report
         self._store = writer.store
         self.extractor = Extractor(BuildOptions(**self._store.setting("options")))
+        self.embeddings = Embeddings(writer, workers, report) if self._store.setting(SETTING, optional=True) else None
         self._encoders: dict[str, tuple[Model, Encoder]] = {}
 
     def between_batches(self) -> None:
@@ -58,7 +60,8 @@ class Upkeep:
         stale = [
             model
             for model in (*snapshot.models.values(), *snapshot.staged.values())
-            if not snapshot.segments or (model.name != WORDS and self._outgrown(model, snapshot, 1))
+            if model.name != EMBEDDINGS
+            and (not snapshot.segments or (model.name != WORDS and self._outgrown(model, snapshot, 1)))
         ]
         if stale:  # another method's model is trained again when that method is next used
             with self.writer.commit() as files:
@@ -146,9 +149,14 @@ class Upkeep:
         features = self.writer.write(FEATURES, {**per_image, **per_feature, "starts": starts})
         derived = []
         for model in snapshot.models.values():
-            parts = [self._store.read(part, thorough=True) for segment in group if (part := segment.part(model))]
-            if len(parts) == len(group) and model.name in ENCODERS:
-                derived.append((model, self.writer.write(model.name, self._encoder(model).merge(parts, keep), model)))
+            stored = [segment.part(model) for segment in group]
+            if any(stored) and model.name in ENCODERS:
+                encoder = self._encoder(model)
+                parts = [
+                    self._store.read(part, thorough=True) if part else encoder.encode(table, self.workers)
+                    for part, table in zip(stored, tables, strict=True)
+                ]
+                derived.append((model, self.writer.write(model.name, encoder.merge(parts, keep), model)))
         with self.writer.commit() as files:
             merged = segments.add_segment(files.db, len(spans), features, derived)
             segments.move_images(files.db, per_image["keys"].tolist(), merged)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cbir.engine.semantic import SETTING
 from cbir.engine.upkeep import collection_of
 from cbir.errors import IndexLockedError, StorageError
 from cbir.features import Extractor, FeatureTable
@@ -17,7 +18,7 @@ from cbir.kernels import frozen
 from cbir.options import BuildOptions
 from cbir.parallel import worker_count
 from cbir.ranking import ENCODERS, RANKERS, Arrays, Encoder, Ranker
-from cbir.ranking.protocols import WORDS
+from cbir.ranking.protocols import EMBEDDINGS, WORDS
 from cbir.store import Model, Store, Writer, segments
 
 
@@ -39,6 +40,7 @@ class View:
         self._store = store
         self.snapshot = store.snapshot()
         self.extractor = Extractor(BuildOptions(**store.setting("options")))
+        self.semantic = store.setting(SETTING, optional=True)
         mapped = previous._tables if previous else {}
         self._tables: dict[str, FeatureTable] = {
             segment.features.name: mapped.get(segment.features.name) or FeatureTable(store.read(segment.features))
@@ -107,7 +109,8 @@ class View:
             before = None
         parts = dict(before.parts) if before else {}
         for segment in self.snapshot.segments:
-            if stored and (file := segment.part(stored)) and segment.features.name not in parts:
+            if stored and (file := segment.part(stored)) and (name == EMBEDDINGS or segment.features.name not in parts):
+                # Embeddings are the one part that a later update may fill in.
                 parts[segment.features.name] = self._store.read(file)
         if before:
             arrays, trained_on, encoder = before.arrays, before.trained_on, before.encoder

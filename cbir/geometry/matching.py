@@ -9,7 +9,7 @@ from cbir.kernels import hamming, kernel
 
 MAX_DISTANCE = 44  # of 128 bits; unrelated features of one word differ in about 64
 _CLEAR_MARGIN = 16  # a match this much closer than any rival is unambiguous
-_NO_RIVAL = MAX_DISTANCE + 8
+NO_RIVAL = MAX_DISTANCE + 8
 
 # The columns of a match. The hit is mirrored first when the match is between opposite handednesses.
 QUERY_X, QUERY_Y, HIT_X, HIT_Y, SCALE, COSINE, SINE, WEIGHT = range(8)
@@ -29,15 +29,15 @@ def closest(
 
     The query's assignments are listed by word pair, from `offsets`.
     """
-    of_query = np.full((2, query_count, 3), _NO_RIVAL, np.int32)
-    of_hit = np.full((2, len(words), 3), _NO_RIVAL, np.int32)
+    of_query = np.full((2, query_count, 3), NO_RIVAL, np.int32)
+    of_hit = np.full((2, len(words), 3), NO_RIVAL, np.int32)
     for row in range(len(words)):
         pair = words[row] >> 1
         if pair + 1 >= len(offsets):  # a damaged file
             continue
         for entry in range(offsets[pair], offsets[pair + 1]):
             distance = hamming(query_signatures, entry, signatures, row)
-            if distance < _NO_RIVAL:
+            if distance < NO_RIVAL:
                 hand = (words[row] ^ query_words[entry]) & 1
                 _offer(of_query, hand, query_rows[entry], row, distance)
                 _offer(of_hit, hand, row, query_rows[entry], distance)

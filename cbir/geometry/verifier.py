@@ -1,5 +1,6 @@
 """Checking one query's geometry against many images."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -44,7 +45,7 @@ class Agreement:
 class Verifier:
     def __init__(self, features: Features, words: Words, pairs: int) -> None:
         self.frame = features.frame
-        self._keypoints = frozen(features.keypoints)
+        self._keypoints = features.keypoints
         order = np.argsort(words.words, axis=None)
         listed = words.words.ravel()[order]
         self._lists = (
@@ -57,30 +58,29 @@ class Verifier:
 
     def check(self, candidate: Candidate, hands: tuple[bool, ...] = (False, True)) -> Agreement | None:
         """The better agreement of the handednesses allowed, if there is any."""
-        sizes = np.array([*self.frame[:2], *candidate.frame[:2]], float)
         of_query, of_hit = closest(*self._lists, candidate.words, candidate.signatures)
-        best = None
-        for opposite in hands:
-            hand = int(opposite)
-            matches = mutual_matches(
-                of_query[hand], of_hit[hand], self._keypoints, candidate.keypoints, sizes, opposite
-            )
-            found = self._agreement(matches, sizes, candidate, opposite) if len(matches) >= _FEWEST_MATCHES else None
-            if found and (not best or (found.verified, found.count) > (best.verified, best.count)):
-                best = found
-        return best
+        tables = {opposite: (of_query[int(opposite)], of_hit[int(opposite)]) for opposite in hands}
+        return best_agreement(tables, (self.frame, candidate.frame), (self._keypoints, candidate.keypoints))
 
-    def _agreement(
-        self, matches: np.ndarray, sizes: np.ndarray, candidate: Candidate, opposite: bool
-    ) -> Agreement | None:
+
+def best_agreement(
+    tables: Mapping[bool, tuple[np.ndarray, np.ndarray]],
+    frames: tuple[Frame, Frame],
+    keypoints: tuple[np.ndarray, np.ndarray],
+) -> Agreement | None:
+    """`tables` holds both images' closest partners, as `closest` gives them, for each handedness to try."""
+    sizes, best = np.array([*frames[0][:2], *frames[1][:2]], float), None
+    for opposite, partners in tables.items():
+        matches = mutual_matches(*partners, frozen(keypoints[0]), frozen(keypoints[1]), sizes, opposite)
+        if len(matches) < _FEWEST_MATCHES:
+            continue
         columns = np.ascontiguousarray(matches.T)
         affine, inliers = find_consensus(columns, np.argsort(-columns[WEIGHT], kind="stable"), sizes)
-        count = one_per_location(columns, inliers, sizes)
-        if count < _FEWEST_MATCHES:
-            return None
-        telling = inliers
-        if count >= FEWEST_INLIERS:
-            telling = without_overlays(columns, inliers, sizes, (self._keypoints, candidate.keypoints))
-        return Agreement(
-            opposite, affine, columns, inliers, int(telling.sum()), evidence_of(columns, telling, affine, sizes)
-        )
+        if (count := one_per_location(columns, inliers, sizes)) < _FEWEST_MATCHES:
+            continue
+        telling = without_overlays(columns, inliers, sizes, keypoints) if count >= FEWEST_INLIERS else inliers
+        evidence = evidence_of(columns, telling, affine, sizes)
+        found = Agreement(opposite, affine, columns, inliers, int(telling.sum()), evidence)
+        if not best or (found.verified, found.count) > (best.verified, best.count):
+            best = found
+    return best

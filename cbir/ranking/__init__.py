@@ -1,5 +1,5 @@
 """Words or vectors to a shortlist."""
 
-from cbir.ranking.protocols import ENCODERS, RANKERS, Arrays, Collection, Encoder, Query, Ranker, Support
+from cbir.ranking.protocols import ENCODERS, RANKERS, Arrays, Collection, Encoder, Query, Ranker, Scorer, Support
 
-__all__ = ["ENCODERS", "RANKERS", "Arrays", "Collection", "Encoder", "Query", "Ranker", "Support"]
+__all__ = ["ENCODERS", "RANKERS", "Arrays", "Collection", "Encoder", "Query", "Ranker", "Scorer", "Support"]

@@ -39,6 +39,7 @@ class Collection:
 class Query:
     features: Features
     words: Words
+    embeddings: np.ndarray | None = None  # of its frame and of that frame's mirror, in a semantic search
 
 
 @dataclass(frozen=True)
@@ -67,24 +68,28 @@ class Encoder(Protocol):
         """One part that holds, in order, the rows of `parts` where `keep` is true."""
 
 
-class Ranker(Protocol):
+class Scorer(Protocol):
+    def score(self, query: Query, support: Sequence[Support] = ()) -> np.ndarray:
+        """(images, 2) scores against the query's frame and its mirror; 0 is no likeness. `support` expands it."""
+
+
+class Ranker(Scorer, Protocol):
     """Scores the images of one snapshot. An image's position is its row, counted across the segments."""
 
     needs: ClassVar[str]  # a row of ENCODERS
 
     def __init__(self, encoder: Any, parts: Sequence[Arrays], alive: Sequence[np.ndarray]) -> None: ...
 
-    def score(self, query: Query, support: Sequence[Support] = ()) -> np.ndarray:
-        """(images, 2) scores against the query's frame and its mirror; 0 is no likeness. `support` expands it."""
-
 
 WORDS = "words"  # verification reads this part, so every search needs it
+EMBEDDINGS = "embeddings"  # made from pixels, so it cannot be derived on first use
 
 ENCODERS: Registry[Encoder] = Registry(
     "part",
     words="cbir.ranking.inverted_file:WordEncoder",
     faiss="cbir.ranking.faiss_graph:GraphEncoder",
     lsh="cbir.ranking.lsh:HashEncoder",
+    embeddings="cbir.ranking.embeddings:EmbeddingEncoder",
 )
 RANKERS: Registry[Ranker] = Registry(
     "method",
@@ -92,4 +97,5 @@ RANKERS: Registry[Ranker] = Registry(
     tfidf="cbir.ranking.tfidf:TfIdf",
     faiss="cbir.ranking.faiss_graph:GraphRanker",
     lsh="cbir.ranking.lsh:HashRanker",
+    embedding="cbir.ranking.embeddings:EmbeddingRanker",
 )

@@ -7,7 +7,7 @@ import numpy as np
 
 from cbir.geometry import Agreement, Candidate, Verifier
 from cbir.options import SearchOptions
-from cbir.ranking import Query, Ranker
+from cbir.ranking import Query, Scorer
 from cbir.reranking.expansion import back_project
 
 _ALWAYS_CHECKED = 50  # a small picture on a page, or one under a common watermark, can rank this low
@@ -30,7 +30,7 @@ class Reranker:
     def __init__(
         self,
         query: Query,
-        ranker: Ranker,
+        ranker: Scorer,
         verifier: Verifier,
         candidate: Callable[[int], Candidate],
         allowed: np.ndarray,

@@ -85,9 +85,10 @@ def transaction(path: Path, write: bool = False) -> Iterator[sqlite3.Connection]
         db.execute("COMMIT")
 
 
-def setting(db: sqlite3.Connection, name: str) -> Any:
+def setting(db: sqlite3.Connection, name: str, optional: bool = False) -> Any:
+    row = db.execute("SELECT value FROM settings WHERE name = ?", (name,)).fetchone()
     try:
-        return json.loads(db.execute("SELECT value FROM settings WHERE name = ?", (name,)).fetchone()[0])
+        return None if optional and not row else json.loads(row[0])
     except (TypeError, ValueError) as error:
         raise sqlite3.DatabaseError(f"its setting {name!r} is lost") from error
 

@@ -54,9 +54,9 @@ class Store:
                 self._roots = cached = generation, Roots(db, self.folder)
             yield Files(db, cached[1])
 
-    def setting(self, name: str) -> Any:
+    def setting(self, name: str, optional: bool = False) -> Any:
         with self.transaction() as db:
-            return catalogue.setting(db, name)
+            return catalogue.setting(db, name, optional)
 
     def snapshot(self) -> Snapshot:
         with self.transaction() as db:

@@ -62,7 +62,8 @@ class Writer:
     def discard(self) -> None:
         """Undo `create`, for an index that never held anything."""
         with translated(self.store.catalogue):
-            self.store.catalogue.unlink()
+            for path in (*self.store.part_files(), self.store.catalogue):
+                path.unlink()
 
     @contextmanager
     def commit(self) -> Iterator[Files]:

@@ -6,18 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cbir.cli import main
 from tests.helpers import album, photo, save, tiny
-
-
-@pytest.fixture
-def run(capsys):
-    def call(*arguments):
-        with pytest.raises(SystemExit) as stopped:
-            main(list(map(str, arguments)))
-        return stopped.value.code, *capsys.readouterr()
-
-    return call
 
 
 def test_the_life_of_an_index(run, tmp_path):
@@ -128,4 +117,4 @@ def test_demo(run, tmp_path):
 def test_a_search_imports_nothing_heavy_that_it_does_not_use(library):
     program = "import cbir, sys; cbir.Index.open(sys.argv[1]).search(sys.argv[2]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program, library[0].directory, library[1][0]], text=True)
-    assert not {"faiss", "sklearn", "skimage", "matplotlib", "rich"} & set(loaded.split())
+    assert not {"faiss", "sklearn", "skimage", "matplotlib", "rich", "torch", "transformers"} & set(loaded.split())

@@ -1,14 +1,30 @@
 """Every row of the table of methods, through add, remove, reopen and mirror."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import cbir
 from cbir.ranking import RANKERS
+from cbir.ranking.protocols import EMBEDDINGS
 from cbir.store import Store, Writer
 from tests.helpers import album, best, tiny
 
-pytestmark = pytest.mark.parametrize("method", RANKERS)
+
+@pytest.fixture(params=list(RANKERS))
+def method(request):
+    return request.param
+
+
+@pytest.fixture
+def build(build, method, request):
+    """A method that ranks by embeddings needs an index that has them."""
+    return (
+        partial(build, semantic=request.getfixturevalue("small_model"))
+        if RANKERS[method].needs == EMBEDDINGS
+        else build
+    )
 
 
 def test_through_the_life_of_an_index(method, build, tmp_path):
@@ -26,6 +42,7 @@ def test_through_the_life_of_an_index(method, build, tmp_path):
         assert not {hit.path for hit in plain} & set(paths[:4])
 
 
+@pytest.mark.parametrize("method", [name for name in RANKERS if RANKERS[name].needs != EMBEDDINGS])
 def test_the_ranker_alone_scores_both_handednesses(method, library):
     index, paths = library
     pixels = np.asarray(cbir.images.load(paths[3]).pixels)
@@ -37,7 +54,7 @@ def test_the_ranker_alone_scores_both_handednesses(method, library):
 def test_the_smallest_collections(method, pixels, build):
     index = build([("only", pixels)])
     assert best(index, tiny(0), method=method) == ("only" if pixels.any() else None)
-    assert index.search(np.zeros((9, 9)), method=method) == []
+    assert not index.search(np.zeros((9, 9)), method=method, verified_only=True)
 
 
 def test_parts_are_derived_in_memory_under_a_writer_and_saved_otherwise(method, build, tmp_path):

@@ -24,3 +24,9 @@ def test_build_index(tmp_path):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="the script forks")
 def test_kills_and_write_errors_lose_nothing():
     assert script("stress_crashes.py", "--trials", "5").count("5 writers cut short") == 4
+
+
+def test_eval_pavlidis_without_arguments_says_what_it_left_out():
+    output = script("eval_pavlidis.py", "--measure", "local", "--require", "1,3")
+    assert "Left out: the roles D, E, G, H, K" in output
+    assert "FAILS" not in output

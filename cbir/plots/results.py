@@ -1,49 +1,31 @@
-"""Pictures of results."""
+"""Pictures of hits and matches."""
 
-import io
 import math
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.patches import Polygon
+from matplotlib.patches import ConnectionPatch, Polygon
 
 from cbir.engine.results import Hit
-from cbir.errors import ImageError, InputError
+from cbir.errors import ImageError
 from cbir.geometry.placement import corners
 from cbir.images import ImageLike, Region, load
+from cbir.measures import Match
+from cbir.plots.saving import save
 from cbir.text import printable
 
 MOST_HITS = 11  # drawn for each query
+_MOST_LINES = 50
 _COLUMNS = 4
 _THUMBNAIL = 480
 _QUERY_COLOUR, _VERIFIED_COLOUR, _PLAIN_COLOUR = "#0b6fd6", "#0a8a3c", "#666666"
-_MARK = "cbir result plot"
-_SAVE_OPTIONS: dict[str, dict[str, Any]] = {
-    ".png": {"metadata": {"Software": _MARK}},
-    ".jpg": {"pil_kwargs": {"comment": _MARK}},
-    ".jpeg": {"pil_kwargs": {"comment": _MARK}},
-    ".pdf": {"metadata": {"Creator": _MARK}},
-    ".svg": {"metadata": {"Creator": _MARK}},
-}
-
-
-def check_target(file: Path) -> None:
-    """Refuse a name that cannot be written, and any existing file but an earlier plot: it may be someone's photo."""
-    if file.suffix.lower() not in _SAVE_OPTIONS:
-        raise InputError(f"cannot write a plot named {file}; end the name in one of {', '.join(_SAVE_OPTIONS)}")
-    if not file.parent.is_dir():
-        raise InputError(f"cannot write {file}: the folder {file.parent} does not exist")
-    if file.exists() and file.stat().st_size and not (file.is_file() and _MARK.encode() in file.read_bytes()):
-        raise InputError(f"{file} exists and is not a plot made by cbir; choose another name")
 
 
 def plot_search(searches: Sequence[tuple[ImageLike, Sequence[Hit]]], file: Path, region: Region | None = None) -> None:
     """Draw each query, with its region, beside its hits and their outlines."""
-    check_target(file)
     searches = [(query, hits[:MOST_HITS]) for query, hits in searches]
     columns = min(_COLUMNS, 1 + max(len(hits) for _, hits in searches))
     rows = [math.ceil((1 + len(hits)) / columns) for _, hits in searches]
@@ -51,7 +33,7 @@ def plot_search(searches: Sequence[tuple[ImageLike, Sequence[Hit]]], file: Path,
     for number, (query, hits) in enumerate(searches):
         first = columns * sum(rows[:number]) + 1
         query_axes, *hit_axes = (figure.add_subplot(sum(rows), columns, first + at) for at in range(1 + len(hits)))
-        name = Path(query).name if isinstance(query, str | Path) else ""
+        name = _name_of(query)
         verdict = "query" if any(hit.verified for hit in hits) else "query: no verified match"
         _panel(query_axes, query, None, name, verdict, _QUERY_COLOUR, None if region is None else corners(*region))
         for rank, (axes, hit) in enumerate(zip(hit_axes, hits, strict=True), 1):
@@ -61,11 +43,28 @@ def plot_search(searches: Sequence[tuple[ImageLike, Sequence[Hit]]], file: Path,
             )
             colour = _VERIFIED_COLOUR if hit.verified else _PLAIN_COLOUR
             _panel(axes, hit.path, hit.page, name, f"{rank}. {verdict}", colour, hit.outline)
-    content = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(content, format=file.suffix[1:].lower(), dpi=110, **_SAVE_OPTIONS[file.suffix.lower()])
-    file.write_bytes(content.getvalue())
+    save(figure, file)
+
+
+def plot_match(a: ImageLike, b: ImageLike, match: Match, file: Path) -> None:
+    """Draw two images side by side, with lines between some of their inliers and the outline of `a` in `b`."""
+    figure = Figure(figsize=(11, 5.5), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    verdict = f"verified, {match.inliers} inliers" + ", mirrored" * match.mirrored if match.verified else "no match"
+    colour = _VERIFIED_COLOUR if match.verified else _PLAIN_COLOUR
+    _panel(left, a, None, _name_of(a), "", _QUERY_COLOUR, None)
+    _panel(right, b, None, _name_of(b), verdict, colour, match.outline)
+    step = 1 + match.inliers // _MOST_LINES
+    for start, end in zip(match.points_a[::step], match.points_b[::step], strict=True):
+        line = ConnectionPatch(start, end, left.transData, right.transData, color="#ffd000", linewidth=0.7)
+        figure.add_artist(line).set_in_layout(False)
+    for axes, points in ((left, match.points_a), (right, match.points_b)):
+        axes.scatter(*points.T, s=7, color="#ffd000", edgecolors="black", linewidths=0.3)
+    save(figure, file)
+
+
+def _name_of(image: ImageLike) -> str:
+    return Path(image).name if isinstance(image, str | Path) else ""
 
 
 def _panel(

@@ -1,0 +1,178 @@
+"""`cbir eval pavlidis` and `cbir eval mirror`."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from itertools import chain
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+
+import cbir
+from cbir.cli.common import Json, notify, one_of, print_json
+from cbir.cli.demo import sample_photos
+from cbir.evaluation import pavlidis as challenge
+from cbir.evaluation.edits import OCCLUDERS
+from cbir.evaluation.pavlidis import GROUPS, Outcome, Pictures
+from cbir.measures import MEASURES, Comparer
+from cbir.text import printable
+
+_MOST_CANDIDATES = 200  # for the role C
+
+Measures = Annotated[
+    list[str] | None,
+    typer.Option(callback=one_of(MEASURES), metavar="NAME", help="Repeatable.  [default: all that are installed]"),
+]
+
+
+def _usable(asked: Sequence[str] | None) -> Iterator[str]:
+    """The measures asked for, or else all whose model loads."""
+    for measure in asked or MEASURES:
+        try:
+            Comparer(measure)
+        except cbir.ModelError as error:
+            if asked:
+                raise
+            notify(f"Left out the measure {measure}: {error}")
+        else:
+            yield measure
+
+
+def pavlidis(
+    path: Annotated[
+        Path | None, typer.Argument(help="A folder with pictures named A to M, or a folder of such folders.")
+    ] = None,
+    measure: Measures = None,
+    require: Annotated[str, typer.Option(metavar="GROUPS", help="Exit 1 if one of these fails, as in 1,3.")] = "",
+    derive: Annotated[
+        Path | None,
+        typer.Option(metavar="PHOTO", help="Make A, B, F, L and M from PHOTO, and take the rest from PATH."),
+    ] = None,
+    occluder: Annotated[
+        str, typer.Option(callback=one_of(OCCLUDERS), help=f"For derived L and M: {', '.join(OCCLUDERS)}.")
+    ] = "vertical",
+    seed: Annotated[int, typer.Option(min=0, help="For the derived crops and bars.")] = 0,
+    as_json: Json = False,
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the similarities as heat maps.")] = None,
+) -> None:
+    """Check Pavlidis's inequalities. With no PATH, a set is derived from the demo's photos."""
+    required = [int(group) for group in one_of(list(map(str, GROUPS)))(require.replace(",", " ").split())]
+    if plot:
+        from cbir import plots
+
+        plots.check_target(plot)
+    sets, measures, outcomes = _sets(path, derive, occluder, seed), list(_usable(measure)), []
+    for name, pictures in sets.items():
+        for chosen in measures:
+            outcomes.append(challenge.evaluate(name, pictures, chosen))
+            (_print_json if as_json else _print_report)(outcomes[-1])
+    if not as_json:
+        _print_summary(outcomes, measures)
+    if plot:
+        maps = [(f"{outcome.name}: {outcome.measure}", outcome.roles, outcome.matrix) for outcome in outcomes]
+        plots.plot_heat_maps(maps, plot, len(measures))
+        notify(f"Wrote {plot}")
+    for group in required:
+        verdicts = [claim.holds for outcome in outcomes for claim in outcome.inequalities if claim.group == group]
+        if not verdicts or not all(verdicts):
+            notify(f"Group {group} is required, and {'fails' if verdicts else 'the pictures for it are missing'}")
+            raise typer.Exit(1)
+
+
+def _sets(path: Path | None, photo: Path | None, occluder: str, seed: int) -> Mapping[str, Pictures]:
+    if path and not photo:
+        return challenge.read_sets(path)
+    if path and photo:
+        from cbir.evaluation.mirror import evenly
+
+        files = [file for file in challenge.images_in(path) if not (photo.exists() and file.samefile(photo))]
+        given = challenge.roles_among(files)
+        others = (
+            [] if "C" in given else evenly([file for file in files if file not in given.values()], _MOST_CANDIDATES)
+        )
+        return {f"derived from {photo.name}": {**given, **challenge.derive(photo, others, occluder, seed)}}
+    samples = {name: np.asarray(image) for name, image in sample_photos().items()}
+    subject = photo or samples.pop("chelsea")
+    name = f"derived from {photo.name if photo else 'the demo photos'}"
+    return {name: challenge.derive(subject, list(samples.values()), occluder, seed)}
+
+
+def _print_json(outcome: Outcome) -> None:
+    inequalities = [
+        asdict(claim)
+        | {"distances": [1 - value for value in claim.similarities], "margin": claim.margin, "holds": claim.holds}
+        for claim in outcome.inequalities
+    ]
+    pairs = [{"pair": pair, "similarity": value, "distance": 1 - value} for pair, value in outcome.ranked_pairs]
+    about = {"set": outcome.name, "measure": outcome.measure, "missing": list(outcome.missing)}
+    print_json({**about, "inequalities": inequalities, "pairs": pairs})
+
+
+def _print_report(outcome: Outcome) -> None:
+    typer.secho(f"{printable(outcome.name)}: {outcome.measure}", bold=True)
+    if outcome.missing:
+        print(f"  Left out: the roles {', '.join(outcome.missing)} and the inequalities that need them")
+    for claim in outcome.inequalities:
+        (high, low), greater, lesser = claim.similarities, ",".join(claim.greater), ",".join(claim.lesser)
+        typer.secho(
+            f"  ({claim.group}) Sim({greater}) {high:.4f} > Sim({lesser}) {low:.4f}"
+            f"   Dist({greater}) {1 - high:.4f} < Dist({lesser}) {1 - low:.4f}"
+            f"   margin {claim.margin:+.4f}  {'holds' if claim.holds else 'FAILS'}",
+            fg=None if claim.holds else "red",
+        )
+    ranked = [f"{rank:>4}. {pair} {value:.4f}" for rank, (pair, value) in enumerate(outcome.ranked_pairs, 1)]
+    print(
+        "  Pairs, most similar first:", *("".join(ranked[at : at + 6]) for at in range(0, len(ranked), 6)), "", sep="\n"
+    )
+
+
+def _print_summary(outcomes: Sequence[Outcome], measures: Sequence[str]) -> None:
+    headings = [f"({group}) {title}" for group, title in GROUPS.items()]
+    print(f"{'Inequalities that hold':<24}{'   '.join(headings)}")
+    for measure in measures:
+        claims = [claim for outcome in outcomes if outcome.measure == measure for claim in outcome.inequalities]
+        verdicts = ([claim.holds for claim in claims if claim.group == group] for group in GROUPS)
+        cells = (
+            f"{sum(held)} of {len(held)}".ljust(len(title)) for held, title in zip(verdicts, headings, strict=True)
+        )
+        print(f"{measure:<24}{'   '.join(cells)}".rstrip())
+
+
+def mirror(
+    path: Annotated[Path, typer.Argument(help="Any folder of images.")],
+    directory: Annotated[
+        Path | None, typer.Option("-i", "--index", metavar="DIR", help="Keep the index here for the next run.")
+    ] = None,
+    measure: Measures = None,
+    k: Annotated[int, typer.Option("-k", min=1, metavar="N", help="The hits compared for agreement.")] = 10,
+    queries: Annotated[int, typer.Option(min=1, metavar="N", help="Queries for search.")] = 50,
+    compared: Annotated[int, typer.Option(min=2, metavar="N", help="Images that each measure compares.")] = 8,
+    as_json: Json = False,
+) -> None:
+    """Check that search and each measure answer a flipped query as they answer the query."""
+    from cbir.evaluation.mirror import evenly, of_measure, of_search
+
+    found = challenge.images_in(Path(os.path.abspath(path)))
+    with (
+        tempfile.TemporaryDirectory(prefix="cbir-eval-") as scratch,
+        cbir.Index.build(directory or scratch, [path], progress=True) as index,
+    ):
+        unreadable = {item.path for item in index.skipped}
+        images = [file for file in found if file not in unreadable]
+        if not images:
+            raise cbir.InputError(f"none of the images in {path} could be read")
+        few = evenly(images, compared)
+        by_measure = (of_measure(name, few, min(k, max(1, len(few) // 2))) for name in _usable(measure))
+        if not as_json:
+            print(f"{'':<18}{'flip':<12}{'mirror handling':<17}top-k agreement  score difference  accuracy")
+        for row in chain(of_search(index, evenly(images, queries), k), chain.from_iterable(by_measure)):
+            if as_json:
+                print_json(asdict(row))
+            else:
+                print(
+                    f"{row.subject:<18}{row.flip:<12}{'on' if row.mirror_handling else 'off':<17}"
+                    f"{row.agreement:>15.1%}{row.score_difference:>18.4f}{row.accuracy:>10.1%}"
+                )

@@ -1,0 +1,77 @@
+"""The default measure: shared pixels, shared geometry and, failing those, similar details. It needs no model."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cbir.features import Extractor, Features
+from cbir.geometry.exhaustive import agreement_of, two_nearest
+from cbir.geometry.placement import place
+from cbir.images import load
+from cbir.measures.matching import allowed_hands
+from cbir.measures.overlay import Overlay, overlay, thumbnail
+from cbir.measures.protocols import MeasureOptions
+from cbir.options import BuildOptions
+
+_MIRROR = np.array([[-1, 0, 1], [0, 1, 0], [0, 0, 1]], float)
+_COARSE_FEATURES = 800
+_CLEAREST = 20
+
+
+class Description(NamedTuple):
+    features: Features
+    thumbnail: np.ndarray
+
+
+class Alignment(NamedTuple):
+    """The best way found to lay two pictures over each other."""
+
+    inliers: int  # 0 unless the geometry is verified
+    overlays: tuple[Overlay, Overlay]
+
+
+class LocalMeasure:
+    def __init__(self, options: MeasureOptions) -> None:
+        self._extractor, self._mirror = Extractor(BuildOptions()), options.mirror
+        self._permutation = self._extractor.descriptor.mirror_permutation
+
+    def describe(self, rgb: np.ndarray) -> Description:
+        picture = load(rgb)
+        return Description(self._extractor.extract(picture), thumbnail(picture.pixels))
+
+    def compare(self, first: Description, second: Description) -> float:
+        inliers, overlays = self.align(first, second)
+        pixels = np.mean([view.share() * view.covered.mean() for view in overlays])
+        geometry = 0.7 * inliers / (inliers + 30)
+        return 1 - (1 - pixels) * (1 - geometry) * (1 - 0.1 * self._resemblance(first.features, second.features))
+
+    def align(self, first: Description, second: Description) -> Alignment:
+        """Try the transform that keypoints give, and frame on frame, which needs none."""
+        ours, theirs = first.features, second.features
+        agreement = agreement_of(ours, theirs, self._permutation, allowed_hands(ours, theirs, self._mirror))
+        transforms = [np.eye(3), _MIRROR] if self._mirror else [np.eye(3)]
+        if agreement:
+            transform = place(agreement, ours.frame, theirs.frame, (0, 0), refine=True).transform
+            own_size, their_size = (np.diag([f.source_width, f.source_height, 1]) for f in (ours.frame, theirs.frame))
+            if abs(np.linalg.det(in_shares := np.linalg.inv(their_size) @ transform @ own_size)) > 1e-6:
+                transforms.append(in_shares)
+        tried = [(overlay(first.thumbnail, second.thumbnail, transform), transform) for transform in transforms]
+        view, transform = max(tried, key=lambda attempt: attempt[0].share())
+        back = overlay(second.thumbnail, first.thumbnail, np.linalg.inv(transform))
+        return Alignment(agreement.count if agreement and agreement.verified else 0, (view, back))
+
+    def _resemblance(self, first: Features, second: Features) -> float:
+        """How clearly the largest features find a partner, wherever it lies. This orders pairs with no shared geometry."""
+        ours, theirs = (
+            features.descriptors[np.argsort(features.keypoints[:, 2], kind="stable")[-_COARSE_FEATURES:]]
+            for features in (first, second)
+        )
+        if min(len(ours), len(theirs)) < 2:
+            return 0.0
+        margins = []
+        for opposite in allowed_hands(first, second, self._mirror):
+            seen = theirs[:, self._permutation] if opposite else theirs
+            (partners, forth), (returns, back) = two_nearest(ours, seen), two_nearest(seen, ours)
+            ratios = forth[:, 0] / np.maximum(np.minimum(forth[:, 1], back[partners, 1]), 1)
+            margins.append((1 - ratios)[returns[partners] == np.arange(len(ours))])
+        return float(np.sort(np.concatenate(margins))[-_CLEAREST:].sum() / _CLEAREST)

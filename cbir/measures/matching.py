@@ -1,0 +1,53 @@
+"""Where one image lies in another."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from cbir.features import Extractor, Features
+from cbir.geometry import Agreement
+from cbir.geometry.exhaustive import agreement_of
+from cbir.geometry.matching import HIT_X, QUERY_X
+from cbir.geometry.placement import place, project
+from cbir.images import ImageLike, load
+from cbir.options import BuildOptions
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """Coordinates are pixels of the upright originals. Unless it is verified, a match has no points or transform."""
+
+    verified: bool = False
+    inliers: int = 0
+    mirrored: bool = False
+    transform: np.ndarray | None = None  # 3x3, from a to b
+    outline: np.ndarray | None = None  # the corners of a, in b
+    points_a: np.ndarray = field(default_factory=lambda: np.empty((0, 2)))  # (inliers, 2)
+    points_b: np.ndarray = field(default_factory=lambda: np.empty((0, 2)))
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value.tolist() if isinstance(value, np.ndarray) else value for name, value in vars(self).items()}
+
+
+def allowed_hands(first: Features, second: Features, mirror: bool) -> tuple[bool, ...]:
+    return (False, True) if mirror else (first.frame.flipped != second.frame.flipped,)
+
+
+def match(a: ImageLike, b: ImageLike, *, mirror: bool = True, max_side: int | None = None) -> Match:
+    """Match two images by their local features, with the same test of geometry as a search."""
+    extractor = Extractor(BuildOptions.choose(max_side))
+    first, second = (extractor.extract(load(image)) for image in (a, b))
+    hands = allowed_hands(first, second, mirror)
+    agreement = agreement_of(first, second, extractor.descriptor.mirror_permutation, hands)
+    return _verified(agreement, first, second) if agreement and agreement.verified else Match()
+
+
+def _verified(agreement: Agreement, first: Features, second: Features) -> Match:
+    seen = second.frame._replace(flipped=second.frame.flipped ^ agreement.opposite)
+    points_a, points_b = (
+        project(frame.to_source(), agreement.matches[x : x + 2, agreement.inliers].T)
+        for frame, x in ((first.frame, QUERY_X), (seen, HIT_X))
+    )
+    mirrored, transform, outline = place(agreement, first.frame, second.frame, (0, 0), refine=True)
+    return Match(True, len(points_a), mirrored, transform, outline, points_a, points_b)

@@ -1,0 +1,38 @@
+"""Writing a figure without ever overwriting someone's own file."""
+
+import io
+import warnings
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from cbir.errors import InputError
+
+_MARK = "cbir result plot"
+_SAVE_OPTIONS: dict[str, dict[str, Any]] = {
+    ".png": {"metadata": {"Software": _MARK}},
+    ".jpg": {"pil_kwargs": {"comment": _MARK}},
+    ".jpeg": {"pil_kwargs": {"comment": _MARK}},
+    ".pdf": {"metadata": {"Creator": _MARK}},
+    ".svg": {"metadata": {"Creator": _MARK}},
+}
+
+
+def check_target(file: Path) -> None:
+    """Refuse a name that cannot be written, and any existing file but an earlier plot: it may be someone's photo."""
+    if file.suffix.lower() not in _SAVE_OPTIONS:
+        raise InputError(f"cannot write a plot named {file}; end the name in one of {', '.join(_SAVE_OPTIONS)}")
+    if not file.parent.is_dir():
+        raise InputError(f"cannot write {file}: the folder {file.parent} does not exist")
+    if file.exists() and file.stat().st_size and not (file.is_file() and _MARK.encode() in file.read_bytes()):
+        raise InputError(f"{file} exists and is not a plot made by cbir; choose another name")
+
+
+def save(figure: Figure, file: Path) -> None:
+    check_target(file)
+    content = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(content, format=file.suffix[1:].lower(), dpi=110, **_SAVE_OPTIONS[file.suffix.lower()])
+    file.write_bytes(content.getvalue())
