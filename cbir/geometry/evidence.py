@@ -18,15 +18,16 @@ FEWEST_INLIERS = 6
 LEAST_EVIDENCE = 3.5
 
 _SAME_PLACE = 3.0  # pixels
+_EXACT = 0.6  # pixels
 _GRID = 8
 _MOST_PER_CELL = 1.5  # one shared word or logo, however clear, fills few cells
 _STRAY_COST = 1.25
 
-_SQUARE = math.radians(2)
+_SQUARE_DEGREES = 3.5
 _WHOLE = 0.6  # of the features: when this many agree, it is the same picture, wherever they lie
 _MARGIN = 0.2  # of each side
 _SAME_SPOT = 0.06  # of each side
-_STRIP = 0.17  # of the content's breadth
+_STRIP = 0.14  # of the content's breadth
 
 
 @kernel
@@ -69,18 +70,27 @@ def evidence_of(columns: np.ndarray, inliers: np.ndarray, affine: np.ndarray, si
     return max(totals[0], totals[1]) - _STRAY_COST * math.sqrt(strays)
 
 
+@kernel
+def exactness_of(columns: np.ndarray, affine: np.ndarray, inliers: int) -> float:
+    """The share of inliers that fit to a fraction of a pixel: near 1 for a copy, and far less for another view."""
+    exact = np.empty(columns.shape[1], np.bool_)
+    mark_inliers(columns, affine, _EXACT * max(1.0, scale_of(affine)), 0, 0.0, exact)
+    return min(1.0, exact.sum() / (1.2 * inliers + 10))
+
+
 def without_overlays(
-    columns: np.ndarray, inliers: np.ndarray, sizes: np.ndarray, keypoints: tuple[np.ndarray, np.ndarray]
+    columns: np.ndarray,
+    inliers: np.ndarray,
+    affine: np.ndarray,
+    sizes: np.ndarray,
+    keypoints: tuple[np.ndarray, np.ndarray],
 ) -> np.ndarray:
     """The inliers that are not on something added to both pictures. `keypoints` is both pictures', packed."""
     chosen = np.flatnonzero(inliers)
     if len(chosen) >= _WHOLE * max(map(len, keypoints)):
         return inliers
     ours, theirs = (columns[x, chosen] + 1j * columns[x + 1, chosen] for x in (QUERY_X, HIT_X))
-    # An overlay is laid square to its picture. The turn is taken from the points, as a strip leaves a map's shear free.
-    turn = cmath.phase(np.vdot(ours - ours.mean(), theirs))
-    quarters = round(turn / (math.pi / 2))
-    if abs(turn - quarters * math.pi / 2) > _SQUARE:
+    if (quarters := _quarter_turns(ours, theirs, affine)) is None:  # an overlay is laid square to its picture
         return inliers
     ours, theirs = _from_centre(ours, *sizes[:2]) * 1j**quarters, _from_centre(theirs, *sizes[2:])
 
@@ -91,10 +101,24 @@ def without_overlays(
     # A watermark has the same place in both. Two pictures that lined up so would agree in more than a strip.
     if inside.any() and np.median(np.abs(ours - theirs)[inside]) < _SAME_SPOT:
         everything = (_from_centre(own[:, 0] + 1j * own[:, 1], POSITION_STEPS, POSITION_STEPS) for own in keypoints)
-        inside &= _breadth(ours[inside], 0.1) >= _STRIP * max(_breadth(points, 0.01) for points in everything)
+        inside &= _breadth(ours[inside], 0.15) >= _STRIP * max(_breadth(points, 0.01) for points in everything)
     kept = np.zeros_like(inliers)
     kept[chosen[inside]] = True
     return kept
+
+
+def _quarter_turns(ours: np.ndarray, theirs: np.ndarray, affine: np.ndarray) -> int | None:
+    """The turn between two sets of complex points, if it is a whole number of right angles.
+
+    A strip leaves the map free across itself, and a stretch turns the points, so either may show it.
+    """
+    (a, b, _), (d, e, _) = affine
+    along_longer_axis = complex(a, d) if ours.real.std() >= ours.imag.std() else complex(e, -b)
+    for direction in (along_longer_axis, np.vdot(ours - ours.mean(), theirs)):
+        quarters = cmath.phase(direction) / (math.pi / 2)
+        if abs(quarters - round(quarters)) <= _SQUARE_DEGREES / 90:
+            return round(quarters)
+    return None
 
 
 def _from_centre(points: np.ndarray, width: float, height: float) -> np.ndarray:

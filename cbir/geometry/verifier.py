@@ -9,7 +9,14 @@ import numpy as np
 from cbir.features import Features, Frame
 from cbir.features.table import starts_of
 from cbir.geometry.consensus import find_consensus
-from cbir.geometry.evidence import FEWEST_INLIERS, LEAST_EVIDENCE, evidence_of, one_per_location, without_overlays
+from cbir.geometry.evidence import (
+    FEWEST_INLIERS,
+    LEAST_EVIDENCE,
+    evidence_of,
+    exactness_of,
+    one_per_location,
+    without_overlays,
+)
 from cbir.geometry.matching import WEIGHT, closest, mutual_matches
 from cbir.kernels import frozen
 from cbir.vocabulary import Words
@@ -36,6 +43,7 @@ class Agreement:
     inliers: np.ndarray  # a mask over the matches, one per location
     count: int  # of the inliers that are not on an overlay
     evidence: float
+    exactness: float
 
     @property
     def verified(self) -> bool:
@@ -78,9 +86,11 @@ def best_agreement(
         affine, inliers = find_consensus(columns, np.argsort(-columns[WEIGHT], kind="stable"), sizes)
         if (count := one_per_location(columns, inliers, sizes)) < _FEWEST_MATCHES:
             continue
-        telling = without_overlays(columns, inliers, sizes, keypoints) if count >= FEWEST_INLIERS else inliers
+        telling = without_overlays(columns, inliers, affine, sizes, keypoints) if count >= FEWEST_INLIERS else inliers
         evidence = evidence_of(columns, telling, affine, sizes)
-        found = Agreement(opposite, affine, columns, inliers, int(telling.sum()), evidence)
+        found = Agreement(
+            opposite, affine, columns, inliers, int(telling.sum()), evidence, exactness_of(columns, affine, count)
+        )
         if not best or (found.verified, found.count) > (best.verified, best.count):
             best = found
     return best

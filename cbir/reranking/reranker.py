@@ -14,6 +14,7 @@ _ALWAYS_CHECKED = 50  # a small picture on a page, or one under a common waterma
 _PATIENCE = 20  # failures in a row, after which checking stops (Chum et al. 2007)
 _PATIENCE_FOR_ALL = 1000
 _SHORTLIST = 200  # the most hits whose geometry can change their rank
+_COPY = 8
 _SUPPORTERS = 20
 _EXPANDED_SHARE = 0.7
 
@@ -112,4 +113,6 @@ def _descending(scores: np.ndarray, count: int) -> Iterator[int]:
 
 def _boost(agreement: Agreement) -> float:
     """Geometry scales the score. Ranking all verified hits first would bury true hits that it cannot confirm."""
-    return 1 + 0.05 * max(agreement.count - 4, 0) + 0.25 * max(agreement.evidence - 1, 0)
+    boost = 1 + 0.05 * max(agreement.count - 4, 0) + 0.25 * max(agreement.evidence - 1, 0)
+    # A crop's own source goes before other views of the thing, even those that show it larger.
+    return boost * (1 + _COPY * agreement.exactness**2 * agreement.verified)

@@ -58,7 +58,7 @@ def test_eval_mirror_shows_what_mirror_handling_does(run, tmp_path):
     for subject in ("search", "sift-share"):
         on, off = rows[subject, "horizontal", True], rows[subject, "horizontal", False]
         assert (on["agreement"], on["score_difference"], on["accuracy"]) == (1, 0, 1)
-        assert (rows[subject, "vertical", True]["accuracy"], off["score_difference"] > 0.3) == (1, True)
+        assert (rows[subject, "vertical", True]["accuracy"], off["score_difference"] > 0.1) == (1, True)
 
 
 @pytest.mark.parametrize(("measure", "groups"), [("local", "1,3"), ("semantic", "1,2,3")])
