@@ -3,10 +3,11 @@
 import io
 import math
 import os
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -32,7 +33,8 @@ _UPRIGHT = {
 _SUBFILE_TYPE_TAG, _THUMBNAIL_OR_MASK = 254, 0b101
 _PHOTOMETRIC_TAG = 262
 _HUGE_PIXELS = 50_000_000
-_one_huge_image = threading.Lock()  # keeps memory independent of the number of workers
+# One thread, not a lock: the allocator keeps freed memory for each thread that has used it.
+_huge_images = ThreadPoolExecutor(1)
 
 
 @dataclass(frozen=True)
@@ -149,20 +151,22 @@ def _decode(image: Image.Image, name: str, needed_scale: NeededScale | None, col
     drafted = image.size != (width, height)
     # A progressive JPEG holds all its coefficients, however small the draft.
     held = width * height if image.info.get("progressive") else image.width * image.height
-    with _one_huge_image if held > _HUGE_PIXELS else nullcontext():
-        image.load()
-        flat = flatten(image, "RGB" if colour else "L")
-        if image.format == "TIFF" and image.mode in DEEP_MODES and image.getexif().get(_PHOTOMETRIC_TAG) == 0:
-            flat = ImageOps.invert(flat)  # zero is white, which Pillow heeds only up to 8 bits
-        orientation = _orientation(image)  # after loading, as readers that turn the pixels then drop the tag
-        if orientation in _UPRIGHT:
-            flat = flat.transpose(_UPRIGHT[orientation])
-        pixels = np.asarray(flat)
+    convert = partial(_upright_pixels, image, "RGB" if colour else "L")
+    pixels, orientation = _huge_images.submit(convert).result() if held > _HUGE_PIXELS else convert()
     if not drafted:
-        width, height = flat.size
+        height, width = pixels.shape[:2]
     elif orientation in (5, 6, 7, 8):
         width, height = height, width
     return Picture(pixels, 0, 0, width, height)
+
+
+def _upright_pixels(image: Image.Image, mode: str) -> tuple[np.ndarray, int]:
+    image.load()
+    flat = flatten(image, mode)
+    if image.format == "TIFF" and image.mode in DEEP_MODES and image.getexif().get(_PHOTOMETRIC_TAG) == 0:
+        flat = ImageOps.invert(flat)  # zero is white, which Pillow heeds only up to 8 bits
+    orientation = _orientation(image)  # after loading, as readers that turn the pixels then drop the tag
+    return np.asarray(flat.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else flat), orientation
 
 
 def _orientation(image: Image.Image) -> int:

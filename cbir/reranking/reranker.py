@@ -15,6 +15,7 @@ _PATIENCE = 20  # failures in a row, after which checking stops (Chum et al. 200
 _PATIENCE_FOR_ALL = 1000
 _SHORTLIST = 200  # the most hits whose geometry can change their rank
 _COPY = 8
+_EXPANSIONS = 2
 _SUPPORTERS = 20
 _EXPANDED_SHARE = 0.7
 
@@ -62,8 +63,9 @@ class Reranker:
         ]
 
     def _likeness(self, by_hand: np.ndarray) -> np.ndarray:
-        by_hand = by_hand * self._allowed
-        return np.maximum(by_hand[:, 0], by_hand[:, 1])
+        """The better handedness, and some of the other: a symmetric thing matches both ways."""
+        same, opposite = (by_hand * self._allowed).T
+        return np.maximum(same, opposite) + 0.5 * np.minimum(same, opposite)
 
     def _verified(self) -> list[int]:
         return [position for position, agreement in self._agreements.items() if agreement and agreement.verified]
@@ -84,17 +86,22 @@ class Reranker:
             failures = 0 if agreement and agreement.verified else failures + 1
 
     def _expanded(self, scores: np.ndarray) -> np.ndarray:
-        fused = self._fused(scores)
-        support = [
-            back_project(position, self._candidate(position), agreement, self._query.features.frame)
-            for position in sorted(self._verified(), key=lambda position: -fused[position])[:_SUPPORTERS]
-            if (agreement := self._agreements[position])
-        ]
-        if not support:
-            return scores
-        expanded = self._likeness(self._ranker.score(self._query, support))
-        scores = (1 - _EXPANDED_SHARE) * scores + _EXPANDED_SHARE * expanded
-        self._check_shortlist(scores)
+        """Search again with the best verified hits, and once more if that finds other ones."""
+        used: set[int] = set()
+        for _ in range(_EXPANSIONS):
+            fused = self._fused(scores)
+            chosen = sorted(self._verified(), key=lambda position: -fused[position])[:_SUPPORTERS]
+            if used == set(chosen):
+                break
+            used, frame = set(chosen), self._query.features.frame
+            support = [
+                back_project(position, self._candidate(position), agreement, frame)
+                for position in chosen
+                if (agreement := self._agreements[position])
+            ]
+            expanded = self._likeness(self._ranker.score(self._query, support))
+            scores = (1 - _EXPANDED_SHARE) * scores + _EXPANDED_SHARE * expanded
+            self._check_shortlist(scores)
         return scores
 
     def _fused(self, scores: np.ndarray) -> np.ndarray:

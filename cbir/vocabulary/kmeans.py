@@ -9,7 +9,7 @@ from cbir.parallel import stream
 from cbir.vocabulary.codebook import Codebook
 from cbir.vocabulary.products import split
 
-_ITERATIONS = 8
+_ITERATIONS = 6
 _PROBES = 4
 _EXACT_UP_TO = 512  # pairs; a vocabulary this small is one cell
 _BLOCK = 8192
