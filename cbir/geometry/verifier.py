@@ -47,7 +47,10 @@ class Agreement:
 
     @property
     def verified(self) -> bool:
-        return self.count >= FEWEST_INLIERS and self.evidence >= LEAST_EVIDENCE
+        return self.reaches(LEAST_EVIDENCE)
+
+    def reaches(self, evidence: float) -> bool:
+        return self.count >= FEWEST_INLIERS and self.evidence >= evidence
 
 
 class Verifier:

@@ -9,7 +9,7 @@ from cbir.ranking.protocols import Support
 from cbir.vocabulary import Bag
 from cbir.vocabulary.signatures import pack_signs
 
-_NEW_WORDS = 1.0  # at most this many for each word of the query
+_NEW_WORDS = 2  # at most this many for each word of the query
 _OWN_VOTE, _SUPPORT_VOTE = 3, 2  # the query outvotes one supporting feature, but not two
 
 

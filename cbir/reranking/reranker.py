@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir.geometry import Agreement, Candidate, Verifier
+from cbir.geometry.evidence import LEAST_EVIDENCE
 from cbir.options import SearchOptions
 from cbir.ranking import Query, Scorer
 from cbir.reranking.expansion import back_project
@@ -14,10 +15,11 @@ _ALWAYS_CHECKED = 50  # a small picture on a page, or one under a common waterma
 _PATIENCE = 20  # failures in a row, after which checking stops (Chum et al. 2007)
 _PATIENCE_FOR_ALL = 1000
 _SHORTLIST = 200  # the most hits whose geometry can change their rank
-_COPY = 8
+_COPY = 8  # the most that a sub-pixel fit adds, as a multiple of the score
 _EXPANSIONS = 2
-_SUPPORTERS = 20
-_EXPANDED_SHARE = 0.7
+_SUPPORTERS = 40
+_SUPPORTING_EVIDENCE = 1.5  # less than `verified` needs: a wrong supporter is outvoted, and verifies nothing
+_EXPANDED_SHARE = 0.9
 
 
 class Result(NamedTuple):
@@ -55,7 +57,7 @@ class Reranker:
             # Hits below the shortlist get their verdict but no boost, so that the order does not depend on `k`.
             self._check(scores, k or len(scores), k or _PATIENCE)
         if self._options.verified_only:
-            scores = scores * np.isin(np.arange(len(scores)), self._verified())
+            scores = scores * np.isin(np.arange(len(scores)), self._agreeing(LEAST_EVIDENCE))
         least = np.partition(scores, -k)[-k] if k and k < len(scores) else 0
         chosen = np.flatnonzero((scores >= least) & (scores > 0))
         return [
@@ -67,8 +69,10 @@ class Reranker:
         same, opposite = (by_hand * self._allowed).T
         return np.maximum(same, opposite) + 0.5 * np.minimum(same, opposite)
 
-    def _verified(self) -> list[int]:
-        return [position for position, agreement in self._agreements.items() if agreement and agreement.verified]
+    def _agreeing(self, evidence: float) -> list[int]:
+        return [
+            position for position, agreement in self._agreements.items() if agreement and agreement.reaches(evidence)
+        ]
 
     def _check_shortlist(self, scores: np.ndarray) -> None:
         self._check(scores, _SHORTLIST, _PATIENCE)
@@ -86,11 +90,11 @@ class Reranker:
             failures = 0 if agreement and agreement.verified else failures + 1
 
     def _expanded(self, scores: np.ndarray) -> np.ndarray:
-        """Search again with the best verified hits, and once more if that finds other ones."""
+        """Search again with the best hits whose geometry agrees, and once more if that finds other ones."""
         used: set[int] = set()
         for _ in range(_EXPANSIONS):
             fused = self._fused(scores)
-            chosen = sorted(self._verified(), key=lambda position: -fused[position])[:_SUPPORTERS]
+            chosen = sorted(self._agreeing(_SUPPORTING_EVIDENCE), key=lambda position: -fused[position])[:_SUPPORTERS]
             if used == set(chosen):
                 break
             used, frame = set(chosen), self._query.features.frame

@@ -71,16 +71,16 @@ def test_damaged_postings_do_not_crash_the_scan(encoded):
         assert not ranker(encoder, [garbage], ALIVE[:1]).score(query).any()
 
 
-def test_expansion_votes_on_bits_and_adds_the_most_frequent_new_word():
+def test_expansion_votes_on_bits_and_adds_the_most_frequent_new_words():
     def signatures(*values):
         return np.array([[value, 0] for value in values], np.uint64)
 
     support = [
-        Support(0, False, np.array([4, 7, 9]), signatures(0b0110, 1, 5)),
+        Support(0, False, np.array([4, 8, 7, 9]), signatures(0b0110, 3, 1, 5)),
         Support(1, False, np.array([4, 9]), signatures(0b1010, 5)),
     ]
     bag = expand(Bag(np.array([4]), signatures(0b0101), np.array([1])), support)
-    assert (bag.words.tolist(), bag.signatures[:, 0].tolist()) == ([4, 9], [0b0110, 5])
+    assert (bag.words.tolist(), bag.signatures[:, 0].tolist()) == ([4, 8, 9], [0b0110, 3, 5])
 
 
 def test_hash_collisions_follow_the_theory_and_probing_adds_to_them():
