@@ -19,6 +19,7 @@ from cbir.cli.common import (
     ModelName,
     Workers,
     counted,
+    notify,
     print_json,
 )
 from cbir.text import printable
@@ -49,18 +50,22 @@ def index(
     entries = [*(paths or ()), *(read_listing(listing) if listing else ())]
     if relocate:
         cbir.Index.open(directory).relocate(*relocate)
-    built = cbir.Index.build(
-        directory,
-        entries or None,
-        semantic=model or semantic,
-        max_side=max_side,
-        features=features,
-        exclude=exclude or (),
-        clear_exclude=clear_exclude,
-        restore=listing is None,  # a list that is run again must not undo `cbir remove`
-        workers=workers,
-        progress=True,
-    )
+    try:
+        built = cbir.Index.build(
+            directory,
+            entries or None,
+            semantic=model or semantic,
+            max_side=max_side,
+            features=features,
+            exclude=exclude or (),
+            clear_exclude=clear_exclude,
+            restore=listing is None,  # a list that is run again must not undo `cbir remove`
+            workers=workers,
+            progress=True,
+        )
+    except KeyboardInterrupt:
+        notify("Interrupted. What was committed is kept, and the same command carries on from there.")
+        raise
     report = built.last_update or cbir.UpdateReport()
     if as_json:
         print_json({"images": len(built), **asdict(report)})

@@ -14,17 +14,21 @@ def reporting(progress: Progress) -> Iterator[Reporter]:
     if not isinstance(progress, bool) and progress is not None:
         yield progress
     elif progress:
-        with _bars() as bars:
-            tasks: dict[str, Any] = {}
+        bars, tasks = _bars(), {}
 
-            def report(stage: str, done: int, total: int | None) -> None:
-                if stage not in tasks:
-                    tasks[stage] = bars.add_task(stage, total=total)
-                elif not done:
-                    bars.reset(tasks[stage], total=total)
-                bars.update(tasks[stage], completed=done, total=total)
+        def report(stage: str, done: int, total: int | None) -> None:
+            if stage not in tasks:
+                bars.start()  # not before there is work, so that an early error stands alone
+                tasks[stage] = bars.add_task(stage, total=total)
+            elif not done:
+                bars.reset(tasks[stage], total=total)
+            bars.update(tasks[stage], completed=done, total=total)
 
+        try:
             yield report
+        finally:
+            if tasks:
+                bars.stop()
     else:
         yield lambda stage, done, total: None
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from cbir.errors import ModelError
 from cbir.images.formats import install_advice
+from cbir.options import DEFAULT_MAX_SIDE
 
 DEFAULT_MODEL = "facebook/dinov2-small"
 SIDE = 224
@@ -27,7 +28,8 @@ def is_installed() -> bool:
 
 
 def needed_scale(width: int, height: int) -> float:
-    return SIDE / min(width, height)
+    """Generous, so that an ordinary JPEG is decoded whole and gives the same embedding as its pixels do."""
+    return max(SIDE / min(width, height), DEFAULT_MAX_SIDE / max(width, height))
 
 
 def model_input(rgb: np.ndarray, flip: bool = False, side: int = SIDE) -> np.ndarray:

@@ -11,7 +11,7 @@ _BLOCK = 1024
 
 
 def two_nearest(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each descriptor of `first`, the row of its nearest in `second`, and the (n, 2) distances of the two nearest."""
+    """For each of `first`, the row of its nearest in `second`, and the (n, 2) distances of the two nearest."""
     rows, distances = np.zeros(len(first), np.int64), np.full((len(first), 2), np.inf)
     others = second.astype(np.float32)  # these integers' products are exact in 32 bits
     for start in range(0, len(first) if len(second) else 0, _BLOCK):

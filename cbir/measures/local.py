@@ -61,7 +61,7 @@ class LocalMeasure:
         return Alignment(agreement.count if agreement and agreement.verified else 0, (view, back))
 
     def _resemblance(self, first: Features, second: Features) -> float:
-        """How clearly the largest features find a partner, wherever it lies. This orders pairs with no shared geometry."""
+        """How clearly the largest features find a partner anywhere. This orders pairs that share no geometry."""
         ours, theirs = (
             features.descriptors[np.argsort(features.keypoints[:, 2], kind="stable")[-_COARSE_FEATURES:]]
             for features in (first, second)

@@ -48,7 +48,7 @@ def plot_search(searches: Sequence[tuple[ImageLike, Sequence[Hit]]], file: Path,
 
 def plot_match(a: ImageLike, b: ImageLike, match: Match, file: Path) -> None:
     """Draw two images side by side, with lines between some of their inliers and the outline of `a` in `b`."""
-    figure = Figure(figsize=(11, 5.5), layout="constrained")
+    figure = Figure(figsize=(11, 5), layout="constrained")
     left, right = figure.subplots(1, 2)
     verdict = f"verified, {match.inliers} inliers" + ", mirrored" * match.mirrored if match.verified else "no match"
     colour = _VERIFIED_COLOUR if match.verified else _PLAIN_COLOUR

@@ -58,7 +58,7 @@ def test_failures_are_one_line(run, library, tmp_path):
         (["index", "--from", tmp_path / "list.txt"], "list.txt"),
     ]:
         status, out, err = run(*arguments)
-        assert (status, out, len(err.strip().splitlines()), cause in err) == (1, "", 1, True)
+        assert (status, out, len(err.splitlines()), cause in err) == (1, "", 1, True)
 
 
 @pytest.mark.parametrize("wrong", [["--region", "1,2"], ["--method", "no"], ["-k", "0"], ["--all", "--no-verify"]])
