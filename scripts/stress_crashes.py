@@ -76,7 +76,10 @@ class Bench:
         committed = indexed(self.folder)
         reading, writing = os.pipe()
         if not (child := os.fork()):
-            self._be_the_writer(phase, fault, share, os.fdopen(writing, "w", buffering=1))
+            try:
+                os._exit(self._be_the_writer(phase, fault, share, os.fdopen(writing, "w", buffering=1)))
+            finally:  # an interrupt on the way out must not return into the parent's code
+                os._exit(1)
         os.close(writing)
         began = ended = 0.0
         with os.fdopen(reading) as pipe:
@@ -96,7 +99,7 @@ class Bench:
         self._inspect(phase, committed)
         return status != 0, ended - began
 
-    def _be_the_writer(self, phase: str, fault: str | None, share: float, pipe: TextIO) -> None:
+    def _be_the_writer(self, phase: str, fault: str | None, share: float, pipe: TextIO) -> int:
         def announced(work: Callable[..., Any]) -> Callable[..., Any]:
             def run(*arguments: Any) -> Any:
                 print('"began"', file=pipe)
@@ -113,21 +116,18 @@ class Bench:
                 yield files
             print(json.dumps(sorted(indexed(self.folder))), file=pipe)
 
-        status = 2
         try:
             hooks = {"merge": (Upkeep, "_merge"), "retrain": (Upkeep, "finish")}
             owner, name = hooks.get(phase, (Bench, "work"))
             setattr(owner, name, announced(getattr(owner, name)))
             Writer.commit = reported_commit  # type: ignore[method-assign, assignment]
             self.work(phase)
-            status = 0
         except (cbir.StorageError, KeyboardInterrupt):
-            status = 1
+            return 1
         except BaseException:
             traceback.print_exc()
-        finally:
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
-            os._exit(status)
+            return 2
+        return 0
 
     def _inspect(self, phase: str, committed: set[str]) -> None:
         goal, found = self.goal(phase), indexed(self.folder)
