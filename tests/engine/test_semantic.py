@@ -12,7 +12,7 @@ from tests.helpers import album, best, tiny
 
 def by_embedding(index, seed):
     """The hit whose embedding is the query's own."""
-    hits = index.search(tiny(seed), k=1, method="embedding", verify=False)
+    hits = index.search(tiny(seed), k=1, method="embedding", verify=False, mirror=False)
     return hits[0].id if hits and hits[0].score == pytest.approx(1, abs=1e-5) else None
 
 

@@ -82,7 +82,9 @@ def test_deep_grey(white, file_format):
 @pytest.mark.parametrize("pixels", [GREY, RGB], ids=["grey", "rgb"])
 def test_tiffs_of_any_sample_type(dtype, pixels):
     white = np.iinfo(dtype).max if np.issubdtype(dtype, np.integer) else 1
-    tifffile.imwrite(file := io.BytesIO(), (pixels * (white / 255)).astype(dtype))
+    tifffile.imwrite(
+        file := io.BytesIO(), (pixels * (white / 255)).astype(dtype), photometric="rgb" if pixels is RGB else None
+    )
     assert difference(file.getvalue()) < 1
 
 
