@@ -12,7 +12,7 @@ from cbir.engine.semantic import SETTING
 from cbir.engine.upkeep import collection_of
 from cbir.errors import IndexLockedError, StorageError
 from cbir.features import Extractor, FeatureTable
-from cbir.features.table import starts_of
+from cbir.features.table import locate, starts_of
 from cbir.geometry import Candidate
 from cbir.kernels import frozen
 from cbir.options import BuildOptions
@@ -74,8 +74,8 @@ class View:
         return list(self._encoding(WORDS).parts.values())
 
     def candidate(self, position: int) -> Candidate:
-        segment = int(self._starts.searchsorted(position, "right")) - 1
-        table, words, row = self._table_list[segment], self._words[segment], position - self._starts[segment]
+        segment, row = locate(self._starts, position)
+        table, words = self._table_list[segment], self._words[segment]
         features, span = table[row], table.span(row)
         return Candidate(
             features.frame, features.keypoints, words["feature_words"][span], words["feature_signatures"][span]

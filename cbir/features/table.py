@@ -56,6 +56,12 @@ def starts_of(lengths: Sequence[int] | np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
+def locate(starts: np.ndarray, position: int) -> tuple[int, int]:
+    """Which run of `starts_of` holds `position`, and how far into it."""
+    run = int(starts.searchsorted(position, "right")) - 1
+    return run, position - int(starts[run])
+
+
 class FeatureTable:
     """The features of a segment's images, read from its named arrays."""
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from cbir.errors import InputError
 from cbir.features import Descriptor, FeatureTable
-from cbir.features.table import starts_of
+from cbir.features.table import locate, starts_of
 from cbir.ranking.protocols import EMBEDDINGS, Arrays, Collection, Query, Support
 
 _EXACT_BELOW = 4096  # images in a segment
@@ -56,8 +56,8 @@ class EmbeddingRanker:
         """The positions in `also` are scored even if the graph does not find them."""
         asked = np.array(query.embeddings)
         for hit in support:  # an embedding barely changes in a mirror, so it serves both handednesses
-            segment = int(self._starts.searchsorted(hit.position, "right")) - 1
-            asked += self._vectors[segment][hit.position - self._starts[segment]] / len(support)
+            segment, row = locate(self._starts, hit.position)
+            asked += self._vectors[segment][row] / len(support)
         asked /= np.linalg.norm(asked, axis=1, keepdims=True)
         scores = np.zeros((self._starts[-1], 2))
         for segment, vectors in enumerate(self._vectors):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cbir.features import Descriptor, FeatureTable
-from cbir.features.table import starts_of
+from cbir.features.table import locate, starts_of
 from cbir.kernels import frozen
 from cbir.parallel import stream
 from cbir.ranking.protocols import Arrays, Collection, Query, Support
@@ -97,8 +97,8 @@ class VladRanker(ABC):
     def score(self, query: Query, support: Sequence[Support] = ()) -> np.ndarray:
         vectors = self.encoder.vectors(query.features.descriptors)
         for hit in support:
-            segment = int(np.searchsorted(self._starts, hit.position, "right")) - 1
-            stored = self.parts[segment]["vectors"][hit.position - self._starts[segment]]
+            segment, row = locate(self._starts, hit.position)
+            stored = self.parts[segment]["vectors"][row]
             vectors[int(hit.opposite)] += stored
             vectors[1 - hit.opposite] += self.encoder.mirror(stored)
         scores = np.zeros((self._starts[-1], 2))
