@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from cbir.errors import (
+    ClusterError,
     Error,
     ImageError,
     IndexDamagedError,
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "CheckReport",
+    "ClusterError",
     "Error",
     "Hit",
     "ImageError",

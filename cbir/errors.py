@@ -42,5 +42,9 @@ class StorageError(Error):
     """The index cannot be read or written: a full disk, a permission, a device error."""
 
 
+class ClusterError(Error):
+    """A Dask scheduler or its workers cannot be used."""
+
+
 class ModelError(Error):
     """The semantic extra or its model is missing or cannot be used."""

@@ -1,12 +1,18 @@
 """What can be chosen when building and when searching."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
+from typing import Any
 
 from cbir.errors import InputError
 
 DEFAULT_MAX_SIDE = 640
 DEFAULT_FEATURES = 2000
+PRESETS: dict[str, dict[str, Any]] = {
+    "fast": {"features": 800, "detector": "dog-quick", "keep_descriptors": False},
+    "balanced": {},
+    "accurate": {"max_side": 1024, "features": 4000},
+}
 
 
 def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
@@ -24,18 +30,23 @@ class BuildOptions:
     features: int = DEFAULT_FEATURES  # keypoints kept per image
     detector: str = "dog"
     descriptor: str = "rootsift"
+    preset: str = "balanced"  # what the other fields started from
+    keep_descriptors: bool = True  # without them an index is far smaller, and needs the photos to retrain
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "max_side", whole_number("max_side", self.max_side, 32, 4096))
         object.__setattr__(self, "features", whole_number("features", self.features, 1, 50_000))
 
     @classmethod
-    def choose(cls, max_side: int | None = None, features: int | None = None) -> "BuildOptions":
-        """Fill in what is not given. More pixels get more features, or the extra detail would be thrown away."""
-        side = cls(DEFAULT_MAX_SIDE if max_side is None else max_side).max_side
-        if features is None:
-            features = DEFAULT_FEATURES * max(side, DEFAULT_MAX_SIDE) // DEFAULT_MAX_SIDE
-        return cls(side, features)
+    def choose(cls, max_side: int | None = None, features: int | None = None, **asked: Any) -> "BuildOptions":
+        """Fill in what is None from the preset. More pixels get more features, or the detail would be thrown away."""
+        given = {name: value for name, value in asked.items() if value is not None}
+        if (preset := given.get("preset", cls.preset)) not in PRESETS:
+            raise InputError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
+        base = cls(**PRESETS[preset] | given)
+        side = base.max_side if max_side is None else cls(max_side).max_side
+        more = base.features * max(side, base.max_side) // base.max_side
+        return replace(base, max_side=side, features=more if features is None else features)
 
 
 @dataclass(frozen=True)
@@ -51,6 +62,11 @@ class SearchOptions:
     exclude_self: bool = False  # leave out the query's own entry
     verified_only: bool = False
     semantic: bool | None = None  # fuse with the embeddings; None is yes if the index has them
+
+    @property
+    def ranking(self) -> tuple[object, ...]:
+        """What a ranker depends on."""
+        return (self.method,)
 
     def __post_init__(self) -> None:
         if self.verified_only and not self.verify:

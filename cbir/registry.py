@@ -10,11 +10,11 @@ T = TypeVar("T")
 
 
 class Registry(Generic[T]):
-    """The alternatives at one stage, each given as `name="module:Class"`."""
+    """The alternatives at one stage, each given as `name="module:Class"`. An underscore in a name is a hyphen."""
 
     def __init__(self, stage: str, /, **rows: str) -> None:
         self._stage = stage
-        self._rows = rows
+        self._rows = {name.replace("_", "-"): row for name, row in rows.items()}
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._rows)

@@ -2,6 +2,7 @@
 
 import argparse
 import multiprocessing
+import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -40,9 +41,32 @@ def isolated(work: Callable[..., object], *arguments: Any) -> tuple[float, float
 
 
 def _measure(work: Callable[..., object], *arguments: Any) -> tuple[float, float]:
-    seconds = timed(work, *arguments)[1]
-    with open("/proc/self/status") as status:  # getrusage would report the parent's peak if that were higher
-        return seconds, next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
+    return timed(work, *arguments)[1], megabytes("VmHWM")  # getrusage would report the parent's peak if higher
+
+
+def with_own_memory(work: Callable[..., dict[str, float]], *arguments: Any) -> dict[str, float]:
+    """The figures of `work` from a new process, with its peak memory apart from mapped files. Needs Linux."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_watch, work, *arguments).result()
+
+
+def _watch(work: Callable[..., dict[str, float]], *arguments: Any) -> dict[str, float]:
+    peak, finished = [0.0], threading.Event()
+
+    def sample() -> None:
+        while not finished.wait(0.05):
+            peak[0] = max(peak[0], megabytes("RssAnon"))
+
+    threading.Thread(target=sample, daemon=True).start()
+    try:
+        return work(*arguments) | {"own MB": peak[0]}
+    finally:
+        finished.set()
+
+
+def megabytes(field: str, process: int | str = "self") -> float:
+    with open(f"/proc/{process}/status") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith(field)) / 1024
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -28,7 +28,7 @@ import numpy as np
 from PIL import Image
 
 import cbir
-from cbir.engine import ingest
+from cbir.engine import ingest, merging
 from cbir.engine.upkeep import Upkeep
 from cbir.evaluation.synthetic import scene
 from cbir.store import Store, Writer
@@ -117,7 +117,7 @@ class Bench:
             print(json.dumps(sorted(indexed(self.folder))), file=pipe)
 
         try:
-            hooks = {"merge": (Upkeep, "_merge"), "retrain": (Upkeep, "finish")}
+            hooks = {"merge": (merging, "_merge"), "retrain": (Upkeep, "finish")}
             owner, name = hooks.get(phase, (Bench, "work"))
             setattr(owner, name, announced(getattr(owner, name)))
             Writer.commit = reported_commit  # type: ignore[method-assign, assignment]

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import platformdirs
 import typer
 
+from cbir.options import PRESETS
 from cbir.ranking import RANKERS
 from cbir.text import printable
 
@@ -29,6 +30,13 @@ def one_of(names: Iterable[str]) -> Callable[[Any], Any]:
 IndexFolder = Annotated[Path, typer.Option("-i", "--index", envvar="CBIR_INDEX", metavar="DIR", help="The index.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 Workers = Annotated[int | None, typer.Option(min=1, metavar="N", help="Threads to use.  [default: all cores]")]
+Preset = Annotated[
+    str | None,
+    typer.Option(callback=one_of(PRESETS), metavar="NAME", help=f"{', '.join(PRESETS)}.  [default: balanced]"),
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask cluster (the cluster extra).")
+]
 MaxSide = Annotated[
     int | None, typer.Option(min=32, max=4096, metavar="PIXELS", help="Long side after downscaling.  [default: 640]")
 ]

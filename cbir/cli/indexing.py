@@ -17,6 +17,8 @@ from cbir.cli.common import (
     Json,
     MaxSide,
     ModelName,
+    Preset,
+    Scheduler,
     Workers,
     counted,
     notify,
@@ -41,9 +43,11 @@ def index(
     ] = None,
     semantic: AddSemantic = False,
     model: ModelName = None,
+    preset: Preset = None,
     max_side: MaxSide = None,
     features: FeatureCount = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Create an index, or bring it up to date. With no PATH, update all that it has recorded."""
@@ -55,6 +59,7 @@ def index(
             directory,
             entries or None,
             semantic=model or semantic,
+            preset=preset,
             max_side=max_side,
             features=features,
             exclude=exclude or (),
@@ -62,6 +67,7 @@ def index(
             restore=listing is None,  # a list that is run again must not undo `cbir remove`
             workers=workers,
             progress=True,
+            client=scheduler,
         )
     except KeyboardInterrupt:
         notify("Interrupted. What was committed is kept, and the same command carries on from there.")

@@ -14,6 +14,7 @@ from cbir.cli.common import (
     Json,
     Method,
     Mirror,
+    Scheduler,
     StopEarly,
     Verify,
     Workers,
@@ -21,6 +22,7 @@ from cbir.cli.common import (
     notify,
     print_json,
 )
+from cbir.engine.cluster import connected
 from cbir.parallel import stream, worker_count
 from cbir.text import printable
 
@@ -38,6 +40,7 @@ def _parse_region(text: str | None) -> tuple[float, ...] | None:
 
 
 def search(
+    context: typer.Context,
     images: Annotated[list[str], typer.Argument(metavar="IMAGE...", help="The queries.")],
     directory: IndexFolder = DEFAULT_INDEX,
     k: Annotated[int, typer.Option("-k", min=1, metavar="N", help="Hits for each query.")] = 10,
@@ -52,6 +55,7 @@ def search(
     exclude_self: Annotated[bool, typer.Option("--exclude-self", help="Leave out the query's own entry.")] = False,
     semantic: Annotated[bool | None, typer.Option(help="Use the embeddings.  [default: if the index has them]")] = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the queries beside their hits.")] = None,
 ) -> None:
@@ -66,6 +70,7 @@ def search(
             raise typer.BadParameter(f"it draws at most {_MOST_PLOTTED_QUERIES} queries", param_hint="--plot")
         plots.check_target(plot)
     index = cbir.Index.open(directory)
+    client = context.with_resource(connected(scheduler))
 
     def run(image: str) -> "list[cbir.Hit] | cbir.Error":
         try:
@@ -82,6 +87,7 @@ def search(
                 exclude_self=exclude_self,
                 verified_only=every,
                 semantic=semantic,
+                client=client,
             )
         except cbir.ImageError as error:
             return error

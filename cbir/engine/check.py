@@ -9,8 +9,10 @@ from cbir.engine.sources import Source
 from cbir.engine.update import PathLike, update
 from cbir.engine.upkeep import Upkeep
 from cbir.errors import IndexDamagedError
+from cbir.options import BuildOptions
 from cbir.parallel import worker_count
-from cbir.store import Store, Writer, catalogue, segments
+from cbir.ranking.protocols import WORDS
+from cbir.store import Segment, Store, Writer, catalogue, segments
 from cbir.store.files import Record
 
 _LOST = "its features were lost to damage"
@@ -42,7 +44,7 @@ def check(
             if upkeep.embeddings:
                 upkeep.embeddings.fill_in()
             if restored:  # the backup may be older than the last commit
-                update(upkeep, None, store.setting("exclude"), restore=False)
+                update(upkeep, None, store.setting("exclude"), restore=False, ingest=ingest)
             with store.files() as files:
                 missing = {record.label for record in files.skipped()}
             result.lost = sorted(missing.intersection(record.label for record in lost))
@@ -74,7 +76,16 @@ def _drop_damaged(writer: Writer, result: CheckReport) -> list[Record]:
     result.damage += [f"{store.parts / part.name} {fault}" for part, fault in faults.items()]
     if not faults:
         return []
-    ruined = [segment for segment in store.snapshot().segments if segment.features in faults]
+    snapshot, kept = store.snapshot(), BuildOptions(**store.setting("options")).keep_descriptors
+    vocabulary = snapshot.models.get(WORDS)
+
+    def is_ruined(segment: Segment) -> bool:
+        words = segment.part(vocabulary) if vocabulary and vocabulary.file not in faults else None
+        return segment.features in faults or not (
+            kept or any(part and part not in faults for part in (words, segment.held))
+        )
+
+    ruined = list(filter(is_ruined, snapshot.segments))
     with writer.commit() as files:
         lost = {record.id: record for segment in ruined for record in files.in_segment(segment.id)}
         for record in lost.values():

@@ -5,12 +5,16 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from PIL import Image
 
 from cbir.engine import update
+from cbir.engine.cluster import Client, check_workers, connected
+from cbir.engine.cluster_ingest import ClusterIngest
+from cbir.engine.ingest import Ingest, ingest
 from cbir.engine.progress import Progress, reporting
 from cbir.engine.results import Hit, IndexInfo, Skipped, UpdateReport
 from cbir.engine.search import embed_query, own_keys, search_features
@@ -25,7 +29,6 @@ from cbir.parallel import stream, worker_count
 from cbir.ranking import RANKERS
 from cbir.ranking.protocols import WORDS
 from cbir.store import Store, Writer
-from cbir.store.catalogue import FORMAT_VERSION
 from cbir.store.roots import Kind
 
 T = TypeVar("T")
@@ -56,6 +59,7 @@ class Index:
         paths: Entries | None = None,
         *,
         semantic: bool | str | Path = False,
+        preset: str | None = None,
         max_side: int | None = None,
         features: int | None = None,
         exclude: Iterable[str] = (),
@@ -63,23 +67,30 @@ class Index:
         restore: bool = False,
         workers: int | None = None,
         progress: Progress = False,
+        client: Client | None = None,
     ) -> Self:
         """Create the index in `directory`, or bring it up to date.
 
         `paths` holds folders, files and (id, image) pairs; without it, everything recorded is updated.
         `semantic` adds embeddings from the default model, a hub name or a folder, and the index then keeps them.
-        `max_side` and `features` are fixed at creation. `exclude` adds globs to the recorded ones, which
+        `preset`, `max_side` and `features` are fixed at creation. `exclude` adds globs to the recorded ones, which
         `clear_exclude` first empties. With `restore`, a removed file or folder that `paths` names comes back.
+        `client` is a Dask client or a scheduler's address, whose workers then do the extraction.
         """
-        index, options, workers = cls(Store(directory)), BuildOptions.choose(max_side, features), worker_count(workers)
+        fixed: dict[str, Any] = {"preset": preset, "max_side": max_side, "features": features}
+        index, options, workers = cls(Store(directory)), BuildOptions.choose(**fixed), worker_count(workers)
         store = index._store
         embedder = choose_embedder(store, semantic)
-        with Writer.locked(store, create=paths is not None) as writer, reporting(progress) as report:
+        with (
+            connected(client) as client,
+            Writer.locked(store, create=paths is not None) as writer,
+            reporting(progress) as report,
+        ):
             if new := not store.exists():
                 writer.create({"options": asdict(options), "exclude": []})
             store.require_whole()
-            for name, asked in (("max_side", max_side), ("features", features)):
-                if asked is not None and asked != (recorded := store.setting("options")[name]):
+            for name, asked in fixed.items():
+                if asked is not None and asked != (recorded := getattr(index.options, name)):
                     raise InputError(
                         f"the index in {store.folder} was built with {name} {recorded}; for {asked}, use a new folder"
                     )
@@ -88,17 +99,21 @@ class Index:
             globs = [] if clear_exclude else store.setting("exclude")
             globs = list(dict.fromkeys([*globs, *([exclude] if isinstance(exclude, str) else exclude)]))
             try:
-                index.last_update = update.update(Upkeep(writer, workers, report), paths, globs, restore)
+                index.last_update = update.update(
+                    Upkeep(writer, workers, report), paths, globs, restore, _ingest(client)
+                )
             except InputError:
                 if new and not store.snapshot().segments:
                     writer.discard()
                 raise
         return index
 
-    def add(self, paths: Entries, *, workers: int | None = None, progress: Progress = False) -> UpdateReport:
+    def add(
+        self, paths: Entries, *, workers: int | None = None, progress: Progress = False, client: Client | None = None
+    ) -> UpdateReport:
         """Index folders, files and (id, image) pairs. A removed file or folder comes back when it is named here."""
-        with self._writing(workers, progress) as upkeep:
-            self.last_update = update.update(upkeep, paths, self._store.setting("exclude"), restore=True)
+        with connected(client) as client, self._writing(workers, progress) as upkeep:
+            self.last_update = update.update(upkeep, paths, self._store.setting("exclude"), True, _ingest(client))
         return self.last_update
 
     def remove(self, paths: Iterable[PathLike] | PathLike) -> int:
@@ -129,6 +144,7 @@ class Index:
         exclude_self: bool = False,
         verified_only: bool = False,
         semantic: bool | None = None,
+        client: Client | None = None,
     ) -> list[Hit]:
         """Up to `k` hits, best first, for an image or its `region` (x, y, width, height). See `SearchOptions`.
 
@@ -144,9 +160,15 @@ class Index:
         features, origin = start.extractor.extract(picture), (picture.left, picture.top)
         embeddings = embed_query(start, image, region, features.frame, options)
         excluded = own_keys(self._store, image) if exclude_self else None
-        return self._with_view(
-            lambda view: search_features(self._store, view, features, k, options, origin, excluded, embeddings)
-        )
+        with connected(client) as client:
+            if client is not None and start.snapshot.live:
+                check_workers(client, self._store.catalogue)
+                self._with_view(lambda view: view.ranker(options))  # derived once here, not by every worker
+            return self._with_view(
+                lambda view: search_features(
+                    self._store, view, features, k, options, origin, excluded, embeddings, client
+                )
+            )
 
     def search_many(
         self, images: Iterable[ImageLike], k: int | None = 10, *, workers: int | None = None, **options: Any
@@ -155,7 +177,9 @@ class Index:
         if isinstance(images, str | bytes | os.PathLike | Image.Image):
             raise InputError("search_many takes a list of images; use search for one")
         copies = map(_snapshot_of, images)
-        return list(stream(lambda image: self.search(image, k, **options), copies, worker_count(workers)))
+        with connected(options.pop("client", None)) as client:
+            search = partial(self.search, k=k, client=client, **options)
+            return list(stream(search, copies, worker_count(workers)))
 
     @property
     def directory(self) -> Path:
@@ -181,7 +205,7 @@ class Index:
             vocabulary = snapshot.models.get(WORDS)
             return IndexInfo(
                 directory=self.directory,
-                format_version=FORMAT_VERSION,
+                format_version=self._store.format_version(),
                 images=snapshot.live,
                 segments=len(snapshot.segments),
                 tombstones=sum(len(segment.dead) for segment in snapshot.segments),
@@ -232,6 +256,10 @@ class Index:
             except IndexDamagedError:
                 if self._store.setting("generation") == generation:
                     raise
+
+
+def _ingest(client: Client | None) -> Ingest:
+    return ingest if client is None else ClusterIngest(client)
 
 
 def _snapshot_of(image: ImageLike) -> ImageLike:

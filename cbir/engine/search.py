@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from cbir.engine.cluster import Client
+from cbir.engine.cluster_search import ClusterScorer
 from cbir.engine.results import Hit
 from cbir.engine.sources import embedding_input, fingerprint, records_of_file
 from cbir.engine.view import View
@@ -17,7 +19,7 @@ from cbir.images import ImageLike, Region, detach, file_of
 from cbir.options import SearchOptions
 from cbir.ranking import RANKERS, Query, Scorer
 from cbir.ranking.protocols import EMBEDDINGS, WORDS
-from cbir.reranking import Reranker
+from cbir.reranking import Reranker, Result
 from cbir.reranking.fusion import Fusion
 from cbir.store import Store
 
@@ -48,12 +50,36 @@ def embed_query(
     return load_embedder(view.semantic["model"], view.semantic["revision"]).embed([pixels, pixels[:, ::-1]])
 
 
-def _scorer(view: View, query: Query, method: str) -> Scorer:
-    chosen = view.ranker(method)
-    if query.embeddings is None or chosen.needs == EMBEDDINGS:
+def _scorer(view: View, query: Query, options: SearchOptions, client: Client | None) -> Scorer:
+    chosen: Scorer = view.ranker(options) if client is None else ClusterScorer(client, view, options)
+    if query.embeddings is None or RANKERS[options.method].needs == EMBEDDINGS:
         return chosen
-    semantic: Any = view.ranker("embedding")
+    semantic: Any = view.ranker(SearchOptions("embedding"))
     return Fusion(chosen, semantic) if len(query.features.keypoints) else semantic
+
+
+def best_results(
+    view: View,
+    features: Features,
+    k: int | None,
+    options: SearchOptions,
+    excluded: list[int] | None = None,
+    embeddings: np.ndarray | None = None,
+    client: Client | None = None,
+) -> list[Result]:
+    """The best `k` positions in the view, in no order."""
+    if not view.snapshot.live or (embeddings is None and not len(features.keypoints)):
+        return []
+    encoder = view.encoder(WORDS)
+    query = Query(features, encoder.quantise_query(features.descriptors), embeddings)
+    allowed = np.repeat(view.live[:, None], 2, axis=1)
+    if excluded:
+        allowed[np.isin(view.keys, excluded)] = False
+    if not options.mirror:  # frames that were flipped oppositely must match as mirror images, and only so
+        allowed &= (view.flipped != bool(features.frame.flipped))[:, None] == [False, True]
+    verifier = Verifier(features, query.words, encoder.pairs)
+    reranker = Reranker(query, _scorer(view, query, options, client), verifier, view.candidate, allowed, options)
+    return reranker.best(k)
 
 
 def search_features(
@@ -65,22 +91,11 @@ def search_features(
     origin: tuple[int, int] = (0, 0),
     excluded: list[int] | None = None,
     embeddings: np.ndarray | None = None,
+    client: Client | None = None,
 ) -> list[Hit]:
     """Everything after extraction. `origin` is where the features' region starts in the query image."""
-    if not view.snapshot.live or (embeddings is None and not len(features.keypoints)):
-        return []
-    encoder = view.encoder(WORDS)
-    query = Query(features, encoder.quantise_query(features.descriptors), embeddings)
-    allowed = np.repeat(view.alive[:, None], 2, axis=1)
-    if excluded:
-        allowed[np.isin(view.keys, excluded)] = False
-    if not options.mirror:  # frames that were flipped oppositely must match as mirror images, and only so
-        allowed &= (view.flipped != bool(features.frame.flipped))[:, None] == [False, True]
-    verifier = Verifier(features, query.words, encoder.pairs)
-    reranker = Reranker(query, _scorer(view, query, options.method), verifier, view.candidate, allowed, options)
-
+    results = best_results(view, features, k, options, excluded, embeddings, client)
     with_records = []
-    results = reranker.best(k)
     with store.files() as files:
         for result in results:
             if image := files.image(int(view.keys[result.position])):

@@ -1,7 +1,6 @@
 """Keeping an index's embeddings: choosing the model, and embedding new and already indexed images."""
 
 import os
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +18,6 @@ from cbir.ranking.protocols import EMBEDDINGS
 from cbir.store import Model, Segment, Store, Writer, segments
 from cbir.store.catalogue import put_setting
 from cbir.store.files import Record
-from cbir.store.parts import PartFile
 
 SETTING = "semantic"  # the model's name, revision and dimension; absent from an index without embeddings
 
@@ -72,9 +70,9 @@ class Embeddings:
                 keys.update(self._store.read(segment.features)["keys"][rows].tolist())
         return keys
 
-    def part_for(self, inputs: Sequence[np.ndarray]) -> tuple[Model, PartFile]:
-        """The embeddings of a segment that is about to be committed."""
-        return self._model, self._writer.write(EMBEDDINGS, embedding_part(self.embedder.embed(inputs)), self._model)
+    @property
+    def choice(self) -> tuple[str, str, Model]:
+        return self._chosen["model"], self._chosen["revision"], self._model
 
     def fill_in(self) -> int:
         """Embed indexed images from their files, a batch to a commit. Returns how many still have no embedding."""
@@ -106,7 +104,7 @@ class Embeddings:
             row, record, page = image
             with suppress(ImageError, OSError):
                 if record.path and os.path.getsize(record.path) == record.stamp.size:
-                    return embedding_input(record.path, page, table[row].frame)
+                    return embedding_input(record.path, page, table.frame(row))
             return None
 
         for start in range(0, len(images), BATCH):

@@ -31,6 +31,12 @@ class Source:
         return (self.path or "") if self.name is None else self.name
 
 
+class Wanted(NamedTuple):
+    """What an index takes from the pixels besides the local features."""
+
+    embeddings: bool = False
+
+
 class Page(NamedTuple):
     number: int | None
     features: Features
@@ -45,6 +51,7 @@ class Extraction:
     stamp: Stamp = field(default_factory=Stamp)
     digest: bytes | None = None
     pages: list[Page] = field(default_factory=list)
+    page_numbers: list[int | None] = field(default_factory=list)  # what is left of `pages` once they are written
     problem: ImageError | None = None
     unchanged: bool = False
 
@@ -86,7 +93,7 @@ def embedding_input(image: ImageLike, page: int | None, frame: Frame, region: Re
     return embedding.model_input(picture.pixels, bool(frame.flipped))
 
 
-def extract(extractor: Extractor, semantic: bool, source: Source) -> Extraction:
+def extract(extractor: Extractor, wanted: Wanted, source: Source) -> Extraction:
     """Never raises for a bad image: the result carries the problem, with any pages that did read."""
     result, previous = Extraction(source.path, source.name, source.previous), source.previous
     try:
@@ -101,7 +108,7 @@ def extract(extractor: Extractor, semantic: bool, source: Source) -> Extraction:
         if previous and not previous.problem and (previous.digest, previous.path) == (result.digest, source.path):
             result.unchanged = True
         else:
-            _extract_pages(extractor, semantic, image, result)
+            _extract_pages(extractor, wanted, image, result)
     except ImageError as error:
         result.problem = error
     if result.problem:  # a fresh error, as the traceback would keep the decoder's buffers alive
@@ -109,12 +116,12 @@ def extract(extractor: Extractor, semantic: bool, source: Source) -> Extraction:
     return result
 
 
-def _extract_pages(extractor: Extractor, semantic: bool, image: ImageLike, result: Extraction) -> None:
+def _extract_pages(extractor: Extractor, wanted: Wanted, image: ImageLike, result: Extraction) -> None:
     for page, picture in load_pages(image, extractor.scale):
         if isinstance(picture, ImageError):
             result.problem = result.problem if result.problem and result.problem.passing else picture
         else:
             features = extractor.extract(picture)
             result.pages.append(
-                Page(page, features, embedding_input(image, page, features.frame) if semantic else None)
+                Page(page, features, embedding_input(image, page, features.frame) if wanted.embeddings else None)
             )

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from PIL import Image
 
-from cbir.engine.ingest import ingest
+from cbir.engine.ingest import Ingest
 from cbir.engine.results import UpdateReport
 from cbir.engine.sources import Source, records_of_file
 from cbir.engine.survey import Survey
@@ -35,7 +35,9 @@ def absolute(path: PathLike) -> str:
     return file_of(path) or ""
 
 
-def update(upkeep: Upkeep, entries: Entries | None, exclude: Sequence[str], restore: bool) -> UpdateReport:
+def update(
+    upkeep: Upkeep, entries: Entries | None, exclude: Sequence[str], restore: bool, ingest: Ingest
+) -> UpdateReport:
     """Index `entries`, or bring everything recorded up to date if that is None."""
     store, report = upkeep.writer.store, UpdateReport()
     upkeep.writer.collect_garbage()
@@ -55,6 +57,7 @@ def update(upkeep: Upkeep, entries: Entries | None, exclude: Sequence[str], rest
                 files.follow(*change)
     ingest(upkeep, plan.extract, len(plan.extract), report)
     upkeep.finish()
+    report.notices += upkeep.notices
     if upkeep.embeddings and (left := upkeep.embeddings.fill_in()):
         report.notices.append(
             f"{left} image(s) have no embedding, as their pixels are out of reach; they are found by local features"

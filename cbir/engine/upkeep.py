@@ -1,61 +1,67 @@
-"""Keeping an index in shape: training and retraining, merging segments and purging tombstones."""
+"""Keeping an index in shape: when to merge, to train and retrain, and to let go of held descriptors."""
 
-import math
-from collections import defaultdict
 from collections.abc import Sequence
 
-import numpy as np
-
+from cbir.engine.batches import Batch, Recipe, encoder_of
+from cbir.engine.merging import merge_all
 from cbir.engine.progress import Reporter
 from cbir.engine.semantic import SETTING, Embeddings
-from cbir.features import Descriptor, Extractor, FeatureTable
-from cbir.features.table import starts_of
+from cbir.engine.tables import collection_of, read_table, with_descriptors
+from cbir.errors import ImageError
+from cbir.features import Extractor, FeatureTable
 from cbir.options import BuildOptions
-from cbir.ranking import ENCODERS, Collection, Encoder
+from cbir.ranking import ENCODERS
+from cbir.ranking.inverted_file import DESCRIPTORS_FOR_MOST_PAIRS
 from cbir.ranking.protocols import EMBEDDINGS, WORDS
-from cbir.store import FEATURES, Model, Segment, Snapshot, Writer, segments
-from cbir.store.parts import PartFile, Pieces
+from cbir.store import Model, Segment, Snapshot, Writer, segments
 
 _TRAINED_ENOUGH = 32_768  # images; a model trained on this many is kept for good
 _TRAIN_MIDWAY = 2048  # new images after which a long update trains without waiting for its end
-_FAN_IN = 4
-_FULL_SEGMENT = 8192
-_MOST_DEAD = 0.2
-
-
-def collection_of(tables: Sequence[FeatureTable], alive: Sequence[np.ndarray], descriptor: Descriptor) -> Collection:
-    """The live images by content hash, so that training does not depend on names or on the order of arrival."""
-    images = [(table, row) for table, live in zip(tables, alive, strict=True) for row in np.flatnonzero(live).tolist()]
-    hashes = np.concatenate([table.arrays["hashes"][live] for table, live in zip(tables, alive, strict=True)])
-    return Collection([images[at] for at in np.argsort(hashes, kind="stable")], descriptor)
-
-
-def next_merge(candidates: Sequence[Segment]) -> list[Segment]:
-    """Segments to rewrite as one: any with many tombstones, or several of like size, so that few images are copied."""
-    tiers = defaultdict(list)
-    for segment in candidates:
-        if len(segment.dead) > _MOST_DEAD * segment.size:
-            return [segment]
-        if segment.live < _FULL_SEGMENT:
-            tiers[math.floor(math.log(_FULL_SEGMENT / (segment.live + 0.5), _FAN_IN))].append(segment)
-    return next((tier[:_FAN_IN] for _, tier in sorted(tiers.items(), reverse=True) if len(tier) >= _FAN_IN), [])
 
 
 class Upkeep:
     def __init__(self, writer: Writer, workers: int, report: Reporter) -> None:
         self.writer, self.workers, self.report = writer, workers, report
         self._store = writer.store
-        self.extractor = Extractor(BuildOptions(**self._store.setting("options")))
+        self.options = BuildOptions(**self._store.setting("options"))
+        self.extractor = Extractor(self.options)
         self.embeddings = Embeddings(writer, workers, report) if self._store.setting(SETTING, optional=True) else None
-        self._encoders: dict[str, tuple[Model, Encoder]] = {}
+        self.notices: list[str] = []
+        self._may_retrain = True
+        # Without stored descriptors a retrain reads the photos, so it stops once the vocabulary has its full size.
+        full_size = min(_TRAINED_ENOUGH, DESCRIPTORS_FOR_MOST_PAIRS // self.options.features)
+        self._trained_enough = _TRAINED_ENOUGH if self.options.keep_descriptors else full_size
+
+    def recipe(self) -> Recipe:
+        """For the next batch. Other methods derive their parts on first use, unless that would need the photos."""
+        models = self._store.snapshot().models
+        others = [] if self.options.keep_descriptors else [name for name in ENCODERS if name in models]
+        names = dict.fromkeys(name for name in (WORDS, *others) if name in models and not ENCODERS[name].from_pixels)
+        embedder = self.embeddings.choice if self.embeddings else None
+        chosen = tuple(models[name] for name in names)
+        return Recipe(self._store.parts, self.options, chosen, not self._is_final(models.get(WORDS)), embedder)
+
+    def complete(self, batch: Batch) -> None:
+        """Encode a batch that was written while the vocabulary was changing."""
+        model = self._store.snapshot().models.get(WORDS)
+        if model and batch.own and model not in dict(batch.derived):
+            arrays = {name: array for part in batch.own.values() for name, array in self._store.read(part).items()}
+            part = encoder_of(self._store.parts, model, self.options).encode(FeatureTable(arrays), self.workers)
+            batch.derived.append((model, self.writer.write(WORDS, part, model)))
 
     def between_batches(self) -> None:
-        self._merge_all()
-        self._train_words(_TRAIN_MIDWAY)
+        self.settle(_TRAIN_MIDWAY)
+
+    def settle(self, least_new: int = 1) -> None:
+        merge_all(self.writer, self.options, self.workers)
+        self._train_words(least_new)
+        if self._is_final(self._store.snapshot().models.get(WORDS)):
+            self._drop_held()
 
     def finish(self) -> None:
-        self._merge_all()
-        self._train_words(1)
+        self.settle()
+        self._drop_held()
+        merge_all(self.writer, self.options, self.workers)
         snapshot = self._store.snapshot()
         stale = [
             model
@@ -68,96 +74,76 @@ class Upkeep:
                 for model in stale:
                     segments.drop_derived(files.db, model.file)
 
-    def encode_new(self, table: FeatureTable) -> list[tuple[Model, PartFile]]:
-        """The words of a segment that is about to be committed, if there is a vocabulary yet."""
-        model = self._store.snapshot().models.get(WORDS)
-        return [(model, self._encode(model, table))] if model else []
+    def _drop_held(self) -> None:
+        if held := [segment.held for segment in self._store.snapshot().segments if segment.held]:
+            with self.writer.commit() as files:
+                for part in held:
+                    segments.drop_derived(files.db, part)
 
-    def _encoder(self, model: Model) -> Encoder:
-        if model.name not in self._encoders or self._encoders[model.name][0] != model:
-            arrays = self._store.read(model.file, thorough=True)
-            self._encoders[model.name] = model, ENCODERS[model.name](arrays, self.extractor.descriptor)
-        return self._encoders[model.name][1]
-
-    def _encode(self, model: Model, table: FeatureTable) -> PartFile:
-        return self.writer.write(model.name, self._encoder(model).encode(table, self.workers), model)
+    def _is_final(self, model: Model | None) -> bool:
+        return model is not None and (model.images >= self._trained_enough or not self._may_retrain)
 
     def _outgrown(self, model: Model | None, snapshot: Snapshot, least_new: int) -> bool:
         """Whether as many images have arrived since training as the model was trained on."""
         if model is None:
             return snapshot.live >= least_new
+        if self._is_final(model):
+            return False
         with self._store.transaction() as db:
-            needed = max(model.images, least_new)
-            return model.images < _TRAINED_ENOUGH and segments.images_after(db, model.last_key) >= needed
+            return segments.images_after(db, model.last_key) >= max(model.images, least_new)
 
     def _train_words(self, least_new: int) -> None:
         """Stage a vocabulary if one is due, encode each segment in a commit of its own, then switch."""
         snapshot = self._store.snapshot()
-        model = snapshot.staged.get(WORDS) or snapshot.models.get(WORDS)
-        if self._outgrown(model, snapshot, least_new):
-            model = self._stage_vocabulary(snapshot)
-        if model is None:
+        active, staged = snapshot.models.get(WORDS), snapshot.staged.get(WORDS)
+        model = staged or active
+        due = self._outgrown(model, snapshot, least_new)
+        waiting = [segment for segment in snapshot.segments if due or (model and not segment.part(model))]
+        try:
+            tables = self._tables(waiting)
+        except ImageError as error:
+            self.notices.append(f"kept the vocabulary, as retraining this index needs its photos: {error}")
+            self._may_retrain = False
+            if staged:
+                with self.writer.commit() as files:
+                    segments.drop_derived(files.db, staged.file)
+            if active:
+                waiting = [segment for segment in snapshot.segments if not segment.part(active)]
+                self._encode(active, waiting, self._tables(waiting))
             return
-        waiting = [segment for segment in snapshot.segments if not segment.part(model)]
-        done, total = 0, sum(segment.size for segment in waiting)
-        for segment in waiting:
-            self.report("Encoding", done, total)
-            part = self._encode(model, FeatureTable(self._store.read(segment.features, thorough=True)))
-            with self.writer.commit() as files:
-                segments.add_part(files.db, segment.id, model, part)
-            self.report("Encoding", done := done + segment.size, total)
-        if model != snapshot.models.get(WORDS):
+        if due:
+            model = self._stage_vocabulary(snapshot, tables)
+        if model:
+            self._encode(model, waiting, tables)
+        if model and model != active:
             with self.writer.commit() as files:
                 segments.activate_model(files.db, model)
             self.writer.collect_garbage()
 
-    def _stage_vocabulary(self, snapshot: Snapshot) -> Model:
+    def _tables(self, chosen: Sequence[Segment]) -> list[FeatureTable]:
+        tables = [read_table(self._store, segment, thorough=True) for segment in chosen]
+        tables, read = with_descriptors(self._store, tables, self.extractor, self.workers)
+        if read:
+            self.notices.append(f"extracted {read:,} image(s) again to retrain, as this index stores no descriptors")
+        return tables
+
+    def _encode(self, model: Model, waiting: Sequence[Segment], tables: Sequence[FeatureTable]) -> None:
+        done, total = 0, sum(segment.size for segment in waiting)
+        for segment, table in zip(waiting, tables, strict=True):
+            self.report("Encoding", done, total)
+            encoder = encoder_of(self._store.parts, model, self.options)
+            part = self.writer.write(model.name, encoder.encode(table, self.workers), model)
+            with self.writer.commit() as files:
+                segments.add_part(files.db, segment.id, model, part)
+            self.report("Encoding", done := done + segment.size, total)
+
+    def _stage_vocabulary(self, snapshot: Snapshot, tables: Sequence[FeatureTable]) -> Model:
         self.report("Training", 0, 1)
-        tables = [FeatureTable(self._store.read(segment.features)) for segment in snapshot.segments]
         alive = [segment.alive() for segment in snapshot.segments]
-        arrays = ENCODERS[WORDS].fit(collection_of(tables, alive, self.extractor.descriptor), self.workers)
+        arrays = ENCODERS[WORDS].fit(collection_of(tables, alive, self.extractor), self.workers)
         file = self.writer.write(f"{WORDS}-model", arrays)
         with self.writer.commit() as files:
             model = Model(WORDS, file, snapshot.live, segments.last_key(files.db))
             segments.stage_model(files.db, model)
         self.report("Training", 1, 1)
         return model
-
-    def _merge_all(self) -> None:
-        while group := next_merge((snapshot := self._store.snapshot()).segments):
-            if any(segment.live for segment in group):
-                self._merge(group, snapshot)
-            else:
-                with self.writer.commit() as files:
-                    segments.drop_segments(files.db, group)
-            self.writer.collect_garbage()
-
-    def _merge(self, group: Sequence[Segment], snapshot: Snapshot) -> None:
-        # Checksums first: damage must not be copied into a file with a fresh one.
-        tables = [FeatureTable(self._store.read(segment.features, thorough=True)) for segment in group]
-        keep = [segment.alive() for segment in group]
-        kept = list(zip(tables, keep, strict=True))
-        per_image = {
-            name: np.concatenate([table.arrays[name][live] for table, live in kept])
-            for name in ("keys", "hashes", "frames")
-        }
-        spans = [(table, table.span(row)) for table, live in kept for row in np.flatnonzero(live).tolist()]
-        per_feature = {
-            name: Pieces([table.arrays[name][span] for table, span in spans]) for name in ("keypoints", "descriptors")
-        }
-        starts = starts_of([span.stop - span.start for _, span in spans])
-        features = self.writer.write(FEATURES, {**per_image, **per_feature, "starts": starts})
-        derived = []
-        for model in snapshot.models.values():
-            stored = [segment.part(model) for segment in group]
-            if any(stored) and model.name in ENCODERS:
-                encoder = self._encoder(model)
-                parts = [
-                    self._store.read(part, thorough=True) if part else encoder.encode(table, self.workers)
-                    for part, table in zip(stored, tables, strict=True)
-                ]
-                derived.append((model, self.writer.write(model.name, encoder.merge(parts, keep), model)))
-        with self.writer.commit() as files:
-            merged = segments.add_segment(files.db, len(spans), features, derived)
-            segments.move_images(files.db, per_image["keys"].tolist(), merged)
-            segments.drop_segments(files.db, group)

@@ -4,9 +4,11 @@ import cv2
 import numpy as np
 
 from cbir.features.handedness import needs_flip
+from cbir.features.orientation import orient
+from cbir.features.patches import Sampler
 from cbir.features.protocols import DESCRIPTORS, DETECTORS
 from cbir.features.spread import spread
-from cbir.features.table import Features, Frame, pack
+from cbir.features.table import Features, Frame, pack, unpack
 from cbir.images import Picture
 from cbir.options import BuildOptions
 
@@ -29,13 +31,24 @@ class Extractor:
         return min(fitted, max(1, *(min(side / long, factor) for side, factor in _ENLARGEMENTS)))
 
     def extract(self, picture: Picture) -> Features:
-        flipped = needs_flip(picture.pixels)
-        grey = cv2.flip(picture.pixels, 1) if flipped else np.ascontiguousarray(picture.pixels)
         scale = self.scale(picture.width, picture.height)
         size = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
-        if size != grey.shape[::-1]:
-            grey = cv2.resize(grey, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
+        frame = Frame(*size, picture.width, picture.height, int(needs_flip(picture.pixels)))
+        grey = in_frame(picture.pixels, frame)
         panorama_share = max(1, grey.size / self.options.max_side**2)
         keypoints = spread(self.detector.detect(grey), grey.shape, round(self.options.features * panorama_share))
-        frame = Frame(*size, picture.width, picture.height, int(flipped))
+        if not self.detector.oriented:
+            keypoints = orient(Sampler(grey), keypoints)
         return Features(frame, pack(keypoints, frame), self.descriptor.describe(grey, keypoints))
+
+    def describe_again(self, picture: Picture, frame: Frame, packed: np.ndarray) -> np.ndarray:
+        """The descriptors of an image's stored keypoints."""
+        return self.descriptor.describe(in_frame(picture.pixels, frame), unpack(packed, frame))
+
+
+def in_frame(pixels: np.ndarray, frame: Frame) -> np.ndarray:
+    pixels = cv2.flip(pixels, 1) if frame.flipped else np.ascontiguousarray(pixels)
+    if pixels.shape[:2] == (frame.height, frame.width):
+        return pixels
+    shrinks = frame.width * frame.height < frame.source_width * frame.source_height
+    return cv2.resize(pixels, frame[:2], interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)

@@ -6,12 +6,22 @@ import numpy as np
 
 from cbir.registry import Registry
 
-# Positions count from the image's top-left corner, so the first pixel's centre is (0.5, 0.5). `size` is a diameter
-# in pixels and `angle` is in degrees, clockwise on screen. `octave` is the detector's note to the descriptor.
-KEYPOINT = np.dtype([("x", "f4"), ("y", "f4"), ("size", "f4"), ("angle", "f4"), ("response", "f4"), ("octave", "i4")])
+# Positions count from the image's top-left corner, so the first pixel's centre is (0.5, 0.5). `size` is twice the
+# scale, in pixels, and `angle` is in degrees, clockwise on screen. `stretch` and `shear` make the circle an ellipse.
+KEYPOINT = np.dtype([(name, "f4") for name in ("x", "y", "size", "response", "angle", "stretch", "shear")])
+
+
+def keypoints_of(*columns: np.ndarray | float) -> np.ndarray:
+    """A `KEYPOINT` array from its first columns. The others are 0."""
+    keypoints = np.zeros(np.size(columns[0]), KEYPOINT)
+    for name, column in zip(KEYPOINT.names or (), columns, strict=False):
+        keypoints[name] = column
+    return keypoints
 
 
 class Detector(Protocol):
+    oriented: bool  # it gives angles itself
+
     def detect(self, grey: np.ndarray) -> np.ndarray:
         """All keypoints of an 8-bit image, as a `KEYPOINT` array."""
 
@@ -26,5 +36,10 @@ class Descriptor(Protocol):
         """One row for each keypoint."""
 
 
-DETECTORS: Registry[Detector] = Registry("detector", dog="cbir.features.sift:DifferenceOfGaussians")
+DETECTORS: Registry[Detector] = Registry(
+    "detector",
+    dog="cbir.features.sift:DifferenceOfGaussians",
+    dog_quick="cbir.features.blobs:QuickDifferenceOfGaussians",
+    dog_exact="cbir.features.blobs:ExactDifferenceOfGaussians",
+)
 DESCRIPTORS: Registry[Descriptor] = Registry("descriptor", rootsift="cbir.features.sift:RootSift")

@@ -1,27 +1,23 @@
 """DoG keypoints (Lowe 2004) and RootSIFT (Arandjelović and Zisserman 2012), through OpenCV."""
 
-from operator import attrgetter
-
 import cv2
 import numpy as np
 
-from cbir.features.protocols import KEYPOINT
+from cbir.features.opencv import from_opencv, to_opencv
 
-_FIELDS = ("size", "angle", "response", "octave")
 _NORM = 512  # the length of a stored descriptor
 _LEVELS = 3  # in an octave
 _BLUR = 1.6  # of each octave's first level, in its pixels
 
 
 class DifferenceOfGaussians:
+    """A keypoint's size is twice the lesser of the two blurs whose difference peaks."""
+
+    oriented = True
+
     def detect(self, grey: np.ndarray) -> np.ndarray:
-        found = cv2.SIFT_create(contrastThreshold=0.01, sigma=_BLUR, enable_precise_upscale=True).detect(grey, None)
-        keypoints = np.empty(len(found), KEYPOINT)
-        if found:
-            keypoints["x"], keypoints["y"] = cv2.KeyPoint_convert(found).T + 0.5
-            for name in _FIELDS:
-                keypoints[name] = np.fromiter(map(attrgetter(name), found), KEYPOINT[name], len(found))
-        return keypoints
+        sift = cv2.SIFT_create(contrastThreshold=0.01, sigma=_BLUR, enable_precise_upscale=True)
+        return from_opencv(sift.detect(grey, None))
 
 
 class RootSift:
@@ -34,19 +30,18 @@ class RootSift:
     def describe(self, grey: np.ndarray, keypoints: np.ndarray) -> np.ndarray:
         if not len(keypoints):
             return np.empty((0, self.dimension), self.dtype)
-        octaves = _in_undoubled_pyramid(keypoints["octave"])
-        columns = [keypoints["x"] - 0.5, keypoints["y"] - 0.5, *(keypoints[name] for name in _FIELDS[:3]), octaves]
-        located = list(map(cv2.KeyPoint, *(column.tolist() for column in columns)))
+        located = to_opencv(keypoints, _in_undoubled_pyramid(keypoints["size"], min(grey.shape)))
         sift = cv2.SIFT_create(sigma=_BLUR / 2).compute(grey, located)[1]
         rooted = np.sqrt(sift / np.maximum(sift.sum(axis=1, keepdims=True), 1))
         return np.minimum(rooted * _NORM + 0.5, 255).astype(np.uint8)
 
 
-def _in_undoubled_pyramid(packed: np.ndarray) -> np.ndarray:
-    """OpenCV's packed octave and level, for the same blur in a pyramid that starts at half the blur.
+def _in_undoubled_pyramid(sizes: np.ndarray, side: int) -> np.ndarray:
+    """OpenCV's packed octave and level for each size, in a pyramid that starts at half the usual blur.
 
-    Such a pyramid needs no doubled first octave, so it costs a quarter. Where it has a level as finely sampled as
-    the detector's, that is used; otherwise the one at half the sampling.
+    Such a pyramid needs no doubled first octave, so it costs a quarter. Of the levels with the right blur, the most
+    finely sampled is used.
     """
-    octave, level = (packed & 255).astype(np.int8).astype(np.int32), packed >> 8 & 255
-    return np.where((octave >= 0) & (level < _LEVELS), octave | (level + _LEVELS) << 8, (octave + 1) | level << 8)
+    steps = np.rint(_LEVELS * np.log2(np.maximum(sizes / _BLUR, 1))).astype(np.int32)
+    octave = np.clip(steps // _LEVELS - 1, 0, side.bit_length() - 1)
+    return octave | np.minimum(steps - _LEVELS * octave, _LEVELS + 2) << 8

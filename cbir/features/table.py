@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cbir.features.protocols import keypoints_of
+
 # Stored keypoints are four uint16: x and y as shares of the frame, log2 of the size, and the angle.
 POSITION_STEPS = 65535
 STEPS_PER_OCTAVE = 2048
@@ -46,6 +48,11 @@ def pack(keypoints: np.ndarray, frame: Frame) -> np.ndarray:
     return np.stack(columns, axis=1).round().clip(0, 65535).astype(np.uint16)
 
 
+def unpack(packed: np.ndarray, frame: Frame) -> np.ndarray:
+    sizes, angles = 2 ** (packed[:, 2] / STEPS_PER_OCTAVE), packed[:, 3] * (360 / STEPS_PER_TURN)
+    return keypoints_of(*positions(packed, frame).T, sizes, 0, angles)
+
+
 def positions(packed: np.ndarray, frame: Frame) -> np.ndarray:
     """The (n, 2) positions of stored keypoints, in pixels of their frame."""
     return packed[:, :2] * (np.array([frame.width, frame.height]) / POSITION_STEPS)
@@ -82,13 +89,21 @@ class FeatureTable:
         return len(self.starts) - 1
 
     @property
+    def has_descriptors(self) -> bool:
+        return "descriptors" in self.arrays
+
+    @property
     def flipped(self) -> np.ndarray:
         return self.arrays["frames"][:, Frame._fields.index("flipped")].astype(bool)
 
     def span(self, row: int) -> slice:
         return slice(self.starts[row], self.starts[row + 1])
 
+    def frame(self, row: int) -> Frame:
+        return Frame(*self.arrays["frames"][row].tolist())
+
+    def keypoints(self, row: int) -> np.ndarray:
+        return self.arrays["keypoints"][self.span(row)]
+
     def __getitem__(self, row: int) -> Features:
-        span = self.span(row)
-        frame = Frame(*self.arrays["frames"][row].tolist())
-        return Features(frame, self.arrays["keypoints"][span], self.arrays["descriptors"][span])
+        return Features(self.frame(row), self.keypoints(row), self.arrays["descriptors"][self.span(row)])

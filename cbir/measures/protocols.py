@@ -42,9 +42,7 @@ MEASURES: Registry[Measure] = Registry(
     "measure",
     local="cbir.measures.local:LocalMeasure",
     semantic="cbir.measures.semantic:SemanticMeasure",
-    **{
-        "sift-share": "cbir.measures.sift_share:SiftShare",
-        "modality": "cbir.measures.modality:Modality",
-        "colour-histogram": "cbir.measures.colour_histogram:ColourHistogram",
-    },
+    sift_share="cbir.measures.sift_share:SiftShare",
+    modality="cbir.measures.modality:Modality",
+    colour_histogram="cbir.measures.colour_histogram:ColourHistogram",
 )

@@ -6,8 +6,9 @@ import numpy as np
 
 from cbir.errors import InputError
 from cbir.features import Descriptor, FeatureTable
-from cbir.features.table import locate, starts_of
-from cbir.ranking.protocols import EMBEDDINGS, Arrays, Collection, Query, Support
+from cbir.features.table import locate
+from cbir.options import SearchOptions
+from cbir.ranking.protocols import EMBEDDINGS, Arrays, Collection, Query, Ranker, Source, Support
 
 _EXACT_BELOW = 4096  # images in a segment
 _NEIGHBOURS = 512
@@ -25,6 +26,8 @@ def embedding_part(vectors: np.ndarray, searchable: bool = True) -> Arrays:
 class EmbeddingEncoder:
     """Embeddings come from pixels, so only an update can make them. This keeps their places."""
 
+    from_pixels = True
+
     def __init__(self, model: Arrays, descriptor: Descriptor) -> None:
         self._dimension = int(model["dimension"][0])
 
@@ -39,32 +42,32 @@ class EmbeddingEncoder:
         return embedding_part(np.concatenate([part["vectors"][kept] for part, kept in zip(parts, keep, strict=True)]))
 
 
-class EmbeddingRanker:
+class EmbeddingRanker(Ranker):
     needs = EMBEDDINGS
 
-    def __init__(self, encoder: EmbeddingEncoder, parts: Sequence[Arrays], alive: Sequence[np.ndarray]) -> None:
-        self._vectors = [part["vectors"] for part in parts]
-        self._starts = starts_of([len(live) for live in alive])
+    def __init__(self, source: Source, options: SearchOptions) -> None:
+        super().__init__(source, options)
         self._graphs = {}
-        for segment, part in enumerate(parts):
+        for segment, part in enumerate(self.parts):
             if "graph" in part:
                 from cbir.ranking.graph import Graph
 
                 self._graphs[segment] = Graph(part["graph"])
 
-    def score(self, query: Query, support: Sequence[Support] = (), also: np.ndarray | None = None) -> np.ndarray:
-        """The positions in `also` are scored even if the graph does not find them."""
+    def prepare(self, query: Query, support: Sequence[Support]) -> np.ndarray:
         asked = np.array(query.embeddings)
         for hit in support:  # an embedding barely changes in a mirror, so it serves both handednesses
-            segment, row = locate(self._starts, hit.position)
-            asked += self._vectors[segment][row] / len(support)
-        asked /= np.linalg.norm(asked, axis=1, keepdims=True)
-        scores = np.zeros((self._starts[-1], 2))
-        for segment, vectors in enumerate(self._vectors):
-            start, rows = self._starts[segment], np.arange(len(vectors))
-            if graph := self._graphs.get(segment):
-                wanted = np.empty(0, np.int64) if also is None else also[(also >= start) & (also < start + len(rows))]
-                rows = np.union1d(graph.neighbours(asked, _NEIGHBOURS), wanted - start)
-                vectors = vectors[rows]
-            scores[start + rows] = np.einsum("nd,hd->nh", vectors, asked)
+            segment, row = locate(self.starts, hit.position)
+            asked += self.parts[segment]["vectors"][row] / len(support)
+        return asked / np.linalg.norm(asked, axis=1, keepdims=True)
+
+    def scan(self, probe: np.ndarray, segment: int, also: np.ndarray | None = None) -> np.ndarray:
+        """The positions in `also` are scored even if the graph does not find them."""
+        vectors = self.parts[segment]["vectors"]
+        rows, scores = np.arange(len(vectors)), np.zeros((len(vectors), 2))
+        if graph := self._graphs.get(segment):
+            wanted = np.empty(0, np.int64) if also is None else also - self.starts[segment]
+            rows = np.union1d(graph.neighbours(probe, _NEIGHBOURS), wanted[(wanted >= 0) & (wanted < len(rows))])
+            vectors = vectors[rows]
+        scores[rows] = np.einsum("nd,hd->nh", vectors, probe)
         return np.maximum(scores, 0)

@@ -11,6 +11,7 @@ from cbir.features import Descriptor, FeatureTable
 from cbir.features.table import starts_of
 from cbir.kernels import frozen, kernel
 from cbir.parallel import stream
+from cbir.ranking.lists import live_list_lengths
 from cbir.ranking.protocols import Arrays, Collection
 from cbir.vocabulary import Codebook, Signer, Words, train_codebook
 from cbir.vocabulary.signatures import random_rotation
@@ -18,11 +19,14 @@ from cbir.vocabulary.signatures import random_rotation
 _DESCRIPTORS_PER_PAIR = 100
 _SAMPLES_PER_PAIR = 32
 _FEWEST_PAIRS, _MOST_PAIRS = 16, 65536
+DESCRIPTORS_FOR_MOST_PAIRS = _DESCRIPTORS_PER_PAIR * _MOST_PAIRS
 _QUERY_ASSIGNMENTS = 5
 _BLOCK = 256  # images
 
 
 class WordEncoder:
+    from_pixels = False
+
     def __init__(self, model: Arrays, descriptor: Descriptor) -> None:
         self.signer = Signer(Codebook(model, descriptor.mirror_permutation), model["rotation"])
         self.pairs = self.signer.codebook.pairs
@@ -68,14 +72,16 @@ class WordEncoder:
         rows = list(zip(parts, keep, strict=True))
         features = [(part, np.repeat(kept, part["feature_counts"])) for part, kept in rows]
         merged = {
-            name: np.concatenate([part[name].compress(kept, axis=0) for part, kept in selection])
+            name: np.concatenate(
+                [part[name] if kept.all() else part[name].compress(kept, axis=0) for part, kept in selection]
+            )
             for names, selection in (
                 (("feature_counts", "lengths"), rows),
                 (("feature_words", "feature_signatures"), features),
             )
             for name in names
         }
-        merged["offsets"] = offsets = starts_of(live_list_lengths(parts, keep, np.arange(self.pairs)))
+        merged["offsets"] = offsets = starts_of(live_list_lengths(parts, keep, self.pairs))
         merged["entries"] = np.empty(offsets[-1], np.uint32)
         merged["signatures"] = np.empty((offsets[-1], 2), np.uint64)
         merged["counts"] = np.empty(offsets[-1], np.uint8)
@@ -87,37 +93,6 @@ class WordEncoder:
             _copy_postings(new_rows, cursors, *source, *(merged[name] for name in postings))
             first_row += int(kept.sum())
         return merged
-
-
-def live_list_lengths(parts: Sequence[Arrays], alive: Sequence[np.ndarray], pairs: np.ndarray) -> np.ndarray:
-    """The postings of live images in each of `pairs`, over all segments."""
-    lengths = np.zeros(len(pairs), np.int64)
-    for part, live in zip(parts, alive, strict=True):
-        if live.all():
-            lengths += part["offsets"][pairs + 1] - part["offsets"][pairs]
-        else:
-            _count_live(pairs, frozen(part["offsets"]), frozen(part["entries"]), frozen(live), lengths)
-    return lengths
-
-
-def inverse_document_frequency(parts: Sequence[Arrays], alive: Sequence[np.ndarray], pairs: np.ndarray) -> np.ndarray:
-    """ln(images / images with the word), over the collection and its mirror; smoothed so that it is never 0."""
-    images = 2 * sum(np.count_nonzero(live) for live in alive)
-    return np.log((images + 1) / np.clip(live_list_lengths(parts, alive, pairs), 1, max(images, 1)))
-
-
-@kernel
-def list_of(offsets: np.ndarray, pair: int, postings: int) -> range:
-    """The postings of a pair. Like every stored number, its bounds are checked: a damaged file must not crash."""
-    return range(np.uint64(max(offsets[pair], 0)), np.uint64(max(min(offsets[pair + 1], postings), 0)))
-
-
-@kernel
-def _count_live(pairs: np.ndarray, offsets: np.ndarray, entries: np.ndarray, live: np.ndarray, out: np.ndarray) -> None:
-    for at in range(len(pairs)):
-        for posting in list_of(offsets, pairs[at], len(entries)):
-            row = entries[posting] >> 1
-            out[at] += row < len(live) and live[row]
 
 
 @kernel

@@ -1,5 +1,6 @@
 """What a ranking method provides, and the tables of them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, TypeAlias
@@ -7,6 +8,7 @@ from typing import Any, ClassVar, Protocol, TypeAlias
 import numpy as np
 
 from cbir.features import Descriptor, Features, FeatureTable
+from cbir.options import BuildOptions, SearchOptions
 from cbir.registry import Registry
 from cbir.vocabulary import Words
 
@@ -19,6 +21,7 @@ class Collection:
 
     images: Sequence[tuple[FeatureTable, int]]
     descriptor: Descriptor
+    options: BuildOptions
 
     def lengths(self) -> np.ndarray:
         return np.array([table.starts[row + 1] - table.starts[row] for table, row in self.images], np.int64)
@@ -55,6 +58,8 @@ class Support:
 class Encoder(Protocol):
     """Derives one named part of each segment from its features, with a model trained on the collection."""
 
+    from_pixels: ClassVar[bool]  # the features are not enough to make it
+
     def __init__(self, model: Arrays, descriptor: Descriptor) -> None: ...
 
     @classmethod
@@ -73,12 +78,38 @@ class Scorer(Protocol):
         """(images, 2) scores against the query's frame and its mirror; 0 is no likeness. `support` expands it."""
 
 
-class Ranker(Scorer, Protocol):
-    """Scores the images of one snapshot. An image's position is its row, counted across the segments."""
+class Source(Protocol):
+    """One snapshot, as a ranker sees it. An image's position is its row, counted across the segments."""
+
+    alive: list[np.ndarray]  # for each segment
+    starts: np.ndarray  # each segment's first position
+
+    def encoder(self, name: str) -> Any: ...
+
+    def parts(self, name: str) -> list[Arrays]: ...
+
+
+class Ranker(ABC):
+    """Scores a snapshot in two steps, so that its segments can be scanned on different machines."""
 
     needs: ClassVar[str]  # a row of ENCODERS
 
-    def __init__(self, encoder: Any, parts: Sequence[Arrays], alive: Sequence[np.ndarray]) -> None: ...
+    def __init__(self, source: Source, options: SearchOptions) -> None:
+        self.encoder, self.parts = source.encoder(self.needs), source.parts(self.needs)
+        self.alive, self.starts, self.options = source.alive, source.starts, options
+        self.images = sum(map(np.count_nonzero, self.alive))
+
+    @abstractmethod
+    def prepare(self, query: Query, support: Sequence[Support]) -> Any:
+        """What `scan` needs of the query, weighted by the whole collection's statistics."""
+
+    @abstractmethod
+    def scan(self, probe: Any, segment: int) -> np.ndarray:
+        """One segment's rows of the scores."""
+
+    def score(self, query: Query, support: Sequence[Support] = ()) -> np.ndarray:
+        probe = self.prepare(query, support)
+        return np.concatenate([self.scan(probe, segment) for segment in range(len(self.parts))])
 
 
 WORDS = "words"  # verification reads this part, so every search needs it

@@ -4,35 +4,38 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cbir.kernels import kernel
+from cbir.kernels import frozen, kernel
+from cbir.options import SearchOptions
 from cbir.ranking.expanded_bag import expand
-from cbir.ranking.inverted_file import WordEncoder, inverse_document_frequency, list_of
-from cbir.ranking.protocols import WORDS, Arrays, Query, Support
+from cbir.ranking.lists import inverse_document_frequency, list_of, live_list_lengths
+from cbir.ranking.protocols import WORDS, Query, Ranker, Source, Support
 from cbir.vocabulary import Bag
 
 
-class TfIdf:
+class TfIdf(Ranker):
     needs = WORDS
 
-    def __init__(self, encoder: WordEncoder, parts: Sequence[Arrays], alive: Sequence[np.ndarray]) -> None:
-        self._parts = parts
-        self._idf = inverse_document_frequency(parts, alive, np.arange(encoder.pairs))
-        self._norms = [
-            np.sqrt(_squared_norms(self._idf, part["offsets"], part["entries"], part["counts"], len(part["lengths"])))
-            for part in parts
-        ]
+    def __init__(self, source: Source, options: SearchOptions) -> None:
+        super().__init__(source, options)
+        self._idf = inverse_document_frequency(
+            live_list_lengths(self.parts, self.alive, self.encoder.pairs), self.images
+        )
+        self._norms: dict[int, np.ndarray] = {}
 
-    def score(self, query: Query, support: Sequence[Support] = ()) -> np.ndarray:
+    def prepare(self, query: Query, support: Sequence[Support]) -> tuple[np.ndarray, ...]:
         nearest, first, counts = np.unique(query.words.words[:, 0], return_index=True, return_counts=True)
         words, _, counts = expand(Bag(nearest, query.words.signatures[first, 0], counts), support)
         idf = self._idf[words >> 1]
-        weights = counts * idf**2 / np.linalg.norm(counts * idf)
-        scores = []
-        for part, norms in zip(self._parts, self._norms, strict=True):
-            sums = np.zeros(2 * len(norms))
-            _scan(words, weights, part["offsets"], part["entries"], part["counts"], sums)
-            scores.append(sums.reshape(-1, 2) / np.where(norms > 0, norms, 1)[:, None])
-        return np.concatenate(scores)
+        return words, counts * idf**2 / np.linalg.norm(counts * idf)
+
+    def scan(self, probe: tuple[np.ndarray, ...], segment: int) -> np.ndarray:
+        offsets, entries, counts = (self.parts[segment][name] for name in ("offsets", "entries", "counts"))
+        sums = np.zeros(2 * len(self.alive[segment]))
+        if segment not in self._norms:
+            squares = _squared_norms(self._idf, offsets, entries, counts, len(sums) // 2)
+            self._norms[segment] = np.sqrt(np.where(squares > 0, squares, 1))[:, None]
+        _scan(frozen(probe[0]), frozen(probe[1]), offsets, entries, counts, sums)
+        return sums.reshape(-1, 2) / self._norms[segment]
 
 
 @kernel

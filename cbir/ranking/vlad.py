@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from cbir.features import Descriptor, FeatureTable
-from cbir.features.table import locate, starts_of
+from cbir.features.table import locate
 from cbir.kernels import frozen
 from cbir.parallel import stream
-from cbir.ranking.protocols import Arrays, Collection, Query, Support
+from cbir.ranking.protocols import Arrays, Collection, Query, Ranker, Support
 from cbir.vocabulary import Codebook, train_codebook
 from cbir.vocabulary.kmeans import accumulate
 from cbir.vocabulary.products import split
@@ -40,6 +40,8 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
 
 class VladEncoder(ABC):
     """Stores each image's vector beside a subclass's search structure."""
+
+    from_pixels = False
 
     def __init__(self, model: Arrays, descriptor: Descriptor) -> None:
         self.model = model
@@ -87,26 +89,23 @@ class VladEncoder(ABC):
         """The arrays of the search structure over a segment's vectors."""
 
 
-class VladRanker(ABC):
+class VladRanker(Ranker):
     """Scores a subclass's candidates by their exact cosine."""
 
-    def __init__(self, encoder: VladEncoder, parts: Sequence[Arrays], alive: Sequence[np.ndarray]) -> None:
-        self.encoder, self.parts = encoder, parts
-        self._starts = starts_of([len(live) for live in alive])
-
-    def score(self, query: Query, support: Sequence[Support] = ()) -> np.ndarray:
+    def prepare(self, query: Query, support: Sequence[Support]) -> np.ndarray:
         vectors = self.encoder.vectors(query.features.descriptors)
         for hit in support:
-            segment, row = locate(self._starts, hit.position)
+            segment, row = locate(self.starts, hit.position)
             stored = self.parts[segment]["vectors"][row]
             vectors[int(hit.opposite)] += stored
             vectors[1 - hit.opposite] += self.encoder.mirror(stored)
-        scores = np.zeros((self._starts[-1], 2))
-        for hand, vector in enumerate(_unit(vectors)):
-            for segment, part in enumerate(self.parts):
-                rows = self.candidates(segment, vector)
-                cosines = np.einsum("nd,d->n", part["vectors"][rows], vector)
-                scores[self._starts[segment] + rows, hand] = np.maximum(cosines, 0)
+        return _unit(vectors)
+
+    def scan(self, probe: np.ndarray, segment: int) -> np.ndarray:
+        scores = np.zeros((len(self.alive[segment]), 2))
+        for hand, vector in enumerate(probe):
+            rows = self.candidates(segment, vector)
+            scores[rows, hand] = np.maximum(np.einsum("nd,d->n", self.parts[segment]["vectors"][rows], vector), 0)
         return scores
 
     @abstractmethod

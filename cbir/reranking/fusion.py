@@ -24,4 +24,6 @@ class Fusion:
         candidates = np.argpartition(-best, min(_LOCAL_CANDIDATES, len(best) - 1))[:_LOCAL_CANDIDATES]
         # Local scores depend on the method and the vocabulary, so the weight follows their level.
         unrelated = np.quantile(best[best > 0], 0.25, method="lower") if best.any() else 1 / _WEIGHT
-        return local + _WEIGHT * unrelated * self._semantic.score(query, support, candidates) ** _POWER
+        probe, segments = self._semantic.prepare(query, support), range(len(self._semantic.parts))
+        cosines = np.concatenate([self._semantic.scan(probe, segment, candidates) for segment in segments])
+        return local + _WEIGHT * unrelated * cosines**_POWER

@@ -10,7 +10,7 @@ from typing import Any
 from cbir.errors import IndexVersionError
 from cbir.store.failures import damaged, translated
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # only adds to version 1, so that is read and updated as it is
 _APPLICATION_ID = int.from_bytes(b"cbir")
 _BUSY_SECONDS = 60
 

@@ -25,6 +25,7 @@ class Store:
         self.backup = self.folder / "catalogue.backup"
         self.lock = self.folder / "cbir.lock"
         self.parts = self.folder / "parts"
+        self.incoming = self.folder / "incoming"  # parts from a cluster's workers, until they are committed
         self._roots: tuple[str, Roots] | None = None
 
     def exists(self) -> bool:
@@ -57,6 +58,10 @@ class Store:
     def setting(self, name: str, optional: bool = False) -> Any:
         with self.transaction() as db:
             return catalogue.setting(db, name, optional)
+
+    def format_version(self) -> int:
+        with self.transaction() as db:
+            return db.execute("PRAGMA user_version").fetchone()[0]
 
     def snapshot(self) -> Snapshot:
         with self.transaction() as db:

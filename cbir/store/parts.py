@@ -58,13 +58,17 @@ def write_atomically(path: Path, chunks: Iterable[bytes | memoryview]) -> str:
         os.replace(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
+    sync_folder(path.parent)
+    return digest.hexdigest()
+
+
+def sync_folder(path: Path) -> None:
     if os.name == "posix":
-        folder = os.open(path.parent, os.O_RDONLY)
+        folder = os.open(path, os.O_RDONLY)
         try:
             os.fsync(folder)
         finally:
             os.close(folder)
-    return digest.hexdigest()
 
 
 def _encode(runs: Mapping[str, Sequence[np.ndarray]], attributes: Mapping[str, str]) -> Iterator[bytes | memoryview]:

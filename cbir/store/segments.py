@@ -2,8 +2,9 @@
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from cbir.store.catalogue import setting
 from cbir.store.parts import PartFile
 
 FEATURES = "features"  # the one part that no model makes and nothing else can replace
+DESCRIPTORS = "descriptors"  # held during an update by an index that does not keep them
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,10 @@ class Segment:
     def features(self) -> PartFile:
         return self.parts[FEATURES, ""]
 
+    @property
+    def held(self) -> PartFile | None:
+        return self.parts.get((DESCRIPTORS, ""))
+
     def part(self, model: Model) -> PartFile | None:
         return self.parts.get((model.name, model.file.name))
 
@@ -53,6 +59,7 @@ class Snapshot:
     segments: list[Segment]
     models: dict[str, Model]  # in use
     staged: dict[str, Model]  # trained, and waiting for their parts
+    options: dict[str, Any]  # that the index is built with
 
     @property
     def live(self) -> int:
@@ -78,7 +85,7 @@ def read_snapshot(db: sqlite3.Connection) -> Snapshot:
     segments = [Segment(number, size, dead[number], parts[number]) for number, size in sizes]
     if any((FEATURES, "") not in segment.parts for segment in segments):
         raise sqlite3.DatabaseError("a segment's features are not recorded")
-    return Snapshot(setting(db, "generation"), segments, models[True], models[False])
+    return Snapshot(setting(db, "generation"), segments, models[True], models[False], setting(db, "options"))
 
 
 def last_key(db: sqlite3.Connection) -> int:
@@ -91,10 +98,10 @@ def images_after(db: sqlite3.Connection, key: int) -> int:
 
 
 def add_segment(
-    db: sqlite3.Connection, size: int, features: PartFile, derived: Iterable[tuple[Model, PartFile]]
+    db: sqlite3.Connection, size: int, own: Mapping[str, PartFile], derived: Iterable[tuple[Model, PartFile]]
 ) -> int:
     segment = db.execute("INSERT INTO segments (size) VALUES (?) RETURNING id", (size,)).fetchone()[0]
-    db.execute("INSERT INTO parts VALUES (?, ?, ?, ?, ?, '')", (*features, FEATURES, segment))
+    db.executemany("INSERT INTO parts VALUES (?, ?, ?, ?, ?, '')", ((*own[name], name, segment) for name in own))
     for model, part in derived:
         add_part(db, segment, model, part)
     return segment

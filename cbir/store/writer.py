@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from cbir.store.catalogue import empty_catalogue, put_setting
 from cbir.store.failures import translated
 from cbir.store.files import Files
 from cbir.store.folder import Store
-from cbir.store.parts import PartFile, Pieces, write_atomically, write_part
+from cbir.store.parts import PartFile, Pieces, sync_folder, write_atomically, write_part
 from cbir.store.roots import Roots
 from cbir.store.segments import Model
 
@@ -77,6 +77,13 @@ class Writer:
 
     def write(self, kind: str, arrays: Mapping[str, np.ndarray | Pieces], model: Model | None = None) -> PartFile:
         return write_part(self.store.parts, kind, arrays, model.file.name if model else "")
+
+    def adopt(self, folder: Path, parts: Iterable[PartFile]) -> None:
+        """Take in files that another process wrote durably on the same file system."""
+        with translated(folder):
+            for part in parts:
+                os.replace(folder / part.name, self.store.parts / part.name)
+            sync_folder(self.store.parts)
 
     def collect_garbage(self) -> None:
         """Delete the parts that the catalogue does not name. Readers that have mapped them keep their view."""

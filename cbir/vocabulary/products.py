@@ -12,6 +12,8 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from cbir.kernels import frozen, kernel
+
 LANES = 16  # vectors in a block
 ROWS = 4  # descriptors multiplied at a time
 
@@ -19,8 +21,17 @@ ROWS = 4  # descriptors multiplied at a time
 def split(vectors: np.ndarray, permutation: np.ndarray) -> np.ndarray:
     """(n, d) integers as int16 rows of their symmetric half, then their antisymmetric half."""
     first = np.flatnonzero(permutation > np.arange(len(permutation)))
-    own, swapped = (vectors.take(columns, axis=1).astype(np.int16) for columns in (first, permutation[first]))
-    return np.concatenate([own + swapped, own - swapped], axis=1)
+    return _split(frozen(vectors), first, permutation[first])
+
+
+@kernel
+def _split(vectors: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    halves = np.empty((len(vectors), 2 * len(first)), np.int16)
+    for row in range(len(vectors)):
+        for at in range(len(first)):
+            own, swapped = np.int16(vectors[row, np.uint64(first[at])]), np.int16(vectors[row, np.uint64(second[at])])
+            halves[row, at], halves[row, len(first) + at] = own + swapped, own - swapped
+    return halves
 
 
 def to_blocks(split_vectors: np.ndarray) -> np.ndarray:

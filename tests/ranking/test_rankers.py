@@ -1,9 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from cbir.features import Extractor, FeatureTable
 from cbir.images import load
-from cbir.options import BuildOptions
+from cbir.options import BuildOptions, SearchOptions
 from cbir.ranking import Collection, Query, Support, lsh
 from cbir.ranking.asmk import SelectiveMatchKernel
 from cbir.ranking.expanded_bag import expand
@@ -20,11 +22,21 @@ def encoded():
     extractor = Extractor(BuildOptions())
     images = [extractor.extract(load(tiny(seed))) for seed in range(6)]
     tables = [FeatureTable(FeatureTable.join(images[:3])), FeatureTable(FeatureTable.join(images[3:]))]
-    collection = Collection([(table, row) for table in tables for row in range(3)], extractor.descriptor)
+    collection = Collection(
+        [(table, row) for table in tables for row in range(3)], extractor.descriptor, extractor.options
+    )
     encoder = WordEncoder(WordEncoder.fit(collection, 1), extractor.descriptor)
     features = extractor.extract(load(tiny(4)[10:, 10:]))
     query = Query(features, encoder.quantise_query(features.descriptors))
     return encoder, images, [encoder.encode(table, 1) for table in tables], query
+
+
+def ranker(kind, encoder, parts, **options):
+    alive = ALIVE[: len(parts)]
+    source = SimpleNamespace(
+        encoder=lambda name: encoder, parts=lambda name: parts, alive=alive, starts=np.array([0, 3, 6])
+    )
+    return kind(source, SearchOptions(**options))
 
 
 def bags_and_idf(encoder, images):
@@ -42,7 +54,7 @@ def test_asmk_equals_the_formula(encoded):
         distances = np.bitwise_count(own.signatures[ours] ^ bags[image].signatures[theirs]).sum(axis=1)
         total = idf[shared] @ np.maximum(1 - distances / 64, 0) ** 3 / idf[own.words].mean()
         expected[image, hand] = total / np.sqrt(len(own.words) * len(bags[image].words))
-    assert np.allclose(SelectiveMatchKernel(encoder, parts, ALIVE).score(query), expected)
+    assert np.allclose(ranker(SelectiveMatchKernel, encoder, parts).score(query), expected)
 
 
 def test_tfidf_equals_the_cosine_of_dense_histograms(encoded):
@@ -51,7 +63,7 @@ def test_tfidf_equals_the_cosine_of_dense_histograms(encoded):
     stored = np.array([np.bincount(bag.words, bag.counts, len(idf)) * idf for bag in bags])
     asked = np.array([np.bincount(query.words.words[:, 0] ^ hand, minlength=len(idf)) * idf for hand in (0, 1)])
     expected = stored @ asked.T / np.linalg.norm(stored, axis=1)[:, None] / np.linalg.norm(asked, axis=1)
-    assert np.allclose(TfIdf(encoder, parts, ALIVE).score(query), expected)
+    assert np.allclose(ranker(TfIdf, encoder, parts).score(query), expected)
 
 
 def test_merging_equals_encoding_the_survivors(encoded):
@@ -67,8 +79,8 @@ def test_merging_equals_encoding_the_survivors(encoded):
 def test_damaged_postings_do_not_crash_the_scan(encoded):
     encoder, _, parts, query = encoded
     garbage = {**parts[0], "entries": parts[0]["entries"] + 2**31, "offsets": parts[0]["offsets"] * 2**30 - 2**35}
-    for ranker in (SelectiveMatchKernel, TfIdf):
-        assert not ranker(encoder, [garbage], ALIVE[:1]).score(query).any()
+    for kind in (SelectiveMatchKernel, TfIdf):
+        assert not ranker(kind, encoder, [garbage]).score(query).any()
 
 
 def test_expansion_votes_on_bits_and_adds_the_most_frequent_new_words():

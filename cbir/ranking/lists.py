@@ -1,0 +1,40 @@
+"""The inverted file's statistics over a whole snapshot."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cbir.features.table import starts_of
+from cbir.kernels import frozen, kernel
+from cbir.ranking.protocols import Arrays
+
+
+def live_list_lengths(parts: Sequence[Arrays], alive: Sequence[np.ndarray], pairs: int) -> np.ndarray:
+    """The postings of live images in each pair's list. Only removed images are read."""
+    lengths = np.zeros(pairs, np.int64)
+    for part, live in zip(parts, alive, strict=True):
+        lengths += np.diff(part["offsets"])
+        if not live.all():
+            _discount(np.flatnonzero(~live), starts_of(part["feature_counts"]), frozen(part["feature_words"]), lengths)
+    return lengths
+
+
+def inverse_document_frequency(lengths: np.ndarray, images: int) -> np.ndarray:
+    """ln(images / images with the word), over the collection and its mirror; smoothed so that it is never 0."""
+    return np.log((2 * images + 1) / np.clip(lengths, 1, max(2 * images, 1)))
+
+
+@kernel
+def list_of(offsets: np.ndarray, pair: int, postings: int) -> range:
+    """The postings of a pair. Like every stored number, its bounds are checked: a damaged file must not crash."""
+    return range(np.uint64(max(offsets[pair], 0)), np.uint64(max(min(offsets[pair + 1], postings), 0)))
+
+
+@kernel
+def _discount(rows: np.ndarray, starts: np.ndarray, words: np.ndarray, lengths: np.ndarray) -> None:
+    last_seen_in = np.full(2 * len(lengths), -1)
+    for row in rows:
+        for word in words[starts[row] : starts[row + 1]]:
+            if word < len(last_seen_in) and last_seen_in[word] != row:
+                last_seen_in[word] = row
+                lengths[word >> 1] -= 1
