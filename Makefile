@@ -7,9 +7,9 @@ demo: .venv/core.installed
 	$(BIN)/cbir demo
 
 test: .venv/test.installed
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist loadgroup
 
-lint: .venv/lint.installed
+lint: .venv/lint.installed .venv/web.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -19,13 +19,14 @@ from cbir.errors import (
 if TYPE_CHECKING:
     from cbir.engine.check import check
     from cbir.engine.index import Index
-    from cbir.engine.results import CheckReport, Hit, IndexInfo, Skipped, UpdateReport
+    from cbir.engine.results import CheckReport, Copy, Hit, IndexInfo, Skipped, UpdateReport
     from cbir.measures import Match, distance, match, similarity
 
 __version__ = "0.1.0"
 __all__ = [
     "CheckReport",
     "ClusterError",
+    "Copy",
     "Error",
     "Hit",
     "ImageError",
@@ -51,7 +52,7 @@ __all__ = [
 _MODULES = {
     "Index": "cbir.engine.index",
     "check": "cbir.engine.check",
-    **dict.fromkeys(("CheckReport", "Hit", "IndexInfo", "Skipped", "UpdateReport"), "cbir.engine.results"),
+    **dict.fromkeys(("CheckReport", "Copy", "Hit", "IndexInfo", "Skipped", "UpdateReport"), "cbir.engine.results"),
     **dict.fromkeys(("Match", "distance", "match", "similarity"), "cbir.measures"),
 }
 

@@ -9,7 +9,7 @@ from cbir.errors import InputError
 DEFAULT_MAX_SIDE = 640
 DEFAULT_FEATURES = 2000
 PRESETS: dict[str, dict[str, Any]] = {
-    "fast": {"features": 800, "detector": "dog-quick", "keep_descriptors": False},
+    "fast": {"features": 784, "detector": "dog-quick", "keep_descriptors": False},
     "balanced": {},
     "accurate": {"max_side": 1024, "features": 4000},
 }
@@ -20,6 +20,14 @@ def whole_number(name: str, value: object, least: int, most: int | None = None) 
         limits = f"of at least {least}" if most is None else f"from {least} to {most}"
         raise InputError(f"{name} must be a whole number {limits}, not {value!r}")
     return int(value)
+
+
+def parse_region(text: str) -> tuple[float, ...]:
+    try:
+        x, y, width, height = map(float, text.split(","))
+    except ValueError:
+        raise InputError(f"a region is four numbers, as in 120,80,300,200, not {text!r}") from None
+    return x, y, width, height
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,11 @@ class BuildOptions:
     def __post_init__(self) -> None:
         object.__setattr__(self, "max_side", whole_number("max_side", self.max_side, 32, 4096))
         object.__setattr__(self, "features", whole_number("features", self.features, 1, 50_000))
+
+    @property
+    def describing(self) -> tuple[object, ...]:
+        """Features made with the same of these can be matched with each other."""
+        return self.detector, self.descriptor
 
     @classmethod
     def choose(cls, max_side: int | None = None, features: int | None = None, **asked: Any) -> "BuildOptions":

@@ -10,6 +10,12 @@ def printable(text: object) -> str:
     return "".join(ascii(character)[1:-1] if _is_unsafe(character) else character for character in str(text))
 
 
+def spreadsheet_text(value: object) -> str:
+    """A cell that no spreadsheet takes for a formula."""
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
 def _is_unsafe(character: str) -> bool:
     category = unicodedata.category(character)
     return category in ("Cc", "Cs", "Zl", "Zp") or unicodedata.bidirectional(character) in _BIDI_CONTROLS

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import cbir
-from cbir.cli import comparing, demo, evaluate, indexing, inspecting, searching
+from cbir.cli import comparing, curating, demo, evaluate, indexing, inspecting, searching, serving
 from cbir.cli.common import notify
 
 app = typer.Typer(
@@ -24,6 +24,9 @@ _COMMANDS = (
     indexing.index,
     searching.search,
     comparing.compare,
+    curating.duplicates,
+    curating.pairs,
+    serving.serve,
     indexing.remove,
     inspecting.info,
     inspecting.check,

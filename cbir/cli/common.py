@@ -2,13 +2,15 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import platformdirs
 import typer
 
+from cbir.errors import InputError
 from cbir.options import PRESETS
 from cbir.ranking import RANKERS
 from cbir.text import printable
@@ -53,6 +55,14 @@ Mirror = Annotated[bool, typer.Option(help="Find mirrored copies too.")]
 Verify = Annotated[bool, typer.Option(help="Check the geometry of the shortlist.")]
 Expand = Annotated[bool, typer.Option(help="Search again with what the verified hits show.")]
 StopEarly = Annotated[bool, typer.Option(help="Stop verifying after a run of failures.")]
+
+
+@contextmanager
+def usage_errors(option: str | None = None) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise typer.BadParameter(str(error), param_hint=option) from None
 
 
 def notify(message: object) -> None:

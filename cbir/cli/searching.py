@@ -21,22 +21,14 @@ from cbir.cli.common import (
     counted,
     notify,
     print_json,
+    usage_errors,
 )
 from cbir.engine.cluster import connected
+from cbir.options import parse_region
 from cbir.parallel import stream, worker_count
 from cbir.text import printable
 
 _MOST_PLOTTED_QUERIES = 20
-
-
-def _parse_region(text: str | None) -> tuple[float, ...] | None:
-    if text is None:
-        return None
-    try:
-        x, y, width, height = map(float, text.split(","))
-    except ValueError:
-        raise typer.BadParameter("give four numbers, as in 120,80,300,200", param_hint="--region") from None
-    return x, y, width, height
 
 
 def search(
@@ -45,6 +37,7 @@ def search(
     directory: IndexFolder = DEFAULT_INDEX,
     k: Annotated[int, typer.Option("-k", min=1, metavar="N", help="Hits for each query.")] = 10,
     every: Annotated[bool, typer.Option("--all", help="Every verified match, and nothing else.")] = False,
+    copies: Annotated[bool, typer.Option("--copies", help="Only copies of this very picture, the best first.")] = False,
     region: Annotated[str | None, typer.Option(metavar="X,Y,W,H", help="Search for this box, in pixels.")] = None,
     method: Method = "asmk",
     mirror: Mirror = True,
@@ -60,7 +53,8 @@ def search(
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the queries beside their hits.")] = None,
 ) -> None:
     """Find the indexed pictures that show what IMAGE shows."""
-    box = _parse_region(region)
+    with usage_errors("--region"):
+        box = None if region is None else parse_region(region)
     if every and not verify:
         raise typer.BadParameter("--all lists verified matches, so it cannot go with --no-verify")
     if plot:
@@ -86,6 +80,7 @@ def search(
                 stop_early=stop_early,
                 exclude_self=exclude_self,
                 verified_only=every,
+                copies=copies,
                 semantic=semantic,
                 client=client,
             )

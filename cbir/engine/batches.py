@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from cbir.engine.sources import Extraction, Wanted
+from cbir.engine.sources import Extraction
 from cbir.features import Extractor, FeatureTable
 from cbir.features.embedding import load_embedder
+from cbir.features.table import join_previews
 from cbir.options import BuildOptions
 from cbir.ranking import ENCODERS, Encoder
 from cbir.ranking.embeddings import embedding_part
@@ -25,10 +26,6 @@ class Recipe:
     models: tuple[Model, ...]  # to encode with
     hold_descriptors: bool  # in a part of their own, until a vocabulary that is still to come has used them
     embedder: tuple[str, str, Model] | None  # its name, its revision, and its record in the catalogue
-
-    @property
-    def wanted(self) -> Wanted:
-        return Wanted(self.embedder is not None)
 
 
 @dataclass
@@ -59,6 +56,7 @@ def write_batch(recipe: Recipe, items: list[Extraction], first_key: int, folder:
     arrays = FeatureTable.join([page.features for _, page in images])
     arrays["keys"] = np.arange(first_key, first_key + len(images))
     arrays["hashes"] = np.array([int.from_bytes((item.digest or b"")[:8]) for item, _ in images], np.uint64)
+    arrays |= join_previews([page.preview for _, page in images])
     for model in recipe.models:
         part = encoder_of(recipe.parts, model, recipe.options).encode(FeatureTable(arrays), workers)
         batch.derived.append((model, write_part(folder, model.name, part, model.file.name)))

@@ -43,7 +43,7 @@ class _Task:
                     suspects[number] = source
                     continue
                 marker.touch()
-                items.append(extract(extractor, self.recipe.wanted, source))
+                items.append(extract(extractor, bool(self.recipe.embedder), source))
                 marker.unlink(missing_ok=True)
         recipe = self.recipe
         try:

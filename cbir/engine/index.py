@@ -14,9 +14,14 @@ from PIL import Image
 from cbir.engine import update
 from cbir.engine.cluster import Client, check_workers, connected
 from cbir.engine.cluster_ingest import ClusterIngest
+from cbir.engine.copies import search_copies
+from cbir.engine.duplicates import Grouping
 from cbir.engine.ingest import Ingest, ingest
+from cbir.engine.links import COMPARED_SIDE
+from cbir.engine.pairs import image_pairs
+from cbir.engine.pictures import reduced
 from cbir.engine.progress import Progress, reporting
-from cbir.engine.results import Hit, IndexInfo, Skipped, UpdateReport
+from cbir.engine.results import Copy, Hit, IndexInfo, Skipped, UpdateReport
 from cbir.engine.search import embed_query, own_keys, search_features
 from cbir.engine.semantic import choose_embedder, switch_on
 from cbir.engine.update import Entries, PathLike
@@ -144,27 +149,31 @@ class Index:
         exclude_self: bool = False,
         verified_only: bool = False,
         semantic: bool | None = None,
+        copies: bool = False,
         client: Client | None = None,
     ) -> list[Hit]:
         """Up to `k` hits, best first, for an image or its `region` (x, y, width, height). See `SearchOptions`.
 
-        `k=None, verified_only=True` gives every match.
+        `k=None, verified_only=True` gives every match. `copies` keeps only copies of the very same picture.
         """
         options = SearchOptions(
             method, mirror, verify, expand, refine, stop_early, exclude_self, verified_only, semantic
         )
         k = None if k is None else whole_number("k", k, 1)
         RANKERS[method]  # refuse an unknown name before any work
-        start = self._with_view(lambda view: view)
+        start = self.with_view(lambda view: view)
         picture = load(image, region=region, needed_scale=start.extractor.scale)
         features, origin = start.extractor.extract(picture), (picture.left, picture.top)
-        embeddings = embed_query(start, image, region, features.frame, options)
         excluded = own_keys(self._store, image) if exclude_self else None
+        if copies:
+            seen = reduced(image, COMPARED_SIDE, region=region)
+            return self.with_view(lambda view: search_copies(view, features, seen, k, mirror, excluded))
+        embeddings = embed_query(start, image, region, features.frame, options)
         with connected(client) as client:
             if client is not None and start.snapshot.live:
                 check_workers(client, self._store.catalogue)
-                self._with_view(lambda view: view.ranker(options))  # derived once here, not by every worker
-            return self._with_view(
+                self.with_view(lambda view: view.ranker(options))  # derived once here, not by every worker
+            return self.with_view(
                 lambda view: search_features(
                     self._store, view, features, k, options, origin, excluded, embeddings, client
                 )
@@ -180,6 +189,51 @@ class Index:
         with connected(options.pop("client", None)) as client:
             search = partial(self.search, k=k, client=client, **options)
             return list(stream(search, copies, worker_count(workers)))
+
+    def duplicates(self, **options: Any) -> list[list[Path | str]]:
+        """The paths of `duplicate_groups`, with the id for an image without a file. A file is in a group once."""
+        groups = [
+            list(dict.fromkeys(copy.path or copy.id for copy in group)) for group in self.duplicate_groups(**options)
+        ]
+        return [group for group in groups if len(group) > 1 or options.get("against") is not None]
+
+    def duplicate_groups(
+        self,
+        *,
+        against: "Index | PathLike | None" = None,
+        scene: bool = False,
+        workers: int | None = None,
+        progress: Progress = False,
+    ) -> list[list[Copy]]:
+        """Groups of copies of one picture, each with its least cropped, largest copy first.
+
+        `against` gives only the groups that span this index and another. `scene` also joins other views of a thing.
+        """
+        other = against if against is None or isinstance(against, Index) else Index.open(against)
+        if other is not None and self.directory.samefile(other.directory):
+            raise InputError(f"{other.directory} is this same index; leave it out to find the duplicates within it")
+
+        def group(own: View, theirs: View | None) -> list[list[Copy]]:
+            with reporting(progress) as report:
+                return Grouping(own, theirs, scene, worker_count(workers), report).groups()
+
+        return self.with_view(lambda own: group(own, None) if other is None else other.with_view(partial(group, own)))
+
+    def pairs(
+        self,
+        k: int = 20,
+        *,
+        verified_only: bool = False,
+        root: PathLike | None = None,
+        workers: int | None = None,
+        progress: Progress = False,
+    ) -> list[tuple[str, str]]:
+        """Each image with its `k` best unmirrored neighbours, named relative to `root` as COLMAP and hloc expect."""
+        k, folder = whole_number("k", k, 1), None if root is None else update.absolute(root)
+        with reporting(progress) as report:
+            return self.with_view(
+                lambda view: image_pairs(view, k, verified_only, folder, worker_count(workers), report)
+            )
 
     @property
     def directory(self) -> Path:
@@ -219,7 +273,7 @@ class Index:
                 skipped=self.skipped,
             )
 
-        return self._with_view(describe)
+        return self.with_view(describe)
 
     def close(self) -> None:
         """Let go of the mapped files. A later call maps them again."""
@@ -243,7 +297,7 @@ class Index:
             self._store.require_whole()
             yield Upkeep(writer, worker_count(workers), report)
 
-    def _with_view(self, use: Callable[[View], T]) -> T:
+    def with_view(self, use: Callable[[View], T]) -> T:
         """Use the latest snapshot, and start over if a writer retires one of its files before it is mapped."""
         while True:
             generation = self._store.setting("generation")

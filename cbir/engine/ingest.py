@@ -19,7 +19,7 @@ class Ingest(Protocol):
 
 
 def ingest(upkeep: Upkeep, sources: Iterable[Source], total: int | None, report: UpdateReport) -> None:
-    work = partial(extract, upkeep.extractor, upkeep.recipe().wanted)
+    work = partial(extract, upkeep.extractor, upkeep.embeddings is not None)
     store_extractions(upkeep, stream(work, sources, upkeep.workers), total, report)
 
 

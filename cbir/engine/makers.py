@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from cbir.engine.tables import collection_of, with_descriptors
+from cbir.engine.pictures import stored_picture
+from cbir.engine.tables import Original, collection_of, originals, with_descriptors
 from cbir.errors import ImageError, InputError
 from cbir.features import Extractor, FeatureTable
-from cbir.parallel import worker_count
+from cbir.parallel import stream, worker_count
 from cbir.ranking import ENCODERS, Arrays
+from cbir.ranking.pictures import PICTURE_SIDE
+from cbir.ranking.protocols import Reads
 from cbir.store import Store
 
 _log = logging.getLogger("cbir")
@@ -41,7 +44,7 @@ class FromFeatures:
     @cached_property
     def _tables(self) -> Mapping[int, FeatureTable]:
         lacking = sum(len(table) for table in self._stored.values() if not table.has_descriptors)
-        if not lacking or ENCODERS[self._name].from_pixels:
+        if not lacking or ENCODERS[self._name].reads != Reads.DESCRIPTORS:
             return self._stored
         _log.warning("extracting %d image(s) again for %s, as this index stores no descriptors", lacking, self._name)
         try:
@@ -49,3 +52,23 @@ class FromFeatures:
         except ImageError as error:
             raise InputError(f"this index stores no descriptors, so {self._name} needs its photos: {error}") from error
         return dict(zip(self._stored, complete, strict=True))
+
+
+class FromPictures(FromFeatures):
+    def encode(self, encoder: Any, segment: int) -> Arrays:
+        table = self._tables[segment]
+        vectors, images = super().encode(encoder, segment)["vectors"], originals(self._store, table)
+
+        def describe(image: Original) -> ImageError | None:
+            row, record, page = image
+            try:
+                rgb = stored_picture(table, row, record, page, PICTURE_SIDE).pixels
+            except ImageError as error:
+                return ImageError(error.name, error.cause, error.passing)
+            vectors[row] = encoder.describe(np.ascontiguousarray(rgb[:, ::-1] if table.frame(row).flipped else rgb))
+            return None
+
+        if errors := [error for error in stream(describe, images, self._workers) if error]:
+            self.complete &= not any(error.passing for error in errors)
+            _log.warning("%d image(s) are left out of %s; %s", len(errors), self._name, errors[0])
+        return {"vectors": vectors}

@@ -9,9 +9,10 @@ import numpy as np
 
 from cbir.engine.batches import encoder_of
 from cbir.engine.tables import read_table
-from cbir.features.table import starts_of
+from cbir.features.table import join_previews, starts_of
 from cbir.options import BuildOptions
 from cbir.ranking import ENCODERS
+from cbir.ranking.protocols import Reads
 from cbir.store import DESCRIPTORS, FEATURES, Segment, Snapshot, Writer, segments
 from cbir.store.parts import Pieces
 
@@ -60,6 +61,7 @@ def _merge(writer: Writer, group: Sequence[Segment], snapshot: Snapshot, options
         for name in ("keypoints", "descriptors")
         if name in tables[0].arrays
     }
+    per_image |= join_previews([table.preview(row) for table, live in kept for row in np.flatnonzero(live).tolist()])
     own = {}
     if group[0].held:
         own[DESCRIPTORS] = writer.write(DESCRIPTORS, {"descriptors": per_feature.pop("descriptors")})
@@ -68,8 +70,9 @@ def _merge(writer: Writer, group: Sequence[Segment], snapshot: Snapshot, options
     derived = []
     for model in snapshot.models.values():
         stored = [segment.part(model) for segment in group]
-        derivable = tables[0].has_descriptors or (model.name in ENCODERS and ENCODERS[model.name].from_pixels)
-        if model.name in ENCODERS and (all(stored) or (any(stored) and derivable)):
+        reads = ENCODERS[model.name].reads if model.name in ENCODERS else None
+        derivable = reads == Reads.UPDATES or (reads == Reads.DESCRIPTORS and tables[0].has_descriptors)
+        if reads and (all(stored) or (any(stored) and derivable)):
             encoder = encoder_of(store.parts, model, options)
             parts = [
                 store.read(part, thorough=True) if part else encoder.encode(table, workers)

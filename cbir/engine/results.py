@@ -36,6 +36,21 @@ class Hit:
 
 
 @dataclass(frozen=True)
+class Copy:
+    """One image of a group of duplicates."""
+
+    id: str
+    path: Path | None
+    page: int | None
+    width: int
+    height: int
+    bytes: int
+    relation: tuple[str, ...]  # to the group's first, such as ("cropped to 60%", "mirrored"); ("best",) for that one
+    index: Path  # the folder of the index that holds it
+    key: int  # its number in that index
+
+
+@dataclass(frozen=True)
 class Skipped:
     """A file or entry that could not be read."""
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from cbir.engine.cluster import Client
 from cbir.engine.cluster_search import ClusterScorer
+from cbir.engine.identity import fingerprint, records_of_file
 from cbir.engine.results import Hit
-from cbir.engine.sources import embedding_input, fingerprint, records_of_file
+from cbir.engine.sources import embedding_input
 from cbir.engine.view import View
 from cbir.errors import InputError
 from cbir.features import Features, Frame
@@ -71,7 +72,7 @@ def best_results(
     if not view.snapshot.live or (embeddings is None and not len(features.keypoints)):
         return []
     encoder = view.encoder(WORDS)
-    query = Query(features, encoder.quantise_query(features.descriptors), embeddings)
+    query = Query(features, encoder.quantise_query(features), embeddings)
     allowed = np.repeat(view.live[:, None], 2, axis=1)
     if excluded:
         allowed[np.isin(view.keys, excluded)] = False

@@ -1,18 +1,18 @@
 """What gets indexed, and turning one such source into features."""
 
-import hashlib
 import os
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from cbir.engine.identity import fingerprint
+from cbir.engine.pictures import LEAN_PREVIEW_SIDE, PREVIEW_SIDE, as_jpeg, reduced
 from cbir.errors import ImageError
 from cbir.features import Extractor, Features, Frame, embedding
 from cbir.images import ImageLike, Region, check_header, load, load_pages
 from cbir.images.formats import reading
-from cbir.store.files import Files, Record, Stamp
+from cbir.store.files import Record, Stamp
 
 BATCH = 128  # images: the most work that a crash can undo
 
@@ -31,16 +31,11 @@ class Source:
         return (self.path or "") if self.name is None else self.name
 
 
-class Wanted(NamedTuple):
-    """What an index takes from the pixels besides the local features."""
-
-    embeddings: bool = False
-
-
 class Page(NamedTuple):
     number: int | None
     features: Features
     embedding_input: np.ndarray | None
+    preview: bytes = b""  # a JPEG, of an image without a file
 
 
 @dataclass
@@ -56,44 +51,13 @@ class Extraction:
     unchanged: bool = False
 
 
-def fingerprint(image: str | bytes | np.ndarray) -> tuple[Stamp, bytes]:
-    """The stamp and SHA-256 of a file, of encoded bytes or of pixels."""
-    if isinstance(image, np.ndarray):
-        digest = hashlib.sha256(repr(image.shape).encode())
-        digest.update(np.ascontiguousarray(image).data)
-        return Stamp(image.nbytes), digest.digest()
-    if isinstance(image, bytes):
-        return Stamp(len(image)), hashlib.sha256(image).digest()
-    with reading(image):
-        stamp = Stamp.of(os.stat(image))  # before reading, so that a write during it shows at the next update
-        if not os.path.isfile(image):
-            raise ImageError(image, "not a regular file")
-        with open(image, "rb") as file:
-            return stamp, hashlib.file_digest(file, "sha256").digest()
-
-
-def same_file(first: str | None, second: str) -> bool:
-    with suppress(OSError):
-        return first is not None and os.path.samefile(first, second)
-    return False
-
-
-def records_of_file(files: Files, path: str) -> list[Record]:
-    """The records of this very file, by whichever path it was indexed. Copies of it do not count."""
-    records = {record.id: record for record in files.under([path]).values() if record.path == path}
-    with suppress(ImageError):
-        stamp, digest = fingerprint(path)
-        records |= {twin.id: twin for twin in files.with_content(stamp.size, digest) if same_file(twin.path, path)}
-    return list(records.values())
-
-
 def embedding_input(image: ImageLike, page: int | None, frame: Frame, region: Region | None = None) -> np.ndarray:
     """What the model sees: the picture in colour, in the handedness of its local features."""
     picture = load(image, region=region, page=page, needed_scale=embedding.needed_scale, colour=True)
     return embedding.model_input(picture.pixels, bool(frame.flipped))
 
 
-def extract(extractor: Extractor, wanted: Wanted, source: Source) -> Extraction:
+def extract(extractor: Extractor, semantic: bool, source: Source) -> Extraction:
     """Never raises for a bad image: the result carries the problem, with any pages that did read."""
     result, previous = Extraction(source.path, source.name, source.previous), source.previous
     try:
@@ -108,7 +72,7 @@ def extract(extractor: Extractor, wanted: Wanted, source: Source) -> Extraction:
         if previous and not previous.problem and (previous.digest, previous.path) == (result.digest, source.path):
             result.unchanged = True
         else:
-            _extract_pages(extractor, wanted, image, result)
+            _extract_pages(extractor, semantic, image, result)
     except ImageError as error:
         result.problem = error
     if result.problem:  # a fresh error, as the traceback would keep the decoder's buffers alive
@@ -116,12 +80,13 @@ def extract(extractor: Extractor, wanted: Wanted, source: Source) -> Extraction:
     return result
 
 
-def _extract_pages(extractor: Extractor, wanted: Wanted, image: ImageLike, result: Extraction) -> None:
+def _extract_pages(extractor: Extractor, semantic: bool, image: ImageLike, result: Extraction) -> None:
     for page, picture in load_pages(image, extractor.scale):
         if isinstance(picture, ImageError):
             result.problem = result.problem if result.problem and result.problem.passing else picture
         else:
             features = extractor.extract(picture)
-            result.pages.append(
-                Page(page, features, embedding_input(image, page, features.frame) if wanted.embeddings else None)
-            )
+            side = PREVIEW_SIDE if extractor.options.keep_descriptors else LEAN_PREVIEW_SIDE
+            preview = b"" if result.path else as_jpeg(reduced(image, side, page).pixels)
+            seen = embedding_input(image, page, features.frame) if semantic else None
+            result.pages.append(Page(page, features, seen, preview))

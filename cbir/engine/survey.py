@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+from cbir.engine.identity import fingerprint, same_file
 from cbir.engine.results import Skipped, UpdateReport
-from cbir.engine.sources import Source, fingerprint, same_file
+from cbir.engine.sources import Source
 from cbir.errors import ImageError, InputError
 from cbir.images.finding import Exclusions, Walk, is_litter
 from cbir.images.formats import has_image_suffix

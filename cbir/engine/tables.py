@@ -1,13 +1,11 @@
 """A segment's features, with descriptors that are stored or, failing that, taken from the photos again."""
 
-import os
 import tempfile
 from collections.abc import Sequence
 
 import numpy as np
 
-from cbir.engine.sources import fingerprint
-from cbir.errors import ImageError
+from cbir.engine.pictures import reachable_path, unchanged_path
 from cbir.features import Extractor, FeatureTable
 from cbir.images import load
 from cbir.parallel import stream
@@ -34,20 +32,6 @@ def originals(store: Store, table: FeatureTable) -> list[Original]:
     """Of the rows that have not been removed."""
     with store.files() as files:
         return [(row, *image) for row, key in enumerate(table.arrays["keys"].tolist()) if (image := files.image(key))]
-
-
-def reachable_path(record: Record) -> str:
-    if record.path is None:
-        raise ImageError(record.label, "it was added without a file")
-    if not os.path.isfile(record.path):
-        raise ImageError(record.label, "the file is out of reach")
-    return record.path
-
-
-def unchanged_path(record: Record) -> str:
-    if fingerprint(path := reachable_path(record))[1] != record.digest:
-        raise ImageError(record.label, "the file has changed since it was indexed")
-    return path
 
 
 def with_descriptors(

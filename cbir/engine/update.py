@@ -9,9 +9,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from PIL import Image
 
+from cbir.engine.identity import records_of_file
 from cbir.engine.ingest import Ingest
 from cbir.engine.results import UpdateReport
-from cbir.engine.sources import Source, records_of_file
+from cbir.engine.sources import Source
 from cbir.engine.survey import Survey
 from cbir.engine.upkeep import Upkeep
 from cbir.errors import ImageError, InputError

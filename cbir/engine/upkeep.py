@@ -12,7 +12,7 @@ from cbir.features import Extractor, FeatureTable
 from cbir.options import BuildOptions
 from cbir.ranking import ENCODERS
 from cbir.ranking.inverted_file import DESCRIPTORS_FOR_MOST_PAIRS
-from cbir.ranking.protocols import EMBEDDINGS, WORDS
+from cbir.ranking.protocols import EMBEDDINGS, WORDS, Reads
 from cbir.store import Model, Segment, Snapshot, Writer, segments
 
 _TRAINED_ENOUGH = 32_768  # images; a model trained on this many is kept for good
@@ -36,7 +36,9 @@ class Upkeep:
         """For the next batch. Other methods derive their parts on first use, unless that would need the photos."""
         models = self._store.snapshot().models
         others = [] if self.options.keep_descriptors else [name for name in ENCODERS if name in models]
-        names = dict.fromkeys(name for name in (WORDS, *others) if name in models and not ENCODERS[name].from_pixels)
+        names = dict.fromkeys(
+            name for name in (WORDS, *others) if name in models and ENCODERS[name].reads == Reads.DESCRIPTORS
+        )
         embedder = self.embeddings.choice if self.embeddings else None
         chosen = tuple(models[name] for name in names)
         return Recipe(self._store.parts, self.options, chosen, not self._is_final(models.get(WORDS)), embedder)

@@ -7,16 +7,22 @@ from typing import Any
 import numpy as np
 
 from cbir.engine.derived import Derived, Encoding, Maker
-from cbir.engine.makers import FromFeatures
+from cbir.engine.makers import FromFeatures, FromPictures
+from cbir.engine.pictures import stored_picture
 from cbir.engine.semantic import SETTING
 from cbir.engine.tables import read_table
+from cbir.errors import ImageError
 from cbir.features import Extractor, FeatureTable
 from cbir.features.table import locate, starts_of
 from cbir.geometry import Candidate
+from cbir.images import Picture
 from cbir.options import BuildOptions, SearchOptions
-from cbir.ranking import RANKERS, Arrays, Ranker
-from cbir.ranking.protocols import WORDS
+from cbir.ranking import ENCODERS, RANKERS, Arrays, Ranker
+from cbir.ranking.protocols import WORDS, Reads
 from cbir.store import Snapshot, Store
+from cbir.store.files import Record
+
+Filed = tuple[Record, int | None]  # an image's record and page
 
 
 class View:
@@ -48,7 +54,7 @@ class View:
 
     @cached_property
     def keys(self) -> np.ndarray:
-        return np.concatenate([table.arrays["keys"] for table in self.tables])
+        return np.concatenate([np.empty(0, np.int64), *(table.arrays["keys"] for table in self.tables)])
 
     @cached_property
     def flipped(self) -> np.ndarray:
@@ -66,6 +72,21 @@ class View:
             table.frame(row), table.keypoints(row), words["feature_words"][span], words["feature_signatures"][span]
         )
 
+    def record(self, position: int) -> Filed | None:
+        """None if the image has been removed, even since this snapshot."""
+        with self.store.files() as files:
+            return files.image(int(self.keys[position]))
+
+    def records(self) -> list[Filed | None]:
+        with self.store.files() as files:
+            return [files.image(key) for key in self.keys.tolist()]
+
+    def picture(self, position: int, side: int, image: Filed | None) -> Picture:
+        if image is None:
+            raise ImageError("the image", "it has been removed from the index")
+        segment, row = locate(self.starts, position)
+        return stored_picture(self.tables[segment], row, *image, side)
+
     def encoder(self, name: str) -> Any:
         return self._encoding(name).encoder
 
@@ -81,6 +102,7 @@ class View:
 
     def _encoding(self, name: str) -> Encoding:
         def maker(lacking: list[int]) -> Maker:
-            return FromFeatures(name, self.store, self.extractor, {at: self.tables[at] for at in lacking}, self.alive)
+            kind = FromPictures if ENCODERS[name].reads == Reads.PICTURES else FromFeatures
+            return kind(name, self.store, self.extractor, {at: self.tables[at] for at in lacking}, self.alive)
 
         return self.derived.get(name, maker)

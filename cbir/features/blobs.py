@@ -38,5 +38,5 @@ class QuickDifferenceOfGaussians(ExactDifferenceOfGaussians):
     """Starts from less blur in place of a doubled first octave, which is three quarters of the work."""
 
     precision = np.float32
-    first_blur = 1.1
+    first_blur = 1.0
     doubled = False

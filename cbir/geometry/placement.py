@@ -32,9 +32,11 @@ def corners(left: float, top: float, width: float, height: float) -> np.ndarray:
     return np.array([[0, 0], [1, 0], [1, 1], [0, 1]], float) * (width, height) + (left, top)
 
 
-def place(agreement: Agreement, query: Frame, hit: Frame, origin: tuple[int, int], refine: bool) -> Placement:
+def place(
+    agreement: Agreement, query: Frame, hit: Frame, origin: tuple[int, int], refine: bool, perspective: bool = True
+) -> Placement:
     """`origin` is where the query's region starts in its image."""
-    between = _refined(agreement, query, hit) if refine else np.vstack([agreement.affine, [0, 0, 1]])
+    between = _refined(agreement, query, hit, perspective) if refine else np.vstack([agreement.affine, [0, 0, 1]])
     seen = hit._replace(flipped=hit.flipped ^ agreement.opposite)
     from_query = np.linalg.inv(query.to_source()) @ np.array([[1, 0, -origin[0]], [0, 1, -origin[1]], [0, 0, 1]])
     transform = seen.to_source() @ between @ from_query
@@ -42,7 +44,7 @@ def place(agreement: Agreement, query: Frame, hit: Frame, origin: tuple[int, int
     return Placement(bool(seen.flipped ^ query.flipped), transform / (transform[2, 2] or 1), outline)
 
 
-def _refined(agreement: Agreement, query: Frame, hit: Frame) -> np.ndarray:
+def _refined(agreement: Agreement, query: Frame, hit: Frame, perspective: bool) -> np.ndarray:
     """The simplest of a similarity, an affine map and a homography that explains the matches.
 
     Freedom that the matches do not call for would swing the outline about, far from where they are.
@@ -51,7 +53,7 @@ def _refined(agreement: Agreement, query: Frame, hit: Frame) -> np.ndarray:
     radius = tolerance(scale_of(agreement.affine), np.array([*query[:2], *hit[:2]], float))
     inliers, best = agreement.inliers, np.vstack([agreement.affine, [0, 0, 1]])
     for _ in range(_ROUNDS):
-        fits = _fits(sources[inliers], targets[inliers], query)
+        fits = _fits(sources[inliers], targets[inliers], query, perspective)
         errors = [np.hypot(*(project(fit, sources) - targets).T) for fit, _ in fits]
         noise = max(_LEAST_NOISE, min(float(np.median(error[inliers])) for error in errors))
         # The Bayesian information criterion, with outliers capped, and doubled as keypoint noise has heavy tails.
@@ -68,7 +70,7 @@ def _refined(agreement: Agreement, query: Frame, hit: Frame) -> np.ndarray:
     return best
 
 
-def _fits(sources: np.ndarray, targets: np.ndarray, query: Frame) -> list[tuple[np.ndarray, int]]:
+def _fits(sources: np.ndarray, targets: np.ndarray, query: Frame, perspective: bool) -> list[tuple[np.ndarray, int]]:
     """Least-squares transforms, each with its degrees of freedom. Those that fold the query over are left out."""
     source_mean, target_mean = sources.mean(axis=0), targets.mean(axis=0)
     centred = sources - source_mean
@@ -82,7 +84,7 @@ def _fits(sources: np.ndarray, targets: np.ndarray, query: Frame) -> list[tuple[
         fit = np.eye(3)
         fit[:2, :2], fit[:2, 2] = matrix, target_mean - matrix @ source_mean
         fits.append((fit, freedom))
-    if len(fits) == 2 and len(sources) >= _FEWEST_FOR_HOMOGRAPHY:
+    if perspective and len(fits) == 2 and len(sources) >= _FEWEST_FOR_HOMOGRAPHY:
         homography = cv2.findHomography(sources, targets)[0]
         if homography is not None and np.linalg.det(homography) > 0:
             depths = corners(0, 0, query.width, query.height) @ homography[2, :2] + homography[2, 2]

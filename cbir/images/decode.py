@@ -84,10 +84,11 @@ def load_pages(image: ImageLike, needed_scale: NeededScale) -> Iterator[tuple[in
                 yield page, ImageError(name, f"page {page}: {error.cause}", error.passing) if page else error
 
 
-def check_header(image: ImageLike) -> None:
-    """Raise at once for a file that is too large, of an unknown kind or in need of an extra."""
+def check_header(image: ImageLike) -> tuple[int, int]:
+    """The stored size. Raises at once for a file that is too large, of an unknown kind or in need of an extra."""
     with _opened(image) as (opened, name):
         _check_size(opened, name)
+        return opened.size
 
 
 def detach(image: ImageLike) -> ImageLike:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cbir.features import Extractor, Features
+from cbir.features import Extractor, Features, Frame
 from cbir.geometry import Agreement
 from cbir.geometry.exhaustive import agreement_of
 from cbir.geometry.matching import HIT_X, QUERY_X
@@ -40,14 +40,17 @@ def match(a: ImageLike, b: ImageLike, *, mirror: bool = True, max_side: int | No
     first, second = (extractor.extract(load(image)) for image in (a, b))
     hands = allowed_hands(first, second, mirror)
     agreement = agreement_of(first, second, extractor.descriptor.mirror_permutation, hands)
-    return _verified(agreement, first, second) if agreement and agreement.verified else Match()
+    return match_of(agreement, first.frame, second.frame)
 
 
-def _verified(agreement: Agreement, first: Features, second: Features) -> Match:
-    seen = second.frame._replace(flipped=second.frame.flipped ^ agreement.opposite)
+def match_of(agreement: Agreement | None, first: Frame, second: Frame, origin: tuple[int, int] = (0, 0)) -> Match:
+    """`origin` is where the first frame's region starts in its image."""
+    if not agreement or not agreement.verified:
+        return Match()
+    seen = second._replace(flipped=second.flipped ^ agreement.opposite)
     points_a, points_b = (
         project(frame.to_source(), agreement.matches[x : x + 2, agreement.inliers].T)
-        for frame, x in ((first.frame, QUERY_X), (seen, HIT_X))
+        for frame, x in ((first, QUERY_X), (seen, HIT_X))
     )
-    mirrored, transform, outline = place(agreement, first.frame, second.frame, (0, 0), refine=True)
-    return Match(True, len(points_a), mirrored, transform, outline, points_a, points_b)
+    mirrored, transform, outline = place(agreement, first, second, origin, refine=True)
+    return Match(True, len(points_a), mirrored, transform, outline, points_a + origin, points_b)

@@ -9,23 +9,27 @@ from matplotlib.figure import Figure
 
 from cbir.errors import InputError
 
-_MARK = "cbir result plot"
+MARK = "cbir result plot"
 _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
-    ".png": {"metadata": {"Software": _MARK}},
-    ".jpg": {"pil_kwargs": {"comment": _MARK}},
-    ".jpeg": {"pil_kwargs": {"comment": _MARK}},
-    ".pdf": {"metadata": {"Creator": _MARK}},
-    ".svg": {"metadata": {"Creator": _MARK}},
+    ".png": {"metadata": {"Software": MARK}},
+    ".jpg": {"pil_kwargs": {"comment": MARK}},
+    ".jpeg": {"pil_kwargs": {"comment": MARK}},
+    ".pdf": {"metadata": {"Creator": MARK}},
+    ".svg": {"metadata": {"Creator": MARK}},
 }
 
 
 def check_target(file: Path) -> None:
-    """Refuse a name that cannot be written, and any existing file but an earlier plot: it may be someone's photo."""
     if file.suffix.lower() not in _SAVE_OPTIONS:
         raise InputError(f"cannot write a plot named {file}; end the name in one of {', '.join(_SAVE_OPTIONS)}")
+    check_replaceable(file)
+
+
+def check_replaceable(file: Path) -> None:
+    """Refuse a name that cannot be written, and any existing file but an earlier plot: it may be someone's photo."""
     if not file.parent.is_dir():
         raise InputError(f"cannot write {file}: the folder {file.parent} does not exist")
-    if file.exists() and file.stat().st_size and not (file.is_file() and _MARK.encode() in file.read_bytes()):
+    if file.exists() and file.stat().st_size and not (file.is_file() and MARK.encode() in file.read_bytes()):
         raise InputError(f"{file} exists and is not a plot made by cbir; choose another name")
 
 

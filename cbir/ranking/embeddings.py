@@ -8,7 +8,7 @@ from cbir.errors import InputError
 from cbir.features import Descriptor, FeatureTable
 from cbir.features.table import locate
 from cbir.options import SearchOptions
-from cbir.ranking.protocols import EMBEDDINGS, Arrays, Collection, Query, Ranker, Source, Support
+from cbir.ranking.protocols import EMBEDDINGS, Arrays, Collection, Query, Ranker, Reads, Source, Support
 
 _EXACT_BELOW = 4096  # images in a segment
 _NEIGHBOURS = 512
@@ -26,7 +26,7 @@ def embedding_part(vectors: np.ndarray, searchable: bool = True) -> Arrays:
 class EmbeddingEncoder:
     """Embeddings come from pixels, so only an update can make them. This keeps their places."""
 
-    from_pixels = True
+    reads = Reads.UPDATES
 
     def __init__(self, model: Arrays, descriptor: Descriptor) -> None:
         self._dimension = int(model["dimension"][0])

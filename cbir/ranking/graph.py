@@ -17,6 +17,9 @@ class Graph:
     def __init__(self, stored: np.ndarray) -> None:
         self._index = faiss.deserialize_index(stored)
 
+    def nearest(self, vectors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        return self._index.search(vectors, count, params=faiss.SearchParametersHNSW(efSearch=4 * count + 16))
+
     def neighbours(self, vectors: np.ndarray, count: int) -> np.ndarray:
         """The distinct rows among the `count` nearest to each of `vectors`."""
         effort = faiss.SearchParametersHNSW(efSearch=count)

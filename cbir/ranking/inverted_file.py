@@ -7,12 +7,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cbir.features import Descriptor, FeatureTable
+from cbir.features import Descriptor, Features, FeatureTable
 from cbir.features.table import starts_of
 from cbir.kernels import frozen, kernel
 from cbir.parallel import stream
 from cbir.ranking.lists import live_list_lengths
-from cbir.ranking.protocols import Arrays, Collection
+from cbir.ranking.protocols import Arrays, Collection, Reads
 from cbir.vocabulary import Codebook, Signer, Words, train_codebook
 from cbir.vocabulary.signatures import random_rotation
 
@@ -25,7 +25,7 @@ _BLOCK = 256  # images
 
 
 class WordEncoder:
-    from_pixels = False
+    reads = Reads.DESCRIPTORS
 
     def __init__(self, model: Arrays, descriptor: Descriptor) -> None:
         self.signer = Signer(Codebook(model, descriptor.mirror_permutation), model["rotation"])
@@ -40,8 +40,8 @@ class WordEncoder:
         codebook = train_codebook(sample, pairs, descriptor.mirror_permutation, workers)
         return {**codebook, "rotation": random_rotation(descriptor.dimension)}
 
-    def quantise_query(self, descriptors: np.ndarray) -> Words:
-        return self.signer.quantise(descriptors, _QUERY_ASSIGNMENTS)
+    def quantise_query(self, features: Features) -> Words:
+        return self.signer.quantise(features.descriptors, _QUERY_ASSIGNMENTS)
 
     def encode(self, table: FeatureTable, workers: int) -> Arrays:
         blocks = []

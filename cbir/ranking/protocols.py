@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any, ClassVar, Protocol, TypeAlias
 
 import numpy as np
@@ -55,10 +56,18 @@ class Support:
     signatures: np.ndarray
 
 
+class Reads(Enum):
+    """What a part is made from."""
+
+    DESCRIPTORS = auto()
+    PICTURES = auto()
+    UPDATES = auto()  # too slow to derive in a search, so only an update fills it in
+
+
 class Encoder(Protocol):
     """Derives one named part of each segment from its features, with a model trained on the collection."""
 
-    from_pixels: ClassVar[bool]  # the features are not enough to make it
+    reads: ClassVar[Reads]
 
     def __init__(self, model: Arrays, descriptor: Descriptor) -> None: ...
 
@@ -120,6 +129,7 @@ ENCODERS: Registry[Encoder] = Registry(
     words="cbir.ranking.inverted_file:WordEncoder",
     faiss="cbir.ranking.faiss_graph:GraphEncoder",
     lsh="cbir.ranking.lsh:HashEncoder",
+    sketches="cbir.duplicates.sketches:SketchEncoder",
     embeddings="cbir.ranking.embeddings:EmbeddingEncoder",
 )
 RANKERS: Registry[Ranker] = Registry(

@@ -9,7 +9,7 @@ from cbir.features import Descriptor, FeatureTable
 from cbir.features.table import locate
 from cbir.kernels import frozen
 from cbir.parallel import stream
-from cbir.ranking.protocols import Arrays, Collection, Query, Ranker, Support
+from cbir.ranking.protocols import Arrays, Collection, Query, Ranker, Reads, Support
 from cbir.vocabulary import Codebook, train_codebook
 from cbir.vocabulary.kmeans import accumulate
 from cbir.vocabulary.products import split
@@ -41,7 +41,7 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
 class VladEncoder(ABC):
     """Stores each image's vector beside a subclass's search structure."""
 
-    from_pixels = False
+    reads = Reads.DESCRIPTORS
 
     def __init__(self, model: Arrays, descriptor: Descriptor) -> None:
         self.model = model

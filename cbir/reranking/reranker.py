@@ -80,7 +80,7 @@ class Reranker:
     def _check(self, scores: np.ndarray, depth: int, patience: int) -> None:
         """Verify down the ranking, always against the original query, so that errors do not chain."""
         failures = 0
-        for rank, position in enumerate(_descending(scores, depth)):
+        for rank, position in enumerate(descending(scores, depth)):
             if self._options.stop_early and failures >= patience and rank >= _ALWAYS_CHECKED:
                 return
             if position not in self._agreements:
@@ -116,7 +116,7 @@ class Reranker:
         return fused
 
 
-def _descending(scores: np.ndarray, count: int) -> Iterator[int]:
+def descending(scores: np.ndarray, count: int) -> Iterator[int]:
     top = np.argpartition(-scores, count)[:count] if count < len(scores) else np.arange(len(scores))
     top = np.sort(top[scores[top] > 0])
     return iter(top[np.argsort(-scores[top], kind="stable")].tolist())

@@ -89,6 +89,18 @@ class Files:
     def keys_of(self, record: Record) -> list[int]:
         return [key for (key,) in self.db.execute("SELECT key FROM images WHERE file = ?", (record.id,))]
 
+    def key_of(self, record: Record, page: int | None) -> int | None:
+        row = self.db.execute("SELECT key FROM images WHERE file = ? AND page IS ?", (record.id, page)).fetchone()
+        return row and row[0]
+
+    def keys_in_order(self, first: int, count: int) -> list[int]:
+        query = "SELECT key FROM files JOIN images ON file = id ORDER BY root, path, name, page LIMIT ? OFFSET ?"
+        return [key for (key,) in self.db.execute(query, (count, first))]
+
+    def places(self) -> int:
+        """A hash of where all the files are."""
+        return hash((tuple(self.roots), *map(hash, self.db.execute("SELECT root, path FROM files"))))
+
     def image(self, key: int) -> tuple[Record, int | None] | None:
         """An image's record and page, unless it has been removed."""
         row = self.db.execute(

@@ -1,0 +1,51 @@
+"""`cbir serve`."""
+
+import re
+import secrets
+import socket
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+import cbir
+from cbir.cli.common import DEFAULT_INDEX, IndexFolder, Workers, counted, notify
+from cbir.images.formats import install_advice
+
+
+def serve(
+    directory: IndexFolder = DEFAULT_INDEX,
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 8000,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs a token.")] = "127.0.0.1",
+    token: Annotated[
+        str | None,
+        typer.Option(envvar="CBIR_TOKEN", metavar="TEXT", help="[default: a random one, where one is needed]"),
+    ] = None,
+    allow_host: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Also answer to this name, with a token.")
+    ] = None,
+    workers: Workers = None,
+) -> None:
+    """Browse and search the index in a web page."""
+    if token and not re.fullmatch(r"[\w.~-]{12,}", token, re.ASCII):
+        raise typer.BadParameter("use at least 12 letters, digits or . _ ~ -", param_hint="--token")
+    if not all(map(find_spec, ("fastapi", "uvicorn", "python_multipart"))):
+        raise cbir.InputError(f"`cbir serve` {install_advice('web')}")
+    import uvicorn
+
+    from cbir.web.app import create_app
+    from cbir.web.guard import is_loopback
+
+    index, names = cbir.Index.open(directory), list(allow_host or ())
+    if not is_loopback(host):
+        names += [host, socket.gethostname()]
+    token = token or (secrets.token_urlsafe(18) if names else None)
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise cbir.InputError(f"cannot listen on {host} port {port} ({error.strerror}); choose another") from error
+    shown = socket.gethostname() if host in ("0.0.0.0", "::", "") else f"[{host}]" if ":" in host else host
+    notify(f"Serving {counted(len(index), 'image')} from {index.directory}; Ctrl-C stops")
+    print(f"http://{shown}:{listener.getsockname()[1]}/{f'?token={token}' if token else ''}", flush=True)
+    settings = uvicorn.Config(create_app(index, token, names, workers), log_level="warning", limit_concurrency=256)
+    uvicorn.Server(settings).run([listener])

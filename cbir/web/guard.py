@@ -1,0 +1,93 @@
+"""What every request must pass: its Host and Origin, the token, and the size of its body."""
+
+import ipaddress
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+MOST_UPLOAD = 64 * 2**20
+_TOO_LARGE = f"the upload is larger than {MOST_UPLOAD // 2**20} MB"
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def is_loopback(host: str) -> bool:
+    return host == "localhost" or bool((address := _address(host)) and address.is_loopback)
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None
+
+
+@dataclass
+class Guard:
+    app: ASGIApp
+    token: str | None
+    names: Iterable[str]  # that the server may be reached by, besides loopback and, with a token, any address
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        received = 0
+
+        async def counted() -> Message:
+            nonlocal received
+            message = await receive()
+            if (received := received + len(message.get("body", b""))) > MOST_UPLOAD:
+                raise HTTPException(413, _TOO_LARGE)
+            return message
+
+        async def hardened(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                headers.update(_HEADERS)
+                headers.setdefault("Cache-Control", "no-cache")
+            await send(message)
+
+        await (self._answer_at_once(Request(scope)) or self.app)(scope, counted, hardened)
+
+    def _answer_at_once(self, request: Request) -> Response | None:
+        host, origin = request.headers.get("host", ""), request.headers.get("origin")
+        if not self._is_own(host):  # a foreign name that resolves to this machine is how a web page would get in
+            return _refusal(400, "this server does not answer to that Host; start it with --allow-host NAME")
+        foreign = request.headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
+        if (origin and origin.partition("://")[2] != host) or (foreign and request.url.path.startswith("/api/")):
+            return _refusal(403, "requests from another Origin are refused")
+        if self.token:
+            cookie = f"cbir-{request.url.port}"  # browsers share cookies between ports
+            if request.url.path == "/" and self._is_token(request.query_params.get("token", "")):
+                response = RedirectResponse("/", 303)
+                response.set_cookie(cookie, self.token, httponly=True, samesite="lax")
+                return response
+            bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
+            if not self._is_token(bearer) and not self._is_token(request.cookies.get(cookie, "")):
+                return _refusal(401, "a token is needed: open the address that `cbir serve` printed")
+        return _refusal(413, _TOO_LARGE) if int(request.headers.get("content-length", 0)) > MOST_UPLOAD else None
+
+    def _is_own(self, host: str) -> bool:
+        try:
+            name, _ = (parts := urlsplit(f"//{host}")).hostname or "", parts.port
+        except ValueError:
+            return False
+        return is_loopback(name) or name in map(str.lower, self.names) or bool(self.token and _address(name))
+
+    def _is_token(self, given: str) -> bool:
+        return secrets.compare_digest(given.encode(), (self.token or "").encode())
+
+
+def _refusal(status: int, detail: str) -> Response:
+    return JSONResponse({"detail": detail}, status)
