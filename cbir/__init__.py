@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from cbir.engine.index import Index
     from cbir.engine.results import CheckReport, Copy, Hit, IndexInfo, Skipped, UpdateReport
     from cbir.measures import Match, distance, match, similarity
+    from cbir.neighbours import nearest_neighbours
 
 __version__ = "0.1.0"
 __all__ = [
@@ -45,12 +46,14 @@ __all__ = [
     "check",
     "distance",
     "match",
+    "nearest_neighbours",
     "similarity",
 ]
 
 # Imported on first use, so that `import cbir` and `cbir --help` do not wait for OpenCV and numba.
 _MODULES = {
     "Index": "cbir.engine.index",
+    "nearest_neighbours": "cbir.neighbours",
     "check": "cbir.engine.check",
     **dict.fromkeys(("CheckReport", "Copy", "Hit", "IndexInfo", "Skipped", "UpdateReport"), "cbir.engine.results"),
     **dict.fromkeys(("Match", "distance", "match", "similarity"), "cbir.measures"),

@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -31,6 +33,20 @@ def frozen(array: np.ndarray) -> np.ndarray:
 def popcount(_context: Any, _value: Any) -> Any:
     """The number of set bits in a uint64, as one instruction."""
     return numba.int64(numba.uint64), lambda _context, builder, _signature, arguments: builder.ctpop(arguments[0])
+
+
+@intrinsic
+def prefetch(_context: Any, array: Any, _offset: Any) -> Any:
+    """Ask for the cache line at a byte offset into an array. Any offset is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        start = context.make_array(signature.args[0])(context, builder, values[0]).data
+        address = builder.gep(builder.bitcast(start, cgutils.voidptr_t), [values[1]])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *map(cgutils.int32_t, (0, 2, 1))])  # to read, into level 2, as data
+
+    return numba.void(array, numba.int64), generate
 
 
 @kernel

@@ -13,6 +13,33 @@ PRESETS: dict[str, dict[str, Any]] = {
     "balanced": {},
     "accurate": {"max_side": 1024, "features": 4000},
 }
+CHOICES = {
+    "kmeans": {
+        "approximate": "Train the vocabulary with a two-level search for each descriptor's word.",
+        "exact": "Train it by comparing each descriptor with every word.",
+    },
+    "assignment": {
+        "hard": "A feature counts in its nearest word alone.",
+        "soft": "It counts in several: with tfidf, weighted and on both sides; otherwise the query's five nearest.",
+    },
+    "idf": {"plain": "Rare words weigh more.", "lp": "Lp-norm IDF: words that come in bursts also weigh less."},
+    "expansion": {
+        "average": "Search again with the verified hits' features added to the query.",
+        "discriminative": "Search again with a linear SVM between the verified hits and the worst ones.",
+        "multiple": "Search again for each of the best hits, and merge the rankings.",
+    },
+    "colour_constancy": {
+        "none": "The colour methods see colours as they are.",
+        "gray-world": "They see each picture with a grey mean colour.",
+        "scale-by-max": "They see each picture with white as its brightest colour.",
+    },
+}
+
+
+def _check_choices(options: object) -> None:
+    for name, known in CHOICES.items():
+        if (value := getattr(options, name, None)) not in (None, *known):
+            raise InputError(f"unknown {name} {value!r}; choose from {', '.join(known)}")
 
 
 def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
@@ -40,15 +67,21 @@ class BuildOptions:
     descriptor: str = "rootsift"
     preset: str = "balanced"  # what the other fields started from
     keep_descriptors: bool = True  # without them an index is far smaller, and needs the photos to retrain
+    affine: bool = False  # adapt blobs to ellipses
+    canonical: bool = True  # flip pictures to one handedness; off only to measure what that hides
+    kmeans: str = "approximate"
+    vocabulary: str | None = None  # the folder of the index that it was taken from
+    colour_constancy: str = "none"
 
     def __post_init__(self) -> None:
+        _check_choices(self)
         object.__setattr__(self, "max_side", whole_number("max_side", self.max_side, 32, 4096))
         object.__setattr__(self, "features", whole_number("features", self.features, 1, 50_000))
 
     @property
     def describing(self) -> tuple[object, ...]:
-        """Features made with the same of these can be matched with each other."""
-        return self.detector, self.descriptor
+        """Features made with the same of these are interchangeable. SIFT is stored as its root."""
+        return self.detector, self.affine, {"sift": "rootsift"}.get(self.descriptor, self.descriptor)
 
     @classmethod
     def choose(cls, max_side: int | None = None, features: int | None = None, **asked: Any) -> "BuildOptions":
@@ -75,12 +108,21 @@ class SearchOptions:
     exclude_self: bool = False  # leave out the query's own entry
     verified_only: bool = False
     semantic: bool | None = None  # fuse with the embeddings; None is yes if the index has them
+    assignment: str | None = None  # this and the next three are None for the method's own way
+    idf: str | None = None
+    neighbours: str | None = None  # a row of cbir.neighbours.NEIGHBOURS
+    distance: str | None = None
+    expansion: str = "average"
+    augment: bool = False  # give each image its verified neighbours' features
 
     @property
     def ranking(self) -> tuple[object, ...]:
         """What a ranker depends on."""
-        return (self.method,)
+        return self.method, self.assignment, self.idf, self.neighbours, self.distance
 
     def __post_init__(self) -> None:
+        _check_choices(self)
+        if self.expansion != SearchOptions.expansion and not (self.verify and self.expand):
+            raise InputError(f"{self.expansion} expansion needs verified hits, so leave verification and expansion on")
         if self.verified_only and not self.verify:
             raise InputError("verified matches cannot be listed with verification switched off")

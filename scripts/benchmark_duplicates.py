@@ -76,6 +76,10 @@ def accuracy(photos: list[Path], seed: int) -> None:
     print(f"Web copies whose original was found: {right} of {len(asked)}, with {wrong} wrong hit(s)\n")
 
 
+def _thing(photo: Path) -> object:
+    return int(photo.stem[-5:]) // 4 if photo.stem.startswith("ukbench") else photo.stem[:4]
+
+
 def leaks(photos: list[Path], seed: int) -> None:
     """Half of the photos are for training. The test set is the other half, and 100 changed training photos."""
     rows = []
@@ -98,8 +102,11 @@ def leaks(photos: list[Path], seed: int) -> None:
         )
         groups = second.duplicates(against=first)
         right = sum(f"{name} again" in group for group in groups for name in group)
-        rows.append([side, right, sum(len(group) - 1 for group in groups) - right])
-    print_table(["pixels", "leaks found, of 100", "wrong"], rows)
+        numbers = [{int(str(name).split()[0]) for name in group} for group in groups]
+        things = [len({_thing(photos[number]) for number in group}) for group in numbers]
+        unrelated = sum(things) - len(groups)
+        rows.append([side, right, sum(map(len, numbers)) - len(groups) - unrelated, unrelated])
+    print_table(["pixels", "leaks found, of 100", "other views joined", "unrelated photos joined"], rows)
 
 
 def growth(photos: list[Path], seed: int) -> None:

@@ -9,7 +9,7 @@ from benchmark_trust import index_of, pixels_of
 from benchmarking import INDEXES, SETS, THREADS, parser, print_table, read
 
 import cbir
-from cbir.engine.search import embed_query, search_features
+from cbir.engine.search import glimpse_of, search_features
 from cbir.engine.view import View
 from cbir.evaluation import pavlidis
 from cbir.evaluation.datasets import Dataset, Task
@@ -41,9 +41,9 @@ def _channels(dataset: Dataset, index: cbir.Index) -> list[float]:
 
     def scores(task: Task) -> list[float]:
         features = view.extractor.extract(load(task.image, region=task.region))
-        embeddings = embed_query(view, task.image, task.region, features.frame, fused)
-        searches = ((fused, embeddings), (fused, None), (SearchOptions("embedding", verify=False), embeddings))
-        found = (search_features(store, view, features, None, how, embeddings=given) for how, given in searches)
+        glimpse = glimpse_of(view, task.image, task.region, features.frame, fused)
+        searches = ((fused, glimpse), (fused, None), (SearchOptions("embedding", verify=False), glimpse))
+        found = (search_features(store, view, features, None, how, glimpse=given) for how, given in searches)
         return [dataset.score_task(task, (hit.path for hit in hits)) for hits in found]
 
     return np.mean(list(stream(scores, dataset.tasks, THREADS)), axis=0).tolist()

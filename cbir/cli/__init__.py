@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import cbir
-from cbir.cli import comparing, curating, demo, evaluate, indexing, inspecting, searching, serving
+from cbir.cli import comparing, curating, demo, evaluate, indexing, inspecting, methods, searching, serving
 from cbir.cli.common import notify
 
 app = typer.Typer(
@@ -30,6 +30,7 @@ _COMMANDS = (
     indexing.remove,
     inspecting.info,
     inspecting.check,
+    methods.methods,
 )
 for command in _COMMANDS:
     app.command()(command)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from cbir.cli.common import Json, Mirror, ModelName, notify, one_of, print_json
+from cbir.cli.common import Distance, Json, Mirror, ModelName, notify, one_of, print_json
 from cbir.measures import MEASURES, Comparer, match
 from cbir.text import printable
 
@@ -19,6 +19,7 @@ def compare(
     mirror: Mirror = True,
     block: Annotated[int, typer.Option(min=2, max=256, metavar="D", help="For modality: a block's side.")] = 8,
     norm: Annotated[str, typer.Option(callback=one_of(("1", "2", "inf")), help="For modality: 1, 2 or inf.")] = "2",
+    distance: Distance = None,
     model: ModelName = None,
     as_json: Json = False,
     plot: Annotated[
@@ -32,7 +33,9 @@ def compare(
         from cbir import plots
 
         plots.check_target(plot)
-    comparer = Comparer(measure, mirror=mirror, block=block, norm=float(norm), **({"model": model} if model else {}))
+    comparer = Comparer(
+        measure, mirror=mirror, block=block, distance=distance, norm=float(norm), **({"model": model} if model else {})
+    )
     matrix = comparer.matrix(images)
     found = match(*images, mirror=mirror) if len(images) == 2 else None
     if as_json:

@@ -10,20 +10,37 @@ import cbir
 from cbir.cli import challenges
 from cbir.cli.common import (
     AddSemantic,
+    Affine,
+    Assignment,
+    Augment,
+    Canonical,
+    Constancy,
+    Descriptor,
+    Detector,
+    Distance,
     Expand,
+    Expansion,
     FeatureCount,
+    Idf,
     Json,
+    KMeans,
     MaxSide,
     Method,
     Mirror,
     ModelName,
+    Neighbours,
     Preset,
     StopEarly,
     Verify,
+    Vocabulary,
     Workers,
+    given,
     print_json,
+    usage_errors,
 )
 from cbir.evaluation.datasets import READERS
+from cbir.options import BuildOptions, SearchOptions
+from cbir.ranking import RANKERS
 
 app = typer.Typer(help="Measure search and the similarity measures on a data set.", no_args_is_help=True)
 
@@ -44,28 +61,41 @@ def _evaluate(
     preset: Preset = None,
     max_side: MaxSide = None,
     features: FeatureCount = None,
+    detector: Detector = None,
+    descriptor: Descriptor = None,
+    affine: Affine = None,
+    canonical: Canonical = None,
+    kmeans: KMeans = None,
+    vocabulary: Vocabulary = None,
+    colour_constancy: Constancy = None,
+    assignment: Assignment = None,
+    idf: Idf = None,
+    neighbours: Neighbours = None,
+    distance: Distance = None,
+    expansion: Expansion = "average",
+    augment: Augment = False,
     workers: Workers = None,
     as_json: Json = False,
 ) -> None:
     from cbir.evaluation.retrieval import evaluate
 
     dataset = READERS[context.info_name or ""](path)
-    stages = {"mirror": mirror, "verify": verify, "expand": expand, "stop_early": stop_early}
-    stages["semantic"] = semantic or model is not None
+    stages = given(context, SearchOptions)
+    stages |= {"semantic": semantic or model is not None}
+    with usage_errors():
+        RANKERS[method].check(SearchOptions(**stages))
     with (
         tempfile.TemporaryDirectory(prefix="cbir-eval-") as scratch,
         cbir.Index.build(
             directory or scratch,
             dataset.images,
             semantic=model or semantic,
-            preset=preset,
-            max_side=max_side,
-            features=features,
+            **given(context, BuildOptions),
             workers=workers,
             progress=True,
         ) as index,
     ):
-        score, images = evaluate(dataset, index, workers=workers, progress=True, method=method, **stages), len(index)
+        score, images = evaluate(dataset, index, workers=workers, progress=True, **stages), len(index)
     if as_json:
         sizes = {"images": images, "queries": len(dataset.tasks)}
         print_json({"dataset": dataset.name, "method": method, "metric": dataset.metric, "score": score, **sizes})

@@ -12,22 +12,32 @@ import cbir
 from cbir.cli.common import (
     DEFAULT_INDEX,
     AddSemantic,
+    Affine,
+    Canonical,
+    Constancy,
+    Descriptor,
+    Detector,
     FeatureCount,
     IndexFolder,
     Json,
+    KMeans,
     MaxSide,
     ModelName,
     Preset,
     Scheduler,
+    Vocabulary,
     Workers,
     counted,
+    given,
     notify,
     print_json,
 )
+from cbir.options import BuildOptions
 from cbir.text import printable
 
 
 def index(
+    context: typer.Context,
     paths: Annotated[list[str] | None, typer.Argument(metavar="[PATH]...", help="Folders and files.")] = None,
     directory: IndexFolder = DEFAULT_INDEX,
     listing: Annotated[
@@ -46,6 +56,13 @@ def index(
     preset: Preset = None,
     max_side: MaxSide = None,
     features: FeatureCount = None,
+    detector: Detector = None,
+    descriptor: Descriptor = None,
+    affine: Affine = None,
+    canonical: Canonical = None,
+    kmeans: KMeans = None,
+    vocabulary: Vocabulary = None,
+    colour_constancy: Constancy = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
@@ -59,9 +76,7 @@ def index(
             directory,
             entries or None,
             semantic=model or semantic,
-            preset=preset,
-            max_side=max_side,
-            features=features,
+            **given(context, BuildOptions),
             exclude=exclude or (),
             clear_exclude=clear_exclude,
             restore=listing is None,  # a list that is run again must not undo `cbir remove`

@@ -9,23 +9,31 @@ import typer
 import cbir
 from cbir.cli.common import (
     DEFAULT_INDEX,
+    Assignment,
+    Augment,
+    Distance,
     Expand,
+    Expansion,
+    Idf,
     IndexFolder,
     Json,
     Method,
     Mirror,
+    Neighbours,
     Scheduler,
     StopEarly,
     Verify,
     Workers,
     counted,
+    given,
     notify,
     print_json,
     usage_errors,
 )
 from cbir.engine.cluster import connected
-from cbir.options import parse_region
+from cbir.options import SearchOptions, parse_region
 from cbir.parallel import stream, worker_count
+from cbir.ranking import RANKERS
 from cbir.text import printable
 
 _MOST_PLOTTED_QUERIES = 20
@@ -40,6 +48,12 @@ def search(
     copies: Annotated[bool, typer.Option("--copies", help="Only copies of this very picture, the best first.")] = False,
     region: Annotated[str | None, typer.Option(metavar="X,Y,W,H", help="Search for this box, in pixels.")] = None,
     method: Method = "asmk",
+    assignment: Assignment = None,
+    idf: Idf = None,
+    neighbours: Neighbours = None,
+    distance: Distance = None,
+    expansion: Expansion = "average",
+    augment: Augment = False,
     mirror: Mirror = True,
     verify: Verify = True,
     expand: Expand = True,
@@ -57,6 +71,10 @@ def search(
         box = None if region is None else parse_region(region)
     if every and not verify:
         raise typer.BadParameter("--all lists verified matches, so it cannot go with --no-verify")
+    stages = given(context, SearchOptions)
+    stages |= {"verified_only": every}
+    with usage_errors():
+        RANKERS[method].check(SearchOptions(**stages))
     if plot:
         from cbir import plots
 
@@ -68,22 +86,7 @@ def search(
 
     def run(image: str) -> "list[cbir.Hit] | cbir.Error":
         try:
-            return index.search(
-                image,
-                None if every else k,
-                region=box,
-                method=method,
-                mirror=mirror,
-                verify=verify,
-                expand=expand,
-                refine=refine,
-                stop_early=stop_early,
-                exclude_self=exclude_self,
-                verified_only=every,
-                copies=copies,
-                semantic=semantic,
-                client=client,
-            )
+            return index.search(image, None if every else k, region=box, copies=copies, client=client, **stages)
         except cbir.ImageError as error:
             return error
         except cbir.InputError as error:

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from cbir.duplicates.alignment import UNIT_SQUARE, align, area_of, clipped, overlap_of, size_of, to_pixels
@@ -59,9 +60,11 @@ def relate(copy: Picture, reference: Picture, to_reference: np.ndarray) -> Relat
     added, shift, colour = 0.0, 0.0, 0
     if overlap_of(to_reference) > 0:
         added = detail_of(align(*greys, to_reference)).added
-        ours, seen, covered = align(copy.pixels, reference.pixels, to_reference, most=24)
+        ours, seen, covered = align(copy.pixels, reference.pixels, to_reference, most=128)
         if covered.any():
-            shift = float(np.quantile(np.abs(ours - seen)[covered].max(axis=1), 0.6))
+            shift = float(
+                np.quantile(np.abs(cv2.blur((ours - seen) * covered[..., None], (9, 9)))[covered].max(axis=1), 0.6)
+            )
             in_colour = [np.ptp(pixels[covered], axis=1).mean() > _GREY for pixels in (ours, seen)]
             colour = int(in_colour[0]) - int(in_colour[1])
     return Relation(

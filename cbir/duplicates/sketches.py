@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
+from cbir.neighbours import nearest_neighbours
 from cbir.ranking.pictures import PictureEncoder
 
 _SIDE = 12
@@ -19,8 +20,8 @@ POSES = [np.linalg.matrix_power(_QUARTER_TURN, turns) @ flip for flip in (np.eye
 class SketchEncoder(PictureEncoder):
     dimension = _SIDE * _SIDE + 3
 
-    @staticmethod
-    def describe(rgb: np.ndarray) -> np.ndarray:
+    @classmethod
+    def describe(cls, rgb: np.ndarray) -> np.ndarray:
         """A unit vector: the pattern of light and dark or, in a plain picture, its colour."""
         small = cv2.resize(rgb, (2 * _SIDE, 2 * _SIDE), interpolation=cv2.INTER_AREA).astype(np.float32)
         grey = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)
@@ -44,16 +45,18 @@ def poses_of(sketches: np.ndarray) -> np.ndarray:
 
 def nearest_sketches(asked: np.ndarray, known: np.ndarray, count: int, least: float) -> Iterator[tuple[int, int, int]]:
     """Up to `count` of (asked row, known row, pose) for each asked row, with a cosine of at least `least`."""
-    from cbir.ranking.graph import Graph, build_graph
-
     if not len(known):
         return
-    graph = Graph(build_graph(known)) if min(len(known), len(asked)) >= _EXACT_BELOW else None
+    graph = nearest_neighbours(known, "hnsw") if min(len(known), len(asked)) >= _EXACT_BELOW else None
     step = _BLOCK if graph else max(1, _BLOCK * 1000 // len(known))
     for first in range(0, len(asked), step):
         posed = poses_of(asked[first : first + step])
         flat, most = posed.reshape(-1, posed.shape[2]), min(count, len(known))
-        cosines, rows = graph.nearest(flat, most) if graph else _exact(flat, known, most)
+        if graph:
+            distances, rows = graph.search(flat, most, effort=32)
+            cosines = 1 - distances**2 / 2
+        else:
+            cosines, rows = _exact(flat, known, most)
         cosines, rows = cosines.reshape(len(posed), -1), rows.reshape(len(posed), -1)
         best = np.argsort(-cosines.round(4), axis=1, kind="stable")[:, :count]
         for at, place in zip(*np.nonzero(np.take_along_axis(cosines, best, axis=1) >= least), strict=True):

@@ -1,9 +1,11 @@
 """Parts that are made on first use: mapped where stored, otherwise derived, and saved if the lock is free."""
 
+import hashlib
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 from cbir.errors import IndexLockedError, StorageError
@@ -11,6 +13,8 @@ from cbir.kernels import frozen
 from cbir.ranking import Arrays
 from cbir.ranking.protocols import EMBEDDINGS
 from cbir.store import Model, Snapshot, Store, Writer, segments
+
+SEPARATOR = "__"  # in a structure's name: the part that it follows from, its own name, and that part's fingerprint
 
 
 class Maker(Protocol):
@@ -34,6 +38,12 @@ class Encoding:
     trained_on: int
     encoder: Any
     parts: dict[str, Arrays]  # by the segment's features file, in the snapshot's order
+    complete: bool
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of the model, the same whether it is stored or not."""
+        return hashlib.sha256(b"".join(self.arrays[name].tobytes() for name in sorted(self.arrays))).hexdigest()[:12]
 
 
 class Derived:
@@ -59,12 +69,16 @@ class Derived:
     def _load(self, name: str, maker_for: Callable[[list[int]], Maker]) -> Encoding:
         snapshot = self._snapshot
         stored, before = snapshot.models.get(name), self._inherited.get(name)
-        if before and (before.stored != stored or (not stored and snapshot.live >= 2 * before.trained_on)):
+        if before and (
+            not before.complete or before.stored != stored or (not stored and snapshot.live >= 2 * before.trained_on)
+        ):
             before = None
         parts, files = dict(before.parts) if before else {}, [segment.features.name for segment in snapshot.segments]
+        if name.startswith(EMBEDDINGS + SEPARATOR):
+            parts = {}
         for segment, file in zip(snapshot.segments, files, strict=True):
             # Embeddings are the one part that a later update may fill in.
-            if stored and (part := segment.part(stored)) and (name == EMBEDDINGS or file not in parts):
+            if stored and (part := segment.part(stored)) and (name.startswith(EMBEDDINGS) or file not in parts):
                 parts[file] = self._store.read(part)
         lacking = [at for at, file in enumerate(files) if file not in parts]
         maker = maker_for(lacking)
@@ -74,7 +88,7 @@ class Derived:
             arrays = self._store.read(stored.file, thorough=True) if stored else _as_stored(maker.fit())
             trained_on, encoder = stored.images if stored else snapshot.live, maker.encoder(arrays)
         parts |= {files[at]: _as_stored(maker.encode(encoder, at)) for at in lacking}
-        encoding = Encoding(stored, arrays, trained_on, encoder, {file: parts[file] for file in files})
+        encoding = Encoding(stored, arrays, trained_on, encoder, {file: parts[file] for file in files}, maker.complete)
         if lacking and maker.complete:
             with suppress(IndexLockedError, StorageError), Writer.locked(self._store, wait=False) as writer:
                 self._save(writer, name, encoding, {files[at] for at in lacking})
@@ -98,6 +112,9 @@ class Derived:
         }
         with writer.commit() as files:
             if not encoding.stored:
+                for other in current.models.values():  # the same structure, on an earlier model
+                    if SEPARATOR in name and other.name.startswith(name[: name.rindex(SEPARATOR) + len(SEPARATOR)]):
+                        segments.drop_derived(files.db, other.file)
                 segments.stage_model(files.db, model)
                 segments.activate_model(files.db, model)
             for segment_id, part in written.items():

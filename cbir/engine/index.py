@@ -4,14 +4,13 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from PIL import Image
 
-from cbir.engine import update
+from cbir.engine import settings, update
 from cbir.engine.cluster import Client, check_workers, connected
 from cbir.engine.cluster_ingest import ClusterIngest
 from cbir.engine.copies import search_copies
@@ -22,7 +21,7 @@ from cbir.engine.pairs import image_pairs
 from cbir.engine.pictures import reduced
 from cbir.engine.progress import Progress, reporting
 from cbir.engine.results import Copy, Hit, IndexInfo, Skipped, UpdateReport
-from cbir.engine.search import embed_query, own_keys, search_features
+from cbir.engine.search import glimpse_of, own_keys, search_features
 from cbir.engine.semantic import choose_embedder, switch_on
 from cbir.engine.update import Entries, PathLike
 from cbir.engine.upkeep import Upkeep
@@ -67,6 +66,13 @@ class Index:
         preset: str | None = None,
         max_side: int | None = None,
         features: int | None = None,
+        detector: str | None = None,
+        descriptor: str | PathLike | None = None,
+        affine: bool | None = None,
+        canonical: bool | None = None,
+        kmeans: str | None = None,
+        vocabulary: PathLike | None = None,
+        colour_constancy: str | None = None,
         exclude: Iterable[str] = (),
         clear_exclude: bool = False,
         restore: bool = False,
@@ -78,27 +84,31 @@ class Index:
 
         `paths` holds folders, files and (id, image) pairs; without it, everything recorded is updated.
         `semantic` adds embeddings from the default model, a hub name or a folder, and the index then keeps them.
-        `preset`, `max_side` and `features` are fixed at creation. `exclude` adds globs to the recorded ones, which
+        `preset` to `colour_constancy` are the fields of `BuildOptions`.
+        `exclude` adds globs to the recorded ones, which
         `clear_exclude` first empties. With `restore`, a removed file or folder that `paths` names comes back.
         `client` is a Dask client or a scheduler's address, whose workers then do the extraction.
         """
-        fixed: dict[str, Any] = {"preset": preset, "max_side": max_side, "features": features}
-        index, options, workers = cls(Store(directory)), BuildOptions.choose(**fixed), worker_count(workers)
-        store = index._store
+        asked: dict[str, Any] = {
+            "preset": preset,
+            "max_side": max_side,
+            "features": features,
+            "detector": detector,
+            "affine": affine,
+        }
+        asked |= {"descriptor": descriptor and os.fspath(descriptor), "canonical": canonical, "kmeans": kmeans}
+        asked |= {"vocabulary": vocabulary and update.absolute(vocabulary), "colour_constancy": colour_constancy}
+        index, workers = cls(store := Store(directory)), worker_count(workers)
+        settings.check(store, asked)
         embedder = choose_embedder(store, semantic)
         with (
             connected(client) as client,
             Writer.locked(store, create=paths is not None) as writer,
             reporting(progress) as report,
         ):
-            if new := not store.exists():
-                writer.create({"options": asdict(options), "exclude": []})
-            store.require_whole()
-            for name, asked in fixed.items():
-                if asked is not None and asked != (recorded := getattr(index.options, name)):
-                    raise InputError(
-                        f"the index in {store.folder} was built with {name} {recorded}; for {asked}, use a new folder"
-                    )
+            if not (new := not store.exists()):
+                store.require_whole()
+            settings.apply(writer, asked)
             if embedder:
                 switch_on(writer, embedder)
             globs = [] if clear_exclude else store.setting("exclude")
@@ -149,6 +159,12 @@ class Index:
         exclude_self: bool = False,
         verified_only: bool = False,
         semantic: bool | None = None,
+        assignment: str | None = None,
+        idf: str | None = None,
+        neighbours: str | None = None,
+        distance: str | None = None,
+        expansion: str = SearchOptions.expansion,
+        augment: bool = False,
         copies: bool = False,
         client: Client | None = None,
     ) -> list[Hit]:
@@ -157,10 +173,15 @@ class Index:
         `k=None, verified_only=True` gives every match. `copies` keeps only copies of the very same picture.
         """
         options = SearchOptions(
-            method, mirror, verify, expand, refine, stop_early, exclude_self, verified_only, semantic
+            *(method, mirror, verify, expand, refine, stop_early, exclude_self, verified_only, semantic),
+            *(assignment, idf, neighbours, distance, expansion, augment),
         )
         k = None if k is None else whole_number("k", k, 1)
-        RANKERS[method]  # refuse an unknown name before any work
+        RANKERS[method].check(options)
+        if copies and (not verify or options.ranking != SearchOptions().ranking):
+            raise InputError(
+                "copies are found and verified in a way of their own; leave the method and stages as they are"
+            )
         start = self.with_view(lambda view: view)
         picture = load(image, region=region, needed_scale=start.extractor.scale)
         features, origin = start.extractor.extract(picture), (picture.left, picture.top)
@@ -168,15 +189,13 @@ class Index:
         if copies:
             seen = reduced(image, COMPARED_SIDE, region=region)
             return self.with_view(lambda view: search_copies(view, features, seen, k, mirror, excluded))
-        embeddings = embed_query(start, image, region, features.frame, options)
+        glimpse = glimpse_of(start, image, region, features.frame, options)
         with connected(client) as client:
             if client is not None and start.snapshot.live:
                 check_workers(client, self._store.catalogue)
                 self.with_view(lambda view: view.ranker(options))  # derived once here, not by every worker
             return self.with_view(
-                lambda view: search_features(
-                    self._store, view, features, k, options, origin, excluded, embeddings, client
-                )
+                lambda view: search_features(self._store, view, features, k, options, origin, excluded, glimpse, client)
             )
 
     def search_many(

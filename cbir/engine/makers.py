@@ -1,7 +1,7 @@
 """Deriving a part for the segments that lack it."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -10,10 +10,12 @@ import numpy as np
 from cbir.engine.pictures import stored_picture
 from cbir.engine.tables import Original, collection_of, originals, with_descriptors
 from cbir.errors import ImageError, InputError
-from cbir.features import Extractor, FeatureTable
+from cbir.features import Extractor, FeatureTable, Frame
+from cbir.features.whole import PICTURE_SIDE
+from cbir.images.constancy import corrected
+from cbir.options import BuildOptions
 from cbir.parallel import stream, worker_count
 from cbir.ranking import ENCODERS, Arrays
-from cbir.ranking.pictures import PICTURE_SIDE
 from cbir.ranking.protocols import Reads
 from cbir.store import Store
 
@@ -43,15 +45,42 @@ class FromFeatures:
 
     @cached_property
     def _tables(self) -> Mapping[int, FeatureTable]:
-        lacking = sum(len(table) for table in self._stored.values() if not table.has_descriptors)
-        if not lacking or ENCODERS[self._name].reads != Reads.DESCRIPTORS:
+        if ENCODERS[self._name].reads != Reads.DESCRIPTORS:
             return self._stored
-        _log.warning("extracting %d image(s) again for %s, as this index stores no descriptors", lacking, self._name)
-        try:
-            complete = with_descriptors(self._store, list(self._stored.values()), self._extractor, self._workers)[0]
-        except ImageError as error:
-            raise InputError(f"this index stores no descriptors, so {self._name} needs its photos: {error}") from error
-        return dict(zip(self._stored, complete, strict=True))
+        return dict(
+            zip(self._stored, described(self._store, list(self._stored.values()), self._extractor), strict=True)
+        )
+
+
+def described(store: Store, tables: list[FeatureTable], extractor: Extractor) -> list[FeatureTable]:
+    if lacking := sum(len(table) for table in tables if not table.has_descriptors):
+        _log.warning("extracting %d image(s) again for this method, as the index stores no descriptors", lacking)
+    try:
+        return with_descriptors(store, tables, extractor, worker_count(None))[0]
+    except ImageError as error:
+        raise InputError(f"this index stores no descriptors, so the method needs its photos: {error}") from error
+
+
+def as_seen(rgb: np.ndarray, frame: Frame, encoder: Any, options: BuildOptions) -> np.ndarray:
+    """A picture as a method that reads pictures gets it."""
+    constancy = options.colour_constancy if encoder.by_colour and options.colour_constancy != "none" else None
+    return corrected(np.ascontiguousarray(rgb[:, ::-1] if frame.flipped else rgb), constancy)
+
+
+class FromPart:
+    """A structure that has no model of its own."""
+
+    def __init__(self, build: Callable[[int], Arrays], complete: bool) -> None:
+        self._build, self.complete = build, complete
+
+    def fit(self) -> Arrays:
+        return {}
+
+    def encoder(self, model: Arrays) -> None:
+        return None
+
+    def encode(self, encoder: None, segment: int) -> Arrays:
+        return self._build(segment)
 
 
 class FromPictures(FromFeatures):
@@ -65,7 +94,7 @@ class FromPictures(FromFeatures):
                 rgb = stored_picture(table, row, record, page, PICTURE_SIDE).pixels
             except ImageError as error:
                 return ImageError(error.name, error.cause, error.passing)
-            vectors[row] = encoder.describe(np.ascontiguousarray(rgb[:, ::-1] if table.frame(row).flipped else rgb))
+            vectors[row] = encoder.describe(as_seen(rgb, table.frame(row), encoder, self._extractor.options))
             return None
 
         if errors := [error for error in stream(describe, images, self._workers) if error]:

@@ -1,5 +1,6 @@
 """One search, from an image to hits."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,19 +9,24 @@ import numpy as np
 from cbir.engine.cluster import Client
 from cbir.engine.cluster_search import ClusterScorer
 from cbir.engine.identity import fingerprint, records_of_file
+from cbir.engine.makers import as_seen
+from cbir.engine.match_graph import match_graph
+from cbir.engine.pictures import reduced
 from cbir.engine.results import Hit
 from cbir.engine.sources import embedding_input
 from cbir.engine.view import View
 from cbir.errors import InputError
 from cbir.features import Features, Frame
 from cbir.features.embedding import load_embedder
+from cbir.features.whole import PICTURE_SIDE
 from cbir.geometry import Verifier
 from cbir.geometry.placement import place
 from cbir.images import ImageLike, Region, detach, file_of
 from cbir.options import SearchOptions
-from cbir.ranking import RANKERS, Query, Scorer
-from cbir.ranking.protocols import EMBEDDINGS, WORDS
+from cbir.ranking import ENCODERS, RANKERS, Query, Scorer
+from cbir.ranking.protocols import EMBEDDINGS, WORDS, Reads
 from cbir.reranking import Reranker, Result
+from cbir.reranking.augmentation import Augmented
 from cbir.reranking.fusion import Fusion
 from cbir.store import Store
 
@@ -37,26 +43,39 @@ def own_keys(store: Store, image: ImageLike) -> list[int]:
         return [key for record in records for key in files.keys_of(record)]
 
 
-def embed_query(
-    view: View, image: ImageLike, region: Region | None, frame: Frame, options: SearchOptions
-) -> np.ndarray | None:
-    """The embeddings of the query's frame and of its mirror, if this search uses them."""
-    needed = options.semantic or RANKERS[options.method].needs == EMBEDDINGS
+@dataclass(frozen=True)
+class Glimpse:
+    """What a search takes from the query's pixels, besides its local features."""
+
+    embeddings: np.ndarray | None = None  # of the query's frame and of its mirror
+    picture: np.ndarray | None = None
+
+
+def glimpse_of(view: View, image: ImageLike, region: Region | None, frame: Frame, options: SearchOptions) -> Glimpse:
+    ranker, picture = RANKERS[options.method], None
+    if (encoder := ENCODERS[ranker.needs]).reads == Reads.PICTURES:
+        picture = as_seen(reduced(image, PICTURE_SIDE, region=region).pixels, frame, encoder, view.extractor.options)
+    needed = options.semantic or ranker.needs == EMBEDDINGS
     if needed and (not view.semantic or options.semantic is False):
         cure = "leave semantic matching on" if view.semantic else "add them with `cbir index --semantic`"
         raise InputError(f"this search needs the index's embeddings; {cure}")
     if not view.semantic or options.semantic is False or not (needed or EMBEDDINGS in view.snapshot.models):
-        return None
-    pixels = embedding_input(image, None, frame, region)
-    return load_embedder(view.semantic["model"], view.semantic["revision"]).embed([pixels, pixels[:, ::-1]])
+        return Glimpse(None, picture)
+    pixels, embedder = (
+        embedding_input(image, None, frame, region),
+        load_embedder(view.semantic["model"], view.semantic["revision"]),
+    )
+    return Glimpse(embedder.embed([pixels, pixels[:, ::-1]]), picture)
 
 
 def _scorer(view: View, query: Query, options: SearchOptions, client: Client | None) -> Scorer:
     chosen: Scorer = view.ranker(options) if client is None else ClusterScorer(client, view, options)
+    if options.augment:
+        chosen = Augmented(chosen, *match_graph(view))
     if query.embeddings is None or RANKERS[options.method].needs == EMBEDDINGS:
         return chosen
     semantic: Any = view.ranker(SearchOptions("embedding"))
-    return Fusion(chosen, semantic) if len(query.features.keypoints) else semantic
+    return Fusion(chosen, semantic) if len(query.features.keypoints) or query.picture is not None else semantic
 
 
 def best_results(
@@ -65,14 +84,15 @@ def best_results(
     k: int | None,
     options: SearchOptions,
     excluded: list[int] | None = None,
-    embeddings: np.ndarray | None = None,
+    glimpse: Glimpse | None = None,
     client: Client | None = None,
 ) -> list[Result]:
     """The best `k` positions in the view, in no order."""
-    if not view.snapshot.live or (embeddings is None and not len(features.keypoints)):
+    embeddings, picture = (glimpse.embeddings, glimpse.picture) if glimpse else (None, None)
+    if not view.snapshot.live or (embeddings is None and picture is None and not len(features.keypoints)):
         return []
     encoder = view.encoder(WORDS)
-    query = Query(features, encoder.quantise_query(features), embeddings)
+    query = Query(features, encoder.quantise_query(features), embeddings, picture)
     allowed = np.repeat(view.live[:, None], 2, axis=1)
     if excluded:
         allowed[np.isin(view.keys, excluded)] = False
@@ -91,11 +111,11 @@ def search_features(
     options: SearchOptions,
     origin: tuple[int, int] = (0, 0),
     excluded: list[int] | None = None,
-    embeddings: np.ndarray | None = None,
+    glimpse: Glimpse | None = None,
     client: Client | None = None,
 ) -> list[Hit]:
     """Everything after extraction. `origin` is where the features' region starts in the query image."""
-    results = best_results(view, features, k, options, excluded, embeddings, client)
+    results = best_results(view, features, k, options, excluded, glimpse, client)
     with_records = []
     with store.files() as files:
         for result in results:

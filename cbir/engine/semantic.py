@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cbir.engine.derived import SEPARATOR
 from cbir.engine.progress import Reporter
 from cbir.engine.sources import BATCH, embedding_input
 from cbir.errors import ImageError, InputError
@@ -114,7 +115,11 @@ class Embeddings:
                 vectors[list(ready)] = self.embedder.embed(list(ready.values()))
                 arrays = embedding_part(vectors, searchable=start + BATCH >= len(images))
                 part = self._writer.write(EMBEDDINGS, arrays, self._model)
+                models = self._store.snapshot().models.values()
+                structures = [model for model in models if model.name.startswith(EMBEDDINGS + SEPARATOR)]
                 with self._writer.commit() as files:
+                    for model in structures:  # they lack these rows
+                        segments.drop_derived(files.db, model.file)
                     if stored:
                         segments.drop_derived(files.db, stored)
                     segments.add_part(files.db, segment.id, self._model, stored := part)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from cbir.engine.batches import Batch, Recipe, encoder_of
+from cbir.engine.derived import SEPARATOR
 from cbir.engine.merging import merge_all
 from cbir.engine.progress import Reporter
 from cbir.engine.semantic import SETTING, Embeddings
@@ -66,15 +67,21 @@ class Upkeep:
         merge_all(self.writer, self.options, self.workers)
         snapshot = self._store.snapshot()
         stale = [
-            model
-            for model in (*snapshot.models.values(), *snapshot.staged.values())
-            if model.name != EMBEDDINGS
-            and (not snapshot.segments or (model.name != WORDS and self._outgrown(model, snapshot, 1)))
+            model for model in (*snapshot.models.values(), *snapshot.staged.values()) if self._is_stale(model, snapshot)
         ]
         if stale:  # another method's model is trained again when that method is next used
             with self.writer.commit() as files:
                 for model in stale:
                     segments.drop_derived(files.db, model.file)
+
+    def _is_stale(self, model: Model, snapshot: Snapshot) -> bool:
+        part = model.name.partition(SEPARATOR)[0]
+        if model.name == EMBEDDINGS or (model.name == WORDS and (snapshot.segments or self.options.vocabulary)):
+            return False
+        if not snapshot.segments or part not in ENCODERS:
+            return True
+        trained = part != model.name or ENCODERS[part].reads == Reads.DESCRIPTORS
+        return trained and self._outgrown(model, snapshot, 1)
 
     def _drop_held(self) -> None:
         if held := [segment.held for segment in self._store.snapshot().segments if segment.held]:

@@ -1,13 +1,14 @@
 """One snapshot, mapped into memory and ready to search."""
 
 import threading
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from cbir.engine.derived import Derived, Encoding, Maker
-from cbir.engine.makers import FromFeatures, FromPictures
+from cbir.engine.derived import SEPARATOR, Derived, Encoding, Maker
+from cbir.engine.makers import FromFeatures, FromPart, FromPictures, described
 from cbir.engine.pictures import stored_picture
 from cbir.engine.semantic import SETTING
 from cbir.engine.tables import read_table
@@ -46,7 +47,8 @@ class View:
             store, self.snapshot, previous.derived.everything() if previous and same_options else {}
         )
         self._rankers: dict[object, Ranker] = {}
-        self._lock = threading.RLock()
+        self._locks: dict[object, threading.Lock] = {}  # one each, so that a slow first use holds up no other method
+        self.memo: dict[str, Any] = {}  # for whatever else follows from this snapshot alone
 
     @cached_property
     def live(self) -> np.ndarray:
@@ -93,9 +95,17 @@ class View:
     def parts(self, name: str) -> list[Arrays]:
         return list(self._encoding(name).parts.values())
 
+    def structure(self, part: str, name: str, build: Callable[[int], Arrays]) -> list[Arrays]:
+        basis = self._encoding(part)
+        full_name = SEPARATOR.join([part, name, basis.fingerprint])
+        return list(self.derived.get(full_name, lambda _: FromPart(build, basis.complete)).parts.values())
+
+    def described(self, segment: int) -> FeatureTable:
+        return described(self.store, [self.tables[segment]], self.extractor)[0]
+
     def ranker(self, options: SearchOptions) -> Ranker:
         if (key := options.ranking) not in self._rankers:
-            with self._lock:
+            with self._locks.setdefault(key, threading.Lock()):
                 if key not in self._rankers:
                     self._rankers[key] = RANKERS[options.method](self, options)
         return self._rankers[key]

@@ -33,7 +33,7 @@ class Extractor:
     def extract(self, picture: Picture) -> Features:
         scale = self.scale(picture.width, picture.height)
         size = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
-        frame = Frame(*size, picture.width, picture.height, int(needs_flip(picture.pixels)))
+        frame = Frame(*size, picture.width, picture.height, int(self.options.canonical and needs_flip(picture.pixels)))
         grey = in_frame(picture.pixels, frame)
         panorama_share = max(1, grey.size / self.options.max_side**2)
         keypoints = spread(self.detector.detect(grey), grey.shape, round(self.options.features * panorama_share))

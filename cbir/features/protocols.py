@@ -1,5 +1,6 @@
 """What a detector and a descriptor provide, and the tables of them."""
 
+from abc import ABC, abstractmethod
 from typing import Protocol
 
 import numpy as np
@@ -26,14 +27,20 @@ class Detector(Protocol):
         """All keypoints of an 8-bit image, as a `KEYPOINT` array."""
 
 
-class Descriptor(Protocol):
+class Descriptor(ABC):
     dimension: int
-    dtype: type[np.generic]
-    metric: str
-    mirror_permutation: np.ndarray  # `descriptor[mirror_permutation]` describes the mirrored patch
+    dtype: type[np.generic] = np.uint8
+    metric = "euclidean"  # or "hamming", over packed bits
+    mirror_permutation: np.ndarray | None = None  # `descriptor[mirror_permutation]` describes the mirrored patch
+    mirror_invariant = False
 
+    @abstractmethod
     def describe(self, grey: np.ndarray, keypoints: np.ndarray) -> np.ndarray:
         """One row for each keypoint."""
+
+    def as_bytes(self, descriptors: np.ndarray) -> np.ndarray:
+        """Stored rows as vectors of bytes, between which Euclidean distance is the measure."""
+        return np.unpackbits(descriptors, axis=1) * np.uint8(48) if self.metric == "hamming" else descriptors
 
 
 DETECTORS: Registry[Detector] = Registry(
@@ -42,4 +49,6 @@ DETECTORS: Registry[Detector] = Registry(
     dog_quick="cbir.features.blobs:QuickDifferenceOfGaussians",
     dog_exact="cbir.features.blobs:ExactDifferenceOfGaussians",
 )
-DESCRIPTORS: Registry[Descriptor] = Registry("descriptor", rootsift="cbir.features.sift:RootSift")
+DESCRIPTORS: Registry[Descriptor] = Registry(
+    "descriptor", rootsift="cbir.features.sift:RootSift", sift="cbir.features.sift:Sift"
+)

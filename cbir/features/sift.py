@@ -4,10 +4,13 @@ import cv2
 import numpy as np
 
 from cbir.features.opencv import from_opencv, to_opencv
+from cbir.features.protocols import Descriptor
 
 _NORM = 512  # the length of a stored descriptor
 _LEVELS = 3  # in an octave
 _BLUR = 1.6  # of each octave's first level, in its pixels
+# A mirror reverses the rows of the 4x4 grid and sends orientation bin o to -o.
+SIFT_MIRROR = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8) % 8].ravel()
 
 
 class DifferenceOfGaussians:
@@ -20,12 +23,11 @@ class DifferenceOfGaussians:
         return from_opencv(sift.detect(grey, None))
 
 
-class RootSift:
+class RootSift(Descriptor):
+    """The square root of SIFT; the default."""
+
     dimension = 128
-    dtype: type[np.generic] = np.uint8
-    metric = "euclidean"
-    # A mirror reverses the rows of the 4x4 grid and sends orientation bin o to -o.
-    mirror_permutation = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8) % 8].ravel()
+    mirror_permutation = SIFT_MIRROR
 
     def describe(self, grey: np.ndarray, keypoints: np.ndarray) -> np.ndarray:
         if not len(keypoints):
@@ -34,6 +36,15 @@ class RootSift:
         sift = cv2.SIFT_create(sigma=_BLUR / 2).compute(grey, located)[1]
         rooted = np.sqrt(sift / np.maximum(sift.sum(axis=1, keepdims=True), 1))
         return np.minimum(rooted * _NORM + 0.5, 255).astype(np.uint8)
+
+
+class Sift(RootSift):
+    """Gradient histograms on a 4x4 grid. It is stored as its root, so an index can change between the two."""
+
+    def as_bytes(self, descriptors: np.ndarray) -> np.ndarray:
+        squares = descriptors.astype(np.float32) ** 2
+        lengths = np.maximum(np.linalg.norm(squares, axis=1, keepdims=True), 1)
+        return np.minimum(squares * (_NORM / lengths) + 0.5, 255).astype(np.uint8)
 
 
 def _in_undoubled_pyramid(sizes: np.ndarray, side: int) -> np.ndarray:

@@ -35,6 +35,7 @@ class Features:
     frame: Frame
     keypoints: np.ndarray  # (n, 4) uint16, packed
     descriptors: np.ndarray  # (n, dimension)
+    mirrored: np.ndarray | None = None  # a query's descriptors in its mirror image, where no permutation gives them
 
 
 def pack(keypoints: np.ndarray, frame: Frame) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cbir.errors import InputError
 from cbir.features.handedness import needs_flip
 from cbir.images import ImageLike, detach, load
 from cbir.measures.protocols import MEASURES, MeasureOptions
@@ -23,6 +24,8 @@ class Comparer:
 
     def __init__(self, measure: str = "local", **options: Any) -> None:
         self._options = MeasureOptions(**options)
+        if self._options.distance and not hasattr(MEASURES[measure], "kind"):
+            raise InputError(f"the measure {measure} takes no distance: those are between histograms, as in lbp")
         self._measure = MEASURES[measure](self._options)
 
     def describe(self, image: ImageLike) -> Described:

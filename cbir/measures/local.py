@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir.features import Extractor, Features
+from cbir.features.sift import SIFT_MIRROR
 from cbir.geometry.exhaustive import agreement_of, two_nearest
 from cbir.geometry.placement import place
 from cbir.images import load
@@ -33,7 +34,6 @@ class Alignment(NamedTuple):
 class LocalMeasure:
     def __init__(self, options: MeasureOptions) -> None:
         self._extractor, self._mirror = Extractor(BuildOptions()), options.mirror
-        self._permutation = self._extractor.descriptor.mirror_permutation
 
     def describe(self, rgb: np.ndarray) -> Description:
         picture = load(rgb)
@@ -48,7 +48,7 @@ class LocalMeasure:
     def align(self, first: Description, second: Description) -> Alignment:
         """Try the transform that keypoints give, and frame on frame, which needs none."""
         ours, theirs = first.features, second.features
-        agreement = agreement_of(ours, theirs, self._permutation, allowed_hands(ours, theirs, self._mirror))
+        agreement = agreement_of(ours, theirs, SIFT_MIRROR, allowed_hands(ours, theirs, self._mirror))
         transforms = [np.eye(3), _MIRROR] if self._mirror else [np.eye(3)]
         if agreement:
             transform = place(agreement, ours.frame, theirs.frame, (0, 0), refine=True).transform
@@ -70,7 +70,7 @@ class LocalMeasure:
             return 0.0
         margins = []
         for opposite in allowed_hands(first, second, self._mirror):
-            seen = theirs[:, self._permutation] if opposite else theirs
+            seen = theirs[:, SIFT_MIRROR] if opposite else theirs
             (partners, forth), (returns, back) = two_nearest(ours, seen), two_nearest(seen, ours)
             ratios = forth[:, 0] / np.maximum(np.minimum(forth[:, 1], back[partners, 1]), 1)
             margins.append((1 - ratios)[returns[partners] == np.arange(len(ours))])

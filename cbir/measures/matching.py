@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cbir.features import Extractor, Features, Frame
+from cbir.features.sift import SIFT_MIRROR
 from cbir.geometry import Agreement
 from cbir.geometry.exhaustive import agreement_of
 from cbir.geometry.matching import HIT_X, QUERY_X
@@ -39,7 +40,7 @@ def match(a: ImageLike, b: ImageLike, *, mirror: bool = True, max_side: int | No
     extractor = Extractor(BuildOptions.choose(max_side))
     first, second = (extractor.extract(load(image)) for image in (a, b))
     hands = allowed_hands(first, second, mirror)
-    agreement = agreement_of(first, second, extractor.descriptor.mirror_permutation, hands)
+    agreement = agreement_of(first, second, SIFT_MIRROR, hands)
     return match_of(agreement, first.frame, second.frame)
 
 

@@ -19,6 +19,7 @@ class MeasureOptions:
     block: int = 8  # modality: the side d of a block, in pixels
     norm: float = 2  # modality: 1, 2 or math.inf
     model: str | Path = DEFAULT_MODEL  # semantic: a hub name or a folder
+    distance: str | None = None  # the global descriptors: one of their distances
 
     def __post_init__(self) -> None:
         whole_number("block", self.block, 2, 256)
@@ -44,5 +45,10 @@ MEASURES: Registry[Measure] = Registry(
     semantic="cbir.measures.semantic:SemanticMeasure",
     sift_share="cbir.measures.sift_share:SiftShare",
     modality="cbir.measures.modality:Modality",
-    colour_histogram="cbir.measures.colour_histogram:ColourHistogram",
+    colour_histogram="cbir.measures.histograms:ColourHistogram",
+    correlogram="cbir.measures.histograms:Correlogram",
+    lbp="cbir.measures.histograms:BinaryPatterns",
+    hog="cbir.measures.histograms:OrientedGradients",
+    spatial_pyramid="cbir.measures.histograms:SpatialPyramid",
+    trace="cbir.measures.histograms:TraceSignature",
 )

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cbir.features import Extractor, Features
+from cbir.features.sift import SIFT_MIRROR
 from cbir.geometry.exhaustive import two_nearest
 from cbir.images import load
 from cbir.measures.matching import allowed_hands
@@ -25,7 +26,7 @@ class SiftShare:
             return 0.0
         shares = []
         for opposite in allowed_hands(first, second, self._mirror):
-            seen = more[:, self._extractor.descriptor.mirror_permutation] if opposite else more
+            seen = more[:, SIFT_MIRROR] if opposite else more
             nearest, runner_up = two_nearest(fewer, seen)[1].T
             shares.append(float(np.mean(nearest < _RATIO * runner_up)))
         return max(shares)

@@ -6,21 +6,20 @@ import numpy as np
 
 from cbir.errors import InputError
 from cbir.features import Descriptor, FeatureTable
-from cbir.features.table import locate
+from cbir.neighbours import NEIGHBOURS
 from cbir.options import SearchOptions
-from cbir.ranking.protocols import EMBEDDINGS, Arrays, Collection, Query, Ranker, Reads, Source, Support
+from cbir.ranking.pictures import kept_vectors
+from cbir.ranking.protocols import EMBEDDINGS, Arrays, Collection, Query, Reads, Source, Support
+from cbir.ranking.vectors import VectorRanker
 
 _EXACT_BELOW = 4096  # images in a segment
-_NEIGHBOURS = 512
 
 
 def embedding_part(vectors: np.ndarray, searchable: bool = True) -> Arrays:
     """A zero row is an image that has no embedding yet. `searchable` is false while more rows are on their way."""
     if len(vectors) < _EXACT_BELOW or not searchable:
         return {"vectors": vectors}
-    from cbir.ranking.graph import build_graph
-
-    return {"vectors": vectors, "graph": build_graph(vectors)}
+    return {"vectors": vectors, **NEIGHBOURS["hnsw"].build(vectors)}
 
 
 class EmbeddingEncoder:
@@ -39,35 +38,24 @@ class EmbeddingEncoder:
         return embedding_part(np.zeros((len(table), self._dimension), np.float32), searchable=False)
 
     def merge(self, parts: Sequence[Arrays], keep: Sequence[np.ndarray]) -> Arrays:
-        return embedding_part(np.concatenate([part["vectors"][kept] for part, kept in zip(parts, keep, strict=True)]))
+        return embedding_part(kept_vectors(parts, keep))
 
 
-class EmbeddingRanker(Ranker):
+class EmbeddingRanker(VectorRanker):
+    """The learned embeddings alone, in a semantic index."""
+
     needs = EMBEDDINGS
 
     def __init__(self, source: Source, options: SearchOptions) -> None:
         super().__init__(source, options)
-        self._graphs = {}
         for segment, part in enumerate(self.parts):
-            if "graph" in part:
-                from cbir.ranking.graph import Graph
+            if "graph" in part and not options.neighbours:
+                self.indexes[segment] = NEIGHBOURS["hnsw"](part["vectors"], part)
 
-                self._graphs[segment] = Graph(part["graph"])
+    def vectors_of(self, query: Query) -> np.ndarray:
+        return np.array(query.embeddings)
 
-    def prepare(self, query: Query, support: Sequence[Support]) -> np.ndarray:
-        asked = np.array(query.embeddings)
-        for hit in support:  # an embedding barely changes in a mirror, so it serves both handednesses
-            segment, row = locate(self.starts, hit.position)
-            asked += self.parts[segment]["vectors"][row] / len(support)
-        return asked / np.linalg.norm(asked, axis=1, keepdims=True)
-
-    def scan(self, probe: np.ndarray, segment: int, also: np.ndarray | None = None) -> np.ndarray:
-        """The positions in `also` are scored even if the graph does not find them."""
-        vectors = self.parts[segment]["vectors"]
-        rows, scores = np.arange(len(vectors)), np.zeros((len(vectors), 2))
-        if graph := self._graphs.get(segment):
-            wanted = np.empty(0, np.int64) if also is None else also - self.starts[segment]
-            rows = np.union1d(graph.neighbours(probe, _NEIGHBOURS), wanted[(wanted >= 0) & (wanted < len(rows))])
-            vectors = vectors[rows]
-        scores[rows] = np.einsum("nd,hd->nh", vectors, probe)
-        return np.maximum(scores, 0)
+    def examples(self, query: Query, support: Sequence[Support]) -> list[list[np.ndarray]]:
+        """An embedding barely changes in a mirror, so it serves both handednesses. The query keeps half the say."""
+        share = 1 if query.negatives else max(len(support), 1)
+        return [[own, *(self.stored(hit.position) / share for hit in support)] for own in self.vectors_of(query)]

@@ -27,7 +27,7 @@ def expand(bag: Bag, support: Sequence[Support]) -> Bag:
     priority = np.where(own, 0, (len(words) - sizes) << 32 | leaders)
     chosen = np.sort(np.argsort(priority)[: round(len(bag.words) * (1 + _NEW_WORDS))])
     voted = _vote(signatures, order, starts[chosen], sizes[chosen])
-    counts = sizes.copy()
+    counts = sizes.astype(bag.counts.dtype)
     counts[own] += bag.counts - 1
     return Bag(words[leaders[chosen]], voted, counts[chosen])
 

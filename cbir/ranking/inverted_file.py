@@ -15,6 +15,7 @@ from cbir.ranking.lists import live_list_lengths
 from cbir.ranking.protocols import Arrays, Collection, Reads
 from cbir.vocabulary import Codebook, Signer, Words, train_codebook
 from cbir.vocabulary.signatures import random_rotation
+from cbir.vocabulary.space import Space
 
 _DESCRIPTORS_PER_PAIR = 100
 _SAMPLES_PER_PAIR = 32
@@ -28,25 +29,38 @@ class WordEncoder:
     reads = Reads.DESCRIPTORS
 
     def __init__(self, model: Arrays, descriptor: Descriptor) -> None:
-        self.signer = Signer(Codebook(model, descriptor.mirror_permutation), model["rotation"])
+        self.space = Space(descriptor)
+        self.signer = Signer(Codebook(model, self.space.permutation), model["rotation"])
         self.pairs = self.signer.codebook.pairs
 
     @classmethod
     def fit(cls, collection: Collection, workers: int) -> Arrays:
         # Residuals only say something when a word holds many features, so the vocabulary grows with the collection.
         pairs = int(np.clip(collection.lengths().sum() // _DESCRIPTORS_PER_PAIR, _FEWEST_PAIRS, _MOST_PAIRS))
-        descriptor = collection.descriptor
+        space, exact = Space(collection.descriptor), collection.options.kmeans == "exact"
         sample = collection.sample(pairs * _SAMPLES_PER_PAIR)
-        codebook = train_codebook(sample, pairs, descriptor.mirror_permutation, workers)
-        return {**codebook, "rotation": random_rotation(descriptor.dimension)}
+        codebook = train_codebook(sample, pairs, space.permutation, workers, exact)
+        return {**codebook, "rotation": random_rotation(space.dimension)}
+
+    def query_points(self, features: Features) -> np.ndarray:
+        """A row for each feature or, where mirroring takes a second description, two."""
+        if self.space.closed:
+            return self.space.points(features.descriptors)
+        own, mirrored = self.space.both_ways(features)
+        return np.hstack([own, mirrored[:, self.space.permutation]]).reshape(-1, self.space.dimension)
 
     def quantise_query(self, features: Features) -> Words:
-        return self.signer.quantise(features.descriptors, _QUERY_ASSIGNMENTS)
+        words, signatures, bag, _ = self.signer.quantise(self.query_points(features), _QUERY_ASSIGNMENTS)
+        ways = 2 - self.space.closed
+        shape = len(features.keypoints), ways * words.shape[1]
+        return Words(words.reshape(shape), signatures.reshape(*shape, 2), bag, ways)
 
     def encode(self, table: FeatureTable, workers: int) -> Arrays:
         blocks = []
         for first in range(0, len(table), _BLOCK):
-            descriptors = (table[row].descriptors for row in range(first, min(first + _BLOCK, len(table))))
+            descriptors = (
+                self.space.points(table[row].descriptors) for row in range(first, min(first + _BLOCK, len(table)))
+            )
             blocks.append(self._invert(list(stream(self.signer.quantise, descriptors, workers))))
         if len(blocks) == 1:
             return blocks[0]

@@ -8,6 +8,8 @@ from cbir.features.table import starts_of
 from cbir.kernels import frozen, kernel
 from cbir.ranking.protocols import Arrays
 
+LP_POWER = 3.5
+
 
 def live_list_lengths(parts: Sequence[Arrays], alive: Sequence[np.ndarray], pairs: int) -> np.ndarray:
     """The postings of live images in each pair's list. Only removed images are read."""
@@ -22,6 +24,33 @@ def live_list_lengths(parts: Sequence[Arrays], alive: Sequence[np.ndarray], pair
 def inverse_document_frequency(lengths: np.ndarray, images: int) -> np.ndarray:
     """ln(images / images with the word), over the collection and its mirror; smoothed so that it is never 0."""
     return np.log((2 * images + 1) / np.clip(lengths, 1, max(2 * images, 1)))
+
+
+def lp_norm_idf(parts: Sequence[Arrays], alive: Sequence[np.ndarray], lengths: np.ndarray) -> np.ndarray:
+    """ln(1 + N / sum of w * tf**p), where w is an image's relative length over ln(1 + mean tf) (Zheng et al. 2013)."""
+    sizes = np.concatenate([part["feature_counts"][live] for part, live in zip(parts, alive, strict=True)])
+    pooled, features, powers = np.zeros(len(lengths)), np.zeros(len(lengths)), np.arange(256) ** LP_POWER
+    for part, live in zip(parts, alive, strict=True):
+        relative = part["feature_counts"] * live / max(sizes.mean(), 1)
+        _pool(part["offsets"], part["entries"], part["counts"], relative, powers, pooled, features)
+    return np.log1p(2 * len(sizes) * np.log1p(np.maximum(features / np.maximum(lengths, 1), 1)) / np.maximum(pooled, 1))
+
+
+@kernel
+def _pool(
+    offsets: np.ndarray,
+    entries: np.ndarray,
+    counts: np.ndarray,
+    relative: np.ndarray,
+    powers: np.ndarray,
+    pooled: np.ndarray,
+    features: np.ndarray,
+) -> None:
+    for pair in range(len(pooled)):
+        for posting in list_of(offsets, pair, len(entries)):
+            if entries[posting] >> 1 < len(relative) and relative[entries[posting] >> 1]:
+                pooled[pair] += relative[entries[posting] >> 1] * powers[counts[posting]]
+                features[pair] += counts[posting]
 
 
 @kernel

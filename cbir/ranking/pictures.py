@@ -9,12 +9,11 @@ import numpy as np
 from cbir.features import Descriptor, FeatureTable
 from cbir.ranking.protocols import Arrays, Collection, Reads
 
-PICTURE_SIDE = 256  # the long side at which they see a picture
-
 
 class PictureEncoder(ABC):
     reads = Reads.PICTURES
     dimension: ClassVar[int]
+    by_colour: ClassVar[bool] = False  # so that the index's colour constancy applies
 
     def __init__(self, model: Arrays, descriptor: Descriptor) -> None:
         self.model = model
@@ -23,9 +22,9 @@ class PictureEncoder(ABC):
     def fit(cls, collection: Collection, workers: int) -> Arrays:
         return {"dimension": np.array([cls.dimension])}
 
-    @staticmethod
+    @classmethod
     @abstractmethod
-    def describe(rgb: np.ndarray) -> np.ndarray: ...
+    def describe(cls, rgb: np.ndarray) -> np.ndarray: ...
 
     def encode(self, table: FeatureTable, workers: int) -> Arrays:
         """The features say nothing of the pixels, so these are zero rows for the engine to fill."""

@@ -1,17 +1,19 @@
 """What a ranking method provides, and the tables of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, ClassVar, Protocol, TypeAlias
 
 import numpy as np
 
+from cbir.errors import InputError
 from cbir.features import Descriptor, Features, FeatureTable
 from cbir.options import BuildOptions, SearchOptions
 from cbir.registry import Registry
 from cbir.vocabulary import Words
+from cbir.vocabulary.space import Space
 
 Arrays: TypeAlias = Mapping[str, np.ndarray]
 
@@ -27,16 +29,13 @@ class Collection:
     def lengths(self) -> np.ndarray:
         return np.array([table.starts[row + 1] - table.starts[row] for table, row in self.images], np.int64)
 
-    def descriptors(self, images: int) -> Iterator[np.ndarray]:
-        return (table[row].descriptors for table, row in self.images[:images])
-
     def sample(self, count: int) -> np.ndarray:
-        """About `count` descriptors, from as many images as is cheap to read."""
-        images = max(1, count // 128)
+        """About `count` descriptors as points of their `Space`, from as many images as is cheap to read."""
+        images, space = max(1, count // 128), Space(self.descriptor)
         share = min(1, count / max(1, self.lengths()[:images].sum()))
-        random = np.random.default_rng(0)
-        picked = [descriptors[random.random(len(descriptors)) < share] for descriptors in self.descriptors(images)]
-        return np.concatenate([np.empty((0, self.descriptor.dimension), self.descriptor.dtype), *picked])
+        random, stored = np.random.default_rng(0), (table[row].descriptors for table, row in self.images[:images])
+        picked = [space.points(descriptors[random.random(len(descriptors)) < share]) for descriptors in stored]
+        return np.concatenate([np.empty((0, space.dimension), np.uint8), *picked])
 
 
 @dataclass(frozen=True)
@@ -44,6 +43,8 @@ class Query:
     features: Features
     words: Words
     embeddings: np.ndarray | None = None  # of its frame and of that frame's mirror, in a semantic search
+    picture: np.ndarray | None = None  # small, in colour and in its frame's handedness, for a method that reads it
+    negatives: Sequence[int] = ()  # the positions of images unlike it, for discriminative expansion
 
 
 @dataclass(frozen=True)
@@ -93,15 +94,40 @@ class Source(Protocol):
     alive: list[np.ndarray]  # for each segment
     starts: np.ndarray  # each segment's first position
 
+    tables: list[FeatureTable]
+
     def encoder(self, name: str) -> Any: ...
 
     def parts(self, name: str) -> list[Arrays]: ...
+
+    def structure(self, part: str, name: str, build: Callable[[int], Arrays]) -> list[Arrays]:
+        """Arrays for each segment that follow from one of its parts. They are built once, and kept with the index."""
+
+    def described(self, segment: int) -> FeatureTable:
+        """The segment's features with their descriptors, which may mean reading the photos."""
+
+
+_ONLY_FOR = {
+    "assignment": "assignment is of features to words in an inverted file, as in asmk, hamming and tfidf",
+    "idf": "idf weighs the words of an inverted file, as in asmk, hamming and tfidf",
+    "neighbours": "a nearest-neighbour index needs one vector for each image, as in vlad or fisher",
+    "distance": "the distances are between histograms, as in colour-histogram or lbp",
+    "discriminative": "discriminative expansion needs a score that is linear in the query, as in asmk, tfidf or vlad",
+}
 
 
 class Ranker(ABC):
     """Scores a snapshot in two steps, so that its segments can be scanned on different machines."""
 
     needs: ClassVar[str]  # a row of ENCODERS
+    accepts: ClassVar[frozenset[str]] = frozenset()  # keys of _ONLY_FOR
+
+    @classmethod
+    def check(cls, options: SearchOptions) -> None:
+        """Refuse options that make no sense with this method."""
+        for name, reason in _ONLY_FOR.items():
+            if name not in cls.accepts and (options.expansion == name or getattr(options, name, None)):
+                raise InputError(f"the method {options.method} cannot be used so: {reason}")
 
     def __init__(self, source: Source, options: SearchOptions) -> None:
         self.encoder, self.parts = source.encoder(self.needs), source.parts(self.needs)
@@ -127,16 +153,33 @@ EMBEDDINGS = "embeddings"  # made from pixels, so it cannot be derived on first 
 ENCODERS: Registry[Encoder] = Registry(
     "part",
     words="cbir.ranking.inverted_file:WordEncoder",
-    faiss="cbir.ranking.faiss_graph:GraphEncoder",
-    lsh="cbir.ranking.lsh:HashEncoder",
+    vlad="cbir.ranking.vlad:VladEncoder",
+    fisher="cbir.ranking.fisher:FisherEncoder",
+    colour_histogram="cbir.ranking.histograms:ColourHistograms",
+    correlogram="cbir.ranking.histograms:Correlograms",
+    lbp="cbir.ranking.histograms:BinaryPatterns",
+    hog="cbir.ranking.histograms:OrientedGradients",
+    spatial_pyramid="cbir.ranking.histograms:SpatialPyramids",
+    trace="cbir.ranking.histograms:TraceSignatures",
     sketches="cbir.duplicates.sketches:SketchEncoder",
     embeddings="cbir.ranking.embeddings:EmbeddingEncoder",
 )
 RANKERS: Registry[Ranker] = Registry(
     "method",
     asmk="cbir.ranking.asmk:SelectiveMatchKernel",
+    hamming="cbir.ranking.hamming_embedding:HammingEmbedding",
     tfidf="cbir.ranking.tfidf:TfIdf",
-    faiss="cbir.ranking.faiss_graph:GraphRanker",
-    lsh="cbir.ranking.lsh:HashRanker",
+    minhash="cbir.ranking.minhash:MinHash",
+    geometric_minhash="cbir.ranking.geometric_minhash:GeometricMinHash",
+    vlad="cbir.ranking.vlad:Vlad",
+    faiss="cbir.ranking.vlad:VladInGraph",
+    lsh="cbir.ranking.vlad:VladInHashTables",
+    fisher="cbir.ranking.fisher:Fisher",
+    colour_histogram="cbir.ranking.histograms:ByColourHistogram",
+    correlogram="cbir.ranking.histograms:ByCorrelogram",
+    lbp="cbir.ranking.histograms:ByBinaryPatterns",
+    hog="cbir.ranking.histograms:ByOrientedGradients",
+    spatial_pyramid="cbir.ranking.histograms:BySpatialPyramid",
+    trace="cbir.ranking.histograms:ByTraceSignature",
     embedding="cbir.ranking.embeddings:EmbeddingRanker",
 )

@@ -7,35 +7,40 @@ import numpy as np
 from cbir.kernels import frozen, kernel
 from cbir.options import SearchOptions
 from cbir.ranking.expanded_bag import expand
-from cbir.ranking.lists import inverse_document_frequency, list_of, live_list_lengths
-from cbir.ranking.protocols import WORDS, Query, Ranker, Source, Support
+from cbir.ranking.lists import list_of
+from cbir.ranking.protocols import WORDS, Query, Source, Support
+from cbir.ranking.soft_assignment import soft_histogram, soft_postings
+from cbir.ranking.vectors import unit
+from cbir.ranking.word_ranker import WordRanker, nearest_bag
 from cbir.vocabulary import Bag
 
 
-class TfIdf(Ranker):
-    needs = WORDS
+class TfIdf(WordRanker):
+    """The cosine of weighted word histograms."""
 
     def __init__(self, source: Source, options: SearchOptions) -> None:
         super().__init__(source, options)
-        self._idf = inverse_document_frequency(
-            live_list_lengths(self.parts, self.alive, self.encoder.pairs), self.images
-        )
-        self._norms: dict[int, np.ndarray] = {}
+        self._files, self._norms = self.parts, dict[int, np.ndarray]()
+        if options.assignment == "soft":
+            self._files = source.structure(WORDS, "soft", lambda at: soft_postings(self.encoder, source.described(at)))
 
     def prepare(self, query: Query, support: Sequence[Support]) -> tuple[np.ndarray, ...]:
-        nearest, first, counts = np.unique(query.words.words[:, 0], return_index=True, return_counts=True)
-        words, _, counts = expand(Bag(nearest, query.words.signatures[first, 0], counts), support)
-        idf = self._idf[words >> 1]
-        return words, counts * idf**2 / np.linalg.norm(counts * idf)
+        bag = nearest_bag(query)
+        if self.options.assignment == "soft":
+            words, weights = soft_histogram(self.encoder, self.encoder.query_points(query.features))
+            bag = Bag(words, np.zeros((len(words), 2), np.uint64), weights)
+        words, _, counts = expand(bag, support)
+        idf = self.idf[words >> 1]
+        return words, idf * (self.discriminate(words, query, support) if query.negatives else unit(counts * idf))
 
     def scan(self, probe: tuple[np.ndarray, ...], segment: int) -> np.ndarray:
-        offsets, entries, counts = (self.parts[segment][name] for name in ("offsets", "entries", "counts"))
+        offsets, entries, counts = (self._files[segment][name] for name in ("offsets", "entries", "counts"))
         sums = np.zeros(2 * len(self.alive[segment]))
         if segment not in self._norms:
-            squares = _squared_norms(self._idf, offsets, entries, counts, len(sums) // 2)
+            squares = _squared_norms(self.idf, offsets, entries, counts, len(sums) // 2)
             self._norms[segment] = np.sqrt(np.where(squares > 0, squares, 1))[:, None]
         _scan(frozen(probe[0]), frozen(probe[1]), offsets, entries, counts, sums)
-        return sums.reshape(-1, 2) / self._norms[segment]
+        return np.maximum(sums, 0).reshape(-1, 2) / self._norms[segment]
 
 
 @kernel

@@ -1,6 +1,7 @@
 """The order of the stages after extraction: rank, verify, expand, rank and verify again."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,8 @@ import numpy as np
 from cbir.geometry import Agreement, Candidate, Verifier
 from cbir.geometry.evidence import LEAST_EVIDENCE
 from cbir.options import SearchOptions
-from cbir.ranking import Query, Scorer
-from cbir.reranking.expansion import back_project
+from cbir.ranking import Query, Scorer, Support
+from cbir.reranking.expansion import back_project, merged_rankings
 
 _ALWAYS_CHECKED = 50  # a small picture on a page, or one under a common watermark, can rank this low
 _PATIENCE = 20  # failures in a row, after which checking stops (Chum et al. 2007)
@@ -20,6 +21,8 @@ _EXPANSIONS = 2
 _SUPPORTERS = 40
 _SUPPORTING_EVIDENCE = 1.5  # less than `verified` needs: a wrong supporter is outvoted, and verifies nothing
 _EXPANDED_SHARE = 0.9
+_QUERIES = 8  # of a multiple expansion
+_NEGATIVES = 200  # of a discriminative one
 
 
 class Result(NamedTuple):
@@ -103,10 +106,19 @@ class Reranker:
                 for position in chosen
                 if (agreement := self._agreements[position])
             ]
-            expanded = self._likeness(self._ranker.score(self._query, support))
+            expanded = self._again(support, scores)
             scores = (1 - _EXPANDED_SHARE) * scores + _EXPANDED_SHARE * expanded
             self._check_shortlist(scores)
         return scores
+
+    def _again(self, support: Sequence[Support], scores: np.ndarray) -> np.ndarray:
+        query = self._query
+        if self._options.expansion == "multiple":
+            return merged_rankings([self._likeness(self._ranker.score(query, [hit])) for hit in support[:_QUERIES]])
+        if self._options.expansion == "discriminative":
+            others = np.setdiff1d(np.flatnonzero(self._allowed.any(axis=1)), [hit.position for hit in support])
+            query = replace(query, negatives=others[np.argsort(scores[others], kind="stable")[:_NEGATIVES]].tolist())
+        return self._likeness(self._ranker.score(query, support))
 
     def _fused(self, scores: np.ndarray) -> np.ndarray:
         fused = scores.copy()

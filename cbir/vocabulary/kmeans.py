@@ -1,4 +1,4 @@
-"""Approximate k-means (Philbin et al. 2007) over pairs of mirror-image words."""
+"""Exact and approximate k-means (Philbin et al. 2007) over pairs of mirror-image words."""
 
 from functools import partial
 
@@ -18,7 +18,9 @@ _MOST_REPEATED = 0.2  # of the sample; with more in tight words, training starts
 _PASSES = 3
 
 
-def train_codebook(sample: np.ndarray, pairs: int, permutation: np.ndarray, workers: int) -> dict[str, np.ndarray]:
+def train_codebook(
+    sample: np.ndarray, pairs: int, permutation: np.ndarray, workers: int, exact: bool = False
+) -> dict[str, np.ndarray]:
     """The arrays of a `Codebook` with at most `pairs` pairs, from (n, d) uint8 descriptors. Repeatable.
 
     Copies and video frames repeat a feature until it gets a word to itself. Its residuals there would be mere
@@ -28,7 +30,7 @@ def train_codebook(sample: np.ndarray, pairs: int, permutation: np.ndarray, work
     if not len(sample):
         sample = np.zeros((1, len(permutation)), np.uint8)
     for _ in range(_PASSES):
-        centroids, members = _lloyd(sample, pairs, permutation, workers)
+        centroids, members = _lloyd(sample, pairs, permutation, workers, exact)
         counts = np.maximum(np.bincount(members, minlength=len(centroids)), 1)
         spreads = np.bincount(members, _squared_norms(sample), len(centroids)) / counts - _squared_norms(centroids)
         tight = spreads < _LEAST_SPREAD * _squared_norms(centroids)
@@ -40,12 +42,14 @@ def train_codebook(sample: np.ndarray, pairs: int, permutation: np.ndarray, work
     return _arrange(np.rint(centroids).astype(np.uint8), permutation, workers)
 
 
-def _lloyd(sample: np.ndarray, pairs: int, permutation: np.ndarray, workers: int) -> tuple[np.ndarray, np.ndarray]:
+def _lloyd(
+    sample: np.ndarray, pairs: int, permutation: np.ndarray, workers: int, exact: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """The centroids, unrounded, and which of them each descriptor went into."""
     centroids = sample[np.random.default_rng(0).choice(len(sample), min(pairs, len(sample)), replace=False)]
     blocks = [sample[start : start + _BLOCK] for start in range(0, len(sample), _BLOCK)]
     for _ in range(_ITERATIONS):
-        codebook = Codebook(_arrange(np.rint(centroids).astype(np.uint8), permutation, workers), permutation)
+        codebook = Codebook(_arrange(np.rint(centroids).astype(np.uint8), permutation, workers, exact), permutation)
         words = np.concatenate(list(stream(partial(_assign, codebook), blocks, workers)))
         sums, counts = np.zeros(centroids.shape, np.int64), np.zeros(len(centroids), np.int64)
         accumulate(frozen(sample), words, permutation, sums, counts)
@@ -62,9 +66,11 @@ def _assign(codebook: Codebook, descriptors: np.ndarray) -> np.ndarray:
     return codebook.nearest(split(descriptors, codebook.permutation), 1, _PROBES).ravel()
 
 
-def _arrange(centroids: np.ndarray, permutation: np.ndarray, workers: int) -> dict[str, np.ndarray]:
+def _arrange(
+    centroids: np.ndarray, permutation: np.ndarray, workers: int, one_cell: bool = False
+) -> dict[str, np.ndarray]:
     """Cluster the centroids themselves into cells."""
-    if len(centroids) <= _EXACT_UP_TO:
+    if one_cell or len(centroids) <= _EXACT_UP_TO:
         return {"centroids": centroids, "cell_centres": centroids[:1], "cells": np.zeros(len(centroids), np.int64)}
     cell_count = min(_EXACT_UP_TO, round(1.5 * np.sqrt(len(centroids))))
     centres = np.rint(_lloyd(centroids, cell_count, permutation, workers)[0]).astype(np.uint8)

@@ -25,6 +25,7 @@ class Words(NamedTuple):
     words: np.ndarray  # (n, assignments) int64
     signatures: np.ndarray  # (n, assignments, 2) uint64
     bag: Bag
+    ways: int = 1  # 2 if the second half of the assignments is of its mirrored description
 
 
 def random_rotation(dimension: int) -> np.ndarray:

@@ -1,11 +1,13 @@
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import cbir
 from cbir.features import embedding
-from cbir.ranking import Query, embeddings
+from cbir.options import SearchOptions
+from cbir.ranking import embeddings
 from cbir.store import Store
 from tests.helpers import album, best, tiny
 
@@ -94,12 +96,14 @@ def test_a_folder_without_a_model_is_named(build, tmp_path, small_model):
 
 def test_a_large_segment_is_searched_by_graph_and_still_scores_local_candidates(monkeypatch):
     monkeypatch.setattr(embeddings, "_EXACT_BELOW", 100)
-    monkeypatch.setattr(embeddings, "_NEIGHBOURS", 50)
+    monkeypatch.setattr("cbir.ranking.vectors._NEIGHBOURS", 50)
     vectors = np.abs(np.random.default_rng(0).normal(size=(1000, 16))).astype(np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    ranker = embeddings.EmbeddingRanker(None, [embeddings.embedding_part(vectors)], [np.ones(1000, bool)])
+    parts, alive = [embeddings.embedding_part(vectors)], [np.ones(1000, bool)]
+    source = SimpleNamespace(encoder=lambda name: None, parts=lambda name: parts, alive=alive, starts=[0, 1000])
+    ranker = embeddings.EmbeddingRanker(source, SearchOptions("embedding"))
     exact = vectors @ vectors[7]
-    scores = ranker.score(Query(None, None, vectors[[7, 7]]), also=np.array([exact.argmin()]))[:, 0]
+    scores = ranker.scan(vectors[[7, 7]], 0, also=np.array([exact.argmin()]))[:, 0]
     wanted = [*np.argsort(exact)[-10:], exact.argmin()]
     assert np.allclose(scores[wanted], exact[wanted], atol=1e-6)
     assert np.count_nonzero(scores) <= 51

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import cbir
-from cbir.ranking import RANKERS
-from cbir.ranking.protocols import EMBEDDINGS
+from cbir.neighbours import NEIGHBOURS
+from cbir.ranking import ENCODERS, RANKERS
+from cbir.ranking.protocols import EMBEDDINGS, Reads
 from cbir.store import Store, Writer
-from tests.helpers import album, best, tiny
+from tests.helpers import album, best, photo, tiny
 
 
 @pytest.fixture(params=list(RANKERS))
@@ -42,7 +43,9 @@ def test_through_the_life_of_an_index(method, build, tmp_path):
         assert not {hit.path for hit in plain} & set(paths[:4])
 
 
-@pytest.mark.parametrize("method", [name for name in RANKERS if RANKERS[name].needs != EMBEDDINGS])
+@pytest.mark.parametrize(
+    "method", [name for name in RANKERS if ENCODERS[RANKERS[name].needs].reads == Reads.DESCRIPTORS]
+)
 def test_the_ranker_alone_scores_both_handednesses(method, library):
     index, paths = library
     pixels = np.asarray(cbir.images.load(paths[3]).pixels)
@@ -66,3 +69,69 @@ def test_parts_are_derived_in_memory_under_a_writer_and_saved_otherwise(method, 
     cbir.Index.open(index.directory).search(tiny(2), method=method)
     assert RANKERS[method].needs in store.snapshot().models
     assert cbir.Index.open(index.directory).search(tiny(2), method=method) == in_memory
+
+
+@pytest.mark.parametrize("method", [name for name in RANKERS if RANKERS[name].needs != EMBEDDINGS])
+def test_a_mirrored_image_is_found_without_the_canonical_handedness(method, build):
+    index = build(
+        [(seed, photo(seed)[:, :: 1 if seed % 2 else -1]) for seed in range(5)], canonical=False, max_side=320
+    )
+    assert [index.search(photo(seed), 1, method=method, verify=False)[0].id for seed in range(4)] == list("0123")
+
+
+VARIANTS = [
+    *({"method": method, "neighbours": name} for name in NEIGHBOURS for method in ("vlad", "lbp")),
+    *({"method": "colour-histogram", "distance": name} for name in ("l1", "l2.5", "linf", "chi-square", "kl", "emd")),
+    *(
+        {"method": method, "expansion": name}
+        for name in ("discriminative", "multiple")
+        for method in ("asmk", "tfidf", "fisher")
+    ),
+    *({"method": method, "assignment": name} for name in ("hard", "soft") for method in ("asmk", "hamming", "tfidf")),
+    {"idf": "lp"},
+    {"augment": True},
+]
+
+
+@pytest.mark.parametrize("options", VARIANTS, ids=lambda options: " ".join(map(str, options.values())))
+def test_each_option_through_updates(options, tmp_path):
+    index = cbir.Index.build(tmp_path / "index", [(seed, tiny(seed)) for seed in range(6)], max_side=128)
+    assert best(index, tiny(2), **options) == "2"
+    index.add([("new", tiny(7))])
+    index.remove(["2"])
+    hits, reopened = index.search(tiny(7), **options), cbir.Index.open(index.directory)
+    assert (hits[0].id, best(index, tiny(2), **options)) == ("new", None)
+    assert [(hit.id, hit.score) for hit in reopened.search(tiny(7)[:, ::-1], **options)] == [
+        (hit.id, hit.score) for hit in hits
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"neighbours": "hnsw"}, "one vector for each image"),
+        ({"method": "vlad", "idf": "lp"}, "weighs the words"),
+        ({"method": "fisher", "distance": "kl"}, "between histograms"),
+        ({"method": "hog", "distance": "emd"}, "distance between bins"),
+        ({"method": "lsh", "neighbours": "hnsw"}, "use vlad"),
+        ({"method": "minhash", "expansion": "discriminative"}, "linear in the query"),
+        ({"expansion": "multiple", "verify": False}, "needs verified hits"),
+    ],
+)
+def test_what_makes_no_sense_is_refused_with_the_reason(options, reason, library):
+    with pytest.raises(cbir.InputError, match=reason):
+        library[0].search(tiny(0), **options)
+
+
+def test_augmentation_finds_an_image_through_its_neighbour(tmp_path):
+    wide = photo(20, 640, 400)
+    index = cbir.Index.build(
+        tmp_path / "index", [("right", wide[:, 300:]), *((seed, photo(seed)) for seed in range(6))]
+    )
+    index.search(wide, augment=True)
+    index.add([("whole", wide)])
+    plain, augmented = (
+        {hit.id: hit.score for hit in index.search(wide[:, :290], verify=False, augment=on)} for on in (False, True)
+    )
+    assert list(augmented)[:2] == ["whole", "right"]
+    assert augmented["right"] > 1.3 * plain["right"]

@@ -2,14 +2,21 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 
-from cbir.features import Extractor, FeatureTable
+from cbir.features import Extractor, FeatureTable, Frame
+from cbir.features.sift import SIFT_MIRROR
+from cbir.features.table import starts_of
 from cbir.images import load
 from cbir.options import BuildOptions, SearchOptions
-from cbir.ranking import Collection, Query, Support, lsh
+from cbir.ranking import Collection, Query, Support, asmk, minhash
 from cbir.ranking.asmk import SelectiveMatchKernel
 from cbir.ranking.expanded_bag import expand
+from cbir.ranking.geometric_minhash import sketches_of
+from cbir.ranking.hamming_embedding import CLOSENESS, HammingEmbedding
 from cbir.ranking.inverted_file import WordEncoder
+from cbir.ranking.lists import lp_norm_idf
+from cbir.ranking.soft_assignment import soft_histogram
 from cbir.ranking.tfidf import TfIdf
 from cbir.vocabulary import Bag
 from tests.helpers import tiny
@@ -36,6 +43,7 @@ def ranker(kind, encoder, parts, **options):
     source = SimpleNamespace(
         encoder=lambda name: encoder, parts=lambda name: parts, alive=alive, starts=np.array([0, 3, 6])
     )
+    source.structure = lambda part, name, build: [build(at) for at in range(len(parts))]
     return kind(source, SearchOptions(**options))
 
 
@@ -78,7 +86,11 @@ def test_merging_equals_encoding_the_survivors(encoded):
 
 def test_damaged_postings_do_not_crash_the_scan(encoded):
     encoder, _, parts, query = encoded
-    garbage = {**parts[0], "entries": parts[0]["entries"] + 2**31, "offsets": parts[0]["offsets"] * 2**30 - 2**35}
+    garbage = {
+        **parts[0],
+        "entries": parts[0]["entries"] + np.uint32(2**31),
+        "offsets": parts[0]["offsets"] * 2**30 - 2**35,
+    }
     for kind in (SelectiveMatchKernel, TfIdf):
         assert not ranker(kind, encoder, [garbage]).score(query).any()
 
@@ -95,11 +107,81 @@ def test_expansion_votes_on_bits_and_adds_the_most_frequent_new_words():
     assert (bag.words.tolist(), bag.signatures[:, 0].tolist()) == ([4, 8, 9], [0b0110, 3, 5])
 
 
-def test_hash_collisions_follow_the_theory_and_probing_adds_to_them():
-    random, angle = np.random.default_rng(0), 0.5
-    first, across = random.normal(size=(2, 300, lsh.TABLES, lsh.BITS))  # projections of two orthogonal unit vectors
-    near = lsh.buckets(np.cos(angle) * first + np.sin(angle) * across)
-    plain = (lsh.buckets(first) == near).mean()
-    assert plain == pytest.approx((1 - angle / np.pi) ** lsh.BITS, abs=0.015)
-    probed = np.array([lsh.probed_buckets(projections) for projections in first])
-    assert (probed == near[..., None]).any(axis=2).mean() > 3 * plain
+def test_hamming_embedding_equals_the_formula(encoded):
+    encoder, images, parts, query = encoded
+    weights = bags_and_idf(encoder, images)[1][query.words.words] ** 2
+    expected = np.zeros((6, 2))
+    for (image, hand), _ in np.ndenumerate(expected):
+        theirs = encoder.signer.quantise(images[image].descriptors)
+        distances = np.bitwise_count(query.words.signatures[:, :, None] ^ theirs.signatures[:, 0]).sum(axis=3)
+        matches = CLOSENESS[distances] * (query.words.words[..., None] ^ hand == theirs.words[:, 0])
+        damped = matches * np.sqrt(matches / np.maximum(matches.sum(axis=2, keepdims=True), 1e-30))
+        expected[image, hand] = (damped.sum(axis=2) * weights).sum() / np.linalg.norm(theirs.bag.counts)
+    assert np.allclose(
+        ranker(HammingEmbedding, encoder, parts).score(query), expected / weights.mean() / weights.size**0.5
+    )
+
+
+def test_soft_assignment_equals_brute_force(encoded):
+    encoder, images, _, _ = encoded
+    even, points = encoder.signer.codebook.centroids.astype(float), images[0].descriptors.astype(float)
+    squares = np.stack([cdist(points, words, "sqeuclidean") for words in (even, even[:, SIFT_MIRROR])], axis=2)
+    pairs = np.argsort(squares.min(axis=2))[:, :3]
+    words = 2 * pairs + np.take_along_axis(squares.argmin(axis=2), pairs, axis=1)
+    odds = np.exp(
+        -np.take_along_axis(squares.min(axis=2), pairs, axis=1) / (2 * 0.024 * (points**2).sum(axis=1))[:, None]
+    )
+    expected = np.bincount(words.ravel(), (odds / odds.sum(axis=1, keepdims=True)).ravel(), 2 * encoder.pairs)
+    assert np.allclose(
+        np.bincount(*soft_histogram(encoder, images[0].descriptors), 2 * encoder.pairs), expected, atol=0.02
+    )
+
+
+def test_lp_norm_idf_worked_by_hand():
+    # One word: twice in an image of 10 features, and once in one of 30.
+    part = {
+        "feature_counts": np.array([10, 30]),
+        "offsets": np.array([0, 2]),
+        "entries": np.uint32([0, 2]),
+        "counts": np.uint8([2, 1]),
+    }
+    [idf] = lp_norm_idf([part], [np.ones(2, bool)], np.array([2]))
+    assert idf == pytest.approx(np.log(1 + 4 / ((0.5 * 2**3.5 + 1.5) / np.log(2.5))))
+
+
+def test_a_scan_keeps_to_its_budget_and_still_finds_the_image(encoded, monkeypatch):
+    encoder, _, parts, query = encoded
+    kernel = ranker(SelectiveMatchKernel, encoder, parts)
+    monkeypatch.setattr(asmk, "MOST_POSTINGS", budget := kernel.list_lengths[query.words.bag.words >> 1].sum() // 3)
+    assert 0.9 * budget < kernel.list_lengths[kernel.prepare(query, ())[0] >> 1].sum() <= budget
+    assert kernel.score(query).max(axis=1).argmax() == 4
+
+
+def test_signatures_through_the_inverted_file_equal_the_definition(encoded):
+    encoder, _, [part, _], _ = encoded
+    orders, starts = minhash.orders_of(2 * encoder.pairs, 50), starts_of(part["feature_counts"])
+    found = minhash.signatures_by_inversion(orders, part["offsets"], part["entries"], starts, part["feature_words"])
+    for which, row in np.ndindex(found.shape):
+        order = orders.shuffled[(orders.firsts[which] + np.arange(1009) * orders.steps[which]) % 1009]
+        assert found[which, row] == order[np.isin(order, part["feature_words"][starts[row] : starts[row + 1]])][0]
+
+
+@pytest.mark.parametrize("shared", [0, 100, 300])
+def test_min_hash_estimates_the_jaccard_overlap(shared):
+    orders = minhash.orders_of(5000, 2048)
+    first, second = (minhash.signature_of(orders, np.arange(400) + start) for start in (0, 400 - shared))
+    assert (first == second).mean() == pytest.approx(overlap := shared / (800 - shared), abs=0.035)
+    assert minhash.collisions(minhash.sketch_table(first[None]), second, 1) / 1024 == pytest.approx(
+        overlap**2, abs=0.04
+    )
+
+
+def test_geometric_sketches_need_the_same_neighbours_and_not_just_the_same_words():
+    random, frame, orders = np.random.default_rng(0), Frame(640, 640, 640, 640, 0), minhash.orders_of(5000, 2000)
+    keypoints = np.column_stack([random.integers(0, 65535, (500, 2)), np.full((500, 2), 3 * 2048)]).astype(np.uint16)
+    own, turned, scrambled = (
+        minhash.sketch_keys(sketches_of(orders, frame, placed, np.arange(500)))
+        for placed in (keypoints, keypoints[:, [1, 0, 2, 3]], random.permutation(keypoints))
+    )
+    assert (own == turned).all()
+    assert (own == scrambled).mean() < 0.03

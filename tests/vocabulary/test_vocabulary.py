@@ -47,7 +47,7 @@ def test_training_does_not_depend_on_the_number_of_threads():
 def test_signatures_are_the_signs_of_rotated_residuals():
     codebook, rotation = Codebook(train_codebook(descriptors(500), 8, MIRROR, 1), MIRROR), random_rotation(128)
     points = descriptors(99, 1)
-    words, signatures, bag = Signer(codebook, rotation).quantise(points, 2)
+    words, signatures, bag, _ = Signer(codebook, rotation).quantise(points, 2)
     in_even_frame = np.where(words[..., None] & 1, points[:, None, MIRROR], points[:, None]).astype(int)
     residuals = (in_even_frame - codebook.centroids[words >> 1]) @ rotation.T.astype(int)
     assert np.array_equal(bits(signatures), residuals > 0)

@@ -1,0 +1,79 @@
+"""The indexes that faiss has."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import faiss
+import numpy as np
+
+from cbir.neighbours.interface import Arrays, NeighbourIndex
+
+_LINKS = 16
+_FEWEST_FOR_CODES = 32  # a product quantiser has 16 centroids to train
+_SHORTLIST = 4  # times k, as the codes order neighbours only roughly
+
+
+class Exact(NeighbourIndex):
+    """Compares a query with every vector."""
+
+    takes_codes = True
+
+    @classmethod
+    def build(cls, vectors: np.ndarray) -> Arrays:
+        return {}
+
+    def candidates(self, queries: np.ndarray, k: int, effort: int) -> np.ndarray:
+        return (faiss.knn_hamming if queries.dtype == np.uint8 else faiss.knn)(queries, self.vectors, k)[1]
+
+
+class Graph(NeighbourIndex):
+    """A layered graph of near neighbours, HNSW (Malkov and Yashunin 2016). Effort is the width of the search."""
+
+    default_effort = 64
+
+    @classmethod
+    def build(cls, vectors: np.ndarray) -> Arrays:
+        graph = faiss.IndexHNSWFlat(vectors.shape[1], _LINKS)
+        for row in range(len(vectors)):  # added together, threads would link them in a different order each time
+            graph.add(vectors[row : row + 1])
+        return {"graph": faiss.serialize_index(graph)}
+
+    @cached_property
+    def _index(self) -> Any:
+        return faiss.deserialize_index(self.structure["graph"])
+
+    def candidates(self, queries: np.ndarray, k: int, effort: int) -> np.ndarray:
+        return self._index.search(queries, k, params=faiss.SearchParametersHNSW(efSearch=max(k, effort)))[1]
+
+
+class InvertedProductCodes(NeighbourIndex):
+    """Cells of product-quantised residuals, IVF-PQ (Jégou et al. 2011). Effort is the cells opened."""
+
+    default_effort = 32
+
+    @classmethod
+    def build(cls, vectors: np.ndarray) -> Arrays:
+        if len(vectors) < _FEWEST_FOR_CODES:
+            return {}
+        even = _even(vectors)
+        index = faiss.index_factory(even.shape[1], f"IVF{math.isqrt(len(even))},PQ{even.shape[1] // 2}x4fsr")
+        for clustering in (index.cp, index.pq.cp):
+            clustering.min_points_per_centroid = 1  # or it warns on standard error
+        index.train(even)
+        index.add(even)
+        return {"codes": faiss.serialize_index(index)}
+
+    @cached_property
+    def _index(self) -> Any:
+        return faiss.deserialize_index(self.structure["codes"])
+
+    def candidates(self, queries: np.ndarray, k: int, effort: int) -> np.ndarray:
+        if not self.structure:
+            return faiss.knn(queries, self.vectors, k)[1]
+        opened = faiss.SearchParametersIVF(nprobe=min(effort, self._index.nlist))
+        return self._index.search(_even(queries), min(_SHORTLIST * k, len(self.vectors)), params=opened)[1]
+
+
+def _even(vectors: np.ndarray) -> np.ndarray:
+    return np.pad(vectors, ((0, 0), (0, vectors.shape[1] % 2)))

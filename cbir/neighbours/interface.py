@@ -1,0 +1,118 @@
+"""What a nearest-neighbour index provides, and the table of them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cbir.errors import InputError
+from cbir.kernels import frozen, kernel
+from cbir.options import whole_number
+from cbir.registry import Registry
+
+Arrays = Mapping[str, np.ndarray]
+_BLOCK = 256  # queries
+
+
+class NeighbourIndex(ABC):
+    """Vectors with a structure that proposes candidates, which are then measured exactly.
+
+    `structure` is plain arrays, so an index is saved by saving those, and restored by passing them back.
+    """
+
+    default_effort: ClassVar[int] = 1
+    takes_codes: ClassVar[bool] = False  # it can search packed bits by Hamming distance
+
+    def __init__(self, vectors: np.ndarray, structure: Arrays | None = None) -> None:
+        self.vectors = frozen(vectors)
+        self.structure = self.build(self.vectors) if structure is None else structure
+
+    @classmethod
+    @abstractmethod
+    def build(cls, vectors: np.ndarray) -> Arrays:
+        """The same vectors give the same structure."""
+
+    @abstractmethod
+    def candidates(self, queries: np.ndarray, k: int, effort: int) -> np.ndarray:
+        """For each query, distinct rows that probably include its `k` nearest; -1 fills the rest."""
+
+    def search(self, queries: ArrayLike, k: int = 10, effort: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The (n, k) distances and rows, nearest first; inf and -1 where fewer were found."""
+        asked, k = _checked(np.atleast_2d(queries), self.vectors.dtype == np.uint8), whole_number("k", k, 1)
+        effort = whole_number("effort", self.default_effort if effort is None else effort, 1)
+        if asked.shape[1] != self.vectors.shape[1]:
+            raise InputError(f"the queries have {asked.shape[1]} columns, and the vectors {self.vectors.shape[1]}")
+        distances, rows = np.full((len(asked), k), np.inf, np.float32), np.full((len(asked), k), -1)
+        for first in range(0, len(asked), _BLOCK):
+            block, span = frozen(asked[first : first + _BLOCK]), slice(first, first + _BLOCK)
+            found = self.candidates(block, min(k, len(self.vectors)), effort).astype(np.int64)
+            if block.dtype == np.uint8:
+                measured = np.bitwise_count(self.vectors[found] ^ block[:, None]).sum(axis=2, dtype=np.float32)
+            else:
+                measured = np.sqrt(_squared_distances(self.vectors, block, found))
+            measured[found < 0] = np.inf
+            best = np.lexsort((found, measured))[:, :k]
+            for out, values in ((distances, measured), (rows, found)):
+                out[span, : best.shape[1]] = np.take_along_axis(values, best, axis=1)
+        return distances, rows
+
+
+NEIGHBOURS: Registry[NeighbourIndex] = Registry(
+    "nearest-neighbour index",
+    exact="cbir.neighbours.faiss_indexes:Exact",
+    ivf_pq="cbir.neighbours.faiss_indexes:InvertedProductCodes",
+    hnsw="cbir.neighbours.faiss_indexes:Graph",
+    lsh="cbir.neighbours.hash_tables:RandomHyperplanes",
+    cph="cbir.neighbours.complementary:ComplementaryProjections",
+    kd_trees="cbir.neighbours.kd_trees:KdForest",
+    mih="cbir.neighbours.multi_index:MultiIndexHashing",
+)
+
+
+def nearest_neighbours(
+    vectors: ArrayLike, kind: str = "exact", *, metric: str = "euclidean", structure: Arrays | None = None
+) -> NeighbourIndex:
+    """Index the rows of `vectors`. For `metric="hamming"` they are uint8 rows of packed bits."""
+    if metric not in ("euclidean", "hamming"):
+        raise InputError(f"unknown metric {metric!r}; choose from euclidean, hamming")
+    if metric == "hamming" and not NEIGHBOURS[kind].takes_codes:
+        raise InputError(f"{kind} divides a Euclidean space; for Hamming distance use exact or mih")
+    if not len(checked := _checked(np.asarray(vectors), metric == "hamming")):
+        raise InputError("there are no vectors to index")
+    return NEIGHBOURS[kind](checked.copy(), structure)
+
+
+def _checked(vectors: np.ndarray, codes: bool) -> np.ndarray:
+    if vectors.ndim != 2 or not vectors.shape[1] or vectors.dtype.kind not in "buif":
+        raise InputError(f"vectors are the rows of a numeric matrix, not {vectors.dtype} of shape {vectors.shape}")
+    if codes and vectors.dtype != np.uint8:
+        raise InputError(f"binary codes are uint8 rows from numpy.packbits, not {vectors.dtype}")
+    if not np.isfinite(vectors := vectors if codes else vectors.astype(np.float32, copy=False)).all():
+        raise InputError("the vectors hold NaN or infinity")
+    return vectors
+
+
+@kernel
+def squared_distance(first: np.ndarray, second: np.ndarray) -> np.float32:
+    a = b = c = d = np.float32(0)  # four sums, so that each addition does not wait for the one before
+    whole = len(first) // 4 * 4
+    for at in range(0, whole, 4):
+        a += (first[at] - second[at]) ** 2
+        b += (first[at + 1] - second[at + 1]) ** 2
+        c += (first[at + 2] - second[at + 2]) ** 2
+        d += (first[at + 3] - second[at + 3]) ** 2
+    for at in range(whole, len(first)):
+        a += (first[at] - second[at]) ** 2
+    return a + b + c + d
+
+
+@kernel
+def _squared_distances(vectors: np.ndarray, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    squares = np.zeros(rows.shape, np.float32)
+    for query in range(len(rows)):
+        for at in range(rows.shape[1]):
+            if 0 <= rows[query, at] < len(vectors):
+                squares[query, at] = squared_distance(vectors[rows[query, at]], queries[query])
+    return squares

@@ -1,0 +1,122 @@
+"""The global descriptors as methods."""
+
+from collections.abc import Sequence
+from pkgutil import resolve_name
+from typing import Any, ClassVar
+
+import numpy as np
+
+from cbir.features.whole.distances import Distance, distance_named, earth_movers, intersection, similarities
+from cbir.options import SearchOptions
+from cbir.ranking.pictures import PictureEncoder
+from cbir.ranking.protocols import ENCODERS, Query, Support
+from cbir.ranking.vectors import VectorRanker
+
+_MOST_TRANSPORTED = 50  # in each segment: the earth mover's distance takes a linear program for each image
+_BLOCK = 4096
+
+
+class HistogramEncoder(PictureEncoder):
+    function: ClassVar[str]  # in cbir.features.whole
+    usual_distance: ClassVar[str] = "intersection"
+    colour_bins: ClassVar[bool] = False
+
+    @classmethod
+    def describe(cls, rgb: np.ndarray) -> np.ndarray:
+        return resolve_name(f"cbir.features.whole.{cls.function}")(rgb)
+
+    @classmethod
+    def distance(cls, name: str | None) -> Distance:
+        return distance_named(name or cls.usual_distance, cls.colour_bins)
+
+
+class ColourHistograms(HistogramEncoder):
+    function, dimension, colour_bins, by_colour = "colour:colour_histogram", 512, True, True
+
+
+class Correlograms(HistogramEncoder):
+    function, dimension, by_colour = "colour:correlogram", 256, True
+
+
+class BinaryPatterns(HistogramEncoder):
+    function, dimension, usual_distance = "texture:binary_patterns", 118, "chi-square"
+
+
+class OrientedGradients(HistogramEncoder):
+    function, dimension, usual_distance = "texture:oriented_gradients", 900, "chi-square"
+
+
+class SpatialPyramids(HistogramEncoder):
+    function, dimension = "spatial_pyramid:spatial_pyramid", 1360
+
+
+class TraceSignatures(HistogramEncoder):
+    function, dimension = "trace:trace_signature", 128
+
+
+class HistogramRanker(VectorRanker):
+    accepts = frozenset({"neighbours", "distance"})
+
+    @classmethod
+    def check(cls, options: SearchOptions) -> None:
+        super().check(options)
+        kind: Any = ENCODERS[cls.needs]
+        kind.distance(options.distance)
+
+    def vectors_of(self, query: Query) -> np.ndarray:
+        assert query.picture is not None
+        return np.array([self.encoder.describe(np.ascontiguousarray(query.picture[:, ::step])) for step in (1, -1)])
+
+    def searchable(self, vectors: np.ndarray) -> np.ndarray:
+        return np.sqrt(vectors)
+
+    def prepare(self, query: Query, support: Sequence[Support]) -> np.ndarray:
+        return np.array([np.mean(hand, axis=0) for hand in self.examples(query, support)], np.float32)
+
+    def compare(self, probe: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        distance, scores = self.encoder.distance(self.options.distance), np.zeros((len(vectors), 2))
+        for hand, own in enumerate(probe):
+            if hand and np.array_equal(own, probe[0]):
+                return scores[:, [0, 0]]
+            rows = np.flatnonzero(vectors.any(axis=1))
+            if distance is earth_movers:
+                rows = rows[np.argsort(intersection(own, vectors[rows]), kind="stable")[:_MOST_TRANSPORTED]]
+            for block in np.array_split(rows, 1 + len(rows) // _BLOCK):
+                scores[block, hand] = similarities(distance, own, vectors[block])
+        return scores
+
+
+class ByColourHistogram(HistogramRanker):
+    """The shares of 512 colours."""
+
+    needs = "colour-histogram"
+
+
+class ByCorrelogram(HistogramRanker):
+    """How often each of 64 colours lies near itself."""
+
+    needs = "correlogram"
+
+
+class ByBinaryPatterns(HistogramRanker):
+    """Texture, as the shares of local binary patterns."""
+
+    needs = "lbp"
+
+
+class ByOrientedGradients(HistogramRanker):
+    """Layout, as gradient directions on a grid."""
+
+    needs = "hog"
+
+
+class BySpatialPyramid(HistogramRanker):
+    """Edge points counted in ever finer grids."""
+
+    needs = "spatial-pyramid"
+
+
+class ByTraceSignature(HistogramRanker):
+    """64 bits from the trace transform, for whole-picture copies."""
+
+    needs = "trace"

@@ -1,0 +1,34 @@
+"""Any descriptor as the bytes that a vocabulary divides, with a permutation that stands for mirroring."""
+
+import numpy as np
+
+from cbir.features import Descriptor, Features
+
+
+class Space:
+    """A descriptor with no permutation of its own gets an empty second half, where its mirror images would lie.
+
+    Indexed features then all take even words, and a query is described a second time to reach the odd ones.
+    """
+
+    def __init__(self, descriptor: Descriptor) -> None:
+        self._descriptor = descriptor
+        self.closed = descriptor.mirror_permutation is not None
+        self._width = descriptor.as_bytes(np.empty((0, descriptor.dimension), descriptor.dtype)).shape[1]
+        if descriptor.mirror_permutation is None:
+            half = self._width + self._width % 2
+            self.permutation = np.roll(np.arange(2 * half), half)
+        else:
+            self.permutation = descriptor.mirror_permutation
+        self.dimension = len(self.permutation)
+
+    def points(self, descriptors: np.ndarray) -> np.ndarray:
+        found = self._descriptor.as_bytes(descriptors)
+        return found if self.closed else np.pad(found, ((0, 0), (0, self.dimension - self._width)))
+
+    def both_ways(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
+        """The points that a query, and its mirror image, would have if they were indexed."""
+        own = self.points(features.descriptors)
+        if self.closed:
+            return own, own.take(self.permutation, axis=1)
+        return own, own if features.mirrored is None else self.points(features.mirrored)

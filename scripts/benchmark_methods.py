@@ -1,0 +1,180 @@
+"""Every method on UKBench, Holidays and Oxford, in one table."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from statistics import fmean, median
+from typing import Any
+
+import numpy as np
+from benchmarking import INDEXES, SETS, THREADS, parser, print_table, read, timed
+
+import cbir
+from cbir.engine.pictures import as_jpeg
+from cbir.engine.search import best_results, glimpse_of
+from cbir.engine.view import View
+from cbir.evaluation.datasets import Dataset, Task
+from cbir.features import Extractor, Features
+from cbir.images import ImageLike, load
+from cbir.neighbours import NEIGHBOURS
+from cbir.options import BuildOptions, SearchOptions
+from cbir.parallel import stream
+from cbir.ranking import RANKERS
+from cbir.store import Store
+
+Options = dict[str, Any]
+METHODS = [name for name in RANKERS if name not in ("faiss", "lsh", "embedding")]  # two aliases, and an extra
+SEARCHES: list[Options] = [
+    *({"method": name} for name in METHODS),
+    {"expand": False},
+    {"expansion": "discriminative"},
+    {"expansion": "multiple"},
+    {"augment": True},
+    {"assignment": "hard"},
+    {"idf": "lp"},
+    {"method": "tfidf", "assignment": "soft"},
+    {"method": "tfidf", "idf": "lp"},
+    {"method": "tfidf", "expand": False},
+    {"method": "tfidf", "expansion": "discriminative"},
+    *({"method": "vlad", "neighbours": name} for name in NEIGHBOURS if name != "exact"),
+    *({"method": "colour-histogram", "distance": name} for name in ("l2", "chi-square", "kl", "emd")),
+]
+BUILDS: list[Options] = [{"descriptor": "sift"}, {"vocabulary": True}, {"kmeans": "exact"}]
+WORK = INDEXES / "methods"
+
+
+@cache
+def _query(task: Task, mirrored: bool, canonical: bool) -> tuple[ImageLike, Features]:
+    image: ImageLike = load(task.image, region=task.region, colour=True).pixels
+    if mirrored and isinstance(image, np.ndarray):
+        image = as_jpeg(image[:, ::-1], 90)  # a lossless mirror gives the very same hits, as the tests show
+    return image, Extractor(BuildOptions(canonical=canonical)).extract(load(image))
+
+
+def scored(view: View, dataset: Dataset, options: SearchOptions, mirrored: bool = False) -> tuple[float, float]:
+    """The set's score, and the median seconds of a search after local extraction."""
+    paths = [Path(image[0].label) if image else None for image in view.records()]
+
+    def run(task: Task) -> tuple[float, float]:
+        image, features = _query(task, mirrored, view.extractor.options.canonical)
+        results, seconds = timed(
+            lambda: best_results(
+                view, features, None, options, None, glimpse_of(view, image, None, features.frame, options)
+            )
+        )
+        return dataset.score_task(
+            task, (paths[hit.position] for hit in sorted(results, key=lambda hit: -hit.score))
+        ), seconds
+
+    scores, seconds = zip(*stream(run, dataset.tasks, THREADS), strict=True)
+    return fmean(scores), median(seconds)
+
+
+def row_of(folder: Path, dataset: Dataset, search: Options) -> dict[str, float]:
+    view, options = View(Store(folder)), SearchOptions(**search)
+    alone = replace(options, verify=False, expansion="average")
+    figures = {"alone": scored(view, dataset, alone)[0]}
+    figures["score"], figures["seconds"] = scored(view, dataset, options)
+    if dataset.name == "holidays":
+        figures["mirrored"] = scored(view, dataset, options, mirrored=True)[0]
+    parts = [part for encoding in view.derived.everything().values() for part in encoding.parts.values()]
+    own = sum(array.nbytes for part in parts if "feature_words" not in part for array in part.values())
+    return figures | {"bytes": own / view.snapshot.live}
+
+
+def remembered(name: str, work: Callable[[], Any]) -> Any:
+    """So that a run can resume."""
+    if not (file := WORK / f"{name}.json").exists():
+        file.write_text(json.dumps(work()))
+    return json.loads(file.read_text())
+
+
+def label_of(options: Options) -> str:
+    words = (
+        f"--{name}" if value is True else f"--no-{name}" if value is False else f"--{name} {value}"
+        for name, value in options.items()
+    )
+    return " ".join(words)
+
+
+def rows(datasets: Sequence[Dataset]) -> Iterator[list[str]]:
+    for dataset in datasets:
+        cbir.Index.build(INDEXES / dataset.name, dataset.images, workers=THREADS)
+
+    def rebuilt(dataset: Dataset, change: Options) -> list[dict[str, float]]:
+        shutil.rmtree(folder := WORK / "changed", ignore_errors=True)
+        shutil.copytree(INDEXES / dataset.name, folder)
+        lender = INDEXES / ("holidays" if dataset.name == "oxford" else "oxford")
+        cbir.Index.build(folder, workers=THREADS, **({"vocabulary": lender} if "vocabulary" in change else change))
+        return [
+            row_of(folder, dataset, {"method": method}) for method in ("asmk", "tfidf")[: 1 + ("descriptor" in change)]
+        ]
+
+    def cells(label: str, found: Sequence[dict[str, float]]) -> list[str]:
+        scores = [
+            f"{each[column]:.{digits}f}"
+            for column in ("alone", "score")
+            for each, digits in zip(found, (2, 1, 1), strict=True)
+        ]
+        return [
+            f"`{label}`",
+            *scores,
+            f"{found[1]['mirrored']:.1f}",
+            f"{1000 * found[2]['seconds']:.0f}",
+            f"{found[2]['bytes']:,.0f}",
+        ]
+
+    def on_each_set(work: Callable[[Dataset, Options], Any], options: Options) -> Any:
+        return remembered(label_of(options), lambda: [work(dataset, options) for dataset in datasets])
+
+    for search in SEARCHES:
+        yield cells(label_of(search), on_each_set(lambda each, how: row_of(INDEXES / each.name, each, how), search))
+    for change in BUILDS:
+        label, found = label_of(change), on_each_set(rebuilt, change)
+        for method, figures in zip(("", " --method tfidf"), zip(*found, strict=True), strict=False):
+            yield cells(label + method, figures)
+
+
+def handedness(dataset: Dataset) -> dict[str, list[float]]:
+    """Each method's ranking alone, with the collection as it is and with a random half of it mirrored."""
+    figures: dict[str, list[float]] = {method: [] for method in METHODS}
+    for share in (0, 0.5):
+        flips = np.random.default_rng(0).random(len(dataset.images)) < share
+        pictures = (
+            (path, load(path, colour=True).pixels[:, :: -1 if flip else 1])
+            for path, flip in zip(dataset.images, flips, strict=True)
+        )
+        view = View(
+            Store(cbir.Index.build(WORK / f"mirrored-{share}", pictures, canonical=False, workers=THREADS).directory)
+        )
+        for method in METHODS:
+            figures[method].append(scored(view, dataset, SearchOptions(method, verify=False))[0])
+    return figures
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--only", choices=("table", "handedness"))
+    arguments = options.parse_args()
+    WORK.mkdir(parents=True, exist_ok=True)
+    datasets = [read(arguments.data, name) for name in SETS]
+    datasets[0] = replace(datasets[0], tasks=datasets[0].tasks[::4])
+    if arguments.only != "handedness":
+        sets = ["UKBench", "Holidays", "Oxford"]
+        print_table(
+            ["", *(f"{name}, ranking alone" for name in sets), *sets, "Holidays, mirrored", "ms", "Bytes"],
+            rows(datasets),
+        )
+    if arguments.only != "table":
+        found = remembered("handedness", lambda: handedness(datasets[1]))
+        print_table(
+            ["Holidays", "As it is", "Half mirrored"],
+            ([f"`{name}`", *(f"{value:.1f}" for value in both)] for name, both in found.items()),
+        )
+
+
+if __name__ == "__main__":
+    main()

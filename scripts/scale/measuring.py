@@ -1,0 +1,153 @@
+"""Searching one size of the index. Each function runs in a process of its own."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean, median
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from benchmarking import THREADS, read, timed
+
+import cbir
+from cbir.engine.search import best_results, search_features
+from cbir.engine.view import View
+from cbir.evaluation.datasets import Task
+from cbir.features import Features
+from cbir.images import load
+from cbir.kernels import kernel
+from cbir.options import SearchOptions
+from cbir.parallel import stream
+from cbir.ranking import Query
+from cbir.store import Store
+
+_TIMED = 45
+
+
+def _features(view: View, task: Task) -> Features:
+    return view.extractor.extract(load(task.image, region=task.region, needed_scale=view.extractor.scale))
+
+
+def _timed_tasks(data: Path, name: str) -> Sequence[Task]:
+    tasks = read(data, name).tasks
+    return tasks[:: len(tasks) // _TIMED][:_TIMED]
+
+
+def _queries(view: View, data: Path) -> list[Query]:
+    found = (_features(view, task) for task in _timed_tasks(data, "holidays")[::5])
+    return [Query(features, view.encoder("words").quantise_query(features)) for features in found]
+
+
+def costs(folder: Path, data: Path, sets: Sequence[str]) -> dict[str, float]:
+    """One query at a time, with the postings in memory."""
+    figures = {"open, ms": 1000 * median(timed(cbir.Index.open, folder)[1] for _ in range(50))}
+    figures["first search of a process, s"] = timed(cbir.Index.open(folder).search, read(data, "holidays").images[0])[1]
+    view = View(store := Store(folder))
+    for part in view.parts("words"):
+        for name in ("entries", "signatures"):
+            part[name].reshape(-1)[::256].sum()
+    for name in sets:
+        seconds = defaultdict(list)
+        for task in _timed_tasks(data, name):
+            features, extraction = timed(_features, view, task)
+            seconds["extraction"].append(extraction)
+            seconds["search"].append(timed(search_features, store, view, features, 10, SearchOptions())[1])
+        figures |= {f"{name}: median {stage}, ms": 1000 * median(values) for stage, values in seconds.items()}
+        figures[f"{name}: 95th percentile search, ms"] = 1000 * float(np.quantile(seconds["search"], 0.95))
+    stored = sum(part.size for part in view.snapshot.files() if not part.name.startswith("descriptors"))
+    return figures | {"KB an image": stored / view.snapshot.live / 1000}
+
+
+def accuracy(folder: Path, data: Path, name: str) -> float:
+    view, dataset = View(Store(folder)), read(data, name)
+    paths = [Path(image[0].path) if image and image[0].path else None for image in view.records()]
+
+    def score(task: Task) -> float:
+        results = sorted(best_results(view, _features(view, task), None, SearchOptions()), key=lambda hit: -hit.score)
+        return dataset.score_task(task, (paths[result.position] for result in results))
+
+    return fmean(stream(score, dataset.tasks, THREADS))
+
+
+@kernel
+def _read_lists(words: np.ndarray, offsets: np.ndarray, entries: np.ndarray, signatures: np.ndarray) -> np.uint64:
+    total = np.uint64(0)
+    for pair in words >> 1:
+        for bits in signatures[2 * offsets[pair] : 2 * offsets[pair + 1]]:
+            total ^= bits
+        for entry in entries[offsets[pair] : offsets[pair + 1]]:
+            total ^= np.uint64(entry)
+    return total
+
+
+def scan_rates(folder: Path, data: Path) -> dict[str, float]:
+    """The scan beside mere reads; and a million images, as these segments over and over with lists as much longer."""
+    view = View(Store(folder))
+    ranker: Any = view.ranker(SearchOptions())
+    queries, segments, repeats = _queries(view, data), range(len(ranker.parts)), round(1e6 / ranker.images)
+    probes = [ranker.prepare(query, ()) for query in queries]
+    gigabytes = sum(ranker.list_lengths[probe[0] >> 1].sum() for probe in probes) * 20 / 1e9
+
+    def scan(chosen: Sequence[Any]) -> None:
+        for probe in chosen:
+            for segment in segments:
+                ranker.scan(probe, segment)
+
+    def read_lists() -> None:
+        for probe in probes:
+            for part in ranker.parts:
+                _read_lists(probe[0], part["offsets"], part["entries"], part["signatures"].reshape(-1))
+
+    def best(work: Any, *arguments: Any) -> float:
+        return min(timed(work, *arguments)[1] for _ in range(3))
+
+    block = ranker.parts[0]["signatures"].reshape(-1)
+    figures = {
+        "scan, GB/s": gigabytes / best(scan, probes),
+        "reading the same lists, GB/s": gigabytes / best(read_lists),
+        "reading one block from end to end, GB/s": block.nbytes / 1e9 / best(np.bitwise_xor.reduce, block),
+    }
+    ranker.list_lengths, ranker.images = ranker.list_lengths * repeats, ranker.images * repeats
+    seconds = best(scan, [ranker.prepare(query, ()) for query in queries] * repeats)
+    return figures | {"simulated scan of a million images, ms": 1000 * seconds / len(queries)}
+
+
+def beside_asmk(folder: Path, data: Path) -> dict[str, float]:
+    """The package searches the very same postings, in one handedness, and is spared its slow search for words."""
+    from asmk.inverted_file import IVF
+    from asmk.kernel import ASMKKernel
+
+    view = View(Store(folder))
+    parts, encoder, queries = view.parts("words"), view.encoder("words"), _queries(view, data)
+    pairs = np.concatenate([np.arange(encoder.pairs).repeat(np.diff(part["offsets"])) for part in parts])
+    entries = np.concatenate([part["entries"] + 2 * start for part, start in zip(parts, view.starts, strict=False)])
+    order = np.argsort(words := 2 * pairs + (entries & 1))
+    counts = np.bincount(words, minlength=2 * encoder.pairs)
+    signatures = np.concatenate([part["signatures"] for part in parts]).view(np.uint32)
+    vectors, images = (np.split(column[order], counts.cumsum()[:-1]) for column in (signatures, entries >> 1))
+    lengths, idf = np.bincount(entries >> 1) + 1.0, np.log(view.snapshot.live / np.maximum(counts, 1)) ** 2
+    theirs = IVF(lengths, len(lengths), vectors, images, counts, idf, 0, use_idf=True)
+
+    def similarity(*arguments: Any) -> Any:
+        return ASMKKernel.similarity(binary, *arguments, alpha=3.0, similarity_threshold=0.0)
+
+    def aggregate(query: Query) -> None:
+        binary.aggregate_image(query.features.descriptors.astype(np.float32), query.words.words)
+
+    def rank_theirs(query: Query) -> None:
+        bag = query.words.bag
+        theirs.search(bag.signatures.view(np.uint32), bag.words, similarity_func=similarity, topk=10)
+
+    even = encoder.signer.codebook.centroids.astype(np.float32)
+    centroids = np.hstack([even, even[:, encoder.space.permutation]]).reshape(-1, even.shape[1])
+    binary, plain = ASMKKernel(SimpleNamespace(centroids=centroids), binary=True), SearchOptions(verify=False)
+    ours = (timed(search_features, view.store, view, query.features, 10, plain)[1] for query in queries * 3)
+    whole, searching = median(ours), median(timed(rank_theirs, query)[1] for query in queries)
+    return {
+        "cbir: finding words, aggregating and scanning, ms": 1000 * whole,
+        "asmk: aggregating and scanning, ms": 1000
+        * (searching + median(timed(aggregate, query)[1] for query in queries)),
+        "cbir: scanning alone, ms": 1000 * median(timed(view.ranker(plain).score, query)[1] for query in queries * 3),
+        "asmk: scanning alone, ms": 1000 * searching,
+    }
