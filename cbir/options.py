@@ -1,6 +1,6 @@
 """What can be chosen when building and when searching."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
@@ -11,7 +11,7 @@ DEFAULT_FEATURES = 2000
 PRESETS: dict[str, dict[str, Any]] = {
     "fast": {"features": 784, "detector": "dog-quick", "keep_descriptors": False},
     "balanced": {},
-    "accurate": {"max_side": 1024, "features": 4000},
+    "accurate": {"features": 4000},
 }
 CHOICES = {
     "kmeans": {
@@ -71,6 +71,7 @@ class BuildOptions:
     canonical: bool = True  # flip pictures to one handedness; off only to measure what that hides
     kmeans: str = "approximate"
     vocabulary: str | None = None  # the folder of the index that it was taken from
+    learned: str | None = field(default=None, repr=False)  # the model, if `descriptor` is "learned"
     colour_constancy: str = "none"
 
     def __post_init__(self) -> None:
@@ -81,7 +82,7 @@ class BuildOptions:
     @property
     def describing(self) -> tuple[object, ...]:
         """Features made with the same of these are interchangeable. SIFT is stored as its root."""
-        return self.detector, self.affine, {"sift": "rootsift"}.get(self.descriptor, self.descriptor)
+        return self.detector, self.affine, self.learned, {"sift": "rootsift"}.get(self.descriptor, self.descriptor)
 
     @classmethod
     def choose(cls, max_side: int | None = None, features: int | None = None, **asked: Any) -> "BuildOptions":

@@ -1,6 +1,5 @@
 """Every method on UKBench, Holidays and Oxford, in one table."""
 
-import json
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -10,7 +9,7 @@ from statistics import fmean, median
 from typing import Any
 
 import numpy as np
-from benchmarking import INDEXES, SETS, THREADS, parser, print_table, read, timed
+from benchmarking import INDEXES, SETS, THREADS, label_of, parser, print_table, read, remembered, timed
 
 import cbir
 from cbir.engine.pictures import as_jpeg
@@ -85,21 +84,6 @@ def row_of(folder: Path, dataset: Dataset, search: Options) -> dict[str, float]:
     return figures | {"bytes": own / view.snapshot.live}
 
 
-def remembered(name: str, work: Callable[[], Any]) -> Any:
-    """So that a run can resume."""
-    if not (file := WORK / f"{name}.json").exists():
-        file.write_text(json.dumps(work()))
-    return json.loads(file.read_text())
-
-
-def label_of(options: Options) -> str:
-    words = (
-        f"--{name}" if value is True else f"--no-{name}" if value is False else f"--{name} {value}"
-        for name, value in options.items()
-    )
-    return " ".join(words)
-
-
 def rows(datasets: Sequence[Dataset]) -> Iterator[list[str]]:
     for dataset in datasets:
         cbir.Index.build(INDEXES / dataset.name, dataset.images, workers=THREADS)
@@ -128,7 +112,7 @@ def rows(datasets: Sequence[Dataset]) -> Iterator[list[str]]:
         ]
 
     def on_each_set(work: Callable[[Dataset, Options], Any], options: Options) -> Any:
-        return remembered(label_of(options), lambda: [work(dataset, options) for dataset in datasets])
+        return remembered(WORK, label_of(options), lambda: [work(dataset, options) for dataset in datasets])
 
     for search in SEARCHES:
         yield cells(label_of(search), on_each_set(lambda each, how: row_of(INDEXES / each.name, each, how), search))
@@ -169,7 +153,7 @@ def main() -> None:
             rows(datasets),
         )
     if arguments.only != "table":
-        found = remembered("handedness", lambda: handedness(datasets[1]))
+        found = remembered(WORK, "handedness", lambda: handedness(datasets[1]))
         print_table(
             ["Holidays", "As it is", "Half mirrored"],
             ([f"`{name}`", *(f"{value:.1f}" for value in both)] for name, both in found.items()),

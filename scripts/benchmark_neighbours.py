@@ -40,7 +40,8 @@ def main() -> None:
     figure, rows = Figure(figsize=(7.5, 4.5), layout="constrained"), []
     axes = figure.subplots()
     with threadpool_limits(1):
-        (tenth, _), exact_seconds = timed(cbir.nearest_neighbours(known).search, asked)
+        tenth = (exact := cbir.nearest_neighbours(known)).search(asked)[0]
+        exact_seconds = min(timed(exact.search, asked)[1] for _ in range(3))
         for kind in NEIGHBOURS:
             (index, building), curve = timed(cbir.nearest_neighbours, known, kind), []
             index.search(asked[:1])

@@ -1,6 +1,7 @@
 """What the benchmark scripts share."""
 
 import argparse
+import json
 import multiprocessing
 import threading
 import time
@@ -74,3 +75,18 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     for row in chain([headings, ["---"] * len(headings)], rows):
         print(f"| {' | '.join(map(str, row))} |", flush=True)
     print(flush=True)
+
+
+def remembered(folder: Path, name: str, work: Callable[[], Any]) -> Any:
+    """Kept in a file, so that a run can resume. Delete the folder to measure again."""
+    if not (file := folder / f"{name}.json").exists():
+        file.write_text(json.dumps(work()))
+    return json.loads(file.read_text())
+
+
+def label_of(options: dict[str, Any]) -> str:
+    words = (
+        f"--{name}" if value is True else f"--no-{name}" if value is False else f"--{name} {value}"
+        for name, value in options.items()
+    )
+    return " ".join(words)

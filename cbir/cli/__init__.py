@@ -8,7 +8,18 @@ from typing import Annotated
 import typer
 
 import cbir
-from cbir.cli import comparing, curating, demo, evaluate, indexing, inspecting, methods, searching, serving
+from cbir.cli import (
+    comparing,
+    curating,
+    demo,
+    evaluate,
+    indexing,
+    inspecting,
+    local_features,
+    methods,
+    searching,
+    serving,
+)
 from cbir.cli.common import notify
 
 app = typer.Typer(
@@ -31,6 +42,7 @@ _COMMANDS = (
     inspecting.info,
     inspecting.check,
     methods.methods,
+    local_features.learn,
 )
 for command in _COMMANDS:
     app.command()(command)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import cbir
-from cbir.cli import challenges
+from cbir.cli import challenges, local_features
 from cbir.cli.common import (
     AddSemantic,
     Affine,
@@ -107,3 +107,5 @@ for _name, _reader in READERS.items():
     app.command(_name, help=_reader.__doc__)(_evaluate)
 app.command()(challenges.pavlidis)
 app.command()(challenges.mirror)
+app.command()(local_features.detectors)
+app.command()(local_features.descriptors)

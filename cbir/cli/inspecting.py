@@ -21,7 +21,14 @@ def info(directory: IndexFolder = DEFAULT_INDEX, as_json: Json = False) -> None:
         ("Images", f"{facts.images:,} in {counted(facts.segments, 'segment')}"),
         ("Size", f"{facts.bytes / 1e6:,.1f} MB"),
         ("Vocabulary", counted(facts.words, "word") if facts.words else "not trained yet"),
-        ("Options", ", ".join(f"{name} {value}" for name, value in asdict(facts.options).items() if value is not None)),
+        (
+            "Options",
+            ", ".join(
+                f"{name} {value}"
+                for name, value in asdict(facts.options).items()
+                if value is not None and name != "learned"
+            ),
+        ),
         *([("Model", f"{facts.model} at revision {facts.model_revision}")] if facts.model else []),
         *(("Folder", str(folder) + ("" if folder.is_dir() else " (missing)")) for folder in facts.folders),
         *(("Exclude", glob) for glob in facts.exclude),

@@ -25,6 +25,7 @@ def _rows() -> Iterator[tuple[str, str, str]]:
             yield option, name, (inspect.getdoc(table[name]) or "").partition("\n")[0]
     for option, choices in (*CHOICES.items(), ("distance", DISTANCES)):
         yield from ((option.replace("_", "-"), name, about) for name, about in choices.items())
+    yield "descriptor", "FILE", "A descriptor from `cbir learn`."
     yield "augment", "", "Give each image the features of its verified neighbours."
     yield "vocabulary", "DIR", "Take the vocabulary of another index."
     yield "affine", "", "Adapt blobs to ellipses."

@@ -19,7 +19,7 @@ from cbir.engine.results import Copy
 from cbir.engine.view import View
 from cbir.errors import ImageError
 from cbir.features.table import locate
-from cbir.images import Picture, load
+from cbir.images import Picture
 from cbir.parallel import stream
 from cbir.ranking import Query
 from cbir.ranking.protocols import WORDS
@@ -108,10 +108,10 @@ class Grouping:
             return stored_query(self._own, position)
         segment, row = locate(self._own.starts, position)
         table, (ours, theirs) = self._own.tables[segment], (view.extractor for view in self._views)
-        if table.has_descriptors and ours.options.describing == theirs.options.describing:
+        if table.has_descriptors and ours.options.describing == theirs.options.describing and not ours.describes_twice:
             features = table[row]
         elif picture := self._picture(position):
-            features = theirs.extract(load(picture.pixels))
+            features = theirs.extract_query(theirs.read(picture.pixels))
         else:
             return None
         return Query(features, self._other.encoder(WORDS).quantise_query(features))

@@ -85,8 +85,8 @@ class Gallery:
 
         def check(view: View) -> Match:
             candidate, encoder = view.candidate(_find(view, key)[0]), view.encoder(WORDS)
-            picture = load(image, region=region, needed_scale=view.extractor.scale)
-            features = view.extractor.extract(picture)
+            picture = view.extractor.read(image, region)
+            features = view.extractor.extract_query(picture)
             agreement = Verifier(features, encoder.quantise_query(features), encoder.pairs).check(candidate)
             return match_of(agreement, features.frame, candidate.frame, (picture.left, picture.top))
 

@@ -183,8 +183,8 @@ class Index:
                 "copies are found and verified in a way of their own; leave the method and stages as they are"
             )
         start = self.with_view(lambda view: view)
-        picture = load(image, region=region, needed_scale=start.extractor.scale)
-        features, origin = start.extractor.extract(picture), (picture.left, picture.top)
+        picture = start.extractor.read(image, region)
+        features, origin = start.extractor.extract_query(picture), (picture.left, picture.top)
         excluded = own_keys(self._store, image) if exclude_self else None
         if copies:
             seen = reduced(image, COMPARED_SIDE, region=region)

@@ -6,6 +6,7 @@ from typing import Any
 
 from cbir.errors import InputError
 from cbir.features import Extractor
+from cbir.features.extractor import descriptor_options
 from cbir.options import BuildOptions
 from cbir.ranking import Arrays
 from cbir.ranking.protocols import EMBEDDINGS, WORDS
@@ -17,8 +18,9 @@ _NEVER_OUTGROWN = 2**40  # images
 
 def borrowed_vocabulary(lender: Store, options: BuildOptions) -> Arrays:
     snapshot = lender.snapshot()
-    if (theirs := BuildOptions(**snapshot.options).descriptor) != options.descriptor:
-        raise InputError(f"the vocabulary in {lender.folder} is for {theirs} descriptors, not {options.descriptor}")
+    theirs = BuildOptions(**snapshot.options)
+    if (theirs.descriptor, theirs.learned) != (options.descriptor, options.learned):
+        raise InputError(f"the vocabulary in {lender.folder} is for {theirs.descriptor} descriptors, not this index's")
     if WORDS not in snapshot.models:
         raise InputError(f"the index in {lender.folder} has no vocabulary yet; finish building it first")
     return lender.read(snapshot.models[WORDS].file, thorough=True)
@@ -27,6 +29,8 @@ def borrowed_vocabulary(lender: Store, options: BuildOptions) -> Arrays:
 def revised(store: Store, asked: Mapping[str, Any]) -> BuildOptions:
     """The options after this request. Only those that need no new features may change."""
     given = {name: value for name, value in asked.items() if value is not None}
+    if "descriptor" in given:
+        given |= descriptor_options(given["descriptor"])
     if "kmeans" in given and "vocabulary" in given:
         raise InputError("a vocabulary from another index is not trained, so it cannot go with a choice of k-means")
     if not store.exists():
@@ -38,6 +42,7 @@ def revised(store: Store, asked: Mapping[str, Any]) -> BuildOptions:
         free.add("descriptor")
     for name, value in asdict(wanted).items():
         if value != (old := getattr(recorded, name)) and name not in free:
+            old, value = ("descriptor", "another") if name == "learned" else (old, value)
             raise InputError(f"the index in {store.folder} was built with {name} {old}; for {value}, use a new folder")
     return wanted
 

@@ -81,7 +81,7 @@ def extract(extractor: Extractor, semantic: bool, source: Source) -> Extraction:
 
 
 def _extract_pages(extractor: Extractor, semantic: bool, image: ImageLike, result: Extraction) -> None:
-    for page, picture in load_pages(image, extractor.scale):
+    for page, picture in load_pages(image, extractor.scale, extractor.detector.needs_colour):
         if isinstance(picture, ImageError):
             result.problem = result.problem if result.problem and result.problem.passing else picture
         else:

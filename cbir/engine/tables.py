@@ -7,7 +7,6 @@ import numpy as np
 
 from cbir.engine.pictures import reachable_path, unchanged_path
 from cbir.features import Extractor, FeatureTable
-from cbir.images import load
 from cbir.parallel import stream
 from cbir.ranking import Collection
 from cbir.store import Segment, Store
@@ -52,7 +51,7 @@ def with_descriptors(
 def _described(table: FeatureTable, images: Sequence[Original], extractor: Extractor, workers: int) -> FeatureTable:
     def describe(image: Original) -> np.ndarray:
         row, record, page = image
-        picture = load(unchanged_path(record), page=page, needed_scale=extractor.scale)
+        picture = extractor.read(unchanged_path(record), page=page)
         return extractor.describe_again(picture, table.frame(row), table.keypoints(row))
 
     shape = max(1, int(table.starts[-1])), extractor.descriptor.dimension

@@ -1,15 +1,22 @@
 """From a decoded picture to its features."""
 
+import os
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
 import cv2
 import numpy as np
 
+from cbir.errors import InputError
+from cbir.features.affine import adapted
 from cbir.features.handedness import needs_flip
-from cbir.features.orientation import orient
 from cbir.features.patches import Sampler
-from cbir.features.protocols import DESCRIPTORS, DETECTORS
+from cbir.features.protocols import DESCRIPTORS, DETECTORS, Descriptor
 from cbir.features.spread import spread
 from cbir.features.table import Features, Frame, pack, unpack
-from cbir.images import Picture
+from cbir.images import ImageLike, Picture, Region, load
 from cbir.options import BuildOptions
 
 # Small pictures have too few keypoints, so they are enlarged: (towards this long side, by at most this factor).
@@ -21,7 +28,15 @@ class Extractor:
     def __init__(self, options: BuildOptions) -> None:
         self.options = options
         self.detector = DETECTORS[options.detector]()
-        self.descriptor = DESCRIPTORS[options.descriptor]()
+        self.descriptor = _descriptor(options.descriptor, options.learned)
+        if options.affine and not self.detector.finds_blobs:
+            blobs = ", ".join(name for name in DETECTORS if DETECTORS[name].finds_blobs)
+            raise InputError(
+                f"affine adaptation needs blobs with a scale, which {options.detector} does not find; use {blobs}"
+            )
+
+    def read(self, image: ImageLike, region: Region | None = None, page: int | None = None) -> Picture:
+        return load(image, region=region, page=page, needed_scale=self.scale, colour=self.detector.needs_colour)
 
     def scale(self, width: int, height: int) -> float:
         """The factor by which a picture of this size is resized."""
@@ -34,16 +49,61 @@ class Extractor:
         scale = self.scale(picture.width, picture.height)
         size = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
         frame = Frame(*size, picture.width, picture.height, int(self.options.canonical and needs_flip(picture.pixels)))
-        grey = in_frame(picture.pixels, frame)
-        panorama_share = max(1, grey.size / self.options.max_side**2)
-        keypoints = spread(self.detector.detect(grey), grey.shape, round(self.options.features * panorama_share))
-        if not self.detector.oriented:
-            keypoints = orient(Sampler(grey), keypoints)
-        return Features(frame, pack(keypoints, frame), self.descriptor.describe(grey, keypoints))
+        pixels = in_frame(picture.pixels, frame)
+        sampler, panorama_share = _sampler(pixels), max(1, frame.width * frame.height / self.options.max_side**2)
+        keypoints = self.keypoints(pixels, round(self.options.features * panorama_share), sampler)
+        return Features(
+            frame, pack(keypoints, frame, self.options.affine), self.descriptor.describe(sampler, keypoints)
+        )
 
-    def describe_again(self, picture: Picture, frame: Frame, packed: np.ndarray) -> np.ndarray:
+    def extract_query(self, picture: Picture) -> Features:
+        return self.as_query(self.extract(picture), picture)
+
+    @property
+    def describes_twice(self) -> bool:
+        return self.descriptor.mirror_permutation is None and not self.descriptor.mirror_invariant
+
+    def as_query(self, features: Features, picture: Picture) -> Features:
+        """With the descriptors of its mirror image, if nothing else gives them."""
+        if not self.describes_twice:
+            return features
+        return replace(features, mirrored=self.describe_again(picture, features.frame, features.keypoints, True))
+
+    def keypoints(self, pixels: np.ndarray, count: int, sampler: Sampler | None = None) -> np.ndarray:
+        sampler = sampler or _sampler(pixels)
+        seen = pixels if self.detector.needs_colour else sampler.grey
+        keypoints = spread(self.detector.detect(seen), pixels.shape, count)
+        if self.options.affine:
+            keypoints = adapted(sampler, keypoints)
+        if len(keypoints) and (self.options.affine or not self.detector.oriented):
+            keypoints["angle"] = self.detector.orient(sampler, keypoints)
+        return keypoints
+
+    def describe_again(self, picture: Picture, frame: Frame, packed: np.ndarray, mirrored: bool = False) -> np.ndarray:
         """The descriptors of an image's stored keypoints."""
-        return self.descriptor.describe(in_frame(picture.pixels, frame), unpack(packed, frame))
+        return self.descriptor.describe(_sampler(in_frame(picture.pixels, frame)), unpack(packed, frame), mirrored)
+
+
+def descriptor_options(name: str) -> dict[str, Any]:
+    """The build options for a descriptor's name, or for the file of a learned one, which an index keeps a copy of."""
+    if name in DESCRIPTORS or not os.path.isfile(file := os.path.expanduser(name)):
+        return {"descriptor": name}
+    from cbir.features.learned.model import Learned
+
+    return {"descriptor": "learned", "learned": Learned.from_text(Path(file).read_bytes(), name).to_text()}
+
+
+@lru_cache(8)
+def _descriptor(name: str, learned: str | None) -> Descriptor:
+    if name != "learned" or learned is None:
+        return DESCRIPTORS[name]()
+    from cbir.features.learned.model import Learned
+
+    return Learned.from_text(learned)
+
+
+def _sampler(pixels: np.ndarray) -> Sampler:
+    return Sampler(pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY))
 
 
 def in_frame(pixels: np.ndarray, frame: Frame) -> np.ndarray:

@@ -1,10 +1,15 @@
 """Cutting the normalised patches of many keypoints at once."""
 
+from collections.abc import Iterator
+from functools import cached_property
+
+import cv2
 import numpy as np
 
-from cbir.features.pyramid import LEVELS, octaves
+from cbir.features.pyramid import LEVELS, Octave, octaves
 from cbir.kernels import kernel
 
+BLOCK = 256  # patches at a time, so that their maps stay in the cache
 _FIRST_BLUR = 0.8
 
 
@@ -28,7 +33,11 @@ class Sampler:
     """One picture at many blurs, so that a patch of any size is read without aliasing."""
 
     def __init__(self, grey: np.ndarray) -> None:
-        self._octaves = list(octaves(grey, _FIRST_BLUR, extra=1))
+        self.grey = grey
+
+    @cached_property
+    def _octaves(self) -> list[Octave]:
+        return list(octaves(self.grey, _FIRST_BLUR, extra=1))
 
     def cut(self, keypoints: np.ndarray, side: int, radius: float, blur: float, mirrored: bool = False) -> np.ndarray:
         """(n, side, side) patches out to `radius`, blurred by about `blur`, both in units of a keypoint's scale.
@@ -79,3 +88,22 @@ def grid(side: int) -> tuple[np.ndarray, np.ndarray]:
     """The x and y of a patch's pixels, where its edges are at -1 and 1."""
     y, x = (np.indices((side, side), np.float32) + 0.5) * np.float32(2 / side) - 1
     return x, y
+
+
+def filter_matrix(side: int, taps: np.ndarray) -> np.ndarray:
+    """M, such that M @ patches filters down their columns and patches @ M.T along their rows."""
+    return cv2.filter2D(np.eye(side), -1, taps.reshape(-1, 1), borderType=cv2.BORDER_REPLICATE).astype(np.float32)
+
+
+def smoothing(side: int, blur: float) -> np.ndarray:
+    return filter_matrix(side, cv2.getGaussianKernel(2 * int(3 * blur + 1) + 1, blur))
+
+
+def blocks_of(stored: np.ndarray, side: int) -> Iterator[np.ndarray]:
+    """Stored 8-bit patches as a descriptor of this side would have cut them."""
+    size = stored.shape[1]
+    resizing = cv2.resize(smoothing(size, size / 32), (size, side), interpolation=cv2.INTER_AREA)
+    return (
+        resizing @ (stored[first : first + BLOCK] / np.float32(255)) @ resizing.T
+        for first in range(0, len(stored), BLOCK)
+    )

@@ -1,11 +1,14 @@
 """What a detector and a descriptor provide, and the tables of them."""
 
 from abc import ABC, abstractmethod
-from typing import Protocol
 
 import numpy as np
 
+from cbir.features.orientation import dominant_directions
+from cbir.features.patches import BLOCK, Sampler
 from cbir.registry import Registry
+
+_PATCH_BLUR = 0.6
 
 # Positions count from the image's top-left corner, so the first pixel's centre is (0.5, 0.5). `size` is twice the
 # scale, in pixels, and `angle` is in degrees, clockwise on screen. `stretch` and `shear` make the circle an ellipse.
@@ -20,11 +23,18 @@ def keypoints_of(*columns: np.ndarray | float) -> np.ndarray:
     return keypoints
 
 
-class Detector(Protocol):
-    oriented: bool  # it gives angles itself
+class Detector(ABC):
+    oriented = False  # it gives angles itself
+    finds_blobs = False  # with a scale, so that they can be adapted to ellipses
+    needs_colour = False
 
-    def detect(self, grey: np.ndarray) -> np.ndarray:
+    @abstractmethod
+    def detect(self, pixels: np.ndarray) -> np.ndarray:
         """All keypoints of an 8-bit image, as a `KEYPOINT` array."""
+
+    def orient(self, sampler: Sampler, keypoints: np.ndarray) -> np.ndarray:
+        """Angles for the keypoints that are kept."""
+        return dominant_directions(sampler, keypoints)
 
 
 class Descriptor(ABC):
@@ -33,10 +43,21 @@ class Descriptor(ABC):
     metric = "euclidean"  # or "hamming", over packed bits
     mirror_permutation: np.ndarray | None = None  # `descriptor[mirror_permutation]` describes the mirrored patch
     mirror_invariant = False
+    side = 32  # of its patches
+    radius = 7.5  # of its patches, in units of a keypoint's scale
 
     @abstractmethod
-    def describe(self, grey: np.ndarray, keypoints: np.ndarray) -> np.ndarray:
-        """One row for each keypoint."""
+    def of_patches(self, patches: np.ndarray) -> np.ndarray:
+        """One row for each of some (n, side, side) float32 patches."""
+
+    def patches(self, sampler: Sampler, keypoints: np.ndarray, mirrored: bool = False) -> np.ndarray:
+        return sampler.cut(keypoints, self.side, self.radius, _PATCH_BLUR, mirrored)
+
+    def describe(self, sampler: Sampler, keypoints: np.ndarray, mirrored: bool = False) -> np.ndarray:
+        """One row for each keypoint or, if `mirrored`, for its counterpart in the mirror image."""
+        blocks = (keypoints[first : first + BLOCK] for first in range(0, len(keypoints), BLOCK))
+        rows = (self.of_patches(self.patches(sampler, block, mirrored)) for block in blocks)
+        return np.concatenate([np.empty((0, self.dimension), self.dtype), *rows])
 
     def as_bytes(self, descriptors: np.ndarray) -> np.ndarray:
         """Stored rows as vectors of bytes, between which Euclidean distance is the measure."""
@@ -46,9 +67,36 @@ class Descriptor(ABC):
 DETECTORS: Registry[Detector] = Registry(
     "detector",
     dog="cbir.features.sift:DifferenceOfGaussians",
-    dog_quick="cbir.features.blobs:QuickDifferenceOfGaussians",
-    dog_exact="cbir.features.blobs:ExactDifferenceOfGaussians",
+    dog_quick="cbir.features.detectors.blobs:QuickDifferenceOfGaussians",
+    dog_exact="cbir.features.detectors.blobs:ExactDifferenceOfGaussians",
+    log="cbir.features.detectors.blobs:LaplacianOfGaussian",
+    hessian="cbir.features.detectors.blobs:Hessian",
+    surf="cbir.features.detectors.box_hessian:BoxHessian",
+    mser="cbir.features.detectors.from_opencv:StableRegions",
+    mscr="cbir.features.detectors.from_opencv:StableColourRegions",
+    harris="cbir.features.detectors.from_opencv:Harris",
+    gftt="cbir.features.detectors.from_opencv:GoodFeatures",
+    fast="cbir.features.detectors.from_opencv:Fast",
+    star="cbir.features.detectors.from_opencv:Star",
+    orb="cbir.features.detectors.from_opencv:Orb",
+    brisk="cbir.features.detectors.from_opencv:Brisk",
+    dense="cbir.features.detectors.dense:DenseGrid",
 )
 DESCRIPTORS: Registry[Descriptor] = Registry(
-    "descriptor", rootsift="cbir.features.sift:RootSift", sift="cbir.features.sift:Sift"
+    "descriptor",
+    rootsift="cbir.features.sift:RootSift",
+    sift="cbir.features.sift:Sift",
+    pca_sift="cbir.features.descriptors.projected:PcaSift",
+    gloh="cbir.features.descriptors.projected:Gloh",
+    surf="cbir.features.descriptors.histograms:Surf",
+    daisy="cbir.features.descriptors.from_opencv:Daisy",
+    shape_context="cbir.features.descriptors.histograms:ShapeContext",
+    spin_image="cbir.features.descriptors.histograms:SpinImage",
+    geometric_blur="cbir.features.descriptors.histograms:GeometricBlur",
+    brief="cbir.features.descriptors.from_opencv:Brief",
+    brisk="cbir.features.descriptors.from_opencv:Brisk",
+    orb="cbir.features.descriptors.from_opencv:Orb",
+    rift="cbir.features.descriptors.histograms:Rift",
+    mi_sift="cbir.features.descriptors.mirror_invariant:MiSift",
+    mift="cbir.features.descriptors.mirror_invariant:Mift",
 )

@@ -3,8 +3,9 @@
 import cv2
 import numpy as np
 
-from cbir.features.opencv import from_opencv, to_opencv
-from cbir.features.protocols import Descriptor
+from cbir.features.opencv import describe_tiles, from_opencv, to_opencv
+from cbir.features.patches import Sampler
+from cbir.features.protocols import Descriptor, Detector
 
 _NORM = 512  # the length of a stored descriptor
 _LEVELS = 3  # in an octave
@@ -13,27 +14,37 @@ _BLUR = 1.6  # of each octave's first level, in its pixels
 SIFT_MIRROR = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8) % 8].ravel()
 
 
-class DifferenceOfGaussians:
-    """A keypoint's size is twice the lesser of the two blurs whose difference peaks."""
+class DifferenceOfGaussians(Detector):
+    """SIFT's blobs; the default.
 
-    oriented = True
+    A keypoint's size is twice the lesser of the two blurs whose difference peaks.
+    """
 
-    def detect(self, grey: np.ndarray) -> np.ndarray:
+    oriented = finds_blobs = True
+
+    def detect(self, pixels: np.ndarray) -> np.ndarray:
         sift = cv2.SIFT_create(contrastThreshold=0.01, sigma=_BLUR, enable_precise_upscale=True)
-        return from_opencv(sift.detect(grey, None))
+        return from_opencv(sift.detect(pixels, None))
 
 
 class RootSift(Descriptor):
     """The square root of SIFT; the default."""
 
     dimension = 128
-    mirror_permutation = SIFT_MIRROR
+    mirror_permutation: np.ndarray | None = SIFT_MIRROR
+    side = 33  # odd, as OpenCV describes the centre of a pixel
 
-    def describe(self, grey: np.ndarray, keypoints: np.ndarray) -> np.ndarray:
-        if not len(keypoints):
-            return np.empty((0, self.dimension), self.dtype)
-        located = to_opencv(keypoints, _in_undoubled_pyramid(keypoints["size"], min(grey.shape)))
-        sift = cv2.SIFT_create(sigma=_BLUR / 2).compute(grey, located)[1]
+    def describe(self, sampler: Sampler, keypoints: np.ndarray, mirrored: bool = False) -> np.ndarray:
+        if mirrored or not len(keypoints) or keypoints["stretch"].any():
+            return super().describe(sampler, keypoints, mirrored)
+        located = to_opencv(keypoints, _in_undoubled_pyramid(keypoints["size"], min(sampler.grey.shape)))
+        return self.finished(cv2.SIFT_create(sigma=_BLUR / 2).compute(sampler.grey, located)[1])
+
+    def of_patches(self, patches: np.ndarray) -> np.ndarray:
+        sift = cv2.SIFT_create(nOctaveLayers=1, sigma=1.0)  # one level is read, so it builds as few as it can
+        return self.finished(describe_tiles(sift, patches, self.side / self.radius))
+
+    def finished(self, sift: np.ndarray) -> np.ndarray:
         rooted = np.sqrt(sift / np.maximum(sift.sum(axis=1, keepdims=True), 1))
         return np.minimum(rooted * _NORM + 0.5, 255).astype(np.uint8)
 

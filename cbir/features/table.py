@@ -8,10 +8,12 @@ import numpy as np
 
 from cbir.features.protocols import keypoints_of
 
-# Stored keypoints are four uint16: x and y as shares of the frame, log2 of the size, and the angle.
+# Stored keypoints are four uint16: x and y as shares of the frame, log2 of the size, and the angle. Ellipses have
+# two more, their stretch and shear.
 POSITION_STEPS = 65535
 STEPS_PER_OCTAVE = 2048
 STEPS_PER_TURN = 65536
+SHAPE_STEPS, ROUND = 8192, 32768
 
 
 class Frame(NamedTuple):
@@ -33,25 +35,28 @@ class Frame(NamedTuple):
 @dataclass(frozen=True)
 class Features:
     frame: Frame
-    keypoints: np.ndarray  # (n, 4) uint16, packed
+    keypoints: np.ndarray  # (n, 4 or 6) uint16, packed
     descriptors: np.ndarray  # (n, dimension)
     mirrored: np.ndarray | None = None  # a query's descriptors in its mirror image, where no permutation gives them
 
 
-def pack(keypoints: np.ndarray, frame: Frame) -> np.ndarray:
+def pack(keypoints: np.ndarray, frame: Frame, shaped: bool = False) -> np.ndarray:
     """A `KEYPOINT` array in its stored form."""
     columns = [
         keypoints["x"] / frame.width * POSITION_STEPS,
         keypoints["y"] / frame.height * POSITION_STEPS,
         np.log2(keypoints["size"]) * STEPS_PER_OCTAVE,
         keypoints["angle"] % 360 / 360 * STEPS_PER_TURN,
+        *(keypoints[name] * SHAPE_STEPS + ROUND for name in ("stretch", "shear") if shaped),
     ]
     return np.stack(columns, axis=1).round().clip(0, 65535).astype(np.uint16)
 
 
 def unpack(packed: np.ndarray, frame: Frame) -> np.ndarray:
     sizes, angles = 2 ** (packed[:, 2] / STEPS_PER_OCTAVE), packed[:, 3] * (360 / STEPS_PER_TURN)
-    return keypoints_of(*positions(packed, frame).T, sizes, 0, angles)
+    return keypoints_of(
+        *positions(packed, frame).T, sizes, 0, angles, *(packed[:, 4:].T.astype(float) - ROUND) / SHAPE_STEPS
+    )
 
 
 def positions(packed: np.ndarray, frame: Frame) -> np.ndarray:

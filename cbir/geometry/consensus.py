@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cbir.geometry.matching import COSINE, HIT_X, HIT_Y, QUERY_X, QUERY_Y, SCALE, SINE, WEIGHT
+from cbir.geometry.matching import COSINE, HIT_X, HIT_Y, QUERY_X, QUERY_Y, SCALE, SHEAR, SINE, STRETCH, WEIGHT
 from cbir.kernels import kernel
 
 _HYPOTHESES = 100
@@ -56,10 +56,13 @@ def mark_inliers(
 
 @kernel
 def _hypothesis(columns: np.ndarray, seed: int, affine: np.ndarray) -> None:
-    a, d = columns[SCALE, seed] * columns[COSINE, seed], columns[SCALE, seed] * columns[SINE, seed]
+    stretch, shear = columns[STRETCH, seed], columns[SHEAR, seed]
+    length = math.sqrt(columns[SCALE, seed] ** 2 + stretch**2 + shear**2)
+    cosine, sine = length * columns[COSINE, seed], length * columns[SINE, seed]
+    a, b, d, e = cosine + stretch, shear - sine, shear + sine, cosine - stretch
     x, y = columns[QUERY_X, seed], columns[QUERY_Y, seed]
-    affine[0, 0], affine[0, 1], affine[0, 2] = a, -d, columns[HIT_X, seed] - a * x + d * y
-    affine[1, 0], affine[1, 1], affine[1, 2] = d, a, columns[HIT_Y, seed] - d * x - a * y
+    affine[0, 0], affine[0, 1], affine[0, 2] = a, b, columns[HIT_X, seed] - a * x - b * y
+    affine[1, 0], affine[1, 1], affine[1, 2] = d, e, columns[HIT_Y, seed] - d * x - e * y
 
 
 @kernel

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cbir.features.table import POSITION_STEPS, STEPS_PER_OCTAVE, STEPS_PER_TURN
+from cbir.features.table import POSITION_STEPS, ROUND, SHAPE_STEPS, STEPS_PER_OCTAVE, STEPS_PER_TURN
 from cbir.kernels import hamming, kernel
 
 MAX_DISTANCE = 44  # of 128 bits; unrelated features of one word differ in about 64
@@ -12,7 +12,8 @@ _CLEAR_MARGIN = 16  # a match this much closer than any rival is unambiguous
 NO_RIVAL = MAX_DISTANCE + 8
 
 # The columns of a match. The hit is mirrored first when the match is between opposite handednesses.
-QUERY_X, QUERY_Y, HIT_X, HIT_Y, SCALE, COSINE, SINE, WEIGHT = range(8)
+# Between ellipses, the local map is a similarity plus [[STRETCH, SHEAR], [SHEAR, -STRETCH]].
+QUERY_X, QUERY_Y, HIT_X, HIT_Y, SCALE, COSINE, SINE, WEIGHT, STRETCH, SHEAR = range(10)
 
 
 @kernel
@@ -64,7 +65,7 @@ def mutual_matches(
 
     The weight falls towards 0 where a rival is almost as close, as on text and repeated texture.
     """
-    matches = np.empty((min(len(of_query), len(of_hit)), 8), np.float32)
+    matches = np.zeros((min(len(of_query), len(of_hit)), 10), np.float32)
     count = 0
     for row in range(len(of_hit)):
         partner, distance = of_hit[row, 0], of_hit[row, 1]
@@ -80,7 +81,23 @@ def mutual_matches(
         matches[count, HIT_Y] = keypoints[row, 1] * sizes[3] / POSITION_STEPS
         matches[count, SCALE] = 2 ** ((float(keypoints[row, 2]) - query_keypoints[partner, 2]) / STEPS_PER_OCTAVE)
         matches[count, COSINE], matches[count, SINE] = math.cos(turn), math.sin(turn)
+        if keypoints.shape[1] > 4:
+            hand = -1.0 if opposite else 1.0
+            ours = complex(float(query_keypoints[partner, 4]) - ROUND, float(query_keypoints[partner, 5]) - ROUND)
+            theirs = complex(float(keypoints[row, 4]) - ROUND, hand * (float(keypoints[row, 5]) - ROUND))
+            _between_ellipses(ours / SHAPE_STEPS, theirs / SHAPE_STEPS, matches[count])
         margin = min(of_hit[row, 2], of_query[partner, 2]) - distance
         matches[count, WEIGHT] = min(1.0, (margin + 1) / _CLEAR_MARGIN)
         count += 1
     return matches[:count]
+
+
+@kernel
+def _between_ellipses(ours: complex, theirs: complex, match: np.ndarray) -> None:
+    """Undo the query's shape, turn, and apply the hit's. With points as complex z, each is z -> a z + b conj(z)."""
+    turn = complex(match[COSINE], match[SINE])
+    a, b = turn * math.cosh(abs(ours)), -turn * ours * math.sinh(abs(ours) + 1e-9) / (abs(ours) + 1e-9)
+    c, d = math.cosh(abs(theirs)), theirs * math.sinh(abs(theirs) + 1e-9) / (abs(theirs) + 1e-9)
+    similar, skew = c * a + d * b.conjugate(), c * b + d * a.conjugate()
+    match[COSINE], match[SINE] = similar.real / abs(similar), similar.imag / abs(similar)
+    match[STRETCH], match[SHEAR] = match[SCALE] * skew.real, match[SCALE] * skew.imag

@@ -67,7 +67,9 @@ def load(
     return picture if region is None else _crop(picture, region)
 
 
-def load_pages(image: ImageLike, needed_scale: NeededScale) -> Iterator[tuple[int | None, Picture | ImageError]]:
+def load_pages(
+    image: ImageLike, needed_scale: NeededScale, colour: bool = False
+) -> Iterator[tuple[int | None, Picture | ImageError]]:
     """Each page with its number, from 1; a single picture has none. A bad page does not hide the others."""
     with _opened(image) as (opened, name):
         frames = _pages(opened)
@@ -76,7 +78,7 @@ def load_pages(image: ImageLike, needed_scale: NeededScale) -> Iterator[tuple[in
             try:
                 with reading(name):
                     opened.seek(frame)
-                    picture = _decode(opened, name, needed_scale, colour=False)
+                    picture = _decode(opened, name, needed_scale, colour)
                 if number == len(frames) and opened is not image:
                     opened.close()  # frees the full-size pixels before the caller sets to work
                 yield page, picture

@@ -39,7 +39,7 @@ class WordEncoder:
         pairs = int(np.clip(collection.lengths().sum() // _DESCRIPTORS_PER_PAIR, _FEWEST_PAIRS, _MOST_PAIRS))
         space, exact = Space(collection.descriptor), collection.options.kmeans == "exact"
         sample = collection.sample(pairs * _SAMPLES_PER_PAIR)
-        codebook = train_codebook(sample, pairs, space.permutation, workers, exact)
+        codebook = train_codebook(sample, pairs, space.permutation, workers, exact, space.least_spread)
         return {**codebook, "rotation": random_rotation(space.dimension)}
 
     def query_points(self, features: Features) -> np.ndarray:

@@ -20,8 +20,14 @@ _TRAINING_DESCRIPTORS = 100_000
 class VladEncoder(AggregateEncoder):
     @classmethod
     def fit_aggregator(cls, collection: Collection, workers: int) -> Arrays:
-        permutation = Space(collection.descriptor).permutation
-        return train_codebook(collection.sample(_TRAINING_DESCRIPTORS), _PAIRS, permutation, workers)
+        space = Space(collection.descriptor)
+        return train_codebook(
+            collection.sample(_TRAINING_DESCRIPTORS),
+            _PAIRS,
+            space.permutation,
+            workers,
+            least_spread=space.least_spread,
+        )
 
     @cached_property
     def _codebook(self) -> Codebook:

@@ -13,13 +13,18 @@ _ITERATIONS = 6
 _PROBES = 4
 _EXACT_UP_TO = 512  # pairs; a vocabulary this small is one cell
 _BLOCK = 8192
-_LEAST_SPREAD = 0.06  # a word's variance over its squared length; photos give about 0.15
+LEAST_SPREAD = 0.06  # a word's variance over its squared length; RootSIFT of photos gives about 0.15
 _MOST_REPEATED = 0.2  # of the sample; with more in tight words, training starts again
 _PASSES = 3
 
 
 def train_codebook(
-    sample: np.ndarray, pairs: int, permutation: np.ndarray, workers: int, exact: bool = False
+    sample: np.ndarray,
+    pairs: int,
+    permutation: np.ndarray,
+    workers: int,
+    exact: bool = False,
+    least_spread: float = LEAST_SPREAD,
 ) -> dict[str, np.ndarray]:
     """The arrays of a `Codebook` with at most `pairs` pairs, from (n, d) uint8 descriptors. Repeatable.
 
@@ -33,7 +38,7 @@ def train_codebook(
         centroids, members = _lloyd(sample, pairs, permutation, workers, exact)
         counts = np.maximum(np.bincount(members, minlength=len(centroids)), 1)
         spreads = np.bincount(members, _squared_norms(sample), len(centroids)) / counts - _squared_norms(centroids)
-        tight = spreads < _LEAST_SPREAD * _squared_norms(centroids)
+        tight = spreads < least_spread * _squared_norms(centroids)
         repeated = tight[members]
         if repeated.mean() < _MOST_REPEATED or pairs == 1:
             break

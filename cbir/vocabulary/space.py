@@ -3,6 +3,7 @@
 import numpy as np
 
 from cbir.features import Descriptor, Features
+from cbir.vocabulary.kmeans import LEAST_SPREAD
 
 
 class Space:
@@ -14,6 +15,7 @@ class Space:
     def __init__(self, descriptor: Descriptor) -> None:
         self._descriptor = descriptor
         self.closed = descriptor.mirror_permutation is not None
+        self.least_spread = LEAST_SPREAD if self.closed else -1.0  # known only for SIFT
         self._width = descriptor.as_bytes(np.empty((0, descriptor.dimension), descriptor.dtype)).shape[1]
         if descriptor.mirror_permutation is None:
             half = self._width + self._width % 2

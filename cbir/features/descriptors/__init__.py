@@ -1,0 +1,1 @@
+"""The descriptors besides the default, which is in `sift`. All work on normalised patches."""

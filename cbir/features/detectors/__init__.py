@@ -1,0 +1,1 @@
+"""The detectors besides the default, which is in `sift`."""

@@ -1,0 +1,83 @@
+"""Fitting the descriptor to pairs of patches: its layout by Powell's method, then PCA, then the quantiser."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+
+from cbir.errors import InputError
+from cbir.features.descriptors.pooling import SIDE
+from cbir.features.learned.model import BITS, POOLINGS, Layout, Learned, quantised
+from cbir.features.learned.transforms import TRANSFORMS, maps_of
+from cbir.features.patches import blocks_of
+
+_RANGE = 1.0  # of each parameter's logarithm, either way
+_RECALLS = np.linspace(0.85, 0.99, 15)
+
+
+class Pairs(NamedTuple):
+    patches: np.ndarray  # (n, 64, 64) uint8
+    matching: np.ndarray  # (m, 2) rows of `patches`
+    other: np.ndarray
+
+
+def errors_at(vectors: np.ndarray, pairs: Pairs, recalls: np.ndarray | float = 0.95) -> np.ndarray:
+    """The share of non-matching pairs that are accepted when this share of the matching ones is."""
+    matching, other = (np.square(np.subtract(*vectors[rows.T], dtype=np.float32)).sum(axis=1) for rows in pairs[1:])
+    return np.sort(other).searchsorted(np.quantile(matching, recalls), "right") / len(other)
+
+
+def _cost(vectors: np.ndarray, pairs: Pairs) -> float:
+    """The area over the ROC curve around 95% recall, which is smoother than the error at that one point."""
+    return float(errors_at(vectors, pairs, _RECALLS).mean())
+
+
+def check_design(transform: str, pooling: str, dimensions: int, bits: int) -> None:
+    for name, value, known in (
+        ("transform", transform, TRANSFORMS),
+        ("pooling", pooling, POOLINGS),
+        ("bits", bits, BITS),
+    ):
+        if value not in known:
+            raise InputError(f"unknown {name} {value!r}; choose from {', '.join(map(str, known))}")
+    most = maps_of(np.zeros((1, SIDE, SIDE), np.float32), transform, 1).shape[1] * (1 + sum(POOLINGS[pooling]))
+    if not 0 < dimensions <= most or dimensions * bits % 8:
+        raise InputError(f"{transform} with {pooling} gives up to {most} dimensions, and they must fill whole bytes")
+
+
+def _maps(pairs: Pairs, transform: str, blur: float) -> np.ndarray:
+    return np.concatenate([maps_of(block, transform, blur) for block in blocks_of(pairs.patches, SIDE)])
+
+
+def fit_layout(
+    pairs: Pairs, transform: str, pooling: str, evaluations: int = 150, tick: Callable[[], object] = int
+) -> Layout:
+    radii, spreads = ((0.5,), (0.2, 0.25)) if len(POOLINGS[pooling]) == 1 else ((0.35, 0.7), (0.13, 0.16, 0.22))
+    start, tried = Layout(transform, pooling, 1.8, 1.6, radii, spreads), dict[Layout, float]()
+    maps = lru_cache(1)(lambda blur: _maps(pairs, transform, blur))  # most steps leave the blur as it is
+
+    def cost(parameters: np.ndarray) -> float:
+        layout = start.with_parameters(parameters)
+        tried[layout] = _cost(layout.pool(maps(layout.blur)), pairs)
+        tick()
+        return tried[layout]
+
+    bounds = [(value - _RANGE, value + _RANGE) for value in start.parameters]
+    minimize(
+        cost,
+        start.parameters,
+        method="Powell",
+        bounds=bounds,
+        options={"maxfev": evaluations, "xtol": 0.05, "ftol": 0.01},
+    )
+    return min(tried, key=tried.__getitem__)
+
+
+def fit_descriptor(pairs: Pairs, layout: Layout, dimensions: int, bits: int) -> Learned:
+    vectors = layout.pool(_maps(pairs, layout.transform, layout.blur))
+    projection = np.vstack([vectors.mean(axis=0), np.linalg.eigh(np.cov(vectors.T))[1][:, ::-1].T[:dimensions]])
+    reduced = Learned(layout, projection, bits, 1).reduced(vectors)
+    gain = min(np.geomspace(0.5, 3, 12), key=lambda gain: _cost(quantised(reduced, bits, gain), pairs))
+    return Learned(layout, projection, bits, float(gain))
