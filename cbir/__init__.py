@@ -19,7 +19,7 @@ from cbir.errors import (
 if TYPE_CHECKING:
     from cbir.engine.check import check
     from cbir.engine.index import Index
-    from cbir.engine.results import CheckReport, Copy, Hit, IndexInfo, Skipped, UpdateReport
+    from cbir.engine.results import CheckReport, Copy, Hit, IndexInfo, Skipped, UpdateReport, WordsReport
     from cbir.measures import Match, distance, match, similarity
     from cbir.neighbours import nearest_neighbours
 
@@ -43,6 +43,7 @@ __all__ = [
     "Skipped",
     "StorageError",
     "UpdateReport",
+    "WordsReport",
     "check",
     "distance",
     "match",
@@ -55,7 +56,9 @@ _MODULES = {
     "Index": "cbir.engine.index",
     "nearest_neighbours": "cbir.neighbours",
     "check": "cbir.engine.check",
-    **dict.fromkeys(("CheckReport", "Copy", "Hit", "IndexInfo", "Skipped", "UpdateReport"), "cbir.engine.results"),
+    **dict.fromkeys(
+        ("CheckReport", "Copy", "Hit", "IndexInfo", "Skipped", "UpdateReport", "WordsReport"), "cbir.engine.results"
+    ),
     **dict.fromkeys(("Match", "distance", "match", "similarity"), "cbir.measures"),
 }
 

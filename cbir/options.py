@@ -115,6 +115,7 @@ class SearchOptions:
     distance: str | None = None
     expansion: str = "average"
     augment: bool = False  # give each image its verified neighbours' features
+    words: str | None = None  # only images that are tagged with, or predicted to show, all of these
 
     @property
     def ranking(self) -> tuple[object, ...]:

@@ -1,12 +1,13 @@
 """Retrieval with pairings of detector and descriptor, the presets, affine adaptation and the learned descriptor."""
 
 import shutil
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from benchmarking import INDEXES, SETS, THREADS, label_of, parser, print_table, read, remembered, timed
+from benchmarking import INDEXES, SETS, THREADS, label_of, parser, print_table, read, remembered
 
 import cbir
 from cbir.evaluation.datasets import Dataset
@@ -49,7 +50,8 @@ def measured(dataset: Dataset, options: dict[str, Any]) -> list[float]:
     shutil.rmtree(folder := WORK / "index", ignore_errors=True)
     if options.get("descriptor") == "learned":
         options = options | {"descriptor": WORK / "learned.json"}
-    index, seconds = timed(cbir.Index.build, folder, dataset.images, workers=THREADS, **options)
+    start, index = time.process_time(), cbir.Index.build(folder, dataset.images, workers=THREADS, **options)
+    seconds = time.process_time() - start
     return [evaluate(dataset, index, workers=THREADS, refine=False), seconds, index.info().bytes, len(index)]
 
 
@@ -62,7 +64,7 @@ def retrieval(datasets: Sequence[Dataset], choices: Sequence[dict[str, Any]]) ->
         return [f"`{label_of(options)}`", *shown, f"{1000 * seconds / images:.0f}", f"{size / images / 1000:.1f}"]
 
     sets = (f"{dataset.name}, {len(dataset.images)} images" for dataset in datasets)
-    print_table(["", *sets, "Build, ms an image", "KB an image"], map(row, choices))
+    print_table(["", *sets, "Build, processor ms an image", "KB an image"], map(row, choices))
 
 
 def adaptation(folder: Path) -> Iterator[list[object]]:

@@ -25,7 +25,7 @@ from cbir.ranking import RANKERS
 from cbir.store import Store
 
 Options = dict[str, Any]
-METHODS = [name for name in RANKERS if name not in ("faiss", "lsh", "embedding")]  # two aliases, and an extra
+METHODS = [name for name in RANKERS if name not in ("faiss", "lsh", "embedding", "fusion")]  # aliases, or need more
 SEARCHES: list[Options] = [
     *({"method": name} for name in METHODS),
     {"expand": False},

@@ -40,3 +40,13 @@ def best(index, image, **options):
     """The id of the first hit if it is verified."""
     hits = index.search(image, k=1, **options)
     return hits[0].id if hits and hits[0].verified else None
+
+
+THINGS = {"sky": (90, 150, 240), "grass": (40, 160, 50), "sand": (230, 200, 130), "new york": (200, 40, 40)}
+
+
+def landscape(top, bottom, seed=0):
+    """Two of `THINGS`, one above the other."""
+    random = np.random.default_rng(seed)
+    rows = np.where(np.arange(64)[:, None, None] < random.integers(24, 40), THINGS[top], THINGS[bottom])
+    return (rows + random.normal(0, 3, (64, 96, 3))).clip(0, 255).astype(np.uint8)

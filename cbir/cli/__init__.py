@@ -19,6 +19,7 @@ from cbir.cli import (
     methods,
     searching,
     serving,
+    words,
 )
 from cbir.cli.common import notify
 
@@ -46,6 +47,7 @@ _COMMANDS = (
 )
 for command in _COMMANDS:
     app.command()(command)
+app.add_typer(words.app, name="words")
 app.add_typer(evaluate.app, name="eval")
 
 

@@ -52,7 +52,7 @@ def check(
         for line in (*(f"Damaged: {fault}" for fault in report.damage), *(f"Lost: {name}" for name in report.lost)):
             print(printable(line))
         if report.lost:
-            print(f"Repaired, but {counted(len(report.lost), 'image')} could not be read again; add them once you can")
+            print("Repaired, but for what is named as lost; add any such images again once you can")
         elif report.damage:
             print("Repaired" if report.repaired else "Run `cbir check --repair` to mend it")
         else:

@@ -14,12 +14,14 @@ def _rows() -> Iterator[tuple[str, str, str]]:
     from cbir.features.whole.distances import DISTANCES
     from cbir.neighbours import NEIGHBOURS
     from cbir.ranking import RANKERS
+    from cbir.words.segmenters import SEGMENTERS
 
     for option, table in (
         ("method", RANKERS),
         ("neighbours", NEIGHBOURS),
         ("detector", DETECTORS),
         ("descriptor", DESCRIPTORS),
+        ("segmenter", SEGMENTERS),
     ):
         for name in table:
             yield option, name, (inspect.getdoc(table[name]) or "").partition("\n")[0]

@@ -46,6 +46,7 @@ def search(
     k: Annotated[int, typer.Option("-k", min=1, metavar="N", help="Hits for each query.")] = 10,
     every: Annotated[bool, typer.Option("--all", help="Every verified match, and nothing else.")] = False,
     copies: Annotated[bool, typer.Option("--copies", help="Only copies of this very picture, the best first.")] = False,
+    words: Annotated[str | None, typer.Option(metavar="TEXT", help="Only images that show all these words.")] = None,
     region: Annotated[str | None, typer.Option(metavar="X,Y,W,H", help="Search for this box, in pixels.")] = None,
     method: Method = "asmk",
     assignment: Assignment = None,

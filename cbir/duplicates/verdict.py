@@ -66,6 +66,8 @@ def _is_same(detail: Detail, to_other: np.ndarray, own: np.ndarray, other: np.nd
     if detail.changed_ink > _STRAY_CONFLICT * detail.area and detail.one_sided < _ONE_SIDED:
         # Something moved between two shots; or, with no drift at all, the copies have different borders.
         least, most_drift = _TURNED[0], 0 if same_frame else _TURNED[1] / 2
+    if (side := _compared_side(own, other, to_other)) <= _TINY and not same_frame:
+        most_drift *= (side / _TINY) ** 0.5  # a camera's motion shrinks with the picture
     least = max(least, _SMALL_AGREEMENT * (detail.area < _SMALL_AREA))
     return detail.agreement >= least and detail.drift.pixels < most_drift
 

@@ -11,7 +11,7 @@ from cbir.engine.upkeep import Upkeep
 from cbir.errors import IndexDamagedError
 from cbir.options import BuildOptions
 from cbir.parallel import worker_count
-from cbir.ranking.protocols import WORDS
+from cbir.ranking.protocols import TAGGER, WORDS
 from cbir.store import Segment, Store, Writer, catalogue, segments
 from cbir.store.files import Record
 
@@ -35,7 +35,7 @@ def check(
             if _catalogue_fault(store.backup):
                 raise IndexDamagedError(f"{result.damage[0]}, and so is its backup; index the photos in a new folder")
             writer.restore_backup()
-        lost = _drop_damaged(writer, result)
+        had_words, lost = TAGGER in store.snapshot().models, _drop_damaged(writer, result)
         if result.damage:
             upkeep = Upkeep(writer, worker_count(workers), report)
             sources = [Source(record.path, record.name, previous=record) for record in lost if record.path]
@@ -48,6 +48,8 @@ def check(
             with store.files() as files:
                 missing = {record.label for record in files.skipped()}
             result.lost = sorted(missing.intersection(record.label for record in lost))
+            if had_words and TAGGER not in store.snapshot().models:
+                result.lost.append("the learned words; run `cbir words learn` again")
             result.repaired = True
         return result
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from PIL import Image
 
@@ -34,6 +34,9 @@ from cbir.ranking import RANKERS
 from cbir.ranking.protocols import WORDS
 from cbir.store import Store, Writer
 from cbir.store.roots import Kind
+
+if TYPE_CHECKING:
+    from cbir.engine.words import Words
 
 T = TypeVar("T")
 
@@ -165,6 +168,7 @@ class Index:
         distance: str | None = None,
         expansion: str = SearchOptions.expansion,
         augment: bool = False,
+        words: str | Iterable[str] | None = None,
         copies: bool = False,
         client: Client | None = None,
     ) -> list[Hit]:
@@ -175,10 +179,11 @@ class Index:
         options = SearchOptions(
             *(method, mirror, verify, expand, refine, stop_early, exclude_self, verified_only, semantic),
             *(assignment, idf, neighbours, distance, expansion, augment),
+            words if words is None or isinstance(words, str) else ",".join(words),
         )
         k = None if k is None else whole_number("k", k, 1)
         RANKERS[method].check(options)
-        if copies and (not verify or options.ranking != SearchOptions().ranking):
+        if copies and (not verify or words or options.ranking != SearchOptions().ranking):
             raise InputError(
                 "copies are found and verified in a way of their own; leave the method and stages as they are"
             )
@@ -253,6 +258,13 @@ class Index:
             return self.with_view(
                 lambda view: image_pairs(view, k, verified_only, folder, worker_count(workers), report)
             )
+
+    @property
+    def words(self) -> "Words":
+        """Learning keywords, predicting them and searching by them."""
+        from cbir.engine.words import Words
+
+        return Words(self.with_view)
 
     @property
     def directory(self) -> Path:

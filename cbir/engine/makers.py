@@ -16,8 +16,11 @@ from cbir.images.constancy import corrected
 from cbir.options import BuildOptions
 from cbir.parallel import stream, worker_count
 from cbir.ranking import ENCODERS, Arrays
-from cbir.ranking.protocols import Reads
+from cbir.ranking.protocols import EMBEDDINGS, Reads
 from cbir.store import Store
+from cbir.words.segmenters import REGIONS
+
+_WORTH_A_NOTICE = 1000  # pictures
 
 _log = logging.getLogger("cbir")
 
@@ -84,6 +87,11 @@ class FromPart:
 
 
 class FromPictures(FromFeatures):
+    def encoder(self, model: Arrays) -> Any:
+        if (count := sum(map(len, self._stored.values()))) >= _WORTH_A_NOTICE:
+            _log.warning("reading %d pictures for %s; this is done once", count, self._name)
+        return super().encoder(model)
+
     def encode(self, encoder: Any, segment: int) -> Arrays:
         table = self._tables[segment]
         vectors, images = super().encode(encoder, segment)["vectors"], originals(self._store, table)
@@ -101,3 +109,26 @@ class FromPictures(FromFeatures):
             self.complete &= not any(error.passing for error in errors)
             _log.warning("%d image(s) are left out of %s; %s", len(errors), self._name, errors[0])
         return {"vectors": vectors}
+
+
+class FromTagger:
+    """Each image's likeliest words. `parts` gives another part, by its name."""
+
+    complete = True
+
+    def __init__(self, parts: Callable[[str], list[Arrays]], alive: list[np.ndarray]) -> None:
+        self._parts, self._alive = parts, alive
+
+    def fit(self) -> Arrays:
+        raise InputError("this index knows no words yet; teach it some with `cbir words learn`")
+
+    def encoder(self, model: Arrays) -> Any:
+        from cbir.words.tagger import Tagger
+
+        return Tagger(model)
+
+    def encode(self, tagger: Any, segment: int) -> Arrays:
+        vectors = self._parts(EMBEDDINGS if tagger.semantic else tagger.regions_part)[segment]["vectors"]
+        self.complete &= bool(vectors[self._alive[segment]].any(axis=1).all())
+        seen = vectors if tagger.semantic else vectors.reshape(len(vectors), REGIONS, -1)
+        return tagger.likeliest((tagger.semantic or tagger.translation).of_images(seen))

@@ -51,6 +51,22 @@ class Copy:
 
 
 @dataclass(frozen=True)
+class WordsReport:
+    """What was learned."""
+
+    images: int
+    words: int
+    tagger: str  # "translation" or "semantic"
+    unmatched: list[str]  # each row or photo that was left out, with the cause
+
+
+@dataclass(frozen=True, eq=False)
+class Regions:
+    labels: np.ndarray  # for each pixel of the reduced upright picture, its region or -1
+    words: list[list[tuple[str, float]]]  # for each region, with their probabilities
+
+
+@dataclass(frozen=True)
 class Skipped:
     """A file or entry that could not be read."""
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cbir.engine import predictions
 from cbir.engine.cluster import Client
 from cbir.engine.cluster_search import ClusterScorer
 from cbir.engine.identity import fingerprint, records_of_file
@@ -49,10 +50,14 @@ class Glimpse:
 
     embeddings: np.ndarray | None = None  # of the query's frame and of its mirror
     picture: np.ndarray | None = None
+    attributes: np.ndarray | None = None
+    text: np.ndarray | None = None
 
 
 def glimpse_of(view: View, image: ImageLike, region: Region | None, frame: Frame, options: SearchOptions) -> Glimpse:
-    ranker, picture = RANKERS[options.method], None
+    ranker, picture, attributes, text = RANKERS[options.method], None, None, None
+    if ranker.uses_words:
+        attributes, text = predictions.predict(view, image, region), predictions.text_of(view, image, options.words)
     if (encoder := ENCODERS[ranker.needs]).reads == Reads.PICTURES:
         picture = as_seen(reduced(image, PICTURE_SIDE, region=region).pixels, frame, encoder, view.extractor.options)
     needed = options.semantic or ranker.needs == EMBEDDINGS
@@ -60,12 +65,12 @@ def glimpse_of(view: View, image: ImageLike, region: Region | None, frame: Frame
         cure = "leave semantic matching on" if view.semantic else "add them with `cbir index --semantic`"
         raise InputError(f"this search needs the index's embeddings; {cure}")
     if not view.semantic or options.semantic is False or not (needed or EMBEDDINGS in view.snapshot.models):
-        return Glimpse(None, picture)
+        return Glimpse(None, picture, attributes, text)
     pixels, embedder = (
         embedding_input(image, None, frame, region),
         load_embedder(view.semantic["model"], view.semantic["revision"]),
     )
-    return Glimpse(embedder.embed([pixels, pixels[:, ::-1]]), picture)
+    return Glimpse(embedder.embed([pixels, pixels[:, ::-1]]), picture, attributes, text)
 
 
 def _scorer(view: View, query: Query, options: SearchOptions, client: Client | None) -> Scorer:
@@ -88,12 +93,14 @@ def best_results(
     client: Client | None = None,
 ) -> list[Result]:
     """The best `k` positions in the view, in no order."""
-    embeddings, picture = (glimpse.embeddings, glimpse.picture) if glimpse else (None, None)
-    if not view.snapshot.live or (embeddings is None and picture is None and not len(features.keypoints)):
+    seen = vars(glimpse or Glimpse())
+    if not view.snapshot.live or (all(part is None for part in seen.values()) and not len(features.keypoints)):
         return []
     encoder = view.encoder(WORDS)
-    query = Query(features, encoder.quantise_query(features), embeddings, picture)
+    query = Query(features, encoder.quantise_query(features), **seen)
     allowed = np.repeat(view.live[:, None], 2, axis=1)
+    if options.words is not None:
+        allowed[~predictions.word_scores(view, options.words)[1]] = False
     if excluded:
         allowed[np.isin(view.keys, excluded)] = False
     if not options.mirror:  # frames that were flipped oppositely must match as mirror images, and only so

@@ -9,7 +9,7 @@ from cbir.features import Extractor
 from cbir.features.extractor import descriptor_options
 from cbir.options import BuildOptions
 from cbir.ranking import Arrays
-from cbir.ranking.protocols import EMBEDDINGS, WORDS
+from cbir.ranking.protocols import EMBEDDINGS, TAGGER, WORDS
 from cbir.store import Model, Store, Writer, segments
 from cbir.store.catalogue import FORMAT_VERSION, put_setting
 
@@ -37,6 +37,8 @@ def revised(store: Store, asked: Mapping[str, Any]) -> BuildOptions:
         return BuildOptions.choose(**given)
     recorded = BuildOptions(**store.setting("options"))
     wanted = replace(replace(recorded, vocabulary=None) if "kmeans" in given else recorded, **given)
+    if wanted.colour_constancy != recorded.colour_constancy and TAGGER in store.snapshot().models:
+        raise InputError(f"the words in {store.folder} were learned with another colour constancy; use a new folder")
     free = {"colour_constancy", *(("kmeans", "vocabulary") if recorded.keep_descriptors else ())}
     if recorded.keep_descriptors and not wanted.vocabulary and wanted.describing == recorded.describing:
         free.add("descriptor")
@@ -63,7 +65,11 @@ def apply(writer: Writer, asked: Mapping[str, Any]) -> None:
     snapshot = store.snapshot()
     if options == (recorded := BuildOptions(**snapshot.options)):
         return
-    kept = {EMBEDDINGS, *([WORDS] if replace(options, colour_constancy=recorded.colour_constancy) == recorded else [])}
+    kept = {
+        EMBEDDINGS,
+        TAGGER,
+        *([WORDS] if replace(options, colour_constancy=recorded.colour_constancy) == recorded else []),
+    }
     lent = borrowed_vocabulary(Store(options.vocabulary), options) if options.vocabulary and WORDS not in kept else None
     model = lent and Model(WORDS, writer.write(f"{WORDS}-model", lent), _NEVER_OUTGROWN, 0)
     with writer.commit() as files:

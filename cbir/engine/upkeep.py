@@ -13,7 +13,7 @@ from cbir.features import Extractor, FeatureTable
 from cbir.options import BuildOptions
 from cbir.ranking import ENCODERS
 from cbir.ranking.inverted_file import DESCRIPTORS_FOR_MOST_PAIRS
-from cbir.ranking.protocols import EMBEDDINGS, WORDS, Reads
+from cbir.ranking.protocols import EMBEDDINGS, TAGGER, WORDS, Reads
 from cbir.store import Model, Segment, Snapshot, Writer, segments
 
 _TRAINED_ENOUGH = 32_768  # images; a model trained on this many is kept for good
@@ -76,7 +76,9 @@ class Upkeep:
 
     def _is_stale(self, model: Model, snapshot: Snapshot) -> bool:
         part = model.name.partition(SEPARATOR)[0]
-        if model.name == EMBEDDINGS or (model.name == WORDS and (snapshot.segments or self.options.vocabulary)):
+        if model.name in (EMBEDDINGS, TAGGER) or (
+            model.name == WORDS and (snapshot.segments or self.options.vocabulary)
+        ):
             return False
         if not snapshot.segments or part not in ENCODERS:
             return True

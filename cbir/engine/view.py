@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cbir.engine.derived import SEPARATOR, Derived, Encoding, Maker
-from cbir.engine.makers import FromFeatures, FromPart, FromPictures, described
+from cbir.engine.makers import FromFeatures, FromPart, FromPictures, FromTagger, described
 from cbir.engine.pictures import stored_picture
 from cbir.engine.semantic import SETTING
 from cbir.engine.tables import read_table
@@ -19,7 +19,7 @@ from cbir.geometry import Candidate
 from cbir.images import Picture
 from cbir.options import BuildOptions, SearchOptions
 from cbir.ranking import ENCODERS, RANKERS, Arrays, Ranker
-from cbir.ranking.protocols import WORDS, Reads
+from cbir.ranking.protocols import TAGGER, WORDS, Reads
 from cbir.store import Snapshot, Store
 from cbir.store.files import Record
 
@@ -89,6 +89,12 @@ class View:
         segment, row = locate(self.starts, position)
         return stored_picture(self.tables[segment], row, *image, side)
 
+    @cached_property
+    def tagger(self) -> Any:
+        """Without predicting for the whole collection, as `encoder` would."""
+        maker, stored = FromTagger(self.parts, self.alive), self.snapshot.models.get(TAGGER)
+        return maker.encoder(self.store.read(stored.file, thorough=True) if stored else maker.fit())
+
     def encoder(self, name: str) -> Any:
         return self._encoding(name).encoder
 
@@ -112,6 +118,8 @@ class View:
 
     def _encoding(self, name: str) -> Encoding:
         def maker(lacking: list[int]) -> Maker:
+            if name == TAGGER:
+                return FromTagger(self.parts, self.alive)
             kind = FromPictures if ENCODERS[name].reads == Reads.PICTURES else FromFeatures
             return kind(name, self.store, self.extractor, {at: self.tables[at] for at in lacking}, self.alive)
 

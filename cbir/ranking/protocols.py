@@ -44,6 +44,8 @@ class Query:
     words: Words
     embeddings: np.ndarray | None = None  # of its frame and of that frame's mirror, in a semantic search
     picture: np.ndarray | None = None  # small, in colour and in its frame's handedness, for a method that reads it
+    attributes: np.ndarray | None = None  # each keyword's predicted probability
+    text: np.ndarray | None = None  # 1 for each keyword that is given with it
     negatives: Sequence[int] = ()  # the positions of images unlike it, for discriminative expansion
 
 
@@ -120,6 +122,7 @@ class Ranker(ABC):
     """Scores a snapshot in two steps, so that its segments can be scanned on different machines."""
 
     needs: ClassVar[str]  # a row of ENCODERS
+    uses_words: ClassVar[bool] = False  # its queries need `attributes` and `text`
     accepts: ClassVar[frozenset[str]] = frozenset()  # keys of _ONLY_FOR
 
     @classmethod
@@ -149,6 +152,7 @@ class Ranker(ABC):
 
 WORDS = "words"  # verification reads this part, so every search needs it
 EMBEDDINGS = "embeddings"  # made from pixels, so it cannot be derived on first use
+TAGGER = "tagger"  # learned from the user's tags, so only its predictions can be derived
 
 ENCODERS: Registry[Encoder] = Registry(
     "part",
@@ -162,6 +166,10 @@ ENCODERS: Registry[Encoder] = Registry(
     spatial_pyramid="cbir.ranking.histograms:SpatialPyramids",
     trace="cbir.ranking.histograms:TraceSignatures",
     sketches="cbir.duplicates.sketches:SketchEncoder",
+    regions_mean_shift="cbir.words.encoders:MeanShiftRegions",
+    regions_ncuts="cbir.words.encoders:CutRegions",
+    regions_iterated_ncuts="cbir.words.encoders:IteratedCutRegions",
+    regions_grid="cbir.words.encoders:GridRegions",
     embeddings="cbir.ranking.embeddings:EmbeddingEncoder",
 )
 RANKERS: Registry[Ranker] = Registry(
@@ -175,6 +183,7 @@ RANKERS: Registry[Ranker] = Registry(
     faiss="cbir.ranking.vlad:VladInGraph",
     lsh="cbir.ranking.vlad:VladInHashTables",
     fisher="cbir.ranking.fisher:Fisher",
+    fusion="cbir.words.fusion:AttributeFusion",
     colour_histogram="cbir.ranking.histograms:ByColourHistogram",
     correlogram="cbir.ranking.histograms:ByCorrelogram",
     lbp="cbir.ranking.histograms:ByBinaryPatterns",

@@ -114,17 +114,35 @@ async def search(
     mirror: Annotated[bool, Form()] = True,
     verified_only: Annotated[bool, Form()] = False,
     copies: Annotated[bool, Form()] = False,
+    words: Annotated[str | None, Form(max_length=500)] = None,
 ) -> schemas.Hits:
     """The hits, best first. An indexed query is left out of its own."""
     options: dict[str, Any] = {"method": method, "mirror": mirror, "verified_only": verified_only, "copies": copies}
 
     def run(image: ImageLike, region: Region | None) -> schemas.Hits:
-        hits = asked.service.index.search(image, k + (asked.key is not None), region=region, **options)
-        entries = ((asked.service.gallery.entry_of(hit), hit) for hit in hits)
-        found = [schemas.Hit.of(entry, **hit.to_json()) for entry, hit in entries if entry and entry.key != asked.key]
-        return schemas.Hits(hits=found[:k])
+        hits = asked.service.index.search(image, k + (asked.key is not None), region=region, words=words, **options)
+        return _hits(asked.service, hits, k, asked.key)
 
     return await asked.answer(run)
+
+
+@api.get("/words")
+def known_words(service: Served) -> schemas.KnownWords:
+    """Empty before `cbir words learn`."""
+    return schemas.KnownWords(words=service.index.words.known)
+
+
+@api.get("/words/search")
+async def search_words(
+    service: Served, q: Annotated[str, Query(max_length=500)], k: Annotated[int, Query(ge=1, le=500)] = 10
+) -> schemas.Hits:
+    return await service.searches.run(lambda: _hits(service, service.index.words.search(q, k), k))
+
+
+def _hits(service: Service, hits: Iterable[cbir.Hit], k: int, without: int | None = None) -> schemas.Hits:
+    entries = ((service.gallery.entry_of(hit), hit) for hit in hits)
+    found = [schemas.Hit.of(entry, **hit.to_json()) for entry, hit in entries if entry and entry.key != without]
+    return schemas.Hits(hits=found[:k])
 
 
 @api.post("/match")

@@ -20,6 +20,10 @@ class Info(BaseModel):
     methods: list[str]
 
 
+class KnownWords(BaseModel):
+    words: list[Text]
+
+
 class Picture(BaseModel):
     key: int = Field(description="The image's number in the index, by which the API names it.")
     id: Text

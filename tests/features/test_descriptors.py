@@ -64,7 +64,7 @@ def test_each_descriptor_finds_a_mirror_image_without_the_canonical_handedness(n
 def test_other_methods_and_duplicates_work_without_a_permutation(build):
     entries = [*((seed, photo(seed)) for seed in range(4)), ("copy", photo(1)[40:, :60:-1])]
     index = build(entries, descriptor="orb", canonical=False, max_side=320, features=400)
-    for method in ("hamming", "tfidf", "minhash", "geometric-minhash", "vlad", "fisher"):
+    for method in ("hamming", "tfidf", "minhash", "vlad", "fisher"):
         assert index.search(photo(2)[:, ::-1], method=method)[0].id == "2", method
     assert index.duplicates() == [["1", "copy"]]
 

@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 
 import cbir
+from cbir.engine.gallery import Gallery
 from cbir.neighbours import NEIGHBOURS
 from cbir.ranking import ENCODERS, RANKERS
 from cbir.ranking.protocols import EMBEDDINGS, Reads
 from cbir.store import Store, Writer
 from tests.helpers import album, best, photo, tiny
+
+PLAIN = [name for name in RANKERS if RANKERS[name].needs != EMBEDDINGS and not RANKERS[name].uses_words]
 
 
 @pytest.fixture(params=list(RANKERS))
@@ -20,12 +23,16 @@ def method(request):
 
 @pytest.fixture
 def build(build, method, request):
-    """A method that ranks by embeddings needs an index that has them."""
-    return (
-        partial(build, semantic=request.getfixturevalue("small_model"))
-        if RANKERS[method].needs == EMBEDDINGS
-        else build
-    )
+    """Some methods need an index with embeddings, or with words."""
+
+    def with_words(*arguments):
+        index = build(*arguments)
+        index.words.learn({entry.id: ["thing", f"kind {entry.key % 2}"] for entry in Gallery(index).page(0, 99)})
+        return index
+
+    if RANKERS[method].needs == EMBEDDINGS:
+        return partial(build, semantic=request.getfixturevalue("small_model"))
+    return with_words if RANKERS[method].uses_words else build
 
 
 def test_through_the_life_of_an_index(method, build, tmp_path):
@@ -43,9 +50,7 @@ def test_through_the_life_of_an_index(method, build, tmp_path):
         assert not {hit.path for hit in plain} & set(paths[:4])
 
 
-@pytest.mark.parametrize(
-    "method", [name for name in RANKERS if ENCODERS[RANKERS[name].needs].reads == Reads.DESCRIPTORS]
-)
+@pytest.mark.parametrize("method", [name for name in PLAIN if ENCODERS[RANKERS[name].needs].reads == Reads.DESCRIPTORS])
 def test_the_ranker_alone_scores_both_handednesses(method, library):
     index, paths = library
     pixels = np.asarray(cbir.images.load(paths[3]).pixels)
@@ -71,7 +76,7 @@ def test_parts_are_derived_in_memory_under_a_writer_and_saved_otherwise(method, 
     assert cbir.Index.open(index.directory).search(tiny(2), method=method) == in_memory
 
 
-@pytest.mark.parametrize("method", [name for name in RANKERS if RANKERS[name].needs != EMBEDDINGS])
+@pytest.mark.parametrize("method", PLAIN)
 def test_a_mirrored_image_is_found_without_the_canonical_handedness(method, build):
     index = build(
         [(seed, photo(seed)[:, :: 1 if seed % 2 else -1]) for seed in range(5)], canonical=False, max_side=320

@@ -19,7 +19,9 @@ def shown(tmp_path_factory):
     (exif := Image.Exif())[0x0112] = 6
     save(folder / "photos/turned.jpg", np.rot90(photo(0)), exif=exif, quality=95)
     save(folder / "photos/<img src=x onerror=alert(1)>.jpg", photo(1)[20:, 30:][:, ::-1], quality=90)
-    return cbir.Index.build(folder / "index", [folder / "photos"])
+    index = cbir.Index.build(folder / "index", [folder / "photos"])
+    index.words.learn({"2.png": "tiger", "3.png": "grass"})
+    return index
 
 
 @pytest.fixture(scope="session")

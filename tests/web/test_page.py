@@ -116,3 +116,13 @@ def test_errors_and_empty_answers_are_said(page):
     expect(page.get_by_role("alert")).to_contain_text("cannot read notes.txt")
     pick(page, encoded(np.zeros((50, 50), np.uint8), "PNG"))
     expect(page.locator(".state h2")).to_have_text("No match")
+
+
+def test_the_word_box(page):
+    for typed, where, shown in (
+        ("tiger", ".card", "2.pngTagged"),
+        ("tigre", ".error", "nearest known words are tiger"),
+    ):
+        page.get_by_label("Words").fill(typed)
+        page.keyboard.press("Enter")
+        expect(page.locator(where).first).to_contain_text(shown)

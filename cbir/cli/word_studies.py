@@ -1,0 +1,93 @@
+"""`cbir eval words`."""
+
+from pathlib import Path
+from statistics import fmean, pstdev
+from typing import Annotated, Any
+
+import numpy as np
+import platformdirs
+import typer
+
+import cbir
+from cbir.cli.common import AddSemantic, Json, ModelName, notify, one_of, print_json
+from cbir.cli.words import Segmenter
+from cbir.words.segmenters import DEFAULT_SEGMENTER
+
+_STUDIES = ("features", "segmenters", "illumination")
+_CACHE = platformdirs.user_cache_path("cbir", appauthor=False) / "words"
+
+
+def words(
+    path: Annotated[Path, typer.Argument(help="A folder with train.tsv, test.tsv and the images that they name.")],
+    study: Annotated[
+        list[str] | None,
+        typer.Option(
+            callback=one_of(("standard", *_STUDIES)),
+            metavar="NAME",
+            help=f"standard, {', '.join(_STUDIES)}.  [default: all]",
+        ),
+    ] = None,
+    samplings: Annotated[int, typer.Option(min=1, metavar="N", help="Of the CDs, for the studies.")] = 10,
+    segmenter: Segmenter = DEFAULT_SEGMENTER,
+    semantic: AddSemantic = False,
+    model: ModelName = None,
+    cache: Annotated[Path, typer.Option(metavar="DIR", help="Keeps segmentations for the next run.")] = _CACHE,
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the studies.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Score word prediction, and use it to compare features, segmenters and colour constancy."""
+    from cbir.engine.progress import reporting
+    from cbir.evaluation import word_studies
+    from cbir.evaluation.corel import TaggedSet
+    from cbir.plots import check_target
+    from cbir.plots.words import plot_studies
+
+    studies: dict[str, list[word_studies.Outcome]] = {name: [] for name in _STUDIES if not study or name in study}
+    if plot and not studies:
+        raise typer.BadParameter("the standard split has no plot", param_hint="--plot")
+    if plot:
+        check_target(plot)
+    with reporting(True) as report:
+        data = TaggedSet(path, cache, report)
+        if not study or "standard" in study:
+            embeddings = _embeddings(data, model or True, report) if semantic or model else None
+            _print_standard(word_studies.standard(data, segmenter, embeddings), as_json)
+        for name, outcomes in studies.items():
+            outcomes += word_studies.run_study(data, word_studies.STUDIES[name](data, segmenter), samplings)
+            _print_study(name, outcomes, as_json)
+    if plot:
+        plot_studies(studies, plot)
+        notify(f"Wrote {plot}")
+
+
+def _embeddings(data: Any, model: str | bool, report: Any) -> np.ndarray:
+    index = cbir.Index.build(data.cache / "index", data.paths, semantic=model, progress=report)
+
+    def in_order(view: Any) -> np.ndarray:
+        positions = {image[0].path: at for at, image in enumerate(view.records()) if image}
+        return np.concatenate([part["vectors"] for part in view.parts("embeddings")])[
+            [positions[str(path)] for path in data.paths]
+        ]
+
+    return index.with_view(in_order)
+
+
+def _print_standard(rows: dict[str, dict[str, float]], as_json: bool) -> None:
+    if not as_json:
+        print(f"{'At five words':<22}precision  recall     F1  words recalled  percent correct")
+    for name, row in rows.items():
+        if as_json:
+            print_json({"study": "standard", "condition": name, **row})
+        else:
+            print("{:<22}{:>9.3f}{:>8.3f}{:>7.3f}{:>16}{:>17.1f}".format(name, *row.values()), flush=True)
+
+
+def _print_study(name: str, outcomes: Any, as_json: bool) -> None:
+    if not as_json:
+        print(f"\n{f'Percent correct: {name}':<40}regions     held-out        novel")
+    for outcome in outcomes:
+        if as_json:
+            print_json({"study": name, **outcome._asdict()})
+        else:
+            cells = (f"{fmean(values):>7.1f} ± {pstdev(values):.1f}" for values in (outcome.held_out, outcome.novel))
+            print(f"{outcome.condition:<40}{outcome.regions or '':>7}{''.join(cells)}", flush=True)

@@ -1,0 +1,37 @@
+"""Fisher, attribute and text vectors together (Douze, Ramisa and Schmid 2011)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cbir.options import SearchOptions
+from cbir.ranking import Query, Support
+from cbir.ranking.fisher import Fisher
+from cbir.ranking.protocols import TAGGER, Source
+from cbir.ranking.vectors import unit
+
+_ATTRIBUTE_WEIGHT, _TEXT_WEIGHT = 0.3, 0.3  # beside the Fisher vector's 1
+
+
+class AttributeFusion(Fisher):
+    """Fisher vectors, predicted words and given tags, as one vector. It needs `cbir words learn`."""
+
+    accepts = frozenset()
+    uses_words = True
+
+    def __init__(self, source: Source, options: SearchOptions) -> None:
+        tagger, self._predicted = source.encoder(TAGGER), source.parts(TAGGER)
+        self._given = [tagger.given(table.arrays["hashes"]) for table in source.tables]
+        super().__init__(source, options)
+
+    def prepare(self, query: Query, support: Sequence[Support]) -> Any:
+        assert query.attributes is not None
+        assert query.text is not None
+        return super().prepare(query, support), np.sqrt(query.attributes), unit(query.text)
+
+    def scan(self, probe: Any, segment: int, also: np.ndarray | None = None) -> np.ndarray:
+        (vectors, attributes, text), predicted, given = probe, self._predicted[segment], self._given[segment]
+        likeness = (attributes[predicted["words"]] * unit(np.sqrt(predicted["probabilities"]))).sum(axis=1)
+        shared = given @ text / np.sqrt(np.maximum(given.sum(axis=1), 1))
+        return super().scan(vectors, segment) + (_ATTRIBUTE_WEIGHT * likeness + _TEXT_WEIGHT * shared)[:, None]

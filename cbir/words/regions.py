@@ -1,0 +1,119 @@
+"""The features of each region, in named groups. None tells left from right."""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+import cv2
+import numpy as np
+
+from cbir.errors import InputError
+from cbir.features.whole import fitted
+from cbir.words.segmenters import REGIONS
+from cbir.words.segmenters.graphs import means
+
+SIDE = 128
+_HARMONICS, _BOUNDARY_POINTS = 4, 32
+_CONTEXT = 8  # pixels
+WIDTHS = {
+    **{"size": 1, "location": 2, "moment": 1, "compactness": 1, "convexity": 1, "boundary": _HARMONICS},
+    **{"rgb": 6, "lab": 6, "rgs": 6, "even": 6, "odd": 6, "dog": 4, "context": 9},
+}
+GROUPS = {
+    "shape": ("moment", "compactness", "convexity", "boundary"),
+    "colour": ("rgb", "lab", "rgs"),
+    "texture": ("even", "odd", "dog"),
+    "base": ("size", "location", "moment", "compactness"),
+}
+FEATURES = sum(WIDTHS.values())
+DEFAULT_GROUPS = ("base", "lab", "rgs", "texture", "context")
+
+
+def columns_of(groups: Iterable[str]) -> np.ndarray:
+    chosen = {part for group in groups for part in GROUPS.get(group, [group])}
+    if not chosen or not chosen <= set(WIDTHS):
+        raise InputError(f"choose feature groups from {', '.join([*GROUPS, *WIDTHS])}")
+    return np.flatnonzero(np.repeat([name in chosen for name in WIDTHS], list(WIDTHS.values())))
+
+
+def small(rgb: np.ndarray) -> np.ndarray:
+    return fitted(rgb, SIDE)
+
+
+def describe_regions(rgb: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """(REGIONS, FEATURES), with zero rows where there are fewer regions."""
+    count = min(REGIONS, int(labels.max()) + 1)
+    colours = _colours(rgb)
+    mean, squares, texture = (means(labels, maps)[:count] for maps in (colours, colours**2, _texture(colours[..., 3])))
+    spread = np.sqrt(np.maximum(squares - mean**2, 0))
+    moments = np.concatenate([mean.reshape(count, 3, 3), spread.reshape(count, 3, 3)], axis=2).reshape(count, -1)
+    shapes = [_shape(labels == region) for region in range(count)]
+    described = np.hstack([shapes, moments, np.log(texture + 1e-3), _context(labels, colours[..., 3:6], mean[:, 3:6])])
+    return np.pad(described, ((0, REGIONS - count), (0, 0))).astype(np.float32)
+
+
+def _colours(rgb: np.ndarray) -> np.ndarray:
+    values = rgb / np.float32(255)
+    total = values @ np.ones((3, 1), np.float32)
+    return np.dstack(
+        [values, cv2.cvtColor(values, cv2.COLOR_RGB2Lab) / 100, (values[..., :2] + 0.01) / (total + 0.03), total / 3]
+    )
+
+
+@cache
+def _filters() -> list[np.ndarray]:
+    """Even, then odd, at two scales in four directions."""
+    bank = [
+        cv2.getGaborKernel((4 * scale + 3,) * 2, scale, np.pi * turn / 4, 4 * scale, 0.7, phase, cv2.CV_32F)
+        for phase in (0, np.pi / 2)
+        for scale in (1, 2)
+        for turn in range(4)
+    ]
+    return [(kernel - kernel.mean()) / np.abs(kernel).sum() for kernel in bank]
+
+
+def _texture(light: np.ndarray) -> np.ndarray:
+    energies = np.abs([cv2.filter2D(light, -1, kernel) for kernel in _filters()]).reshape(4, 4, *light.shape)
+    folded = np.stack([energies[:, 0], energies[:, 2], (energies[:, 1] + energies[:, 3]) / 2], axis=1)
+    blurred = [light, *(cv2.GaussianBlur(light, (0, 0), blur) for blur in (0.8, 1.6, 3.2, 6.4))]
+    return np.dstack([*folded.reshape(-1, *light.shape), *np.abs(np.diff(blurred, axis=0))])
+
+
+def _shape(mask: np.ndarray) -> list[float]:
+    (height, width), moments = mask.shape, cv2.moments(mask.view(np.uint8), True)
+    area, contours = moments["m00"], cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
+    x, y, outline = moments["m10"] / area, moments["m01"] / area, max(contours, key=len)[:, 0]
+    perimeter, hull = (
+        sum(cv2.arcLength(contour, True) for contour in contours) + 4,
+        cv2.convexHull(np.concatenate(contours)),
+    )
+    radii = np.hypot(*(outline[np.arange(_BOUNDARY_POINTS) * len(outline) // _BOUNDARY_POINTS] - (x, y)).T) + 0.5
+    harmonics = np.abs(np.fft.rfft(radii))
+    return [
+        (area / mask.size) ** 0.5,
+        abs((x + 0.5) / width - 0.5),
+        (y + 0.5) / height,
+        np.log(moments["nu20"] + moments["nu02"] + 1 / (6 * area)),
+        4 * np.pi * area / perimeter**2,
+        area / (cv2.contourArea(hull) + cv2.arcLength(hull, True) / 2 + 1),
+        *harmonics[1 : _HARMONICS + 1] / harmonics[0],
+    ]
+
+
+def _context(labels: np.ndarray, lab: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """The mean colour just above, below and beside each region; its own, where it reaches the picture's edge."""
+    before, after = slice(None, -_CONTEXT), slice(_CONTEXT, None)
+    sides: list[Any] = [
+        [((after,), (before,))],
+        [((before,), (after,))],
+        [((..., after), (..., before)), ((..., before), (..., after))],
+    ]
+    colours = []
+    for side in sides:
+        sums = np.column_stack([own, np.ones(len(own))])
+        for inside, outside in side:
+            apart = labels[inside] != labels[outside]
+            for channel, values in enumerate((*(lab[..., at][outside][apart] for at in range(3)), None)):
+                sums[:, channel] += np.bincount(labels[inside][apart], values, REGIONS + 1)[: len(own)]
+        colours.append(sums[:, :3] / sums[:, 3:])
+    return np.hstack(colours)

@@ -1,0 +1,59 @@
+"""What `cbir words learn` stores: the known words, the given tags and the models, as named arrays."""
+
+import json
+from dataclasses import asdict, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from cbir.ranking import Arrays
+from cbir.words.semantic import SemanticTagger
+from cbir.words.translation import TranslationModel
+
+_KEPT_WORDS = 64  # for each image
+
+
+class Tagger:
+    def __init__(self, model: Arrays) -> None:
+        about = json.loads(model["about"].tobytes())
+        self.words: list[str] = about["words"]
+        self.regions_part = f"regions-{about['segmenter']}"
+        self.translation = TranslationModel(**{field.name: model[field.name] for field in fields(TranslationModel)})
+        self.semantic = SemanticTagger(model["anchors"], model["coefficients"]) if "anchors" in model else None
+        self._model = model
+
+    @staticmethod
+    def arrays(
+        words: list[str],
+        segmenter: str,
+        hashes: np.ndarray,
+        tags: Any,
+        translation: TranslationModel,
+        semantic: SemanticTagger | None,
+    ) -> Arrays:
+        """Tags are kept by their images' content `hashes`, so that they follow a file that is moved or copied."""
+        about = np.frombuffer(json.dumps({"words": words, "segmenter": segmenter}).encode(), np.uint8)
+        rows, columns = tags.nonzero()
+        given = {"about": about, "tag_hashes": hashes[rows], "tag_words": columns}
+        return given | asdict(translation) | (asdict(semantic) if semantic else {})
+
+    @cached_property
+    def _given(self) -> tuple[np.ndarray, Any]:
+        hashes, rows = np.unique(self._model["tag_hashes"], return_inverse=True)
+        shape = len(hashes) + 1, len(self.words)  # the last row is for an image without tags
+        return hashes, sparse.csr_array((np.ones(len(rows), bool), (rows, self._model["tag_words"])), shape)
+
+    def given(self, hashes: np.ndarray) -> Any:
+        """A sparse row of tags for each of these contents."""
+        known, tags = self._given
+        rows = np.minimum(known.searchsorted(hashes), len(known) - 1)
+        return tags[np.where(known[rows] == hashes, rows, len(known))]
+
+    def likeliest(self, probabilities: np.ndarray) -> Arrays:
+        words = np.argsort(-probabilities, axis=1, kind="stable")[:, :_KEPT_WORDS]
+        return {
+            "words": words.astype(np.int32),
+            "probabilities": np.take_along_axis(probabilities, words, axis=1).astype(np.float32),
+        }
