@@ -22,6 +22,7 @@ class Detail(NamedTuple):
     agreement: float  # the median correlation where they do not conflict outright
     conflict: float  # the share of the detail where they do
     changed_ink: int  # pixels of bold detail that conflict
+    hidden: float  # those, as a share of all that is compared
     added: float  # how much more bold detail the own picture has there: above 0 if it bears the overlay
     graphic: bool  # mostly plain ground with sharp marks: a page, a screen or a chart
     one_sided: float  # 1 if the bold conflicts are all additions to one picture, 0 if both have their own
@@ -35,7 +36,7 @@ def grey_of(rgb: np.ndarray) -> np.ndarray:
 def detail_of(aligned: Aligned) -> Detail:
     inside = cv2.erode(aligned.covered.astype(np.uint8), np.ones((9, 9)), borderValue=0).astype(bool)
     if not inside.any():
-        return Detail(0, 0.0, 1.0, 0, 0.0, False, 0.0, Drift(np.eye(3), 0.0))
+        return Detail(0, 0.0, 1.0, 0, 0.0, 0.0, False, 0.0, Drift(np.eye(3), 0.0))
     bands = [
         cv2.GaussianBlur(grey, (0, 0), _BAND[0]) - cv2.GaussianBlur(grey, (0, 0), _BAND[1]) for grey in aligned[:2]
     ]
@@ -58,6 +59,7 @@ def detail_of(aligned: Aligned) -> Detail:
         agreement=float(np.median(agreeing)) if len(agreeing) else 0.0,
         conflict=float(np.mean(conflicts[counted])) if counted.any() else 1.0,
         changed_ink=int(changed.sum()),
+        hidden=float(changed.mean()),
         added=float((ours - theirs)[changed].sum() / len(ours)),
         graphic=all(_is_graphic(grey, inside) for grey in aligned[:2]),
     )

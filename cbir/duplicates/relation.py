@@ -16,6 +16,8 @@ _ALONG = np.linspace(0.05, 0.95, 60)[:, None]
 _OVERLAID = 0.02  # grey levels of added detail, averaged over the picture
 _RECOLOURED = 4.0  # grey levels
 _GREY = 2.0
+_INSET = 0.5  # of the area
+_BUSY = 0.15  # of the surroundings: more detail than a frame and a caption have
 
 
 class Relation(NamedTuple):
@@ -78,6 +80,18 @@ def relate(copy: Picture, reference: Picture, to_reference: np.ndarray) -> Relat
         colour=colour,
         recoloured=bool(colour) or shift > 2 * _RECOLOURED,
     )
+
+
+def is_pasted(first: np.ndarray, second: np.ndarray, to_second: np.ndarray) -> bool:
+    """Whether one RGB picture is only an inset of the other, as on a page or in a collage, which is no mere copy."""
+    if abs(np.linalg.det(to_second)) > 1:
+        second, to_second = first, np.linalg.inv(to_second)
+    if overlap_of(to_second) > _INSET or area_of(inset := _content(grey := grey_of(second), to_second)) > _INSET:
+        return False
+    around = np.ones(grey.shape, np.uint8)
+    cv2.fillConvexPoly(around, np.rint(project(to_pixels(grey), inset)).astype(np.int32), 0)
+    detailed = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((5, 5))) > 12
+    return bool(detailed[around > 0].mean() > _BUSY)
 
 
 def _content(grey: np.ndarray, from_other: np.ndarray) -> np.ndarray:

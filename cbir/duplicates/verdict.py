@@ -19,6 +19,7 @@ _SMALL_AREA, _SMALL_AGREEMENT = 3000, 0.93  # with so little detail, unrelated p
 _LEAST_OVERLAP = (0.04, 0.4)  # of the larger picture and of the smaller
 _MOST_SHEAR = 0.06
 _STRAY_CONFLICT, _MOST_OVERLAID, _PROMISING = 0.02, 0.35, 0.6
+_MOST_HIDDEN = 0.22
 _ONE_SIDED = 0.7
 _MOST_CHANGED_INK = 40  # pixels, about one letter
 _TINY = 96  # pixels to a side
@@ -55,7 +56,7 @@ def _fitted(own: np.ndarray, other: np.ndarray, to_other: np.ndarray) -> np.ndar
 
 
 def _is_same(detail: Detail, to_other: np.ndarray, own: np.ndarray, other: np.ndarray) -> bool:
-    if detail.area < _LEAST_AREA or detail.conflict > _MOST_OVERLAID:
+    if detail.area < _LEAST_AREA or detail.conflict > _MOST_OVERLAID or detail.hidden > _MOST_HIDDEN:
         return False
     if detail.graphic and detail.changed_ink > _MOST_CHANGED_INK:
         return False  # on a form or a screen, the few words that differ are the content

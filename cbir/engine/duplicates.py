@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cbir.duplicates.relation import Relation, relate
+from cbir.duplicates.relation import Relation, is_pasted, relate
 from cbir.duplicates.verdict import same_picture
 from cbir.engine import links
 from cbir.engine.links import COMPARED_SIDE, MOST_SKETCHES, Link
@@ -139,7 +139,9 @@ class Grouping:
         def compare(proposal: tuple[int, Link]) -> np.ndarray | None:
             node, link = proposal
             first, second = self._picture(node), self._picture(link.position)
-            return same_picture(first.pixels, second.pixels, link.transform) if first and second else None
+            if first and second and (found := same_picture(first.pixels, second.pixels, link.transform)) is not None:
+                return None if is_pasted(first.pixels, second.pixels, found) else found
+            return None
 
         undecided = (pair for pair in proposals if self._root(pair[0]) != self._root(pair[1].position))
         views = []

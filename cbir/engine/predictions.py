@@ -61,8 +61,10 @@ def word_scores(view: View, text: str | Iterable[str]) -> tuple[np.ndarray, np.n
     for table, part in zip(view.tables, view.parts(TAGGER), strict=True):
         tags, places = tagger.given(table.arrays["hashes"]), part["words"][..., None] == asked
         given, predicted = tags[:, asked].toarray(), (part["probabilities"][..., None] * places).sum(axis=1)
-        each = np.where(given, 1, np.minimum(predicted, 0.99))  # a tag is certain, and a prediction never is
+        tagged = tags.sum(axis=1)[:, None] > 0
+        # A tag is certain and a prediction never is, least of all against the other tags of its image.
+        each = np.where(given, 1, predicted * np.where(tagged, 0.1, 0.99))
         scores.append(np.exp(np.log(np.maximum(each, _FLOOR)).mean(axis=1)) * each.any(axis=1))
         guessed = places[:, :_LIKELY].any(axis=1) & (predicted >= part["probabilities"][:, :1] / 10) & (predicted > 0)
-        likely.append(np.where(tags.sum(axis=1)[:, None] > 0, given, guessed).all(axis=1))
+        likely.append(np.where(tagged, given, guessed).all(axis=1))
     return np.concatenate(scores) * view.live, np.concatenate(likely)

@@ -17,6 +17,7 @@ from cbir.words.lexicon import keyword
 
 _SEPARATORS = "\t,;|"
 _BETWEEN_KEYWORDS = re.compile(r"[,;|\n]")
+_BETWEEN_WORDS = re.compile(r"[,;|\s]")
 _KEYWORD_HEADING = re.compile(r"((key[ _-]?)?words?|tags?|labels?|subjects?)[ _-]?\d*")
 
 Lines = list[tuple[int, list[str]]]
@@ -56,9 +57,10 @@ def read_tags(file: Path, is_known: Callable[[str], bool]) -> list[TagRow]:
     rows = [(number, cells) for number, cells in lines[first:] if cells not in (above for _, above in lines[:first])]
     wanted = _keyword_columns(file, lines[:first], rows, column)
     cells = [[cell for at, cell in enumerate(row) if at in wanted and cell] for _, row in rows]
-    # Spaces separate keywords only in a file that has no other way to.
-    phrases = any(len(row) > 1 or _BETWEEN_KEYWORDS.search("".join(row)) for row in cells)
-    split = _BETWEEN_KEYWORDS.split if phrases else str.split
+    # Spaces separate keywords only in a file that mostly has no other way to.
+    listed = sum(len(row) > 1 or bool(_BETWEEN_KEYWORDS.search("".join(row))) for row in cells)
+    spaced = sum(len(row) == 1 and " " in row[0] and not _BETWEEN_KEYWORDS.search(row[0]) for row in cells)
+    split = (_BETWEEN_KEYWORDS if listed >= spaced else _BETWEEN_WORDS).split
     return [
         TagRow(number, row[column], [word for cell in tags for word in map(keyword, split(cell)) if word])
         for (number, row), tags in zip(rows, cells, strict=True)
@@ -84,4 +86,7 @@ def _keyword_columns(file: Path, above: Lines, rows: Lines, image_column: int) -
     worded = {at for at in filled if any(re.search(r"[^\W\d]", "".join(cells[at : at + 1])) for _, cells in rows)}
     if len(headings := [header[at] for at in sorted(worded) if at < len(header) and header[at]]) > 1:
         raise InputError(f"{file} has the columns {', '.join(headings)}; name the one with the keywords `keywords`")
+    lists = (sum(bool(_BETWEEN_WORDS.search("".join(cells[at : at + 1]))) for _, cells in rows) for at in worded)
+    if len(worded) > 1 and not headings and 2 * max(lists) > len(rows):
+        raise InputError(f"{file} has several columns of text; add a header that names the right one `keywords`")
     return worded

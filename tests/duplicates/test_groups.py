@@ -70,6 +70,13 @@ def test_forms_that_differ_in_a_few_words_are_not_copies(build):
     assert index.duplicates() == [["a", "a, smaller"]]
 
 
+def test_a_collage_does_not_join_its_pictures_but_a_wide_mount_is_a_frame(build):
+    collage = np.hstack([photo(0), photo(1), photo(2)])
+    mounted = np.pad(photo(0), ((90, 90), (120, 120), (0, 0)), constant_values=255)
+    index = build([("0", photo(0)), ("1", photo(1)), ("collage", collage), ("mounted", mounted)], max_side=640)
+    assert index.duplicates() == [["0", "mounted"]]
+
+
 def test_identical_and_featureless_copies(build, tmp_path):
     ramp = np.linspace((20, 60, 140), (200, 220, 250), 200).astype(np.uint8)[:, None].repeat(300, axis=1)
     plain = {"sky.png": ramp, "sky-small.jpg": ramp[::2, ::2], "dusk.png": ramp[..., ::-1], "first.png": tiny(0)}

@@ -24,7 +24,7 @@ def test_learn_predict_and_search_through_updates(tagged, build, tmp_path):
     index = build([tagged])
     with pytest.raises(cbir.InputError, match="cbir words learn"):
         index.words.search("sky")
-    assert index.words.learn(tagged / "train.tsv") == cbir.WordsReport(24, 4, "translation", [])
+    assert index.words.learn(tagged / "train.tsv", features=["colour"]) == cbir.WordsReport(24, 4, "translation", [])
     query = landscape("sand", "new york", 50)
     assert {word for word, _ in index.words.predict(query, 2)} == {"sand", "new york"}
     assert index.words.predict(query[:, ::-1], None) == index.words.predict(query, None)

@@ -35,6 +35,7 @@ def test_the_same_tags_however_they_were_saved(tmp_path, content):
         ("a.jpg\tsky".encode("utf-16"), "not UTF-8"),
         ("file,place,mood\na.jpg,Paris,sad", "has the columns place, mood"),
         ('a.jpg,"sky\nb.jpg,sea\n', "quotation marks"),
+        ("a.jpg\tsky sea\tchecked", "several columns of text"),
         ("x.jpg,sky", "no row of"),
     ],
 )
