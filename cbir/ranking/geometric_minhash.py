@@ -9,8 +9,19 @@ from cbir.features.table import STEPS_PER_OCTAVE, positions
 from cbir.kernels import frozen, kernel
 from cbir.options import SearchOptions
 from cbir.parallel import stream, worker_count
-from cbir.ranking.minhash import NO_WORD, Orders, collisions, first_present, first_word, orders_of, sketch_table
+from cbir.ranking.minhash import (
+    NO_WORD,
+    Orders,
+    collisions,
+    divided,
+    dividing_bits,
+    first_present,
+    first_word,
+    orders_of,
+    sketch_table,
+)
 from cbir.ranking.protocols import WORDS, Arrays, Query, Ranker, Source, Support
+from cbir.ranking.word_ranker import nearest_words
 
 SKETCHES = 4096
 REACH = 6.0  # in sizes of the central feature
@@ -62,10 +73,12 @@ class GeometricMinHash(Ranker):
 
     def __init__(self, source: Source, options: SearchOptions) -> None:
         super().__init__(source, options)
-        self._orders = orders_of(2 * self.encoder.pairs, 2 * SKETCHES)
+        self._bits = dividing_bits(self.encoder.pairs)
+        self._orders = orders_of(2 * self.encoder.pairs << self._bits, 2 * SKETCHES)
 
         def sketch(segment: int) -> Arrays:
-            table, words = source.tables[segment], self.parts[segment]["feature_words"]
+            table, part = source.tables[segment], self.parts[segment]
+            words = divided(part["feature_words"], part["feature_signatures"], self._bits)
 
             def of_row(row: int) -> np.ndarray:
                 return sketches_of(self._orders, table.frame(row), table.keypoints(row), words[table.span(row)])
@@ -76,8 +89,8 @@ class GeometricMinHash(Ranker):
 
     def prepare(self, query: Query, support: Sequence[Support]) -> list[np.ndarray]:
         """Supporters carry no positions, so they add nothing. Mirroring changes words, and not who is near whom."""
-        words = query.words.words
-        hands = words[:, 0], words[:, words.shape[1] - words.shape[1] // query.words.ways] ^ 1
+        words = divided(*nearest_words(query), self._bits).reshape(-1, query.words.ways)
+        hands = words[:, 0], words[:, -1] ^ 1
         return [sketches_of(self._orders, query.features.frame, query.features.keypoints, hand) for hand in hands]
 
     def scan(self, probe: list[np.ndarray], segment: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from cbir.options import SearchOptions
 from cbir.ranking.expanded_bag import expand
 from cbir.ranking.lists import list_of
 from cbir.ranking.protocols import WORDS, Arrays, Query, Source, Support
-from cbir.ranking.word_ranker import WordRanker, nearest_bag
+from cbir.ranking.word_ranker import WordRanker, nearest_bag, nearest_words
 
 _DISTANCES = np.arange(SIGNATURE_BITS + 1)
 CLOSENESS = np.exp(-((_DISTANCES / 26) ** 2)) * (_DISTANCES <= 50)
@@ -40,9 +40,8 @@ class HammingEmbedding(WordRanker):
         }
 
     def prepare(self, query: Query, support: Sequence[Support]) -> tuple[np.ndarray, ...]:
-        hard = self.options.assignment == "hard"
-        columns = slice(None, None, query.words.words.shape[1] // query.words.ways if hard else 1)
-        words, signatures = query.words.words[:, columns].ravel(), query.words.signatures[:, columns].reshape(-1, 2)
+        every = query.words.words.ravel(), query.words.signatures.reshape(-1, 2)
+        words, signatures = nearest_words(query) if self.options.assignment == "hard" else every
         if support:
             more = expand(nearest_bag(query), support)
             words, signatures = np.concatenate([words, more.words]), np.concatenate([signatures, more.signatures])

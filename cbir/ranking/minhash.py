@@ -12,10 +12,11 @@ from cbir.options import SearchOptions
 from cbir.ranking.expanded_bag import expand
 from cbir.ranking.lists import list_of
 from cbir.ranking.protocols import WORDS, Arrays, Query, Ranker, Source, Support
-from cbir.ranking.word_ranker import nearest_bag
+from cbir.ranking.word_ranker import nearest_bag, nearest_words
 
 HASHES = 2048
 NO_WORD = 2**18 - 1  # above any word; a sketch's number and its two words fit in one key
+_FEWEST_PAIRS = 8192
 
 
 class Orders(NamedTuple):
@@ -26,6 +27,17 @@ class Orders(NamedTuple):
     firsts: np.ndarray
     steps: np.ndarray
     inverse_steps: np.ndarray
+
+
+def dividing_bits(pairs: int) -> int:
+    """A small collection has so few words that each image holds them all, so signature bits divide them further."""
+    return max(0, _FEWEST_PAIRS.bit_length() - pairs.bit_length())
+
+
+def divided(words: np.ndarray, signatures: np.ndarray, bits: int) -> np.ndarray:
+    """The finer words. The mirror of `w` is still `w ^ 1`."""
+    words = words.astype(np.int64)
+    return (words >> 1 << bits | (signatures[:, 0] % 2**bits).astype(np.int64)) << 1 | words & 1
 
 
 def orders_of(words: int, number: int) -> Orders:
@@ -118,19 +130,24 @@ class MinHash(Ranker):
 
     def __init__(self, source: Source, options: SearchOptions) -> None:
         super().__init__(source, options)
-        self._orders = orders_of(2 * self.encoder.pairs, HASHES)
+        self._bits = dividing_bits(self.encoder.pairs)
+        self._orders = orders_of(2 * self.encoder.pairs << self._bits, HASHES)
         self._tables = source.structure(WORDS, "minhash", self._sketch)
 
     def _sketch(self, segment: int) -> Arrays:
         part = self.parts[segment]
         starts = starts_of(part["feature_counts"])
-        signatures = signatures_by_inversion(
-            self._orders, part["offsets"], part["entries"], starts, part["feature_words"]
-        ).T
+        if self._bits:  # the inverted file knows only the undivided words
+            words = divided(part["feature_words"], part["feature_signatures"], self._bits)
+            signatures = np.array([signature_of(self._orders, frozen(own)) for own in np.split(words, starts[1:-1])])
+        else:
+            postings = part["offsets"], part["entries"]
+            signatures = signatures_by_inversion(self._orders, *postings, starts, part["feature_words"]).T
         return {"signatures": signatures, **sketch_table(signatures)}
 
     def prepare(self, query: Query, support: Sequence[Support]) -> list[np.ndarray]:
-        words = expand(nearest_bag(query), support).words
+        bag, nearest = expand(nearest_bag(query), support), nearest_words(query)
+        words = np.concatenate([divided(*found, self._bits) for found in (bag[:2], nearest)])
         return [signature_of(self._orders, frozen(words ^ hand)) for hand in (0, 1)]
 
     def scan(self, probe: list[np.ndarray], segment: int) -> np.ndarray:

@@ -38,9 +38,13 @@ class WordRanker(Ranker):
         return word_weights(words, self.idf[words >> 1], positives, negatives)
 
 
-def nearest_bag(query: Query) -> Bag:
-    """With each feature in its nearest word alone, for each way that it was described."""
+def nearest_words(query: Query) -> tuple[np.ndarray, np.ndarray]:
+    """Each feature's nearest word and its signature there, for each way that it was described."""
     columns = slice(None, None, query.words.words.shape[1] // query.words.ways)
-    words, signatures = query.words.words[:, columns].ravel(), query.words.signatures[:, columns].reshape(-1, 2)
+    return query.words.words[:, columns].ravel(), query.words.signatures[:, columns].reshape(-1, 2)
+
+
+def nearest_bag(query: Query) -> Bag:
+    words, signatures = nearest_words(query)
     distinct, first, counts = np.unique(words, return_index=True, return_counts=True)
     return Bag(distinct, signatures[first], counts)

@@ -28,7 +28,7 @@ def share_recognised(descriptor, first, second):
     return np.mean(cdist(*map(descriptor.as_bytes, (first, second))).argmin(axis=1) == np.arange(len(first)))
 
 
-@pytest.mark.parametrize("name", DESCRIPTORS)
+@pytest.mark.parametrize("name", list(DESCRIPTORS))
 def test_a_descriptor_survives_a_quarter_turn_and_less_contrast(name, keypoints):
     descriptor, turned = DESCRIPTORS[name](), keypoints.copy()
     turned["x"], turned["y"], turned["angle"] = keypoints["y"], 320 - keypoints["x"], (keypoints["angle"] - 90) % 360
@@ -40,7 +40,7 @@ def test_a_descriptor_survives_a_quarter_turn_and_less_contrast(name, keypoints)
     assert share_recognised(descriptor, own, seen) > 0.9
 
 
-@pytest.mark.parametrize("name", DESCRIPTORS)
+@pytest.mark.parametrize("name", list(DESCRIPTORS))
 def test_what_a_descriptor_says_of_mirrors_is_true(name, keypoints):
     descriptor, flipped = DESCRIPTORS[name](), keypoints.copy()
     flipped["x"], flipped["angle"] = 320 - keypoints["x"], (180 - keypoints["angle"]) % 360
@@ -52,7 +52,7 @@ def test_what_a_descriptor_says_of_mirrors_is_true(name, keypoints):
     assert share_recognised(descriptor, expected, descriptor.describe(Sampler(GREY[:, ::-1].copy()), flipped)) > 0.9
 
 
-@pytest.mark.parametrize("name", DESCRIPTORS)
+@pytest.mark.parametrize("name", list(DESCRIPTORS))
 def test_each_descriptor_finds_a_mirror_image_without_the_canonical_handedness(name, build):
     entries = [*((seed, photo(seed)) for seed in range(3)), ("blank", np.zeros((30, 30), np.uint8))]
     index = build(entries, descriptor=name, canonical=False, max_side=320, features=400)

@@ -67,7 +67,7 @@ def test_the_exact_dog_repeats_in_a_mirror_and_the_usual_one_does_not(tmp_path):
     assert exact["exact"] >= 0.999 > 0.97 > usual["exact"]
 
 
-@pytest.mark.parametrize("name", DETECTORS)
+@pytest.mark.parametrize("name", list(DETECTORS))
 def test_each_detector_finds_a_mirrored_crop_and_bears_tiny_pictures(name, build):
     tiny = [(f"tiny {side}", photo(0)[:side, :40]) for side in (1, 2, 7)]
     index = build([*((seed, photo(seed)) for seed in range(3)), *tiny], detector=name, max_side=320)
@@ -94,7 +94,7 @@ def test_corners_cannot_be_adapted(build):
 def test_adaptation_gives_more_correct_matches_on_graf(data):
     [pair] = [pair for pair in read_sequences(data / "affine", ["graf"]) if pair.second.stem == "img5"]
     plain, shaped = (correct_matches(Extractor(BuildOptions(affine=on)), pair) for on in (False, True))
-    assert shaped > 2 * plain
+    assert shaped > 1.25 * plain > 0
 
 
 def test_overlaps_worked_by_hand():

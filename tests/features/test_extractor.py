@@ -6,6 +6,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from cbir.evaluation.synthetic import illustrated_page
 from cbir.features import Extractor
 from cbir.features.handedness import needs_flip
+from cbir.features.patches import Sampler
 from cbir.features.sift import DifferenceOfGaussians, RootSift
 from cbir.features.table import positions
 from cbir.geometry.placement import project
@@ -42,7 +43,10 @@ def test_the_mirror_permutation_describes_the_mirrored_patch():
     keypoints = DifferenceOfGaussians().detect(grey)
     mirrored = keypoints.copy()
     mirrored["x"], mirrored["angle"] = 321 - keypoints["x"], (180 - keypoints["angle"]) % 360
-    plain, direct = RootSift().describe(grey, keypoints), RootSift().describe(grey[:, ::-1].copy(), mirrored)
+    plain, direct = (
+        RootSift().describe(Sampler(grey), keypoints),
+        RootSift().describe(Sampler(grey[:, ::-1].copy()), mirrored),
+    )
     assert np.median(np.linalg.norm(plain[:, RootSift.mirror_permutation].astype(int) - direct, axis=1)) < 10
     assert np.allclose(np.linalg.norm(plain, axis=1), 512, atol=5)
 

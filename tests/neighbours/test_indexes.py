@@ -14,7 +14,7 @@ def clustered(count, dimension=25):
     )
 
 
-@pytest.mark.parametrize("kind", NEIGHBOURS)
+@pytest.mark.parametrize("kind", list(NEIGHBOURS))
 def test_recall_and_distances_against_brute_force(kind):
     vectors, queries = clustered(2000), clustered(40)
     index, truth = cbir.nearest_neighbours(vectors, kind), cdist(queries, vectors)
@@ -28,7 +28,7 @@ def test_recall_and_distances_against_brute_force(kind):
         assert np.array_equal(again.search(queries)[1], rows)
 
 
-@pytest.mark.parametrize("kind", NEIGHBOURS)
+@pytest.mark.parametrize("kind", list(NEIGHBOURS))
 def test_fewer_vectors_than_were_asked_for(kind):
     distances, rows = cbir.nearest_neighbours([[3, 4]], kind).search([0, 0], k=2, effort=64)
     assert (distances.tolist(), rows.tolist()) == ([[5, np.inf]], [[0, -1]])

@@ -84,6 +84,15 @@ def test_a_mirrored_image_is_found_without_the_canonical_handedness(method, buil
     assert [index.search(photo(seed), 1, method=method, verify=False)[0].id for seed in range(4)] == list("0123")
 
 
+@pytest.mark.parametrize("method", ["minhash", "geometric-minhash"])
+def test_sets_of_words_tell_apart_the_images_of_a_small_collection(method, build):
+    index = build([(seed, photo(seed)) for seed in range(5)], max_side=320)
+    for seed in range(5):
+        first, *others = index.search(photo(seed)[20:, 30:], method=method, verify=False)
+        assert first.id == str(seed)
+        assert all(first.score > 1.5 * other.score for other in others)
+
+
 VARIANTS = [
     *({"method": method, "neighbours": name} for name in NEIGHBOURS for method in ("vlad", "lbp")),
     *({"method": "colour-histogram", "distance": name} for name in ("l1", "l2.5", "linf", "chi-square", "kl", "emd")),

@@ -67,7 +67,7 @@ def test_no_region_crosses_a_clear_edge(name):
     assert (np.diff(np.bincount(labels.ravel())[:10]) <= 0).all()
 
 
-@pytest.mark.parametrize("name", SEGMENTERS)
+@pytest.mark.parametrize("name", list(SEGMENTERS))
 @pytest.mark.parametrize("rgb", [np.zeros((8, 128, 3), np.uint8), photo(0)[:128, :8]], ids=["blank", "sliver"])
 def test_odd_pictures_have_finite_features(name, rgb):
     rgb = np.ascontiguousarray(rgb)
