@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from cbir.measures import Match, distance, match, similarity
     from cbir.neighbours import nearest_neighbours
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "CheckReport",
     "ClusterError",

@@ -33,11 +33,6 @@ VARIANTS = {
     DEFAULT: SearchOptions(),
     "default without early stopping": SearchOptions(stop_early=False),
     "default without mirror matching": SearchOptions(mirror=False),
-    **{
-        f"{method}{label}": SearchOptions(method, verify=verify)
-        for method in ("tfidf", "faiss", "lsh")
-        for label, verify in ((" ranking alone", False), (", all stages", True))
-    },
 }
 TIMED_QUERIES = 45
 

@@ -1,19 +1,22 @@
-"""Every method on UKBench, Holidays and Oxford, in one table."""
+"""Every method on UKBench, Holidays and Oxford, in one table. `fusion` needs corel5k/ too."""
 
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from importlib.util import find_spec
 from pathlib import Path
 from statistics import fmean, median
 from typing import Any
 
 import numpy as np
+from benchmark_words import learned
 from benchmarking import INDEXES, SETS, THREADS, label_of, parser, print_table, read, remembered, timed
 
 import cbir
 from cbir.engine.pictures import as_jpeg
 from cbir.engine.search import best_results, glimpse_of
+from cbir.engine.tagging import store_tagger
 from cbir.engine.view import View
 from cbir.evaluation.datasets import Dataset, Task
 from cbir.features import Extractor, Features
@@ -22,10 +25,11 @@ from cbir.neighbours import NEIGHBOURS
 from cbir.options import BuildOptions, SearchOptions
 from cbir.parallel import stream
 from cbir.ranking import RANKERS
+from cbir.ranking.protocols import TAGGER
 from cbir.store import Store
 
 Options = dict[str, Any]
-METHODS = [name for name in RANKERS if name not in ("faiss", "lsh", "embedding", "fusion")]  # aliases, or need more
+METHODS = [name for name in RANKERS if name not in ("faiss", "lsh", "embedding")]  # aliases, and one for `BUILDS`
 SEARCHES: list[Options] = [
     *({"method": name} for name in METHODS),
     {"expand": False},
@@ -41,7 +45,12 @@ SEARCHES: list[Options] = [
     *({"method": "vlad", "neighbours": name} for name in NEIGHBOURS if name != "exact"),
     *({"method": "colour-histogram", "distance": name} for name in ("l2", "chi-square", "kl", "emd")),
 ]
-BUILDS: list[Options] = [{"descriptor": "sift"}, {"vocabulary": True}, {"kmeans": "exact"}]
+BUILDS: list[tuple[Options, list[str]]] = [
+    ({"descriptor": "sift"}, ["asmk", "tfidf"]),
+    ({"vocabulary": True}, ["asmk"]),
+    ({"kmeans": "exact"}, ["asmk"]),
+    *([({"semantic": True}, ["asmk", "embedding"])] if find_spec("transformers") else []),
+]
 WORK = INDEXES / "methods"
 
 
@@ -84,18 +93,25 @@ def row_of(folder: Path, dataset: Dataset, search: Options) -> dict[str, float]:
     return figures | {"bytes": own / view.snapshot.live}
 
 
-def rows(datasets: Sequence[Dataset]) -> Iterator[list[str]]:
-    for dataset in datasets:
-        cbir.Index.build(INDEXES / dataset.name, dataset.images, workers=THREADS)
+def with_words(index: cbir.Index, data: Path) -> Store:
+    """These sets have no tags, so `fusion` gets its attributes from a tagger that was learned on Corel."""
+    store, teacher = Store(index.directory), Store(learned(data))
+    if not index.words.known:
+        model = teacher.snapshot().models[TAGGER]
+        store_tagger(store, teacher.read(model.file), model.images)
+    return store
 
-    def rebuilt(dataset: Dataset, change: Options) -> list[dict[str, float]]:
+
+def rows(datasets: Sequence[Dataset], data: Path) -> Iterator[list[str]]:
+    for dataset in datasets:
+        with_words(cbir.Index.build(INDEXES / dataset.name, dataset.images, workers=THREADS), data)
+
+    def rebuilt(methods: list[str], dataset: Dataset, change: Options) -> list[dict[str, float]]:
         shutil.rmtree(folder := WORK / "changed", ignore_errors=True)
         shutil.copytree(INDEXES / dataset.name, folder)
         lender = INDEXES / ("holidays" if dataset.name == "oxford" else "oxford")
         cbir.Index.build(folder, workers=THREADS, **({"vocabulary": lender} if "vocabulary" in change else change))
-        return [
-            row_of(folder, dataset, {"method": method}) for method in ("asmk", "tfidf")[: 1 + ("descriptor" in change)]
-        ]
+        return [row_of(folder, dataset, {"method": method}) for method in methods]
 
     def cells(label: str, found: Sequence[dict[str, float]]) -> list[str]:
         scores = [
@@ -116,13 +132,13 @@ def rows(datasets: Sequence[Dataset]) -> Iterator[list[str]]:
 
     for search in SEARCHES:
         yield cells(label_of(search), on_each_set(lambda each, how: row_of(INDEXES / each.name, each, how), search))
-    for change in BUILDS:
-        label, found = label_of(change), on_each_set(rebuilt, change)
-        for method, figures in zip(("", " --method tfidf"), zip(*found, strict=True), strict=False):
-            yield cells(label + method, figures)
+    for change, methods in BUILDS:
+        found = on_each_set(partial(rebuilt, methods), change)
+        for method, figures in zip(methods, zip(*found, strict=True), strict=True):
+            yield cells(label_of(change if method == SearchOptions.method else change | {"method": method}), figures)
 
 
-def handedness(dataset: Dataset) -> dict[str, list[float]]:
+def handedness(dataset: Dataset, data: Path) -> dict[str, list[float]]:
     """Each method's ranking alone, with the collection as it is and with a random half of it mirrored."""
     figures: dict[str, list[float]] = {method: [] for method in METHODS}
     for share in (0, 0.5):
@@ -131,9 +147,8 @@ def handedness(dataset: Dataset) -> dict[str, list[float]]:
             (path, load(path, colour=True).pixels[:, :: -1 if flip else 1])
             for path, flip in zip(dataset.images, flips, strict=True)
         )
-        view = View(
-            Store(cbir.Index.build(WORK / f"mirrored-{share}", pictures, canonical=False, workers=THREADS).directory)
-        )
+        index = cbir.Index.build(WORK / f"mirrored-{share}", pictures, canonical=False, workers=THREADS)
+        view = View(with_words(index, data))
         for method in METHODS:
             figures[method].append(scored(view, dataset, SearchOptions(method, verify=False))[0])
     return figures
@@ -150,10 +165,10 @@ def main() -> None:
         sets = ["UKBench", "Holidays", "Oxford"]
         print_table(
             ["", *(f"{name}, ranking alone" for name in sets), *sets, "Holidays, mirrored", "ms", "Bytes"],
-            rows(datasets),
+            rows(datasets, arguments.data),
         )
     if arguments.only != "table":
-        found = remembered(WORK, "handedness", lambda: handedness(datasets[1]))
+        found = remembered(WORK, "handedness", lambda: handedness(datasets[1], arguments.data))
         print_table(
             ["Holidays", "As it is", "Half mirrored"],
             ([f"`{name}`", *(f"{value:.1f}" for value in both)] for name, both in found.items()),

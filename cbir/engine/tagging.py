@@ -15,8 +15,8 @@ from cbir.engine.update import PathLike
 from cbir.engine.view import Filed, View
 from cbir.errors import ImageError, InputError
 from cbir.parallel import stream, worker_count
-from cbir.ranking.protocols import EMBEDDINGS, TAGGER
-from cbir.store import Model, Writer, segments
+from cbir.ranking.protocols import EMBEDDINGS, TAGGER, Arrays
+from cbir.store import Model, Store, Writer, segments
 from cbir.words.lexicon import keyword, tag_matrix
 from cbir.words.metadata import keywords_of
 from cbir.words.regions import FEATURES, columns_of
@@ -119,9 +119,13 @@ def learn(view: View, tags: Tags, segmenter: str, groups: Iterable[str], semanti
     arrays = Tagger.arrays(
         words, segmenter, hashes[positions], matrix, TranslationModel.fit(regions, matrix, columns), stronger
     )
-    with Writer.locked(view.store) as writer:
-        model = Model(TAGGER, writer.write(f"{TAGGER}-model", arrays), len(positions), 0)
+    store_tagger(view.store, arrays, len(positions))
+    return WordsReport(len(positions), len(words), "semantic" if stronger else "translation", unmatched)
+
+
+def store_tagger(store: Store, arrays: Arrays, images: int) -> None:
+    with Writer.locked(store) as writer:
+        model = Model(TAGGER, writer.write(f"{TAGGER}-model", arrays), images, 0)
         with writer.commit() as files:
             segments.stage_model(files.db, model)
             segments.activate_model(files.db, model)
-    return WordsReport(len(positions), len(words), "semantic" if stronger else "translation", unmatched)
