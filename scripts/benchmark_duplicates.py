@@ -49,7 +49,7 @@ def accuracy(photos: list[Path], seed: int) -> None:
     copies = edited(photos, WORK / f"seed-{seed}", 160, 3, seed)
     paths = [*photos, *copies]
     index = cbir.Index.build(INDEXES / f"duplicates-seed-{seed}", paths, workers=THREADS)
-    # By content, as Holidays holds one photo twice.
+    # By content, as Holidays repeats some photos.
     source_of: dict[Hashable, Hashable] = {path: fingerprint(str(copies.get(path, [path])[0]))[1] for path in paths}
     found: dict[str, Sequence[Sequence[Hashable]]] = {"cbir": index.duplicates(workers=THREADS)}
     found |= {name: hash_groups(paths, name) for name in ("phash", "dhash")}
@@ -82,7 +82,7 @@ def _thing(photo: Path) -> object:
 
 def leaks(photos: list[Path], seed: int) -> None:
     """Half of the photos are for training. The test set is the other half, and 100 changed training photos."""
-    rows = []
+    rows, photos = [], list({fingerprint(str(path))[1]: path for path in photos}.values())  # Holidays repeats some
     for side in (32, 64):
         random, tiny = (
             np.random.default_rng(seed),

@@ -23,6 +23,8 @@ _MOST_HIDDEN = 0.22
 _ONE_SIDED = 0.7
 _MOST_CHANGED_INK = 40  # pixels, about one letter
 _TINY = 96  # pixels to a side
+_TINY_SQUARE, _TINY_TURNED = (0.97, 0.11), (0.99, 0.055)
+_TINY_AREA, _TINY_OVERLAP = 380, 0.85
 _PLAIN_MEAN, _PLAIN_MOST = 1.6, 12  # differences in grey levels
 
 
@@ -67,8 +69,11 @@ def _is_same(detail: Detail, to_other: np.ndarray, own: np.ndarray, other: np.nd
     if detail.changed_ink > _STRAY_CONFLICT * detail.area and detail.one_sided < _ONE_SIDED:
         # Something moved between two shots; or, with no drift at all, the copies have different borders.
         least, most_drift = _TURNED[0], 0 if same_frame else _TURNED[1] / 2
-    if (side := _compared_side(own, other, to_other)) <= _TINY and not same_frame:
-        most_drift *= (side / _TINY) ** 0.5  # a camera's motion shrinks with the picture
+    elif _compared_side(own, other, to_other) <= _TINY and not same_frame:
+        # Drift is then too small to tell a camera's motion by, but one copy lies almost wholly inside the other.
+        if detail.area < _TINY_AREA or max(map(overlap_of, (to_other, np.linalg.inv(to_other)))) < _TINY_OVERLAP:
+            return False
+        least, most_drift = _TINY_SQUARE if slant <= tolerance / 2 else _TINY_TURNED
     least = max(least, _SMALL_AGREEMENT * (detail.area < _SMALL_AREA))
     return detail.agreement >= least and detail.drift.pixels < most_drift
 
