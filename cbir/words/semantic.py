@@ -7,8 +7,8 @@ import numpy as np
 from scipy import linalg
 
 _MOST_ANCHORS = 5000
-_SHARPNESS, _RIDGE = 2.0, 0.3
-_RARITY = 0.4  # regression shrinks a rare word's score, so this power of its frequency is divided out
+_SHARPNESS, _RIDGE = 2.0, 0.1
+_RARITY = 0.2  # regression shrinks a rare word's score, so this power of its frequency is divided out
 _BLOCK = 2048
 
 
