@@ -77,9 +77,10 @@ def adaptation(folder: Path) -> Iterator[list[object]]:
             ]
 
 
-def learned(folder: Path) -> None:
-    """Each half of the sequences is judged by what was learned on the other."""
-    halves, errors = [read_pairs(folder, 4000, fold) for fold in FOLDS], dict[str, list[str]]()
+def learned(data: Path) -> None:
+    """What is learned on one half of the sequences is judged on the other half, and on warps of Holidays photos."""
+    halves, errors = [read_pairs(data / "affine", 4000, fold) for fold in FOLDS], dict[str, list[str]]()
+    warped = read_pairs(data / "holidays", 4000)
     for train, test in (halves, halves[::-1]):
         steered, binned = fit_layout(train, "t3", "2r8s"), fit_layout(train, "t1", "2r8s")
         tried = {name: DESCRIPTORS[name]() for name in ("sift", "rootsift")}
@@ -88,11 +89,11 @@ def learned(folder: Path) -> None:
                 name = f"`--transform {layout.transform} --dimensions {dimensions} --bits {bits}`"
                 tried[name] = fit_descriptor(train, layout, dimensions, bits)
         for name, descriptor in tried.items():
-            found = judge(descriptor, test)
-            errors.setdefault(name, [f"{found['bytes']:.0f}"]).append(f"{found['error']:.2%}")
+            found = [judge(descriptor, pairs) for pairs in (test, warped)]
+            errors.setdefault(name, [f"{found[0]['bytes']:.0f}"]).extend(f"{each['error']:.2%}" for each in found)
     (WORK / "learned.json").write_text(fit_descriptor(train, steered, 64, 8).to_text())
     print_table(
-        ["", "Bytes", *(f"On {', '.join(fold)}" for fold in FOLDS[::-1])],
+        ["", "Bytes", *(place for fold in FOLDS[::-1] for place in (f"On {', '.join(fold)}", "On warps"))],
         ([name, *row] for name, row in errors.items()),
     )
 
@@ -108,7 +109,7 @@ def main() -> None:
             ["Correct matches on graf", *(f"1 to {n}" for n in range(2, 7))], adaptation(arguments.data / "affine")
         )
     if "learned" in arguments.only:
-        learned(arguments.data / "affine")
+        learned(arguments.data)
     if "pairings" in arguments.only:
         retrieval(list(map(third_of, datasets)), PAIRINGS)
     if "presets" in arguments.only:

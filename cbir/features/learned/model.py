@@ -30,7 +30,7 @@ class Layout:
 
     def pool(self, maps: np.ndarray) -> np.ndarray:
         regions = gaussian_rings(np.array(self.radii), np.array(self.spreads), POOLINGS[self.pooling], MAP_SIDE)
-        return normalised(pooled(maps, regions), self.clip)
+        return normalised(np.sqrt(normalised(pooled(maps, regions), self.clip)))  # the root, as in RootSIFT
 
     @property
     def parameters(self) -> np.ndarray:
@@ -52,7 +52,7 @@ class Learned(Descriptor):
     """A DAISY with fitted parameters, from `cbir learn`; give its file as the name."""
 
     def __init__(self, layout: Layout, projection: np.ndarray, bits: int, gain: float) -> None:
-        """`projection` is the mean, then the principal axes."""
+        """`projection` is the mean, then the axes."""
         self.layout, self.bits, self.gain = layout, bits, gain
         self._projection = projection.astype("<f2").astype(np.float32)
         self._shifts = np.arange(0, 8, bits, dtype=np.uint8)

@@ -14,6 +14,7 @@ from cbir.features.learned.transforms import TRANSFORMS, maps_of
 from cbir.features.patches import blocks_of
 
 _RANGE = 1.0  # of each parameter's logarithm, either way
+_LEAST_VARIANCE = 1.5  # of the mean, added to each, so that the quiet directions are not blown up
 _RECALLS = np.linspace(0.85, 0.99, 15)
 
 
@@ -77,7 +78,11 @@ def fit_layout(
 
 def fit_descriptor(pairs: Pairs, layout: Layout, dimensions: int, bits: int) -> Learned:
     vectors = layout.pool(_maps(pairs, layout.transform, layout.blur))
-    projection = np.vstack([vectors.mean(axis=0), np.linalg.eigh(np.cov(vectors.T))[1][:, ::-1].T[:dimensions]])
+    # Directions in which matching patches differ are damped first, so that PCA keeps those that tell patches apart.
+    variances, directions = np.linalg.eigh(np.cov(np.subtract(*vectors[pairs.matching.T]).T))
+    damping = directions / np.sqrt(variances / max(variances.mean(), 1e-12) + _LEAST_VARIANCE)
+    axes = damping @ np.linalg.eigh(np.cov((vectors @ damping).T))[1][:, ::-1][:, :dimensions]
+    projection = np.vstack([vectors.mean(axis=0), axes.T])
     reduced = Learned(layout, projection, bits, 1).reduced(vectors)
     gain = min(np.geomspace(0.5, 3, 12), key=lambda gain: _cost(quantised(reduced, bits, gain), pairs))
     return Learned(layout, projection, bits, float(gain))
