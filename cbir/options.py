@@ -11,7 +11,7 @@ DEFAULT_FEATURES = 2000
 PRESETS: dict[str, dict[str, Any]] = {
     "fast": {"features": 784, "detector": "dog-quick", "keep_descriptors": False},
     "balanced": {},
-    "accurate": {"features": 4000},
+    "accurate": {"features": 2500, "max_side": 800, "detector": "hessian"},
 }
 CHOICES = {
     "kmeans": {

@@ -1,5 +1,6 @@
 """Duplicates among Holidays and UKBench photos with seeded edits, beside perceptual hashes; leaks; and growth."""
 
+import shutil
 import time
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
@@ -96,9 +97,9 @@ def leaks(photos: list[Path], seed: int) -> None:
             test[f"{name} again"] = edit(shifted if number % 2 else tiny[int(name)], random).resize(
                 (side, side), Image.Resampling.BICUBIC
             )
+        shutil.rmtree(folder := INDEXES / "leaks", ignore_errors=True)
         first, second = (
-            cbir.Index.build(INDEXES / f"leaks-{label}-{side}", images.items())
-            for label, images in (("train", train), ("test", test))
+            cbir.Index.build(folder / label, images.items()) for label, images in (("train", train), ("test", test))
         )
         groups = second.duplicates(against=first)
         right = sum(f"{name} again" in group for group in groups for name in group)

@@ -13,8 +13,9 @@ from cbir.features.learned.model import BITS, POOLINGS, Layout, Learned, quantis
 from cbir.features.learned.transforms import TRANSFORMS, maps_of
 from cbir.features.patches import blocks_of
 
-_RANGE = 1.0  # of each parameter's logarithm, either way
+_RANGE = 0.4  # of each parameter's logarithm, either way
 _LEAST_VARIANCE = 1.5  # of the mean, added to each, so that the quiet directions are not blown up
+_JUDGED_DIMENSIONS = 32
 _RECALLS = np.linspace(0.85, 0.99, 15)
 
 
@@ -52,6 +53,14 @@ def _maps(pairs: Pairs, transform: str, blur: float) -> np.ndarray:
     return np.concatenate([maps_of(block, transform, blur) for block in blocks_of(pairs.patches, SIDE)])
 
 
+def _projection(vectors: np.ndarray, pairs: Pairs, dimensions: int) -> np.ndarray:
+    """The mean, then the axes. Directions in which matching patches differ are damped before PCA."""
+    variances, directions = np.linalg.eigh(np.cov(np.subtract(*vectors[pairs.matching.T]).T))
+    damping = directions / np.sqrt(variances / max(variances.mean(), 1e-12) + _LEAST_VARIANCE)
+    axes = damping @ np.linalg.eigh(damping.T @ np.cov(vectors.T) @ damping)[1][:, ::-1][:, :dimensions]
+    return np.vstack([vectors.mean(axis=0), axes.T])
+
+
 def fit_layout(
     pairs: Pairs, transform: str, pooling: str, evaluations: int = 150, tick: Callable[[], object] = int
 ) -> Layout:
@@ -61,7 +70,10 @@ def fit_layout(
 
     def cost(parameters: np.ndarray) -> float:
         layout = start.with_parameters(parameters)
-        tried[layout] = _cost(layout.pool(maps(layout.blur)), pairs)
+        # Judged after PCA: without it, the fit prefers a blur that does the damping's work and loses detail.
+        vectors = layout.pool(maps(layout.blur))
+        learned = Learned(layout, _projection(vectors, pairs, _JUDGED_DIMENSIONS), 8, 1)
+        tried[layout] = _cost(learned.reduced(vectors), pairs)
         tick()
         return tried[layout]
 
@@ -78,11 +90,7 @@ def fit_layout(
 
 def fit_descriptor(pairs: Pairs, layout: Layout, dimensions: int, bits: int) -> Learned:
     vectors = layout.pool(_maps(pairs, layout.transform, layout.blur))
-    # Directions in which matching patches differ are damped first, so that PCA keeps those that tell patches apart.
-    variances, directions = np.linalg.eigh(np.cov(np.subtract(*vectors[pairs.matching.T]).T))
-    damping = directions / np.sqrt(variances / max(variances.mean(), 1e-12) + _LEAST_VARIANCE)
-    axes = damping @ np.linalg.eigh(np.cov((vectors @ damping).T))[1][:, ::-1][:, :dimensions]
-    projection = np.vstack([vectors.mean(axis=0), axes.T])
+    projection = _projection(vectors, pairs, dimensions)
     reduced = Learned(layout, projection, bits, 1).reduced(vectors)
     gain = min(np.geomspace(0.5, 3, 12), key=lambda gain: _cost(quantised(reduced, bits, gain), pairs))
     return Learned(layout, projection, bits, float(gain))
