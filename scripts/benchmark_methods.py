@@ -51,6 +51,7 @@ BUILDS: list[tuple[Options, list[str]]] = [
     ({"kmeans": "exact"}, ["asmk"]),
     *([({"semantic": True}, ["asmk", "embedding"])] if find_spec("transformers") else []),
 ]
+HALVES = 10
 WORK = INDEXES / "methods"
 
 
@@ -62,23 +63,32 @@ def _query(task: Task, mirrored: bool, canonical: bool) -> tuple[ImageLike, Feat
     return image, Extractor(BuildOptions(canonical=canonical)).extract(load(image))
 
 
-def scored(view: View, dataset: Dataset, options: SearchOptions, mirrored: bool = False) -> tuple[float, float]:
-    """The set's score, and the median seconds of a search after local extraction."""
-    paths = [Path(image[0].label) if image else None for image in view.records()]
-
-    def run(task: Task) -> tuple[float, float]:
-        image, features = _query(task, mirrored, view.extractor.options.canonical)
-        results, seconds = timed(
-            lambda: best_results(
-                view, features, None, options, None, glimpse_of(view, image, None, features.frame, options)
-            )
+def ranked(view: View, task: Task, options: SearchOptions, mirrored: bool = False) -> tuple[list[int], float]:
+    """Positions, best first, and the seconds of the search after local extraction."""
+    image, features = _query(task, mirrored, view.extractor.options.canonical)
+    results, seconds = timed(
+        lambda: best_results(
+            view, features, None, options, None, glimpse_of(view, image, None, features.frame, options)
         )
-        return dataset.score_task(
-            task, (paths[hit.position] for hit in sorted(results, key=lambda hit: -hit.score))
-        ), seconds
+    )
+    return [hit.position for hit in sorted(results, key=lambda hit: -hit.score)], seconds
 
-    scores, seconds = zip(*stream(run, dataset.tasks, THREADS), strict=True)
-    return fmean(scores), median(seconds)
+
+def scored(view: View, dataset: Dataset, options: SearchOptions, mirrored: bool = False) -> tuple[float, float]:
+    """The set's score, and the median seconds."""
+    paths = [Path(image[0].label) if image else None for image in view.records()]
+    rankings, seconds = zip(
+        *stream(lambda task: ranked(view, task, options, mirrored), dataset.tasks, THREADS), strict=True
+    )
+    return score_of(dataset, rankings, paths), median(seconds)
+
+
+def score_of(dataset: Dataset, rankings: Sequence[list[int]], paths: Sequence[Path | None]) -> float:
+    """An image whose path is None is left out."""
+    return fmean(
+        dataset.score_task(task, filter(None, (paths[position] for position in ranking)))
+        for task, ranking in zip(dataset.tasks, rankings, strict=True)
+    )
 
 
 def row_of(folder: Path, dataset: Dataset, search: Options) -> dict[str, float]:
@@ -139,19 +149,33 @@ def rows(datasets: Sequence[Dataset], data: Path) -> Iterator[list[str]]:
 
 
 def handedness(dataset: Dataset, data: Path) -> dict[str, list[float]]:
-    """Each method's ranking alone, with the collection as it is and with a random half of it mirrored."""
-    figures: dict[str, list[float]] = {method: [] for method in METHODS}
-    for share in (0, 0.5):
-        flips = np.random.default_rng(0).random(len(dataset.images)) < share
-        pictures = (
-            (path, load(path, colour=True).pixels[:, :: -1 if flip else 1])
-            for path, flip in zip(dataset.images, flips, strict=True)
-        )
-        index = cbir.Index.build(WORK / f"mirrored-{share}", pictures, canonical=False, workers=THREADS)
-        view = View(with_words(index, data))
-        for method in METHODS:
-            figures[method].append(scored(view, dataset, SearchOptions(method, verify=False))[0])
-    return figures
+    """Each method's ranking alone, with the collection as it is and with random halves of it mirrored.
+
+    One index holds each image both ways, and a score counts one of the two, so that all scores share the models.
+    """
+    lender = cbir.Index.build(INDEXES / dataset.name, dataset.images, workers=THREADS).directory
+    pictures = (
+        (f"{flip} {number}", load(path, colour=True).pixels[:, :: -1 if flip else 1])
+        for number, path in enumerate(dataset.images)
+        for flip in (0, 1)
+    )
+    index = cbir.Index.build(WORK / "both-ways", pictures, canonical=False, vocabulary=lender, workers=THREADS)
+    view = View(with_words(index, data))
+    entries = [tuple(map(int, image[0].label.split())) for image in view.records() if image]
+    choices = np.vstack(
+        [np.zeros(len(dataset.images)), np.random.default_rng(0).integers(2, size=(HALVES, len(dataset.images)))]
+    )
+    counted = [
+        [dataset.images[number] if flips[number] == flip else None for flip, number in entries] for flips in choices
+    ]
+
+    def figures(method: str) -> list[float]:
+        options = SearchOptions(method, verify=False)
+        rankings = list(stream(lambda task: ranked(view, task, options)[0], dataset.tasks, THREADS))
+        plain, *mirrored = (score_of(dataset, rankings, paths) for paths in counted)
+        return [plain, fmean(mirrored), min(mirrored)]
+
+    return {method: figures(method) for method in METHODS}
 
 
 def main() -> None:
@@ -170,7 +194,7 @@ def main() -> None:
     if arguments.only != "table":
         found = remembered(WORK, "handedness", lambda: handedness(datasets[1], arguments.data))
         print_table(
-            ["Holidays", "As it is", "Half mirrored"],
+            ["Holidays", "As it is", "Half mirrored", f"The worst of {HALVES} halves"],
             ([f"`{name}`", *(f"{value:.1f}" for value in both)] for name, both in found.items()),
         )
 
