@@ -1,9 +1,15 @@
 """Running work on threads. Decoders, OpenCV and the kernels all release the GIL."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from queue import SimpleQueue
+from signal import SIGINT, getsignal, signal
+from types import FrameType
 from typing import TypeVar
 
 from cbir.errors import InputError
@@ -24,13 +30,40 @@ def worker_count(workers: int | None) -> int:
 def stream(function: Callable[[T], R], items: Iterable[T], workers: int) -> Iterator[R]:
     """Map in order, reading only a few items ahead, so that memory stays bounded."""
     pool = ThreadPoolExecutor(workers)
-    pending: deque[Future[R]] = deque()
+    pending: deque[Callable[[], R]] = deque()
     try:
         for item in items:
-            pending.append(pool.submit(function, item))
+            pending.append(start(pool, partial(function, item)))
             if len(pending) > 4 * workers:
-                yield pending.popleft().result()
+                yield pending.popleft()()
         while pending:
-            yield pending.popleft().result()
+            yield pending.popleft()()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def start(pool: ThreadPoolExecutor, work: Callable[[], R]) -> Callable[[], R]:
+    """Begin `work`, and return a function that waits for its result, once.
+
+    Ctrl-C inside `submit` or `Future.result` can leave their locks held, and the threads stuck on them for ever.
+    A `SimpleQueue` is written in C, so waiting on that is safe.
+    """
+    finished: SimpleQueue[Future[R]] = SimpleQueue()
+    with _ctrl_c_postponed():
+        pool.submit(work).add_done_callback(finished.put)
+    return lambda: finished.get().result()
+
+
+@contextmanager
+def _ctrl_c_postponed() -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread() or not callable(handler := getsignal(SIGINT)):
+        yield
+        return
+    interrupted: list[FrameType | None] = []
+    signal(SIGINT, lambda _, frame: interrupted.append(frame))
+    try:
+        yield
+    finally:
+        signal(SIGINT, handler)
+        if interrupted:
+            handler(SIGINT, interrupted[0])

@@ -7,6 +7,7 @@ without extracting anything that was committed.
 
 import argparse
 import errno
+import faulthandler
 import json
 import logging
 import os
@@ -20,6 +21,7 @@ import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -36,6 +38,9 @@ from cbir.store import Store, Writer
 PHASES = ("build", "add", "remove", "merge", "retrain")
 FAULTS = ("kill", "interrupt", "file-size-limit", "no-space")
 FIRST, ALL, SIDE = 8, 24, 128
+STUCK_SECONDS = 120  # for a writer that takes well under one
+STOPPED = 3  # a writer's exit status; a stuck one exits with 1
+ATTEMPTS = 200  # to cut one writer short
 
 
 def indexed(folder: Path) -> set[str]:
@@ -70,6 +75,15 @@ class Bench:
         cbir.Index.open(self.folder).remove(self.photos[:3])
         return 0
 
+    def cut_short(self, phase: str, fault: str, odds: random.Random, seconds: float) -> None:
+        """A writer that finishes first does not count, and shows how long the phase really takes."""
+        for _ in range(ATTEMPTS):
+            stopped, took = self.trial(phase, fault, odds.random(), seconds)
+            if stopped:
+                return
+            seconds = took
+        raise RuntimeError(f"{fault} stopped none of {ATTEMPTS} writers in the phase {phase}")
+
     def trial(self, phase: str, fault: str | None, share: float, seconds: float) -> tuple[bool, float]:
         """Returns whether the writer was cut short, and for how long it ran after the phase began."""
         self.reset(phase)
@@ -79,7 +93,7 @@ class Bench:
             try:
                 os._exit(self._be_the_writer(phase, fault, share, os.fdopen(writing, "w", buffering=1)))
             finally:  # an interrupt on the way out must not return into the parent's code
-                os._exit(1)
+                os._exit(STOPPED)
         os.close(writing)
         began = ended = 0.0
         with os.fdopen(reading) as pipe:
@@ -94,7 +108,7 @@ class Bench:
                 elif isinstance(event, list):
                     committed = set(event)
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        if status not in (0, 1, -signal.SIGKILL):
+        if status not in (0, STOPPED, -signal.SIGKILL):
             raise RuntimeError(f"the writer failed in an unexpected way, with status {status}")
         self._inspect(phase, committed)
         return status != 0, ended - began
@@ -116,6 +130,7 @@ class Bench:
                 yield files
             print(json.dumps(sorted(indexed(self.folder))), file=pipe)
 
+        faulthandler.dump_traceback_later(STUCK_SECONDS, exit=True)
         try:
             hooks = {"merge": (merging, "_merge"), "retrain": (Upkeep, "finish")}
             owner, name = hooks.get(phase, (Bench, "work"))
@@ -123,7 +138,7 @@ class Bench:
             Writer.commit = reported_commit  # type: ignore[method-assign, assignment]
             self.work(phase)
         except (cbir.StorageError, KeyboardInterrupt):
-            return 1
+            return STOPPED
         except BaseException:
             traceback.print_exc()
             return 2
@@ -176,6 +191,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     cv2.setNumThreads(0)  # its thread pool does not survive a fork
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     logging.disable()
     ingest.BATCH = 4
     odds = random.Random(arguments.seed)
@@ -185,9 +201,9 @@ def main() -> None:
         seconds = {phase: bench.trial(phase, None, 0, 0)[1] for phase in PHASES}
         for fault in arguments.faults:
             stopped: Counter[str] = Counter()
-            while stopped.total() < arguments.trials:  # a writer that finished first does not count
-                phase = PHASES[stopped.total() % len(PHASES)]
-                stopped[phase] += bench.trial(phase, fault, odds.random(), seconds[phase])[0]
+            for phase in islice(cycle(PHASES), arguments.trials):
+                bench.cut_short(phase, fault, odds, seconds[phase])
+                stopped[phase] += 1
             print(f"{fault}: {stopped.total()} writers cut short {dict(stopped)}; nothing lost", flush=True)
 
 

@@ -16,6 +16,7 @@ from PIL import Image, ImageOps
 from cbir.errors import ImageError, InputError
 from cbir.images.formats import MAX_PIXELS, ORIENTATION_TAG, open_image, reading, too_large
 from cbir.images.pixels import DEEP_MODES, flatten, from_array
+from cbir.parallel import start
 
 ImageLike: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
 Region: TypeAlias = Sequence[float]
@@ -155,7 +156,7 @@ def _decode(image: Image.Image, name: str, needed_scale: NeededScale | None, col
     # A progressive JPEG holds all its coefficients, however small the draft.
     held = width * height if image.info.get("progressive") else image.width * image.height
     convert = partial(_upright_pixels, image, "RGB" if colour else "L")
-    pixels, orientation = _huge_images.submit(convert).result() if held > _HUGE_PIXELS else convert()
+    pixels, orientation = start(_huge_images, convert)() if held > _HUGE_PIXELS else convert()
     if not drafted:
         height, width = pixels.shape[:2]
     elif orientation in (5, 6, 7, 8):
