@@ -105,6 +105,32 @@ def watermarked(photo: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return np.asarray(image)
 
 
+def _proofed(photo: np.ndarray, size: float, degrees: float, places: np.ndarray) -> np.ndarray:
+    """Under a slanted mark at each of `places`. Those and `size` are in widths of the photo, from its centre."""
+    image = Image.fromarray(photo)
+    side, font = 2 * max(image.size), ImageFont.load_default(image.width * size)
+    draw = ImageDraw.Draw(layer := Image.new("RGBA", (side, side)))
+    for place in (side / 2 + places * image.width).tolist():
+        draw.text(place, "Proof: do not copy", "white", font, "mm", stroke_width=1, stroke_fill="black")
+    layer = layer.rotate(degrees, Image.Resampling.BICUBIC)
+    image.paste(layer, ((image.width - side) // 2, (image.height - side) // 2), layer)
+    return np.asarray(image)
+
+
+def diagonally_watermarked(photo: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """With one mark from corner to corner, after a crop to one of three shapes."""
+    height, width = photo.shape[:2]
+    photo = photo[:, : min(width, round(height * random.choice([0.75, 1, 1.5])))]
+    slope = math.atan2(*photo.shape[:2])
+    return _proofed(photo, 0.1 / math.cos(slope), math.degrees(slope), np.zeros((1, 2)))
+
+
+def watermarked_all_over(photo: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """With rows of one mark, as a stock agency's previews have."""
+    rows, columns = np.mgrid[-4:5, -2:2].reshape(2, -1)
+    return _proofed(photo, 0.055, 15, np.stack([0.55 * (columns + rows % 2 / 2), 0.2 * rows], axis=1))
+
+
 def captioned(photo: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Above a band of text that differs from photo to photo."""
     return np.vstack([photo, text_page(random, photo.shape[1], photo.shape[0] // 2, 5)])
@@ -126,6 +152,8 @@ def tiled(photo: np.ndarray, random: np.random.Generator) -> np.ndarray:
 DISTRACTIONS: dict[str, Callable[[np.ndarray, np.random.Generator], np.ndarray]] = {
     "frame and timestamp": stamped,
     "watermark": watermarked,
+    "diagonal watermark": diagonally_watermarked,
+    "tiled watermark": watermarked_all_over,
     "caption": captioned,
     "brick texture": tiled,
     "text page": lambda photo, random: text_page(random, 620, 877, int(random.choice([20, 40]))),

@@ -15,9 +15,9 @@ from cbir.geometry.evidence import (
     evidence_of,
     exactness_of,
     one_per_location,
-    without_overlays,
 )
 from cbir.geometry.matching import WEIGHT, closest, mutual_matches
+from cbir.geometry.overlays import without_overlays
 from cbir.kernels import frozen
 from cbir.vocabulary import Words
 
@@ -89,7 +89,9 @@ def best_agreement(
         affine, inliers = find_consensus(columns, np.argsort(-columns[WEIGHT], kind="stable"), sizes)
         if (count := one_per_location(columns, inliers, sizes)) < _FEWEST_MATCHES:
             continue
-        telling = without_overlays(columns, inliers, affine, sizes, keypoints) if count >= FEWEST_INLIERS else inliers
+        telling = inliers
+        if count >= FEWEST_INLIERS:
+            telling = without_overlays(columns, inliers, affine, sizes, keypoints, opposite)
         evidence = evidence_of(columns, telling, affine, sizes)
         found = Agreement(
             opposite, affine, columns, inliers, int(telling.sum()), evidence, exactness_of(columns, affine, count)

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import cbir
-from cbir.evaluation.synthetic import DISTRACTIONS, illustrated_page, random_crop
+from cbir.evaluation.synthetic import DISTRACTIONS, illustrated_page, random_crop, text_page
 from cbir.geometry.placement import corners, project
 from tests.helpers import best, encoded, photo, save, tiny
 
@@ -133,6 +133,22 @@ def test_what_unrelated_photos_share_does_not_verify_them(tmp_path, distraction)
     for number, pixels in enumerate(images):
         hits = index.search(encoded(pixels, "JPEG", quality=80), verified_only=True)
         assert [hit.id for hit in hits] == [str(number)]
+
+
+def test_under_a_tiled_watermark_only_the_true_source_of_a_crop_is_verified(tmp_path):
+    random = np.random.default_rng(0)
+    images = [DISTRACTIONS["tiled watermark"](photo(seed, 480, 360), random) for seed in range(6)]
+    index = cbir.Index.build(tmp_path / "index", enumerate(images))
+    for hand in (1, -1):
+        hits = index.search(encoded(images[2][40:, 60:][:, ::hand], "JPEG", quality=60), verified_only=True)
+        assert [(hit.id, hit.mirrored) for hit in hits] == [("2", hand < 0)]
+
+
+def test_one_picture_at_the_same_place_on_two_different_pages_is_verified():
+    pages = [text_page(np.random.default_rng(seed), 620, 877, 30).copy() for seed in (0, 1)]
+    for page in pages:
+        page[300:540, 150:470] = photo(0)
+    assert cbir.match(*pages).verified
 
 
 def test_a_small_picture_is_found_on_a_text_page(tmp_path):

@@ -72,3 +72,11 @@ def test_thirty_matches_to_one_point_are_no_agreement():
 def test_where_the_inliers_lie_decides(low, high, shift, verified):
     points = scattered(60, low, high)
     assert agreement(points, points + shift).verified == verified
+
+
+@pytest.mark.parametrize(("shift", "verified"), [((0, 0), False), ((0, 70), True)], ids=["centred", "off centre"])
+def test_a_slanted_line_through_both_centres_is_a_watermark(shift, verified):
+    line = scattered(60, (-230, -15), (230, 15)) @ (1, 1j)
+    ours, theirs = (line * np.exp(1j * np.radians(degrees)) + (320 + 240j) for degrees in (20, 40))
+    found = agreement(np.c_[ours.real, ours.imag], np.c_[theirs.real, theirs.imag] + shift, turn=20)
+    assert found.verified == verified
