@@ -2,12 +2,24 @@
 
 import atexit
 import gc
+import signal
+import sys
+import threading
+
+
+def _keep_ctrl_c(dropped: "sys.UnraisableHookArgs") -> None:
+    """Python drops an exception inside a clean-up callback, and h5py runs many. Send it again once outside."""
+    if isinstance(dropped.exc_value, KeyboardInterrupt):
+        threading.Timer(0.02, signal.raise_signal, [signal.SIGINT]).start()
+    else:
+        sys.__unraisablehook__(dropped)
 
 
 def run() -> None:
     # Importing numba makes objects by the hundred thousand, and collecting among them slows every search.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    sys.unraisablehook = _keep_ctrl_c
     from cbir.cli import main
 
     main()

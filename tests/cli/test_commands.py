@@ -118,3 +118,21 @@ def test_a_search_imports_nothing_heavy_that_it_does_not_use(library):
     program = "import cbir, sys; cbir.Index.open(sys.argv[1]).search(sys.argv[2]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program, library[0].directory, library[1][0]], text=True)
     assert not {"faiss", "sklearn", "skimage", "matplotlib", "rich", "torch", "transformers"} & set(loaded.split())
+
+
+def test_ctrl_c_inside_a_clean_up_callback_still_stops_the_command(tmp_path):
+    program = """
+import signal, time, weakref
+import cbir, cbir.__main__
+
+def build(*arguments, **options):
+    weakref.finalize(set(), signal.raise_signal, signal.SIGINT)
+    for _ in range(1000):
+        time.sleep(0.01)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+cbir.Index.build = build
+cbir.__main__.run()
+"""
+    done = subprocess.run([sys.executable, "-c", program, "index", tmp_path], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.split(".")[0], "Traceback" in done.stderr) == (130, "Interrupted", False)
