@@ -62,14 +62,15 @@ def _is_same(detail: Detail, to_other: np.ndarray, own: np.ndarray, other: np.nd
         return False
     if detail.graphic and detail.changed_ink > _MOST_CHANGED_INK:
         return False  # on a form or a screen, the few words that differ are the content
-    corners, tolerance = project(to_other, UNIT_SQUARE), _SQUARE_PIXELS / _compared_side(own, other, to_other)
+    side = _compared_side(own, other, to_other)
+    corners, tolerance = project(to_other, UNIT_SQUARE), _SQUARE_PIXELS / side
     slant = np.abs(np.diff(corners, axis=0)).min(axis=1).max() / np.abs(to_other[:2, :2]).max()
     same_frame = np.abs(corners - np.rint(corners)).max() <= tolerance
     least, most_drift = _SAME_FRAME if same_frame else _SQUARE if slant <= tolerance else _TURNED
     if detail.changed_ink > _STRAY_CONFLICT * detail.area and detail.one_sided < _ONE_SIDED:
         # Something moved between two shots; or, with no drift at all, the copies have different borders.
         least, most_drift = _TURNED[0], 0 if same_frame else _TURNED[1] / 2
-    elif _compared_side(own, other, to_other) <= _TINY and not same_frame:
+    elif side <= _TINY and not same_frame:
         # Drift is then too small to tell a camera's motion by, but one copy lies almost wholly inside the other.
         if detail.area < _TINY_AREA or max(map(overlap_of, (to_other, np.linalg.inv(to_other)))) < _TINY_OVERLAP:
             return False

@@ -115,8 +115,7 @@ class Derived:
                 for other in current.models.values():  # the same structure, on an earlier model
                     if SEPARATOR in name and other.name.startswith(name[: name.rindex(SEPARATOR) + len(SEPARATOR)]):
                         segments.drop_derived(files.db, other.file)
-                segments.stage_model(files.db, model)
-                segments.activate_model(files.db, model)
+                segments.put_model(files.db, model)
             for segment_id, part in written.items():
                 segments.add_part(files.db, segment_id, model, part)
 

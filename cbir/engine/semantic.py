@@ -58,8 +58,7 @@ class Embeddings:
             return model
         file = self._writer.write(f"{EMBEDDINGS}-model", {"dimension": np.array([self._chosen["dimension"]])})
         with self._writer.commit() as files:
-            segments.stage_model(files.db, model := Model(EMBEDDINGS, file, 0, 0))
-            segments.activate_model(files.db, model)
+            segments.put_model(files.db, model := Model(EMBEDDINGS, file, 0, 0))
         return model
 
     @cached_property

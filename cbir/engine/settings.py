@@ -79,5 +79,4 @@ def apply(writer: Writer, asked: Mapping[str, Any]) -> None:
             if old.name not in kept:
                 segments.drop_derived(files.db, old.file)
         if model:
-            segments.stage_model(files.db, model)
-            segments.activate_model(files.db, model)
+            segments.put_model(files.db, model)

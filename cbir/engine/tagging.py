@@ -127,5 +127,4 @@ def store_tagger(store: Store, arrays: Arrays, images: int) -> None:
     with Writer.locked(store) as writer:
         model = Model(TAGGER, writer.write(f"{TAGGER}-model", arrays), images, 0)
         with writer.commit() as files:
-            segments.stage_model(files.db, model)
-            segments.activate_model(files.db, model)
+            segments.put_model(files.db, model)

@@ -147,6 +147,7 @@ class MinHash(Ranker):
 
     def prepare(self, query: Query, support: Sequence[Support]) -> list[np.ndarray]:
         bag, nearest = expand(nearest_bag(query), support), nearest_words(query)
+        # The bag has one signature for a word, and the features in that word may divide it otherwise.
         words = np.concatenate([divided(*found, self._bits) for found in (bag[:2], nearest)])
         return [signature_of(self._orders, frozen(words ^ hand)) for hand in (0, 1)]
 

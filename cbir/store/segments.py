@@ -136,6 +136,12 @@ def activate_model(db: sqlite3.Connection, model: Model) -> None:
     db.execute("UPDATE models SET active = 1 WHERE file = ?", (model.file.name,))
 
 
+def put_model(db: sqlite3.Connection, model: Model) -> None:
+    """For a model whose parts need not be written first."""
+    stage_model(db, model)
+    activate_model(db, model)
+
+
 def drop_derived(db: sqlite3.Connection, file: PartFile) -> None:
     """Forget a model with its parts, or one derived part."""
     db.execute("DELETE FROM models WHERE file = ?", (file.name,))
