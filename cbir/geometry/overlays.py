@@ -44,7 +44,7 @@ def without_overlays(
     if (quarters := _quarter_turns(ours, theirs, affine)) is None:  # other overlays are laid square to their picture
         return inliers
     stamped = _is_repeated_stamp(columns, len(chosen), affine, sizes)
-    if stamped and _coarse_share(ours, affine, sizes, keypoints, opposite) < _COARSE_SHARE:
+    if stamped and _coarse_share(theirs, affine, sizes, keypoints, opposite) < _COARSE_SHARE:
         return kept
     ours, theirs = _from_centre(ours, *sizes[:2]) * 1j**quarters, _from_centre(theirs, *sizes[2:])
 
@@ -84,19 +84,27 @@ def _is_repeated_stamp(columns: np.ndarray, inliers: int, affine: np.ndarray, si
 def _coarse_share(
     inliers: np.ndarray, affine: np.ndarray, sizes: np.ndarray, keypoints: tuple[np.ndarray, ...], opposite: bool
 ) -> float:
-    """The share of the query's largest keypoints among the inliers that the hit repeats. Those see past a fine mark."""
+    """The share of the largest keypoints that both have, where the hit's `inliers` lie. Those see past a fine mark.
+
+    It is the lower of the two pictures' shares, as a plain sky has no keypoints but the mark's.
+    """
     ours, theirs = (
         own[:, :2] * size / POSITION_STEPS for own, size in zip(keypoints, sizes.reshape(2, 2), strict=True)
     )
     if opposite:
         theirs[:, 0] = sizes[2] - theirs[:, 0]
+    scale, places = scale_of(affine), (ours @ affine[:, :2].T + affine[:, 2], theirs)
+    octaves = keypoints[0][:, 2] / STEPS_PER_OCTAVE + math.log2(scale), keypoints[1][:, 2] / STEPS_PER_OCTAVE
     low, high = np.quantile([inliers.real, inliers.imag], (0.05, 0.95), axis=1)
-    rows, scale = np.flatnonzero(((ours >= low) & (ours <= high)).all(axis=1)), scale_of(affine)
-    rows = rows[np.argsort(keypoints[0][rows, 2], kind="stable")[-_COARSEST:]]
-    apart = np.abs(((ours[rows] @ affine[:, :2].T + affine[:, 2]) @ (1, 1j))[:, None] - theirs @ (1, 1j))
-    octaves = (keypoints[0][rows, 2, None].astype(float) - keypoints[1][:, 2]) / STEPS_PER_OCTAVE + math.log2(scale)
-    repeated = (apart < _SAME_KEYPOINT[0] * max(1, scale)) & (np.abs(octaves) < _SAME_KEYPOINT[1])
-    return repeated.any(axis=1).sum() / max(len(rows), 1)
+    shares = []
+    for own, other in ((0, 1), (1, 0)):
+        findable = octaves[own] >= octaves[other].min()  # a reduced copy has lost the finest ones
+        rows = np.flatnonzero(((places[own] >= low) & (places[own] <= high)).all(axis=1) & findable)
+        rows = rows[np.argsort(octaves[own][rows], kind="stable")[-_COARSEST:]]
+        apart = np.abs(places[own][rows, None] @ (1, 1j) - places[other] @ (1, 1j))
+        alike = np.abs(octaves[own][rows, None] - octaves[other]) < _SAME_KEYPOINT[1]
+        shares.append((alike & (apart < _SAME_KEYPOINT[0] * max(1, scale))).any(axis=1).sum() / max(len(rows), 1))
+    return min(shares)
 
 
 def _quarter_turns(ours: np.ndarray, theirs: np.ndarray, affine: np.ndarray) -> int | None:
