@@ -20,6 +20,7 @@ _LINE = 3  # times as long as broad
 _DIRECTIONS = np.exp(1j * np.radians(np.arange(0, 180, 4)))
 
 _PRINTED = 0.5  # the exactness of one stamp on two pictures
+_MOST_ZOOM = 1.6  # a stamp is sized to its picture
 _REPEATED = 0.15  # strays for each inlier
 _COARSEST = 100  # keypoints
 _SAME_KEYPOINT = (3.0, 0.4)  # pixels and octaves
@@ -75,8 +76,10 @@ def _is_line_through_centres(
 
 def _is_repeated_stamp(columns: np.ndarray, inliers: int, affine: np.ndarray, sizes: np.ndarray) -> bool:
     """It fits to a fraction of a pixel, and also matches itself elsewhere. So does a copy of a page of text."""
+    zoom = scale_of(affine) * math.hypot(*sizes[:2]) / math.hypot(*sizes[2:])
     return (
-        exactness_of(columns, affine, inliers) >= _PRINTED
+        1 / _MOST_ZOOM < zoom < _MOST_ZOOM
+        and exactness_of(columns, affine, inliers) >= _PRINTED
         and strays_of(columns, affine, sizes).sum() >= _REPEATED * inliers
     )
 
@@ -110,11 +113,10 @@ def _coarse_share(
 def _quarter_turns(ours: np.ndarray, theirs: np.ndarray, affine: np.ndarray) -> int | None:
     """The turn between two sets of complex points, if it is a whole number of right angles.
 
-    A strip leaves the map free across itself, and a stretch turns the points, so either may show it.
+    A strip leaves the map free across itself, and a stretch turns the points, so either axis or the points may show it.
     """
     (a, b, _), (d, e, _) = affine
-    along_longer_axis = complex(a, d) if ours.real.std() >= ours.imag.std() else complex(e, -b)
-    for direction in (along_longer_axis, np.vdot(ours - ours.mean(), theirs)):
+    for direction in (complex(a, d), complex(e, -b), np.vdot(ours - ours.mean(), theirs)):
         quarters = cmath.phase(direction) / (math.pi / 2)
         if abs(quarters - round(quarters)) <= _SQUARE_DEGREES / 90:
             return round(quarters)

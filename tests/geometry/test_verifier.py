@@ -80,3 +80,10 @@ def test_a_slanted_line_through_both_centres_is_a_watermark(shift, verified):
     ours, theirs = (line * np.exp(1j * np.radians(degrees)) + (320 + 240j) for degrees in (20, 40))
     found = agreement(np.c_[ours.real, ours.imag], np.c_[theirs.real, theirs.imag] + shift, turn=20)
     assert found.verified == verified
+
+
+def test_a_timestamp_and_a_border_are_overlays_under_a_skewed_map():
+    ours = np.vstack([scattered(40, (340, 415), (600, 440)), scattered(14, (300, 5), (460, 20))])
+    theirs = ours @ np.array([[1, -0.3], [0, 1]]).T + (100, 0)
+    found = agreement(ours, theirs, turn=8)
+    assert (found.inliers.sum() > 40, found.verified) == (True, False)
