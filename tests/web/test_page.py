@@ -86,6 +86,7 @@ def test_browse_and_search_by_keyboard_on_a_narrow_screen(page):
     page.fill("#box-width", "160")
     page.keyboard.press("Enter")
     page.wait_for_url("**region=0%2C0%2C160%2C240")
+    expect(page.locator("#box-clear")).to_be_enabled()  # the address changes first, with the old hits still shown
     page.locator(".again").first.press("Enter")
     expect(page.locator(".hit .name").first).to_have_text("1.png")
     assert page.evaluate("() => document.documentElement.scrollWidth") <= 360
