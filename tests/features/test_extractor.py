@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from cbir.evaluation.synthetic import illustrated_page
-from cbir.features import Extractor
+from cbir.features import DETECTORS, Extractor
 from cbir.features.handedness import needs_flip
 from cbir.features.patches import Sampler
 from cbir.features.sift import DifferenceOfGaussians, RootSift
@@ -67,3 +67,12 @@ def test_text_does_not_take_the_whole_budget():
 
 def test_a_panorama_keeps_a_useful_height():
     assert Extractor(BuildOptions()).scale(24_000, 2000) * 2000 == 320
+
+
+def test_stable_regions_do_not_depend_on_what_ran_before():
+    pixels = np.full((200, 200), 200, np.uint8)
+    for row in range(10, 190, 10):  # regions one pixel high, to which no ellipse fits
+        pixels[row, 20 : 30 + row // 2] = 20
+    first, second = (DETECTORS["mser"]().detect(pixels) for _ in range(2))
+    assert len(first) > 0
+    assert first.tobytes() == second.tobytes()

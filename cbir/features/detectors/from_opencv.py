@@ -36,11 +36,15 @@ class StableRegions(_FromOpenCv):
     def create(self) -> Any:
         return cv2.MSER_create(delta=3, min_area=20, max_variation=0.5)
 
+    def detect(self, pixels: np.ndarray) -> np.ndarray:
+        cv2.setRNGSeed(0)  # OpenCV jitters thin regions with this thread's generator, to fit their ellipses
+        return super().detect(pixels)
 
-class StableColourRegions(_FromOpenCv):
+
+class StableColourRegions(StableRegions):
     """MSCR: regions that keep their shape as neighbouring colours are joined."""
 
-    finds_blobs, needs_colour, size_factor = True, True, 0.35
+    needs_colour = True
 
     def create(self) -> Any:
         return cv2.MSER_create(min_area=20)
