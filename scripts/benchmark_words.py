@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarking import INDEXES, THREADS, parser, print_table, timed
 
 import cbir
-from cbir.words.tag_files import read_tags
+from cbir.keywords.tag_files import read_tags
 
 FOLDER = INDEXES / "corel"
 

@@ -15,11 +15,11 @@ from cbir.cli import (
     evaluate,
     indexing,
     inspecting,
+    keywords,
     local_features,
     methods,
     searching,
     serving,
-    words,
 )
 from cbir.cli.common import notify
 
@@ -47,7 +47,7 @@ _COMMANDS = (
 )
 for command in _COMMANDS:
     app.command()(command)
-app.add_typer(words.app, name="words")
+app.add_typer(keywords.app, name="words")
 app.add_typer(evaluate.app, name="eval")
 
 

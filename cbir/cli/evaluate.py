@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import cbir
-from cbir.cli import challenges, local_features, word_studies
+from cbir.cli import challenges, keyword_studies, local_features
 from cbir.cli.common import (
     AddSemantic,
     Affine,
@@ -109,4 +109,4 @@ app.command()(challenges.pavlidis)
 app.command()(challenges.mirror)
 app.command()(local_features.detectors)
 app.command()(local_features.descriptors)
-app.command()(word_studies.words)
+app.command()(keyword_studies.words)

@@ -12,9 +12,9 @@ from cbir.options import CHOICES
 def _rows() -> Iterator[tuple[str, str, str]]:
     from cbir.features import DESCRIPTORS, DETECTORS
     from cbir.features.whole.distances import DISTANCES
+    from cbir.keywords.segmenters import SEGMENTERS
     from cbir.neighbours import NEIGHBOURS
     from cbir.ranking import RANKERS
-    from cbir.words.segmenters import SEGMENTERS
 
     for option, table in (
         ("method", RANKERS),

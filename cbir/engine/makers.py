@@ -13,12 +13,12 @@ from cbir.errors import ImageError, InputError
 from cbir.features import Extractor, FeatureTable, Frame
 from cbir.features.whole import PICTURE_SIDE
 from cbir.images.constancy import corrected
+from cbir.keywords.segmenters import REGIONS
 from cbir.options import BuildOptions
 from cbir.parallel import stream, worker_count
 from cbir.ranking import ENCODERS, Arrays
 from cbir.ranking.protocols import EMBEDDINGS, Reads
 from cbir.store import Store
-from cbir.words.segmenters import REGIONS
 
 _WORTH_A_NOTICE = 1000  # pictures
 
@@ -123,7 +123,7 @@ class FromTagger:
         raise InputError("this index knows no words yet; teach it some with `cbir words learn`")
 
     def encoder(self, model: Arrays) -> Any:
-        from cbir.words.tagger import Tagger
+        from cbir.keywords.tagger import Tagger
 
         return Tagger(model)
 

@@ -17,9 +17,9 @@ from cbir.features.embedding import load_embedder
 from cbir.features.handedness import needs_flip
 from cbir.features.whole import PICTURE_SIDE
 from cbir.images import ImageLike, Region, detach, file_of
+from cbir.keywords.lexicon import parse_words
 from cbir.ranking import ENCODERS
 from cbir.ranking.protocols import TAGGER
-from cbir.words.lexicon import parse_words
 
 _LIKELY = 8  # of an untagged image's words, for narrowing a search
 _FLOOR = 1e-4  # the probability of a word that is not among those kept

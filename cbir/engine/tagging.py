@@ -14,17 +14,17 @@ from cbir.engine.results import WordsReport
 from cbir.engine.update import PathLike
 from cbir.engine.view import Filed, View
 from cbir.errors import ImageError, InputError
+from cbir.keywords.lexicon import keyword, tag_matrix
+from cbir.keywords.metadata import keywords_of
+from cbir.keywords.regions import FEATURES, columns_of
+from cbir.keywords.segmenters import REGIONS, SEGMENTERS
+from cbir.keywords.semantic import SemanticTagger
+from cbir.keywords.tag_files import TagRow, read_tags
+from cbir.keywords.tagger import Tagger
+from cbir.keywords.translation import TranslationModel
 from cbir.parallel import stream, worker_count
 from cbir.ranking.protocols import EMBEDDINGS, TAGGER, Arrays
 from cbir.store import Model, Store, Writer, segments
-from cbir.words.lexicon import keyword, tag_matrix
-from cbir.words.metadata import keywords_of
-from cbir.words.regions import FEATURES, columns_of
-from cbir.words.segmenters import REGIONS, SEGMENTERS
-from cbir.words.semantic import SemanticTagger
-from cbir.words.tag_files import TagRow, read_tags
-from cbir.words.tagger import Tagger
-from cbir.words.translation import TranslationModel
 
 Tags = PathLike | Mapping[PathLike, Iterable[str] | str] | None
 

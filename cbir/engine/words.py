@@ -10,11 +10,11 @@ from cbir.engine import predictions, tagging
 from cbir.engine.results import Hit, Regions, WordsReport
 from cbir.engine.view import View
 from cbir.images import ImageLike
+from cbir.keywords.regions import DEFAULT_GROUPS
+from cbir.keywords.segmenters import DEFAULT_SEGMENTER
+from cbir.keywords.segmenters.graphs import merged_by_words
 from cbir.options import whole_number
 from cbir.ranking.protocols import TAGGER
-from cbir.words.regions import DEFAULT_GROUPS
-from cbir.words.segmenters import DEFAULT_SEGMENTER
-from cbir.words.segmenters.graphs import merged_by_words
 
 
 class Words:

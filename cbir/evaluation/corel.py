@@ -14,11 +14,11 @@ from cbir.engine.progress import Reporter
 from cbir.errors import InputError
 from cbir.features.whole import PICTURE_SIDE
 from cbir.images.constancy import ILLUMINANTS, corrected, estimate, relit
+from cbir.keywords.lexicon import tag_matrix
+from cbir.keywords.regions import SIDE, describe_regions, small
+from cbir.keywords.segmenters import SEGMENTERS
+from cbir.keywords.tag_files import read_tags
 from cbir.parallel import stream, worker_count
-from cbir.words.lexicon import tag_matrix
-from cbir.words.regions import SIDE, describe_regions, small
-from cbir.words.segmenters import SEGMENTERS
-from cbir.words.tag_files import read_tags
 
 
 class TaggedSet:

@@ -9,10 +9,10 @@ import numpy as np
 from cbir.errors import InputError
 from cbir.evaluation.corel import TaggedSet
 from cbir.images.constancy import ESTIMATORS
-from cbir.words.regions import DEFAULT_GROUPS, columns_of
-from cbir.words.segmenters import REGIONS, SEGMENTERS
-from cbir.words.semantic import SemanticTagger
-from cbir.words.translation import TranslationModel
+from cbir.keywords.regions import DEFAULT_GROUPS, columns_of
+from cbir.keywords.segmenters import REGIONS, SEGMENTERS
+from cbir.keywords.semantic import SemanticTagger
+from cbir.keywords.translation import TranslationModel
 
 PRIOR = "word-frequency prior"
 _NODES = 300  # in the studies, which fit the model many times

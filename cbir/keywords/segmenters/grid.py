@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cbir.words.segmenters import Segmenter
+from cbir.keywords.segmenters import Segmenter
 
 
 class Grid(Segmenter):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from cbir.errors import InputError
 from cbir.images.formats import has_image_suffix
-from cbir.words.lexicon import keyword
+from cbir.keywords.lexicon import keyword
 
 _SEPARATORS = "\t,;|"
 _BETWEEN_KEYWORDS = re.compile(r"[,;|\n]")

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from cbir.words.segmenters import REGIONS, Segmenter
-from cbir.words.segmenters.graphs import means, neighbours
+from cbir.keywords.segmenters import REGIONS, Segmenter
+from cbir.keywords.segmenters.graphs import means, neighbours
 
 _SUPERPIXEL = 9  # pixels
 _CUE_SPREAD, _CONTOUR_SPREAD = 18.0, 25.0

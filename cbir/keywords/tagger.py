@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from cbir.keywords.semantic import SemanticTagger
+from cbir.keywords.translation import TranslationModel
 from cbir.ranking import Arrays
-from cbir.words.semantic import SemanticTagger
-from cbir.words.translation import TranslationModel
 
 _KEPT_WORDS = 64  # for each image
 

@@ -2,9 +2,9 @@ import pytest
 from PIL import Image
 
 import cbir
-from cbir.words.lexicon import parse_words
-from cbir.words.metadata import keywords_of
-from cbir.words.tag_files import read_tags
+from cbir.keywords.lexicon import parse_words
+from cbir.keywords.metadata import keywords_of
+from cbir.keywords.tag_files import read_tags
 from tests.helpers import encoded, save, tiny
 
 

@@ -10,7 +10,7 @@ from skimage.segmentation import mark_boundaries
 
 from cbir.engine.pictures import reduced
 from cbir.engine.results import Regions
-from cbir.evaluation.word_studies import PRIOR, Outcome
+from cbir.evaluation.keyword_studies import PRIOR, Outcome
 from cbir.images import ImageLike
 from cbir.plots.saving import save
 from cbir.text import printable

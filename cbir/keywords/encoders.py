@@ -4,9 +4,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from cbir.keywords.regions import FEATURES, describe_regions, small
+from cbir.keywords.segmenters import REGIONS, SEGMENTERS
 from cbir.ranking.pictures import PictureEncoder
-from cbir.words.regions import FEATURES, describe_regions, small
-from cbir.words.segmenters import REGIONS, SEGMENTERS
 
 
 class _Regions(PictureEncoder):

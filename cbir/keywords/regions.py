@@ -9,8 +9,8 @@ import numpy as np
 
 from cbir.errors import InputError
 from cbir.features.whole import fitted
-from cbir.words.segmenters import REGIONS
-from cbir.words.segmenters.graphs import means
+from cbir.keywords.segmenters import REGIONS
+from cbir.keywords.segmenters.graphs import means
 
 SIDE = 128
 _HARMONICS, _BOUNDARY_POINTS = 4, 32

@@ -3,14 +3,14 @@ import pytest
 from scipy import sparse
 from sklearn.kernel_ridge import KernelRidge
 
-from cbir.evaluation.word_studies import per_word, percent_correct, sampling
+from cbir.evaluation.keyword_studies import per_word, percent_correct, sampling
 from cbir.images import constancy
-from cbir.words import semantic
-from cbir.words.regions import columns_of, describe_regions
-from cbir.words.segmenters import SEGMENTERS
-from cbir.words.segmenters.graphs import merged_by_words
-from cbir.words.segmenters.normalized_cuts import best_cut
-from cbir.words.translation import TranslationModel
+from cbir.keywords import semantic
+from cbir.keywords.regions import columns_of, describe_regions
+from cbir.keywords.segmenters import SEGMENTERS
+from cbir.keywords.segmenters.graphs import merged_by_words
+from cbir.keywords.segmenters.normalized_cuts import best_cut
+from cbir.keywords.translation import TranslationModel
 from tests.helpers import landscape, photo
 
 CENTRES = np.array([[4, 4], [4, -4], [-4, 4], [-4, -4]])

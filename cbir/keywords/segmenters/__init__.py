@@ -23,9 +23,9 @@ class Segmenter(ABC):
 
 SEGMENTERS: Registry[Segmenter] = Registry(
     "segmenter",
-    mean_shift="cbir.words.segmenters.mean_shift:MeanShift",
-    ncuts="cbir.words.segmenters.normalized_cuts:NormalizedCuts",
-    iterated_ncuts="cbir.words.segmenters.normalized_cuts:IteratedCuts",
-    grid="cbir.words.segmenters.grid:Grid",
+    mean_shift="cbir.keywords.segmenters.mean_shift:MeanShift",
+    ncuts="cbir.keywords.segmenters.normalized_cuts:NormalizedCuts",
+    iterated_ncuts="cbir.keywords.segmenters.normalized_cuts:IteratedCuts",
+    grid="cbir.keywords.segmenters.grid:Grid",
 )
 DEFAULT_SEGMENTER = "mean-shift"

@@ -10,8 +10,8 @@ import typer
 
 import cbir
 from cbir.cli.common import AddSemantic, Json, ModelName, notify, one_of, print_json
-from cbir.cli.words import Segmenter
-from cbir.words.segmenters import DEFAULT_SEGMENTER
+from cbir.cli.keywords import Segmenter
+from cbir.keywords.segmenters import DEFAULT_SEGMENTER
 
 _STUDIES = ("features", "segmenters", "illumination")
 _CACHE = platformdirs.user_cache_path("cbir", appauthor=False) / "words"
@@ -37,12 +37,12 @@ def words(
 ) -> None:
     """Score word prediction, and use it to compare features, segmenters and colour constancy."""
     from cbir.engine.progress import reporting
-    from cbir.evaluation import word_studies
+    from cbir.evaluation import keyword_studies
     from cbir.evaluation.corel import TaggedSet
     from cbir.plots import check_target
-    from cbir.plots.words import plot_studies
+    from cbir.plots.keywords import plot_studies
 
-    studies: dict[str, list[word_studies.Outcome]] = {name: [] for name in _STUDIES if not study or name in study}
+    studies: dict[str, list[keyword_studies.Outcome]] = {name: [] for name in _STUDIES if not study or name in study}
     if plot and not studies:
         raise typer.BadParameter("the standard split has no plot", param_hint="--plot")
     if plot:
@@ -51,9 +51,9 @@ def words(
         data = TaggedSet(path, cache, report)
         if not study or "standard" in study:
             embeddings = _embeddings(data, model or True, report) if semantic or model else None
-            _print_standard(word_studies.standard(data, segmenter, embeddings), as_json)
+            _print_standard(keyword_studies.standard(data, segmenter, embeddings), as_json)
         for name, outcomes in studies.items():
-            outcomes += word_studies.run_study(data, word_studies.STUDIES[name](data, segmenter), samplings)
+            outcomes += keyword_studies.run_study(data, keyword_studies.STUDIES[name](data, segmenter), samplings)
             _print_study(name, outcomes, as_json)
     if plot:
         plot_studies(studies, plot)

@@ -8,7 +8,7 @@ from PIL import IptcImagePlugin
 
 from cbir.errors import ImageError
 from cbir.images.formats import open_image, reading
-from cbir.words.lexicon import keyword
+from cbir.keywords.lexicon import keyword
 
 _SUBJECTS = ".//{http://purl.org/dc/elements/1.1/}subject//{http://www.w3.org/1999/02/22-rdf-syntax-ns#}li"
 _IPTC_KEYWORDS, _IPTC_CHARSET, _UTF8 = (2, 25), (1, 90), b"\x1b%G"

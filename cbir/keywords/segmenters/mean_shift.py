@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from cbir.words.segmenters import Segmenter
-from cbir.words.segmenters.graphs import joined, means, neighbours
+from cbir.keywords.segmenters import Segmenter
+from cbir.keywords.segmenters.graphs import joined, means, neighbours
 
 _SPACE, _RANGE = 4, 14  # pixels, and levels of 8-bit L*a*b*
 _SAME_MODE = 3

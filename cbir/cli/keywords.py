@@ -8,8 +8,8 @@ import typer
 
 import cbir
 from cbir.cli.common import DEFAULT_INDEX, IndexFolder, Json, counted, notify, one_of, print_json
+from cbir.keywords.segmenters import DEFAULT_SEGMENTER, SEGMENTERS
 from cbir.text import printable
-from cbir.words.segmenters import DEFAULT_SEGMENTER, SEGMENTERS
 
 app = typer.Typer(help="Learn keywords from tagged photos, predict them, and search by them.", no_args_is_help=True)
 Segmenter = Annotated[str, typer.Option(callback=one_of(SEGMENTERS), metavar="NAME", help=f"{', '.join(SEGMENTERS)}.")]
@@ -48,7 +48,7 @@ def predict(
     """Print the likeliest words for each image."""
     if plot:
         from cbir.plots import check_target
-        from cbir.plots.words import plot_regions
+        from cbir.plots.keywords import plot_regions
 
         if len(images) > 1:
             raise typer.BadParameter("it draws one image", param_hint="--plot")
