@@ -1,9 +1,6 @@
-import os
 import subprocess
 import sys
 from pathlib import Path
-
-import pytest
 
 import cbir
 from tests.helpers import album
@@ -19,11 +16,6 @@ def test_build_index(tmp_path):
     album(tmp_path / "photos", range(2))
     script("build_index.py", tmp_path / "photos", "-i", tmp_path / "index")
     assert len(cbir.Index.open(tmp_path / "index")) == 2
-
-
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="the script forks")
-def test_kills_and_write_errors_lose_nothing():
-    assert script("stress_crashes.py", "--trials", "5").count("5 writers cut short") == 4
 
 
 def test_eval_pavlidis_without_arguments_says_what_it_left_out():

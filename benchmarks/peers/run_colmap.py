@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pycolmap
-from peers.job import TRAINING_DESCRIPTORS, WORDS, Job
+
+from benchmarks.peers.job import TRAINING_DESCRIPTORS, WORDS, Job
 
 VERIFIED = 100
 

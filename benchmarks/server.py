@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
-from benchmarking import megabytes, parser, print_table, read
 
 import cbir
+from benchmarks.common import megabytes, parser, print_table, read
 
 _CLIENTS, _FIRST, _STEP = 8, 100, 20
 
@@ -56,7 +56,3 @@ def main() -> None:
     print_table(["Seconds", "Images", "The server's own memory, MB"], rows)
     print(f"Answers by status: {dict(statuses)}")
     sys.exit(set(statuses) != {200})
-
-
-if __name__ == "__main__":
-    main()

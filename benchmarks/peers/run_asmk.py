@@ -8,8 +8,9 @@ import cv2
 import faiss
 import numpy as np
 from asmk import ASMKMethod
-from peers.job import TRAINING_DESCRIPTORS, WORDS, Job
 from PIL import Image
+
+from benchmarks.peers.job import TRAINING_DESCRIPTORS, WORDS, Job
 
 PARAMETERS = {
     "index": {"gpu_id": None},

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 import numpy as np
-from benchmarking import THREADS, parser, print_table, read, timed
 from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
 import cbir
+from benchmarks.common import THREADS, parser, print_table, read, timed
 from cbir.features import Extractor
 from cbir.images import load
 from cbir.neighbours import NEIGHBOURS
@@ -82,7 +82,3 @@ def main() -> None:
     axes.set(xlabel="recall@10", ylabel="ms a query", title=f"{len(known):,} RootSIFT descriptors, one thread")
     axes.legend(frameon=False, ncols=2)
     save(figure, arguments.plot)
-
-
-if __name__ == "__main__":
-    main()

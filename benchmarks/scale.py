@@ -1,23 +1,31 @@
 """Costs and accuracy as an index grows, with real Holidays and Oxford images among synthetic distractors."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean, median
 
-from benchmarking import INDEXES, THREADS, parser, print_table, read, with_own_memory
+import numpy as np
 from matplotlib.figure import Figure
-from scale import measuring
-from scale.growing import grow, start_from
 
+import cbir
+from benchmarks.common import INDEXES, THREADS, corel_photos, parser, print_table, read, timed, with_own_memory
+from benchmarks.internals import postings
+from benchmarks.internals.growing import grow, start_from
+from benchmarks.internals.probes import lasting_bytes, search_seconds
+from cbir.evaluation.datasets import Task
+from cbir.parallel import stream
 from cbir.plots.saving import save
 
 _COREL_PHOTOS = 1000
+_TIMED = 45
 _WITH_OXFORD = 2000  # images; a smaller index has no room for both sets
 
 
 def build(data: Path, sizes: list[int], work: Path) -> None:
     """Each size has a folder, and a record of its build once it is complete."""
     holidays, oxford = (read(data, name).images for name in ("holidays", "oxford"))
-    corel = sorted((data / "corel5k").rglob("*.jpeg"))
+    corel = corel_photos(data)
     pool = read(data, "ukbench").images + corel[:: max(1, len(corel) // _COREL_PHOTOS)]
     for smaller, size in zip([0, *sizes], sizes, strict=False):
         folder, record = work / str(size), work / f"{size}.json"
@@ -26,6 +34,35 @@ def build(data: Path, sizes: list[int], work: Path) -> None:
                 start_from(work / str(smaller), folder)
             real = holidays + oxford if size >= _WITH_OXFORD else holidays
             record.write_text(json.dumps(with_own_memory(grow, folder, size, real, pool, THREADS)))
+
+
+def timed_tasks(data: Path, name: str) -> Sequence[Task]:
+    tasks = read(data, name).tasks
+    return tasks[:: max(1, len(tasks) // _TIMED)][:_TIMED]
+
+
+def costs(folder: Path, data: Path, sets: Sequence[str]) -> dict[str, float]:
+    """One query at a time, with the postings in memory. It needs a process of its own."""
+    figures = {"open, ms": 1000 * median(timed(cbir.Index.open, folder)[1] for _ in range(50))}
+    index = cbir.Index.open(folder)
+    figures["first search of a process, s"] = timed(index.search, read(data, "holidays").images[0])[1]
+    postings.bring_into_memory(index)
+    for name in sets:
+        extraction, search = 1000 * np.array([search_seconds(index, task) for task in timed_tasks(data, name)]).T
+        figures[f"{name}: median extraction, ms"] = median(extraction)
+        figures[f"{name}: median search, ms"] = median(search)
+        figures[f"{name}: 95th percentile search, ms"] = float(np.quantile(search, 0.95))
+    return figures | {"KB an image": lasting_bytes(index) / len(index) / 1000}
+
+
+def accuracy(folder: Path, data: Path, name: str) -> float:
+    index, dataset = cbir.Index.open(folder), read(data, name)
+
+    def score(task: Task) -> float:
+        hits = index.search(task.image, None, region=task.region, refine=False)
+        return dataset.score_task(task, (hit.path for hit in hits))  # distractors have no path, and each counts
+
+    return fmean(stream(score, dataset.tasks, THREADS))
 
 
 def plot(figures: dict[int, dict[str, float]], file: Path) -> None:
@@ -63,7 +100,7 @@ def main() -> None:
         folder, sets = work / str(size), ["holidays", "oxford"] if size >= _WITH_OXFORD else ["holidays"]
         built, found = (
             json.loads((work / f"{size}.json").read_text()),
-            with_own_memory(measuring.costs, folder, data, sets),
+            with_own_memory(costs, folder, data, sets),
         )
         figures[size] = {
             "distractors added a second": built["images a second"],
@@ -71,7 +108,7 @@ def main() -> None:
             "own memory building, MB": built["own MB"],
             "own memory searching, MB": found.pop("own MB"),
             **found,
-            **{f"{name} mAP": measuring.accuracy(folder, data, name) for name in sets},
+            **{f"{name} mAP": accuracy(folder, data, name) for name in sets},
         }
     rows = (
         [name, *(f"{figures[size][name]:.1f}" if name in figures[size] else "" for size in sizes)]
@@ -79,10 +116,6 @@ def main() -> None:
     )
     print_table(["synthetic", *(f"{size:,}" for size in sizes)], rows)
     plot(figures, arguments.plot)
-    for measure, size in ((measuring.scan_rates, sizes[-1]), (measuring.beside_asmk, sizes[len(sizes) // 2])):
-        found = with_own_memory(measure, work / str(size), data)
+    for measure, size in ((postings.scan_rates, sizes[-1]), (postings.beside_asmk, sizes[len(sizes) // 2])):
+        found = with_own_memory(measure, work / str(size), timed_tasks(data, "holidays")[::5])
         print_table([f"at {size:,}", ""], ([name, f"{value:.1f}"] for name, value in found.items() if name != "own MB"))
-
-
-if __name__ == "__main__":
-    main()

@@ -1,23 +1,29 @@
 """Duplicates among Holidays and UKBench photos with seeded edits, beside perceptual hashes; leaks; and growth."""
 
+import hashlib
 import shutil
-import time
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 import imagehash
 import numpy as np
-from benchmarking import INDEXES, PROJECT, THREADS, parser, print_table, read
 from PIL import Image, ImageOps
 from scipy.sparse.csgraph import connected_components
 
 import cbir
-from cbir.engine.duplicates import Grouping
-from cbir.engine.identity import fingerprint
-from cbir.engine.view import View
+from benchmarks.common import (
+    INDEXES,
+    PROJECT,
+    THREADS,
+    corel_photos,
+    parser,
+    print_table,
+    read,
+    timed,
+)
+from benchmarks.internals.probes import pixel_comparisons
 from cbir.evaluation.copies import EDITS, pairwise, web_copy
-from cbir.store import Store
 
 WORK = PROJECT / "data/benchmark/duplicates"
 _HASH_BITS = 10  # imagededup's default distance
@@ -37,6 +43,10 @@ def edited(photos: Sequence[Path], folder: Path, sources: int, each: int, seed: 
     return copies
 
 
+def content_of(path: Path) -> bytes:
+    return hashlib.sha256(path.read_bytes()).digest()
+
+
 def hash_groups(paths: Sequence[Path], name: str) -> list[list[Path]]:
     bits = np.array([getattr(imagehash, name)(Image.open(path)).hash.ravel() for path in paths], np.float32)
     labels = connected_components(bits @ (1 - bits.T) + (1 - bits) @ bits.T <= _HASH_BITS)[1]
@@ -51,7 +61,9 @@ def accuracy(photos: list[Path], seed: int) -> None:
     paths = [*photos, *copies]
     index = cbir.Index.build(INDEXES / f"duplicates-seed-{seed}", paths, workers=THREADS)
     # By content, as Holidays repeats some photos.
-    source_of: dict[Hashable, Hashable] = {path: fingerprint(str(copies.get(path, [path])[0]))[1] for path in paths}
+    source_of: dict[Hashable, Hashable] = {
+        path: content_of(copies[path][0] if path in copies else path) for path in paths
+    }
     found: dict[str, Sequence[Sequence[Hashable]]] = {"cbir": index.duplicates(workers=THREADS)}
     found |= {name: hash_groups(paths, name) for name in ("phash", "dhash")}
     rows = defaultdict(list)
@@ -83,7 +95,7 @@ def _thing(photo: Path) -> object:
 
 def leaks(photos: list[Path], seed: int) -> None:
     """Half of the photos are for training. The test set is the other half, and 100 changed training photos."""
-    rows, photos = [], list({fingerprint(str(path))[1]: path for path in photos}.values())  # Holidays repeats some
+    rows, photos = [], list({content_of(path): path for path in photos}.values())  # Holidays repeats some
     for side in (32, 64):
         random, tiny = (
             np.random.default_rng(seed),
@@ -117,20 +129,13 @@ def growth(photos: list[Path], seed: int) -> None:
     for size in (1000, 10_000):
         paths = [path for copy, (source, _) in copies[: size // 2] for path in (source, copy)]
         index = cbir.Index.build(INDEXES / f"duplicates-{size}", paths, preset="fast", workers=THREADS)
-        start, grouping = (
-            time.perf_counter(),
-            Grouping(View(Store(index.directory)), None, False, THREADS, lambda *_: None),
-        )
-        grouping.groups()
-        rows.append([size, f"{time.perf_counter() - start:.1f}", f"{grouping.comparisons / size:.2f}"])
+        seconds = timed(index.duplicate_groups, workers=THREADS)[1]
+        rows.append([size, f"{seconds:.1f}", f"{pixel_comparisons(index) / size:.2f}"])
     print_table(["images", "seconds", "pixel comparisons for each image"], rows)
 
 
 def main() -> None:
-    options = parser(__doc__)
-    options.add_argument(
-        "--only", nargs="+", choices=("accuracy", "leaks", "growth"), default=("accuracy", "leaks", "growth")
-    )
+    options = parser(__doc__, ("accuracy", "leaks", "growth"))
     options.add_argument("--seed", type=int, default=1, help="the thresholds were chosen with seed 0")
     arguments = options.parse_args()
     photos = [path for name in ("holidays", "ukbench") for path in read(arguments.data, name).images]
@@ -139,8 +144,4 @@ def main() -> None:
     if "leaks" in arguments.only:
         leaks(photos, arguments.seed)
     if "growth" in arguments.only:
-        growth(sorted((arguments.data.resolve() / "corel5k").rglob("*.jpeg")), arguments.seed)
-
-
-if __name__ == "__main__":
-    main()
+        growth(corel_photos(arguments.data), arguments.seed)

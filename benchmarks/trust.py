@@ -1,34 +1,17 @@
 """How far `verified` and `outline` can be trusted: strangers, true pairs, shared overlays, crops and pages."""
 
-import io
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from benchmarking import INDEXES, SETS, THREADS, parser, print_table, read
-from PIL import Image
 
 import cbir
-from cbir.evaluation.datasets import Dataset
+from benchmarks.common import SETS, index_of, jpeg, parser, pixels_of, print_table, read
 from cbir.evaluation.synthetic import DISTRACTIONS, illustrated_page, random_crop
-from cbir.images import load
 
 Row = tuple[str, int, int]
 PAGE_SIDE = 1600
-
-
-def pixels_of(path: Path) -> np.ndarray:
-    return load(path, colour=True).pixels
-
-
-def jpeg(pixels: np.ndarray) -> bytes:
-    Image.fromarray(pixels).save(buffer := io.BytesIO(), "JPEG", quality=90)
-    return buffer.getvalue()
-
-
-def index_of(dataset: Dataset) -> cbir.Index:
-    return cbir.Index.build(INDEXES / dataset.name, dataset.images, workers=THREADS)
 
 
 def unrelated_photos(data: Path, count: int, random: np.random.Generator) -> list[Path]:
@@ -93,15 +76,10 @@ def pages(data: Path, random: np.random.Generator) -> Iterator[Row]:
 
 def main() -> None:
     checks = {check.__name__: check for check in (strangers, pairs, distractions, crops, pages)}
-    options = parser(__doc__)
-    options.add_argument("--only", nargs="+", choices=checks, default=checks)
+    options = parser(__doc__, checks)
     options.add_argument("--seed", type=int, default=0)
     arguments = options.parse_args()
     rows = (
         row for name in arguments.only for row in checks[name](arguments.data, np.random.default_rng(arguments.seed))
     )
     print_table(["", "count", "share"], ((label, f"{count} of {of}", f"{count / of:.1%}") for label, count, of in rows))
-
-
-if __name__ == "__main__":
-    main()

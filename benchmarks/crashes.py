@@ -205,7 +205,3 @@ def main() -> None:
                 bench.cut_short(phase, fault, odds, seconds[phase])
                 stopped[phase] += 1
             print(f"{fault}: {stopped.total()} writers cut short {dict(stopped)}; nothing lost", flush=True)
-
-
-if __name__ == "__main__":
-    main()

@@ -3,24 +3,20 @@
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from benchmark_trust import index_of, pixels_of
-from benchmarking import INDEXES, SETS, THREADS, parser, print_table, read
 
 import cbir
-from cbir.engine.search import glimpse_of, search_features
-from cbir.engine.view import View
+from benchmarks.common import INDEXES, SETS, THREADS, index_of, parser, pixels_of, print_table, read
 from cbir.evaluation import pavlidis
-from cbir.evaluation.datasets import Dataset, Task
+from cbir.evaluation.datasets import Dataset
 from cbir.evaluation.edits import OCCLUDERS, brightened
 from cbir.evaluation.mirror import evenly
+from cbir.evaluation.retrieval import evaluate
 from cbir.evaluation.synthetic import random_crop
-from cbir.images import load
 from cbir.measures import Comparer
-from cbir.options import SearchOptions
 from cbir.parallel import stream
-from cbir.store import Store
 
 Row = tuple[str, str]
 MEASURES = ("local", "semantic")
@@ -36,17 +32,8 @@ def semantic_index(dataset: Dataset) -> cbir.Index:
 
 def _channels(dataset: Dataset, index: cbir.Index) -> list[float]:
     """The scores of both channels together, of the local one and of the embeddings."""
-    store = Store(index.directory)
-    view, fused = View(store), SearchOptions(refine=False)
-
-    def scores(task: Task) -> list[float]:
-        features = view.extractor.extract(load(task.image, region=task.region))
-        glimpse = glimpse_of(view, task.image, task.region, features.frame, fused)
-        searches = ((fused, glimpse), (fused, None), (SearchOptions("embedding", verify=False), glimpse))
-        found = (search_features(store, view, features, None, how, glimpse=given) for how, given in searches)
-        return [dataset.score_task(task, (hit.path for hit in hits)) for hits in found]
-
-    return np.mean(list(stream(scores, dataset.tasks, THREADS)), axis=0).tolist()
+    channels: list[dict[str, Any]] = [{}, {"semantic": False}, {"method": "embedding", "verify": False}]
+    return [evaluate(dataset, index, workers=THREADS, refine=False, **options) for options in channels]
 
 
 def search(data: Path, images: int) -> Iterator[Row]:
@@ -110,13 +97,8 @@ def derived(data: Path, images: int) -> Iterator[Row]:
 
 def main() -> None:
     parts = {part.__name__: part for part in (search, copies, derived)}
-    options = parser(__doc__)
-    options.add_argument("--only", nargs="+", choices=parts, default=parts)
+    options = parser(__doc__, parts)
     options.add_argument("--images", type=int, default=100, help="Holidays photos to edit")
     arguments = options.parse_args()
     for name in arguments.only:
         print_table(["", "measured"], parts[name](arguments.data, arguments.images))
-
-
-if __name__ == "__main__":
-    main()

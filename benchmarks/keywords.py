@@ -3,9 +3,8 @@
 import shutil
 from pathlib import Path
 
-from benchmarking import INDEXES, THREADS, parser, print_table, timed
-
 import cbir
+from benchmarks.common import INDEXES, THREADS, parser, print_table, timed
 from cbir.keywords.tag_files import read_tags
 
 FOLDER = INDEXES / "corel"
@@ -19,18 +18,14 @@ def measured(data: Path) -> tuple[float, float]:
     return indexing, timed(index.words.learn, tags)[1]
 
 
-def learned(data: Path) -> Path:
-    """The folder of an index that has learned them."""
+def learned(data: Path) -> cbir.Index:
+    """An index that has learned them."""
     if not FOLDER.exists() or not cbir.Index.open(FOLDER).words.known:
         measured(data)
-    return FOLDER
+    return cbir.Index.open(FOLDER)
 
 
 def main() -> None:
     indexing, learning = measured(parser(__doc__).parse_args().data)
     row = [len(cbir.Index.open(FOLDER)), f"{indexing:.0f}", f"{learning:.0f}", f"{learning / indexing:.2f}"]
     print_table(["Images", "Indexing, s", "Learning, s", "Ratio"], [row])
-
-
-if __name__ == "__main__":
-    main()

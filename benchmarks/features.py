@@ -1,4 +1,7 @@
-"""Retrieval with pairings of detector and descriptor, the presets, affine adaptation and the learned descriptor."""
+"""Retrieval with pairings of detector and descriptor, the presets, affine adaptation and the learned descriptor.
+
+`pairings` needs `learned` to have run.
+"""
 
 import shutil
 import time
@@ -7,9 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from benchmarking import INDEXES, SETS, THREADS, label_of, parser, print_table, read, remembered
-
 import cbir
+from benchmarks.common import INDEXES, SETS, THREADS, label_of, parser, print_table, read, remembered
 from cbir.evaluation.datasets import Dataset
 from cbir.evaluation.patch_pairs import judge, read_pairs
 from cbir.evaluation.retrieval import evaluate
@@ -99,9 +101,7 @@ def learned(data: Path) -> None:
 
 
 def main() -> None:
-    steps, options = ("affine", "learned", "pairings", "presets"), parser(__doc__)
-    options.add_argument("--only", nargs="+", choices=steps, default=steps, help="pairings needs learned to have run")
-    arguments = options.parse_args()
+    arguments = parser(__doc__, ("affine", "learned", "pairings", "presets")).parse_args()
     WORK.mkdir(parents=True, exist_ok=True)
     datasets = [read(arguments.data, name) for name in SETS]
     if "affine" in arguments.only:
@@ -114,7 +114,3 @@ def main() -> None:
         retrieval(list(map(third_of, datasets)), PAIRINGS)
     if "presets" in arguments.only:
         retrieval(datasets, [{"preset": name} for name in PRESETS])
-
-
-if __name__ == "__main__":
-    main()

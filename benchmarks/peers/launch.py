@@ -9,6 +9,7 @@ from typing import Any
 
 from PIL import Image
 
+from benchmarks.common import PROJECT
 from cbir.evaluation.datasets import Dataset
 from cbir.features import Extractor
 from cbir.images import Region, load
@@ -50,8 +51,8 @@ def run_peer(peer: str, dataset: Dataset, cache: Path, threads: int) -> dict[str
         job_file.write_text(json.dumps(job))
     if not result_file.exists():
         with open(own / "log.txt", "w") as log:
-            command = [sys.executable, "-m", f"peers.run_{peer}", str(own)]
-            if subprocess.run(command, cwd=Path(__file__).parents[1], stdout=log, stderr=log).returncode:
+            command = [sys.executable, "-m", f"benchmarks.peers.run_{peer}", str(own)]
+            if subprocess.run(command, cwd=PROJECT, stdout=log, stderr=log).returncode:
                 sys.exit(f"{peer} failed; see {log.name}. It needs the bench extra.")
     result = json.loads(result_file.read_text())
     rankings = ([dataset.images[at] for at in ranking] for ranking in result.pop("rankings"))

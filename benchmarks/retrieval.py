@@ -1,38 +1,46 @@
 """Accuracy, build time, query time and peak memory, beside the asmk package and COLMAP's vocabulary tree."""
 
-import io
 import shutil
 import subprocess
 import sys
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import cv2
 import numpy as np
-from benchmarking import INDEXES, PROJECT, SETS, THREADS, isolated, parser, print_table, read, timed
-from peers.launch import PEERS, run_peer
 from PIL import Image
 
 import cbir
-from cbir.engine.search import search_features
-from cbir.engine.view import View
+from benchmarks.common import (
+    INDEXES,
+    PROJECT,
+    SETS,
+    THREADS,
+    index_of,
+    isolated,
+    jpeg,
+    parser,
+    pixels_of,
+    print_table,
+    read,
+    timed,
+)
+from benchmarks.internals.probes import search_seconds
+from benchmarks.peers.launch import PEERS, run_peer
 from cbir.evaluation.datasets import Dataset, Task
 from cbir.features import Extractor
-from cbir.images import load
-from cbir.options import BuildOptions, SearchOptions
+from cbir.options import BuildOptions
 from cbir.parallel import stream
-from cbir.store import Store
 
 DEFAULT = "cbir, default"
-VARIANTS = {
-    "asmk ranking alone": SearchOptions(verify=False),
-    "+ verification": SearchOptions(expand=False),
-    DEFAULT: SearchOptions(),
-    "default without early stopping": SearchOptions(stop_early=False),
-    "default without mirror matching": SearchOptions(mirror=False),
+VARIANTS: dict[str, dict[str, Any]] = {
+    "asmk ranking alone": {"verify": False},
+    "+ verification": {"expand": False},
+    DEFAULT: {},
+    "default without early stopping": {"stop_early": False},
+    "default without mirror matching": {"mirror": False},
 }
 TIMED_QUERIES = 45
 
@@ -60,20 +68,13 @@ def bare_extraction(images: list[Path]) -> None:
 
 
 def accuracy(dataset: Dataset, index: cbir.Index) -> dict[str, list[float]]:
-    """Each variant's score on each query. A query is extracted once for all the variants."""
-    store = Store(index.directory)
-    view = View(store)
+    """Each variant's score on each query."""
 
     def scores(task: Task) -> dict[str, float]:
-        pixels = load(task.image, region=task.region, colour=True).pixels
-        features = view.extractor.extract(load(pixels))
-        found = {
-            name: search_features(store, view, features, None, replace(options, refine=False))
-            for name, options in VARIANTS.items()
-        }
+        pixels = pixels_of(task.image, task.region)
+        found = {name: index.search(pixels, None, refine=False, **options) for name, options in VARIANTS.items()}
         mirrored = index.search(pixels[:, ::-1], None, refine=False)
-        Image.fromarray(pixels[:, ::-1]).save(jpeg := io.BytesIO(), "JPEG", quality=90)
-        found["default, query mirrored and saved as JPEG"] = index.search(jpeg.getvalue(), None, refine=False)
+        found["default, query mirrored and saved as JPEG"] = index.search(jpeg(pixels[:, ::-1]), None, refine=False)
         identical = [(hit.path, hit.score, hit.verified and not hit.mirrored) for hit in found[DEFAULT]] == [
             (hit.path, hit.score, hit.mirrored) for hit in mirrored
         ]
@@ -86,20 +87,16 @@ def accuracy(dataset: Dataset, index: cbir.Index) -> dict[str, list[float]]:
 
 def query_times(dataset: Dataset, index: cbir.Index) -> dict[str, float]:
     """Medians in milliseconds, one query at a time."""
-    store, seconds = Store(index.directory), defaultdict(list)
-    view = View(store)
-
-    def extract(task: Task) -> Any:
-        return view.extractor.extract(load(task.image, region=task.region, needed_scale=view.extractor.scale))
+    seconds = defaultdict(list)
 
     def run(*arguments: str | Path) -> None:
         subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
 
     for task in dataset.tasks[:: max(1, len(dataset.tasks) // TIMED_QUERIES)]:
-        features, extraction = timed(extract, task)
-        seconds["query extraction"].append(extraction)
-        for name, options in (("ranking", SearchOptions(verify=False)), ("whole search", SearchOptions())):
-            seconds[f"{name} after extraction"].append(timed(search_features, store, view, features, 10, options)[1])
+        for name, verify in (("ranking", False), ("whole search", True)):
+            extraction, search = search_seconds(index, task, verify=verify)
+            seconds["query extraction"].append(extraction)
+            seconds[f"{name} after extraction"].append(search)
     for task in dataset.tasks[:5]:
         seconds["`cbir search` process"].append(
             timed(run, "-m", "cbir", "search", task.image, "-i", index.directory)[1]
@@ -138,12 +135,8 @@ def main() -> None:
         tuned = np.array([task.name.rpartition("_")[0] in landmarks[::2] for task in dataset.tasks])
         halves = {"oxford, tuning half": tuned, "oxford, held-out half": ~tuned} if name == "oxford" else {}
         by_query = {peer: result["scores"] for peer, result in peers.items()}
-        by_query |= accuracy(dataset, cbir.Index.build(folder, dataset.images, workers=THREADS))
+        by_query |= accuracy(dataset, index_of(dataset))
         for row, values in by_query.items():
             for column, chosen in {name: np.ones_like(tuned), **halves}.items():
                 scores[row][column] = f"{np.mean(np.array(values)[chosen]):.{2 if dataset.metric == 'top-4' else 1}f}"
     print_table(["", *scores[DEFAULT]], ([row, *columns.values()] for row, columns in scores.items()))
-
-
-if __name__ == "__main__":
-    main()

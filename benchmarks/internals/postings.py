@@ -1,73 +1,33 @@
-"""Searching one size of the index. Each function runs in a process of its own."""
+"""The inverted file of a large index: the speed of its scan, beside plain reads and the asmk package."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean, median
+from statistics import median
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from benchmarking import THREADS, read, timed
 
 import cbir
-from cbir.engine.search import best_results, search_features
+from benchmarks.common import timed
+from benchmarks.internals.probes import view_of
+from cbir.engine.search import search_features
 from cbir.engine.view import View
 from cbir.evaluation.datasets import Task
-from cbir.features import Features
-from cbir.images import load
 from cbir.kernels import kernel
 from cbir.options import SearchOptions
-from cbir.parallel import stream
 from cbir.ranking import Query
-from cbir.store import Store
-
-_TIMED = 45
 
 
-def _features(view: View, task: Task) -> Features:
-    return view.extractor.extract(load(task.image, region=task.region, needed_scale=view.extractor.scale))
-
-
-def _timed_tasks(data: Path, name: str) -> Sequence[Task]:
-    tasks = read(data, name).tasks
-    return tasks[:: len(tasks) // _TIMED][:_TIMED]
-
-
-def _queries(view: View, data: Path) -> list[Query]:
-    found = (_features(view, task) for task in _timed_tasks(data, "holidays")[::5])
+def _queries(view: View, tasks: Sequence[Task]) -> list[Query]:
+    found = (view.extractor.extract(view.extractor.read(task.image, task.region)) for task in tasks)
     return [Query(features, view.encoder("words").quantise_query(features)) for features in found]
 
 
-def costs(folder: Path, data: Path, sets: Sequence[str]) -> dict[str, float]:
-    """One query at a time, with the postings in memory."""
-    figures = {"open, ms": 1000 * median(timed(cbir.Index.open, folder)[1] for _ in range(50))}
-    figures["first search of a process, s"] = timed(cbir.Index.open(folder).search, read(data, "holidays").images[0])[1]
-    view = View(store := Store(folder))
-    for part in view.parts("words"):
+def bring_into_memory(index: cbir.Index) -> None:
+    for part in view_of(index).parts("words"):
         for name in ("entries", "signatures"):
             part[name].reshape(-1)[::256].sum()
-    for name in sets:
-        seconds = defaultdict(list)
-        for task in _timed_tasks(data, name):
-            features, extraction = timed(_features, view, task)
-            seconds["extraction"].append(extraction)
-            seconds["search"].append(timed(search_features, store, view, features, 10, SearchOptions())[1])
-        figures |= {f"{name}: median {stage}, ms": 1000 * median(values) for stage, values in seconds.items()}
-        figures[f"{name}: 95th percentile search, ms"] = 1000 * float(np.quantile(seconds["search"], 0.95))
-    stored = sum(part.size for part in view.snapshot.files() if not part.name.startswith("descriptors"))
-    return figures | {"KB an image": stored / view.snapshot.live / 1000}
-
-
-def accuracy(folder: Path, data: Path, name: str) -> float:
-    view, dataset = View(Store(folder)), read(data, name)
-    paths = [Path(image[0].path) if image and image[0].path else None for image in view.records()]
-
-    def score(task: Task) -> float:
-        results = sorted(best_results(view, _features(view, task), None, SearchOptions()), key=lambda hit: -hit.score)
-        return dataset.score_task(task, (paths[result.position] for result in results))
-
-    return fmean(stream(score, dataset.tasks, THREADS))
 
 
 @kernel
@@ -81,11 +41,11 @@ def _read_lists(words: np.ndarray, offsets: np.ndarray, entries: np.ndarray, sig
     return total
 
 
-def scan_rates(folder: Path, data: Path) -> dict[str, float]:
+def scan_rates(folder: Path, tasks: Sequence[Task]) -> dict[str, float]:
     """The scan beside mere reads; and a million images, as these segments over and over with lists as much longer."""
-    view = View(Store(folder))
+    view = view_of(cbir.Index.open(folder))
     ranker: Any = view.ranker(SearchOptions())
-    queries, segments, repeats = _queries(view, data), range(len(ranker.parts)), round(1e6 / ranker.images)
+    queries, segments, repeats = _queries(view, tasks), range(len(ranker.parts)), round(1e6 / ranker.images)
     probes = [ranker.prepare(query, ()) for query in queries]
     gigabytes = sum(ranker.list_lengths[probe[0] >> 1].sum() for probe in probes) * 20 / 1e9
 
@@ -113,13 +73,13 @@ def scan_rates(folder: Path, data: Path) -> dict[str, float]:
     return figures | {"simulated scan of a million images, ms": 1000 * seconds / len(queries)}
 
 
-def beside_asmk(folder: Path, data: Path) -> dict[str, float]:
+def beside_asmk(folder: Path, tasks: Sequence[Task]) -> dict[str, float]:
     """The package searches the very same postings, in one handedness, and is spared its slow search for words."""
     from asmk.inverted_file import IVF
     from asmk.kernel import ASMKKernel
 
-    view = View(Store(folder))
-    parts, encoder, queries = view.parts("words"), view.encoder("words"), _queries(view, data)
+    view = view_of(cbir.Index.open(folder))
+    parts, encoder, queries = view.parts("words"), view.encoder("words"), _queries(view, tasks)
     pairs = np.concatenate([np.arange(encoder.pairs).repeat(np.diff(part["offsets"])) for part in parts])
     entries = np.concatenate([part["entries"] + 2 * start for part, start in zip(parts, view.starts, strict=False)])
     order = np.argsort(words := 2 * pairs + (entries & 1))

@@ -7,14 +7,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from scale.distractors import Distractors
+import numpy as np
 
+from benchmarks.distractors import Distractors
 from cbir.engine.ingest import ingest, store_extractions
 from cbir.engine.results import UpdateReport
-from cbir.engine.sources import Extraction, Source
+from cbir.engine.sources import Extraction, Page, Source
 from cbir.engine.upkeep import Upkeep
 from cbir.options import BuildOptions
 from cbir.store import Store, Writer
+from cbir.store.files import Stamp
 
 OPTIONS = BuildOptions(keep_descriptors=False)
 
@@ -49,7 +51,8 @@ def grow(folder: Path, size: int, real: Sequence[Path], pool: Sequence[Path], wo
         def made(numbers: range) -> Iterator[Extraction]:
             for number in numbers:
                 start = time.perf_counter()
-                extraction = distractors.make(number)
+                page = Page(None, distractors.make(random := np.random.default_rng(number)), None)
+                extraction = Extraction(None, f"synthetic {number}", None, Stamp(), random.bytes(32), [page])
                 since["making"] += time.perf_counter() - start
                 since["images"] += 1
                 yield extraction

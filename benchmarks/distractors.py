@@ -6,11 +6,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from cbir.engine.sources import Extraction, Page
 from cbir.features import Extractor, Features, FeatureTable, Frame
 from cbir.images import load
 from cbir.parallel import stream
-from cbir.store.files import Stamp
 
 _PIECES = 8
 _NOISE = 0.25  # of the difference between two random descriptors, so that it has their covariance
@@ -33,8 +31,7 @@ class Distractors:
         self._noise = np.rint(np.float32(_NOISE) * spread).astype(np.int8)
         self._count = extractor.options.features // _PIECES
 
-    def make(self, number: int) -> Extraction:
-        random = np.random.default_rng(number)
+    def make(self, random: np.random.Generator) -> Features:
         rows = (
             random.integers(len(self._descriptors) - self._count, size=(_PIECES, 1)) + np.arange(self._count)
         ).ravel()
@@ -42,8 +39,7 @@ class Distractors:
         descriptors = cv2.add(self._descriptors.take(rows, axis=0), noise, dtype=cv2.CV_8U)
         keypoints = self._keypoints.take(rows, axis=0)
         keypoints[:, :2] += random.integers(2**16, size=(_PIECES, 2), dtype=np.uint16).repeat(self._count, axis=0)
-        page = Page(None, Features(_FRAME, keypoints, descriptors), None)
-        return Extraction(None, f"synthetic {number}", None, Stamp(), random.bytes(32), [page])
+        return Features(_FRAME, keypoints, descriptors)
 
 
 def _top_down(features: Features) -> Features:

@@ -6,10 +6,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from benchmarking import INDEXES, THREADS, isolated, parser, print_table, read, timed
 from PIL import Image
 
 import cbir
+from benchmarks.common import (
+    THREADS,
+    index_of,
+    isolated,
+    parser,
+    print_table,
+    read,
+    timed,
+)
 from cbir.evaluation.retrieval import evaluate
 from cbir.evaluation.synthetic import scene
 
@@ -36,7 +44,7 @@ def growth(data: Path, scratch: Path) -> Iterator[Row]:
     index = cbir.Index.build(scratch / "index", dataset.images[:5], workers=THREADS)
     for rows in np.array_split(np.arange(5, len(dataset.images)), 20):
         index.add([dataset.images[row] for row in rows], workers=THREADS)
-    whole = cbir.Index.build(INDEXES / "holidays", dataset.images, workers=THREADS)
+    whole = index_of(dataset)
     for label, built in (("grown from 5 images in 20 updates", index), ("built at once", whole)):
         yield f"Holidays mAP, {label}", f"{evaluate(dataset, built, refine=False):.1f}"
 
@@ -64,15 +72,9 @@ def large(data: Path, scratch: Path) -> Iterator[Row]:
 
 def main() -> None:
     parts = {part.__name__: part for part in (updates, growth, large)}
-    options = parser(__doc__)
-    options.add_argument("--only", nargs="+", choices=parts, default=parts)
-    arguments = options.parse_args()
+    arguments = parser(__doc__, parts).parse_args()
     rows: list[Row] = []
     for name in arguments.only:
         with tempfile.TemporaryDirectory() as scratch:
             rows += parts[name](arguments.data, Path(scratch))
     print_table(["", "measured"], rows)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,17 +1,23 @@
-"""What the benchmark scripts share."""
+"""What the benchmarks share: options, data, indexes, clocks and tables."""
 
 import argparse
+import io
 import json
 import multiprocessing
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+from PIL import Image
+
+import cbir
 from cbir.evaluation.datasets import READERS, Dataset
+from cbir.images import Region, load
 
 T = TypeVar("T")
 PROJECT = Path(__file__).resolve().parents[1]
@@ -20,14 +26,35 @@ SETS = ("ukbench", "holidays", "oxford")
 THREADS = 2
 
 
-def parser(description: str | None) -> argparse.ArgumentParser:
+def parser(description: str | None, parts: Collection[str] = ()) -> argparse.ArgumentParser:
+    """With `parts`, `--only` chooses among them."""
     result = argparse.ArgumentParser(description=description)
     result.add_argument("data", type=Path, help="the folder that holds ukbench/, holidays/ and oxford/")
+    if parts:
+        result.add_argument("--only", nargs="+", choices=parts, default=list(parts), help="the parts to run")
     return result
 
 
 def read(data: Path, name: str) -> Dataset:
     return READERS[name](data / name)
+
+
+def corel_photos(data: Path) -> list[Path]:
+    return sorted((data.resolve() / "corel5k").rglob("*.jpeg"))
+
+
+def index_of(dataset: Dataset) -> cbir.Index:
+    """With the default options, and kept from run to run."""
+    return cbir.Index.build(INDEXES / dataset.name, dataset.images, workers=THREADS)
+
+
+def pixels_of(path: Path, region: Region | None = None) -> np.ndarray:
+    return load(path, region=region, colour=True).pixels
+
+
+def jpeg(pixels: np.ndarray) -> bytes:
+    Image.fromarray(pixels).save(buffer := io.BytesIO(), "JPEG", quality=90)
+    return buffer.getvalue()
 
 
 def timed(work: Callable[..., T], *arguments: Any, **options: Any) -> tuple[T, float]:

@@ -1,0 +1,1 @@
+"""Other retrieval programs, run on the same pictures."""
