@@ -1,22 +1,15 @@
-"""Laying two pictures on one grid. A transform here maps shares of one picture's sides to shares of the other's."""
+"""Aligning two pictures under an affine map, and how far they overlap. Transforms are in shares of their sides."""
 
 from contextlib import suppress
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from cbir.geometry.placement import corners, project
+from cbir.geometry.placement import project
+from cbir.geometry.warping import UNIT_SQUARE, Aligned, between_pixels, shrunk, size_of, to_pixels, warped
 
-UNIT_SQUARE = corners(0, 0, 1, 1)
 _REFINING_SIDE = 128
 _REFINING = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 25, 1e-4)
-
-
-class Aligned(NamedTuple):
-    own: np.ndarray
-    other: np.ndarray
-    covered: np.ndarray  # where the other picture reaches
 
 
 def area_of(polygon: np.ndarray) -> float:
@@ -42,33 +35,21 @@ def overlap_of(to_other: np.ndarray) -> float:
     return area_of(polygon)
 
 
-def size_of(pixels: np.ndarray) -> np.ndarray:
-    return np.array(pixels.shape[1::-1])
-
-
 def align(own: np.ndarray, other: np.ndarray, to_other: np.ndarray, most: int | None = None) -> Aligned:
     """On the grid of `own`, at the resolution of the coarser picture and with at most `most` pixels to a side."""
-    own, other, warp = _resampled(own, other, to_other, most)
-    size, flags = size_of(own), cv2.WARP_INVERSE_MAP | cv2.INTER_LINEAR
-    seen = cv2.warpAffine(other, warp[:2], size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
-    return Aligned(
-        own, seen, cv2.warpAffine(np.full(other.shape[:2], 255, np.uint8), warp[:2], size, flags=flags) > 127
-    )
+    own, other = _resampled(own, other, to_other, most)
+    return warped(own, other, to_other, perspective=False)
 
 
 def refined(own: np.ndarray, other: np.ndarray, to_other: np.ndarray) -> np.ndarray | None:
     """The affine map nearby under which two grey pictures correlate best (Evangelidis and Psarakis 2008)."""
-    own, other, warp = _resampled(own, other, to_other, _REFINING_SIDE)
+    own, other = _resampled(own, other, to_other, _REFINING_SIDE)
+    warp = between_pixels(own, other, to_other)
     with suppress(cv2.error):  # it does not converge on unrelated pictures
         warp[:2] = cv2.findTransformECC(own, other, np.float32(warp[:2]), cv2.MOTION_AFFINE, _REFINING, None, 3)[1]
         found = np.linalg.inv(to_pixels(other)) @ warp @ to_pixels(own)
         return found if 0.5 < np.linalg.det(found) / np.linalg.det(to_other) < 2 else None
     return None
-
-
-def to_pixels(pixels: np.ndarray) -> np.ndarray:
-    """From shares to OpenCV's coordinates, where the first pixel's centre is 0."""
-    return np.array([[pixels.shape[1], 0, -0.5], [0, pixels.shape[0], -0.5], [0, 0, 1]])
 
 
 def _resampled(own: np.ndarray, other: np.ndarray, to_other: np.ndarray, most: int | None) -> tuple[np.ndarray, ...]:
@@ -77,12 +58,8 @@ def _resampled(own: np.ndarray, other: np.ndarray, to_other: np.ndarray, most: i
     factors = np.minimum(spans, min(1, (most or np.inf) / max(own.shape[:2])))
     own = _reduced(own, factors)
     steps = np.linalg.norm(size_of(other)[:, None] * to_other[:2, :2] / size_of(own), axis=1)
-    other = _reduced(other, 1 / np.maximum(steps, 1))
-    return own, other, to_pixels(other) @ to_other @ np.linalg.inv(to_pixels(own))
+    return own, _reduced(other, 1 / np.maximum(steps, 1))
 
 
 def _reduced(pixels: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    size = np.maximum(np.rint(size_of(pixels) * factors), 1).astype(int)
-    return (pixels if factors.min() > 0.9 else cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)).astype(
-        np.float32
-    )
+    return shrunk(pixels, 1 if factors.min() > 0.9 else factors)

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from cbir.duplicates.alignment import Aligned
 from cbir.duplicates.drift import Drift, drift_of
+from cbir.geometry.warping import Aligned, correlate
 
 _BAND = (0.9, 2.2)  # pixels: finer than this is compression noise, and coarser is shared by other views
 _WINDOW = (9, 9)
+_FLAT = 1e-4
 _FAINTEST = 1.2  # grey levels of detail that are more than noise
 _FAINT_SHARE = 0.25  # of the picture's strong detail
 _BOLD = 5.0
@@ -41,17 +42,15 @@ def detail_of(aligned: Aligned) -> Detail:
         cv2.GaussianBlur(grey, (0, 0), _BAND[0]) - cv2.GaussianBlur(grey, (0, 0), _BAND[1]) for grey in aligned[:2]
     ]
     bands = [band * inside for band in bands]
-    ours, theirs = (np.sqrt(np.maximum(cv2.blur(band * band, _WINDOW)[inside], 1e-4)) for band in bands)
-    correlation = cv2.blur(bands[0] * bands[1], _WINDOW)[inside] / (ours * theirs)
+    everywhere, *powers = correlate(bands[0], bands[1], _WINDOW, _FLAT)
+    correlation, (ours, theirs) = everywhere[inside], (np.sqrt(np.maximum(power[inside], _FLAT)) for power in powers)
     weaker, stronger = np.minimum(ours, theirs), np.maximum(ours, theirs)
     level = float(np.quantile(weaker[:: 1 + len(weaker) // 5000], 0.9))
     counted = np.sqrt(weaker * stronger) > max(_FAINTEST, _FAINT_SHARE * level)
     conflicts = correlation < _CONFLICT
     agreeing, changed = correlation[counted & ~conflicts], conflicts & (stronger > _BOLD)
-    trusted = np.zeros(inside.shape, np.uint8)
-    trusted[inside] = correlation > _CONFLICT
-    trusted = cv2.erode(trusted, np.ones((5, 5))).view(bool)
-    even = [band / np.sqrt(cv2.blur(band * band, _WINDOW) + 1) for band in bands]
+    trusted = cv2.erode((inside & (everywhere > _CONFLICT)).view(np.uint8), np.ones((5, 5))).view(bool)
+    even = [band / np.sqrt(power + 1) for band, power in zip(bands, powers, strict=True)]
     return Detail(
         one_sided=float(abs((ours - theirs)[changed].sum()) / (np.abs(ours - theirs)[changed].sum() + 1e-6)),
         drift=drift_of(even[0], even[1], trusted),

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from cbir.duplicates.alignment import UNIT_SQUARE, align, area_of, clipped, overlap_of, size_of, to_pixels
+from cbir.duplicates.alignment import align, area_of, clipped, overlap_of
 from cbir.duplicates.detail import detail_of, grey_of
 from cbir.geometry.placement import project
+from cbir.geometry.warping import UNIT_SQUARE, size_of, to_pixels
 from cbir.images import Picture
 
 _SAME = 1.04  # areas and resolutions within this ratio are equal
@@ -64,9 +65,8 @@ def relate(copy: Picture, reference: Picture, to_reference: np.ndarray) -> Relat
         added = detail_of(align(*greys, to_reference)).added
         ours, seen, covered = align(copy.pixels, reference.pixels, to_reference, most=128)
         if covered.any():
-            shift = float(
-                np.quantile(np.abs(cv2.blur((ours - seen) * covered[..., None], (9, 9)))[covered].max(axis=1), 0.6)
-            )
+            difference = np.abs(cv2.blur((ours - seen) * covered[..., None], (9, 9)))[covered].max(axis=1)
+            shift = float(np.quantile(difference, 0.6))
             in_colour = [np.ptp(pixels[covered], axis=1).mean() > _GREY for pixels in (ours, seen)]
             colour = int(in_colour[0]) - int(in_colour[1])
     return Relation(

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
+from cbir.geometry.warping import MIRROR
 from cbir.neighbours import nearest_neighbours
 from cbir.ranking.pictures import PictureEncoder
 
@@ -13,8 +14,7 @@ _EXACT_BELOW = 20_000
 _FLAT = 12.0  # the length of a sketch that is mere noise, in grey levels
 _BLOCK = 512
 _QUARTER_TURN = np.array([[0, 1, 0], [-1, 0, 1], [0, 0, 1]], float)  # as numpy.rot90, in shares
-_MIRROR = np.array([[-1, 0, 1], [0, 1, 0], [0, 0, 1]], float)
-POSES = [np.linalg.matrix_power(_QUARTER_TURN, turns) @ flip for flip in (np.eye(3), _MIRROR) for turns in range(4)]
+POSES = [np.linalg.matrix_power(_QUARTER_TURN, turns) @ flip for flip in (np.eye(3), MIRROR) for turns in range(4)]
 
 
 class SketchEncoder(PictureEncoder):

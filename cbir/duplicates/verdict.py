@@ -7,9 +7,10 @@ exactly square or still, so the less an alignment looks like an editor's work, t
 import cv2
 import numpy as np
 
-from cbir.duplicates.alignment import UNIT_SQUARE, align, overlap_of, refined, size_of
+from cbir.duplicates.alignment import align, overlap_of, refined
 from cbir.duplicates.detail import Detail, detail_of, grey_of
 from cbir.geometry.placement import project
+from cbir.geometry.warping import UNIT_SQUARE, size_of
 
 # The least agreement and the most drift, for the same frame, for a crop or a frame, and for any other turn.
 _SAME_FRAME, _SQUARE, _TURNED = (0.8, 0.13), (0.9, 0.085), (0.95, 0.055)
@@ -91,10 +92,8 @@ def _is_plausible(own: np.ndarray, other: np.ndarray, to_other: np.ndarray) -> b
     """An editor crops, turns and stretches, but does not shear."""
     if not abs(np.linalg.det(to_other)) > 1e-6:
         return False
-    overlaps, linear = (
-        sorted([overlap_of(to_other), overlap_of(np.linalg.inv(to_other))]),
-        _linear(own, other, to_other),
-    )
+    overlaps = sorted([overlap_of(to_other), overlap_of(np.linalg.inv(to_other))])
+    linear = _linear(own, other, to_other)
     shears = [abs(a @ b) / np.linalg.norm(a) / np.linalg.norm(b) for a, b in (linear, linear.T)]
     return overlaps[0] >= _LEAST_OVERLAP[0] and overlaps[1] >= _LEAST_OVERLAP[1] and min(shears) <= _MOST_SHEAR
 

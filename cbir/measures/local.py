@@ -8,13 +8,13 @@ from cbir.features import Extractor, Features
 from cbir.features.sift import SIFT_MIRROR
 from cbir.geometry.exhaustive import agreement_of, two_nearest
 from cbir.geometry.placement import place
+from cbir.geometry.warping import MIRROR, shrunk
 from cbir.images import load
 from cbir.measures.matching import allowed_hands
-from cbir.measures.overlay import Overlay, overlay, thumbnail
+from cbir.measures.overlay import THUMBNAIL_SIDE, Overlay, overlay
 from cbir.measures.protocols import MeasureOptions
 from cbir.options import BuildOptions
 
-_MIRROR = np.array([[-1, 0, 1], [0, 1, 0], [0, 0, 1]], float)
 _COARSE_FEATURES = 800
 _CLEAREST = 20
 
@@ -36,8 +36,8 @@ class LocalMeasure:
         self._extractor, self._mirror = Extractor(BuildOptions()), options.mirror
 
     def describe(self, rgb: np.ndarray) -> Description:
-        picture = load(rgb)
-        return Description(self._extractor.extract(picture), thumbnail(picture.pixels))
+        grey = (picture := load(rgb)).pixels
+        return Description(self._extractor.extract(picture), shrunk(grey, THUMBNAIL_SIDE / max(grey.shape)))
 
     def compare(self, first: Description, second: Description) -> float:
         inliers, overlays = self.align(first, second)
@@ -49,7 +49,7 @@ class LocalMeasure:
         """Try the transform that keypoints give, and frame on frame, which needs none."""
         ours, theirs = first.features, second.features
         agreement = agreement_of(ours, theirs, SIFT_MIRROR, allowed_hands(ours, theirs, self._mirror))
-        transforms = [np.eye(3), _MIRROR] if self._mirror else [np.eye(3)]
+        transforms = [np.eye(3), MIRROR] if self._mirror else [np.eye(3)]
         if agreement:
             transform = place(agreement, ours.frame, theirs.frame, (0, 0), refine=True).transform
             own_size, their_size = (np.diag([f.source_width, f.source_height, 1]) for f in (ours.frame, theirs.frame))
