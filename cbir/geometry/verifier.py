@@ -41,7 +41,8 @@ class Agreement:
     affine: np.ndarray
     matches: np.ndarray  # the columns of cbir.geometry.matching
     inliers: np.ndarray  # a mask over the matches, one per location
-    count: int  # of the inliers that are not on an overlay
+    telling: np.ndarray  # those of them that are not on an overlay: the inliers that users see
+    count: int  # of those
     evidence: float
     exactness: float
 
@@ -92,10 +93,8 @@ def best_agreement(
         telling = inliers
         if count >= FEWEST_INLIERS:
             telling = without_overlays(columns, inliers, affine, sizes, keypoints, opposite)
-        evidence = evidence_of(columns, telling, affine, sizes)
-        found = Agreement(
-            opposite, affine, columns, inliers, int(telling.sum()), evidence, exactness_of(columns, affine, count)
-        )
+        evidence, exactness = evidence_of(columns, telling, affine, sizes), exactness_of(columns, affine, count)
+        found = Agreement(opposite, affine, columns, inliers, telling, int(telling.sum()), evidence, exactness)
         if not best or (found.verified, found.count) > (best.verified, best.count):
             best = found
     return best

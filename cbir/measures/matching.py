@@ -47,11 +47,11 @@ def match(a: ImageLike, b: ImageLike, *, mirror: bool = True, max_side: int | No
 def match_of(agreement: Agreement | None, first: Frame, second: Frame, origin: tuple[int, int] = (0, 0)) -> Match:
     """`origin` is where the first frame's region starts in its image."""
     if not agreement or not agreement.verified:
-        return Match()
+        return Match(inliers=agreement.count if agreement else 0)
     seen = second._replace(flipped=second.flipped ^ agreement.opposite)
     points_a, points_b = (
-        project(frame.to_source(), agreement.matches[x : x + 2, agreement.inliers].T)
+        project(frame.to_source(), agreement.matches[x : x + 2, agreement.telling].T)
         for frame, x in ((first, QUERY_X), (seen, HIT_X))
     )
     mirrored, transform, outline = place(agreement, first, second, origin, refine=True)
-    return Match(True, len(points_a), mirrored, transform, outline, points_a + origin, points_b)
+    return Match(True, agreement.count, mirrored, transform, outline, points_a + origin, points_b)
