@@ -1,5 +1,6 @@
 import math
 
+import cv2
 import numpy as np
 import pytest
 
@@ -9,7 +10,8 @@ from cbir.evaluation.synthetic import DISTRACTIONS, random_crop
 from cbir.features import embedding
 from cbir.geometry.exhaustive import two_nearest
 from cbir.geometry.placement import project
-from cbir.measures import MEASURES, Comparer
+from cbir.images import load
+from cbir.measures import MEASURES, Comparer, MeasureOptions
 from cbir.measures.modality import classify
 from tests.helpers import encoded, photo, tiny
 
@@ -23,18 +25,34 @@ def options(request):
 def test_symmetric_bounded_and_blind_to_mirrors(options):
     a, b = tiny(0), tiny(0)[11:, 7:100] // 2
     value = cbir.similarity(a, b, **options)
-    assert 0 <= value < 1
+    assert 0 < value < 1
     for first, second in ((b, a), (a[:, ::-1], b), (a, b[:, ::-1]), (encoded(b[:, ::-1], "PNG"), a[:, ::-1])):
         assert cbir.similarity(first, second, **options) == value
     assert cbir.distance(a, b, **options) == 1 - value
     assert cbir.similarity(a, a, **options) == cbir.similarity(a, a[:, ::-1], **options) == 1
 
 
+def raw_matrix(pictures, measure, **options):
+    """The measure's own values. `Comparer` would clip them, and gives 1 for equal pixels without asking."""
+    chosen = MEASURES[measure](MeasureOptions(**options))
+    described = [chosen.describe(load(pixels, colour=True).pixels) for pixels in pictures]
+    return np.array([[chosen.compare(first, second) for second in described] for first in described])
+
+
+def test_a_picture_is_likest_itself_then_its_copy_then_another(options):
+    copy = encoded(tiny(0), "JPEG", quality=95, subsampling=0)
+    other = cv2.GaussianBlur(tiny(1), (0, 0), 3)  # less sharp too, as that is all that modality sees
+    own, near, far = raw_matrix([tiny(0), copy, other], **options)[0]
+    assert 1 + 1e-6 >= own >= near > far >= 0
+    assert own > 0.9
+    assert cbir.similarity(tiny(0), copy, **options) > cbir.similarity(tiny(0), other, **options)
+
+
 def test_pictures_with_nothing_in_them(options):
-    odd = [np.zeros((1, 1)), np.full((40, 60), 200), np.eye(2, 3000), tiny(0)]
-    matrix = Comparer(**options).matrix(odd)
-    assert ((matrix >= 0) & (matrix <= 1)).all()
-    assert cbir.similarity(odd[1], odd[1], **options) == 1
+    matrix = raw_matrix([np.zeros((1, 1)), np.full((40, 60), 200), np.eye(2, 3000), tiny(0)], **options)
+    assert np.isfinite(matrix).all()
+    assert matrix.max() < 1 + 1e-6
+    assert (matrix[3, :3] < matrix[3, 3]).all()
 
 
 @pytest.mark.parametrize("edit", ["brightened", "cropped", *OCCLUDERS])
@@ -81,6 +99,7 @@ def test_match_recovers_a_known_crop(seed):
     crop = random_crop(photo(seed), np.random.default_rng(seed))
     found = cbir.match(crop.pixels, photo(seed))
     assert (found.verified, found.mirrored, len(found.points_a)) == (True, crop.mirrored, found.inliers)
+    assert found.inliers > 20
     assert np.abs(found.outline - crop.outline).max() < 3
     assert np.median(np.abs(project(found.transform, found.points_a) - found.points_b)) < 0.5
 

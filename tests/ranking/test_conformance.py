@@ -1,5 +1,6 @@
 """Every row of the table of methods, through add, remove, reopen and mirror."""
 
+import zlib
 from functools import partial
 
 import numpy as np
@@ -35,6 +36,13 @@ def build(build, method, request):
     return with_words if RANKERS[method].uses_words else build
 
 
+def assert_ranked_first(index, pixels, expected, **options):
+    """Verification checks all of a small collection, and so would find the image under any ranking."""
+    first, *others = index.search(pixels, 2, verify=False, **options)
+    assert first.id == expected, "the ranking alone puts another image first"
+    assert all(first.score > other.score for other in others), "the ranking alone has a tie"
+
+
 def test_through_the_life_of_an_index(method, build, tmp_path):
     paths = album(tmp_path / "photos", range(13))
     index = build(paths[:8])
@@ -48,6 +56,23 @@ def test_through_the_life_of_an_index(method, build, tmp_path):
         assert [(hit.id, hit.score) for hit in plain] == [(hit.id, hit.score) for hit in mirrored]
         assert [(hit.path, hit.mirrored) for hit in mirrored if hit.verified] == [(path, True)] * (seed >= 4)
         assert not {hit.path for hit in plain} & set(paths[:4])
+        if seed >= 4:
+            assert_ranked_first(index, tiny(seed), str(path), method=method)
+
+
+NO_RANKINGS = {
+    "constant": np.ones_like,
+    "random": lambda scores: np.random.default_rng(zlib.crc32(scores.tobytes())).random(scores.shape),
+}
+
+
+@pytest.mark.parametrize("method", ["asmk"])
+@pytest.mark.parametrize("kind", NO_RANKINGS)
+def test_a_ranker_that_does_not_rank_fails(kind, method, build, tmp_path, monkeypatch):
+    scan = RANKERS[method].scan
+    monkeypatch.setattr(RANKERS[method], "scan", lambda *given, **named: NO_RANKINGS[kind](scan(*given, **named)))
+    with pytest.raises(AssertionError, match="the ranking alone"):
+        test_through_the_life_of_an_index(method, build, tmp_path)
 
 
 @pytest.mark.parametrize("method", [name for name in PLAIN if ENCODERS[RANKERS[name].needs].reads == Reads.DESCRIPTORS])
@@ -107,7 +132,11 @@ VARIANTS = [
 ]
 
 
-@pytest.mark.parametrize("options", VARIANTS, ids=lambda options: " ".join(map(str, options.values())))
+def label_of(options):
+    return " ".join(map(str, options.values()))
+
+
+@pytest.mark.parametrize("options", VARIANTS, ids=label_of)
 def test_each_option_through_updates(options, tmp_path):
     index = cbir.Index.build(tmp_path / "index", [(seed, tiny(seed)) for seed in range(6)], max_side=128)
     assert best(index, tiny(2), **options) == "2"
@@ -118,6 +147,13 @@ def test_each_option_through_updates(options, tmp_path):
     assert [(hit.id, hit.score) for hit in reopened.search(tiny(7)[:, ::-1], **options)] == [
         (hit.id, hit.score) for hit in hits
     ]
+
+
+@pytest.mark.parametrize("options", [options for options in VARIANTS if "expansion" not in options], ids=label_of)
+def test_each_option_ranks(options, library):
+    index, paths = library
+    for seed in (0, 11):
+        assert_ranked_first(index, photo(seed), str(paths[seed]), **options)
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import json
 import os
 import sqlite3
 import subprocess
@@ -19,6 +20,7 @@ def test_a_missing_index_is_not_created_by_reading_or_by_a_failed_build(tmp_path
     for attempt in (build, lambda: cbir.Index.open(tmp_path / "index"), lambda: cbir.check(tmp_path / "index")):
         with pytest.raises(cbir.IndexNotFoundError, match="cbir index"):
             attempt()
+    assert not [path for path in (tmp_path / "index").rglob("*") if path.is_file() and path.stat().st_size]
 
 
 def test_a_folder_of_other_things_is_left_alone(tmp_path, build):
@@ -49,25 +51,30 @@ def test_a_second_writer_is_refused_and_a_reader_is_not(build):
         with pytest.raises(cbir.IndexLockedError, match="another process"):
             index.add([("b", tiny(1))])
         assert best(index, tiny(0)) == "a"
+    assert (len(index), index.add([("b", tiny(1))]).added, best(index, tiny(1))) == (1, 1, "b")
 
 
 def test_other_build_options_are_refused(build):
-    build([("a", tiny(0))])
+    index = build([("a", tiny(0))])
     with pytest.raises(cbir.InputError, match="max_side 128"):
-        build(max_side=200)
+        build([("b", tiny(1))], max_side=200)
+    assert (len(index), index.options.max_side) == (1, 128)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="drops root's right to ignore permissions the Linux way")
-def test_a_read_only_index_can_be_searched_by_every_method(build, tmp_path):
-    [path] = album(tmp_path / "photos", [0])
-    folder = build([path]).directory
+def test_a_read_only_index_can_be_searched_by_a_method_whose_parts_it_lacks(build, tmp_path):
+    paths = album(tmp_path / "photos", range(3))
+    folder, path = build(paths).directory, paths[1]
     subprocess.run(["chmod", "-R", "a-w", folder], check=True)
-    before = sorted(folder.rglob("*"))
     command = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
     command += [sys.executable, "-m", "cbir"]
-    search = subprocess.run([*command, "search", path, "-i", folder, "--method", "lsh"], capture_output=True, text=True)
+    asked = ["search", path, "-i", folder, "--method", "lsh", "--no-verify", "--json"]
+    search = subprocess.run([*command, *asked], capture_output=True, text=True)
     write = subprocess.run([*command, "remove", path, "-i", folder], capture_output=True, text=True)
     subprocess.run(["chmod", "-R", "u+w", folder], check=True)
-    assert "1 verified hit" in search.stdout
-    assert (write.returncode, "permission" in write.stderr) == (1, True)
-    assert sorted(folder.rglob("*")) == before
+    assert (write.returncode, "permission" in write.stderr, "Traceback" in write.stderr) == (1, True, False)
+    assert search.returncode == 0, search.stderr
+    found = [(hit["id"], hit["score"]) for hit in map(json.loads, search.stdout.splitlines())]
+    writable = cbir.Index.open(folder).search(path, method="lsh", verify=False)
+    assert found == [(hit.id, pytest.approx(hit.score)) for hit in writable]
+    assert found[0][0] == str(path)
