@@ -36,7 +36,21 @@ def allowed_hands(first: Features, second: Features, mirror: bool) -> tuple[bool
 
 
 def match(a: ImageLike, b: ImageLike, *, mirror: bool = True, max_side: int | None = None) -> Match:
-    """Match two images by their local features, with the same test of geometry as a search."""
+    """Match two images by their local features, with the same test of geometry as a search.
+
+    The images are as for `similarity`. Features are found with `max_side` pixels on the long side (by default, as in
+    an index), but all results are in pixels of the originals: x to the right and y down, from the top-left corner.
+    `transform` is (3, 3) and takes (x, y, 1) in `a` to `b`. `outline` is (4, 2): where the corners of `a` lie in `b`,
+    from its top-left and clockwise. `points_a` and `points_b` are (inliers, 2). `mirror=False` rules out mirror images.
+
+    >>> import cbir, skimage.data
+    >>> photo = skimage.data.astronaut()
+    >>> found = cbir.match(photo[50:250, 100:400][:, ::-1], photo)
+    >>> found.verified, found.mirrored
+    (True, True)
+    >>> found.outline.round(-1).astype(int).tolist()
+    [[400, 50], [100, 50], [100, 250], [400, 250]]
+    """
     extractor = Extractor(BuildOptions.choose(max_side))
     first, second = (extractor.extract(load(image)) for image in (a, b))
     hands = allowed_hands(first, second, mirror)

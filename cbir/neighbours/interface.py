@@ -74,7 +74,17 @@ NEIGHBOURS: Registry[NeighbourIndex] = Registry(
 def nearest_neighbours(
     vectors: ArrayLike, kind: str = "exact", *, metric: str = "euclidean", structure: Arrays | None = None
 ) -> NeighbourIndex:
-    """Index the rows of `vectors`. For `metric="hamming"` they are uint8 rows of packed bits."""
+    """Index a copy of the rows of `vectors`, an (n, dimension) array, by the `kind` of index that `cbir methods` names.
+
+    Distances are Euclidean, not squared. For `metric="hamming"`, rows are uint8 from `numpy.packbits`, and distances
+    are in bits. `structure` is that of an earlier index of the same kind and vectors, and saves building it again.
+
+    >>> import cbir
+    >>> index = cbir.nearest_neighbours([[0, 0], [3, 4], [6, 8]], "hnsw")
+    >>> distances, rows = index.search([[6, 8], [0, 0]], k=2)
+    >>> distances.tolist(), rows.tolist()
+    ([[0.0, 5.0], [0.0, 5.0]], [[2, 1], [0, 1]])
+    """
     if metric not in ("euclidean", "hamming"):
         raise InputError(f"unknown metric {metric!r}; choose from euclidean, hamming")
     if metric == "hamming" and not NEIGHBOURS[kind].takes_codes:
