@@ -17,7 +17,7 @@ _STUDIES = ("features", "segmenters", "illumination")
 _CACHE = platformdirs.user_cache_path("cbir", appauthor=False) / "words"
 
 
-def words(
+def keywords(
     path: Annotated[Path, typer.Argument(help="A folder with train.tsv, test.tsv and the images that they name.")],
     study: Annotated[
         list[str] | None,

@@ -53,21 +53,21 @@ def predict(
         if len(images) > 1:
             raise typer.BadParameter("it draws one image", param_hint="--plot")
         check_target(plot)
-    words, failed = cbir.Index.open(directory).words, False
+    keywords, failed = cbir.Index.open(directory).words, False
     for image in images:
         try:
-            found = words.predict(image, k)
+            found = keywords.predict(image, k)
         except cbir.ImageError as error:
             notify(f"error: {error}")
             failed = True
             continue
         if as_json:
-            for word, probability in found:
-                print_json({"image": image, "word": word, "probability": probability})
+            for keyword, probability in found:
+                print_json({"image": image, "word": keyword, "probability": probability})
         else:
-            print(printable(f"{image}: {', '.join(f'{word} {probability:.3f}' for word, probability in found)}"))
+            print(printable(f"{image}: {', '.join(f'{keyword} {probability:.3f}' for keyword, probability in found)}"))
         if plot:
-            plot_regions(image, words.regions(image, merge=merge), found, plot)
+            plot_regions(image, keywords.regions(image, merge=merge), found, plot)
             notify(f"Wrote {plot}")
     if failed:
         raise typer.Exit(1)
@@ -75,13 +75,13 @@ def predict(
 
 @app.command()
 def search(
-    words: Annotated[list[str], typer.Argument(metavar="WORD...")],
+    keywords: Annotated[list[str], typer.Argument(metavar="WORD...")],
     directory: IndexFolder = DEFAULT_INDEX,
     k: Annotated[int, typer.Option("-k", min=1, metavar="N", help="Hits.")] = 10,
     as_json: Json = False,
 ) -> None:
     """Rank the collection by words: tagged images first, then those predicted to show them."""
-    for rank, hit in enumerate(cbir.Index.open(directory).words.search(query := " ".join(words), k), 1):
+    for rank, hit in enumerate(cbir.Index.open(directory).words.search(query := " ".join(keywords), k), 1):
         if as_json:
             print_json({"query": query, **hit.to_json()})
         else:

@@ -33,7 +33,7 @@ class TaggedSet:
         self.paths = [folder / row.image for row in rows]
         if missing := [path for path in self.paths if not path.is_file()]:
             raise InputError(f"{missing[0]} is listed but missing")
-        self.words, self.tags = tag_matrix([row.keywords for row in rows])
+        self.keywords, self.tags = tag_matrix([row.keywords for row in rows])
         self.is_test = np.arange(len(rows)) >= sum(bool(row.keywords) for row in train)
         self.discs = np.unique([str(path.parent) for path in self.paths], return_inverse=True)[1]
         contents = [

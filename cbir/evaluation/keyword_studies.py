@@ -1,4 +1,4 @@
-"""Scoring word prediction: on the standard split, and by the protocol and studies of Gabbur and Barnard."""
+"""Scoring keyword prediction: on the standard split, and by the protocol and studies of Gabbur and Barnard."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -46,14 +46,14 @@ class Outcome(NamedTuple):
 
 
 def percent_correct(scores: np.ndarray, truth: np.ndarray) -> float:
-    """An image is given as many words as it has; this is the mean share of those that are right."""
+    """An image is given as many keywords as it has; this is the mean share of those that are right."""
     ranks, counts = np.argsort(np.argsort(-scores, axis=1, kind="stable"), axis=1), truth.sum(axis=1, keepdims=True)
     return float(100 * np.mean(((ranks < counts) * truth).sum(axis=1, keepdims=True) / counts))
 
 
-def per_word(scores: np.ndarray, truth: np.ndarray, words: int = 5) -> dict[str, float]:
-    """Precision and recall, averaged over the words of the test images, when each image is given `words`."""
-    given = np.argsort(np.argsort(-scores, axis=1, kind="stable"), axis=1) < words
+def per_keyword(scores: np.ndarray, truth: np.ndarray, count: int = 5) -> dict[str, float]:
+    """Precision and recall, averaged over the keywords of the test images, when each image is given `count`."""
+    given = np.argsort(np.argsort(-scores, axis=1, kind="stable"), axis=1) < count
     used, right = truth.any(axis=0), (given * truth).sum(axis=0)
     precision, recall = (float(np.mean((right / np.maximum(total.sum(axis=0), 1))[used])) for total in (given, truth))
     f1 = 2 * precision * recall / (precision + recall) if precision + recall else 0.0
@@ -73,7 +73,7 @@ def standard(data: TaggedSet, segmenter: str, embeddings: np.ndarray | None) -> 
     if embeddings is not None:
         scores["semantic"] = SemanticTagger.fit(embeddings[train], data.tags[train]).of_images(embeddings[test])
     return {
-        name: per_word(found, truth) | {"percent_correct": percent_correct(found, truth)}
+        name: per_keyword(found, truth) | {"percent_correct": percent_correct(found, truth)}
         for name, found in scores.items()
     }
 

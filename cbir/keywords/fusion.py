@@ -15,7 +15,7 @@ _ATTRIBUTE_WEIGHT, _TEXT_WEIGHT = 0.3, 0.3  # beside the Fisher vector's 1
 
 
 class AttributeFusion(Fisher):
-    """Fisher vectors, predicted words and given tags, as one vector. It needs `cbir words learn`."""
+    """Fisher vectors, predicted keywords and given tags, as one vector. It needs `cbir words learn`."""
 
     accepts = frozenset()
     uses_words = True

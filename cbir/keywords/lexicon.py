@@ -18,7 +18,7 @@ def keyword(text: str) -> str:
 
 
 def tag_matrix(tags: Sequence[Iterable[str]]) -> tuple[list[str], Any]:
-    """The known words in order, and a sparse row of them for each image."""
+    """The known keywords in order, and a sparse row of them for each image."""
     from scipy import sparse
     from sklearn.preprocessing import MultiLabelBinarizer
 
@@ -28,7 +28,7 @@ def tag_matrix(tags: Sequence[Iterable[str]]) -> tuple[list[str], Any]:
 
 def parse_words(text: str | Iterable[str], known: Sequence[str]) -> list[int]:
     """The numbers of the keywords in a query. Several words that make one keyword are read as that."""
-    numbers, found = {word: number for number, word in enumerate(known)}, []
+    numbers, found = {name: number for number, name in enumerate(known)}, []
     for phrase in re.split("[,;]", text) if isinstance(text, str) else text:
         words = keyword(phrase).split()
         while words:

@@ -1,4 +1,4 @@
-"""A stronger tagger on learned embeddings: kernel ridge regression from the embedding to each word."""
+"""A stronger tagger on learned embeddings: kernel ridge regression from the embedding to each keyword."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -8,14 +8,14 @@ from scipy import linalg
 
 _MOST_ANCHORS = 5000
 _SHARPNESS, _RIDGE = 2.0, 0.1
-_RARITY = 0.2  # regression shrinks a rare word's score, so this power of its frequency is divided out
+_RARITY = 0.2  # regression shrinks a rare keyword's score, so this power of its frequency is divided out
 _BLOCK = 2048
 
 
 @dataclass(frozen=True)
 class SemanticTagger:
     anchors: np.ndarray
-    coefficients: np.ndarray  # (anchors, words)
+    coefficients: np.ndarray  # (anchors, keywords)
 
     @classmethod
     def fit(cls, embeddings: np.ndarray, tags: Any) -> Self:
@@ -32,7 +32,7 @@ class SemanticTagger:
         return cls(anchors, (linalg.solve(left, right, assume_a="pos") / frequencies**_RARITY).astype(np.float32))
 
     def of_images(self, embeddings: np.ndarray) -> np.ndarray:
-        """Each word's share, summing to 1; zero for a zero embedding."""
+        """Each keyword's share, summing to 1; zero for a zero embedding."""
         blocks = np.array_split(embeddings, 1 + len(embeddings) // _BLOCK)
         scores = np.concatenate(
             [np.maximum(_kernel(block, self.anchors) @ self.coefficients, 1e-9) ** 2 for block in blocks]

@@ -1,4 +1,4 @@
-"""What `cbir words learn` stores: the known words, the given tags and the models, as named arrays."""
+"""What `cbir words learn` stores: the known keywords, the given tags and the models, as named arrays."""
 
 import json
 from dataclasses import asdict, fields
@@ -12,7 +12,7 @@ from cbir.keywords.semantic import SemanticTagger
 from cbir.keywords.translation import TranslationModel
 from cbir.ranking import Arrays
 
-_KEPT_WORDS = 64  # for each image
+_KEPT_KEYWORDS = 64  # for each image
 
 
 class Tagger:
@@ -26,7 +26,7 @@ class Tagger:
 
     @staticmethod
     def arrays(
-        words: list[str],
+        keywords: list[str],
         segmenter: str,
         hashes: np.ndarray,
         tags: Any,
@@ -34,7 +34,7 @@ class Tagger:
         semantic: SemanticTagger | None,
     ) -> Arrays:
         """Tags are kept by their images' content `hashes`, so that they follow a file that is moved or copied."""
-        about = np.frombuffer(json.dumps({"words": words, "segmenter": segmenter}).encode(), np.uint8)
+        about = np.frombuffer(json.dumps({"words": keywords, "segmenter": segmenter}).encode(), np.uint8)
         rows, columns = tags.nonzero()
         given = {"about": about, "tag_hashes": hashes[rows], "tag_words": columns}
         return given | asdict(translation) | (asdict(semantic) if semantic else {})
@@ -52,8 +52,8 @@ class Tagger:
         return tags[np.where(known[rows] == hashes, rows, len(known))]
 
     def likeliest(self, probabilities: np.ndarray) -> Arrays:
-        words = np.argsort(-probabilities, axis=1, kind="stable")[:, :_KEPT_WORDS]
+        keywords = np.argsort(-probabilities, axis=1, kind="stable")[:, :_KEPT_KEYWORDS]
         return {
-            "words": words.astype(np.int32),
-            "probabilities": np.take_along_axis(probabilities, words, axis=1).astype(np.float32),
+            "words": keywords.astype(np.int32),
+            "probabilities": np.take_along_axis(probabilities, keywords, axis=1).astype(np.float32),
         }

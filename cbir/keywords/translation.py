@@ -1,7 +1,7 @@
-"""The translation model: nodes that each emit a region from a Gaussian and a word from a table, fitted by EM.
+"""The translation model: nodes that each emit a region from a Gaussian and a keyword from a table, fitted by EM.
 
-P(word, region) is the sum over nodes of P(node) P(word | node) P(region | node). Which word belongs to which region is
-not known, so each region is paired with all of its image's words.
+P(keyword, region) is the sum over nodes of P(node) P(keyword | node) P(region | node). Which keyword belongs to which
+region is not known, so each region is paired with all of its image's keywords.
 """
 
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _BLOCK = 512
 
 @dataclass(frozen=True)
 class TranslationModel:
-    """Regions come as (images, regions, features), where a zero row is no region. Tags are (images, words), sparse."""
+    """Regions come as (images, regions, features); a zero row is no region. Tags are (images, keywords), sparse."""
 
     columns: np.ndarray  # the features that it uses
     centre: np.ndarray
@@ -27,7 +27,7 @@ class TranslationModel:
     priors: np.ndarray  # P(node)
     means: np.ndarray
     variances: np.ndarray
-    tables: np.ndarray  # (words, nodes): P(word | node)
+    tables: np.ndarray  # (keywords, nodes): P(keyword | node)
     likelihoods: np.ndarray  # the mean log likelihood before each iteration
 
     @classmethod
@@ -40,20 +40,20 @@ class TranslationModel:
         iterations: int = _ITERATIONS,
     ) -> Self:
         present = regions.any(axis=2) & (tags.sum(axis=1) > 0)[:, None]
-        raw, words = regions[present][:, columns], sparse.csr_array(tags, dtype=np.float32)[np.nonzero(present)[0]]
-        words = sparse.csr_array(words / words.sum(axis=1)[:, None])
+        raw, keywords = regions[present][:, columns], sparse.csr_array(tags, dtype=np.float32)[np.nonzero(present)[0]]
+        keywords = sparse.csr_array(keywords / keywords.sum(axis=1)[:, None])
         centre, scale = raw.mean(axis=0), np.maximum(raw.std(axis=0), 1e-3)
         points = (raw - centre) / scale
-        # A node must gather several regions, or it could not tell which of their images' words they share.
+        # A node must gather several regions, or it could not tell which of their images' keywords they share.
         usual = max(len(points) // _REGIONS_PER_NODE, int(np.clip(len(points) // 4, 8, 200)))
         nodes = min(len(points), nodes or min(usual, _MOST_NODES))
         means = points[np.random.default_rng(0).choice(len(points), nodes, replace=False)]
-        tables = np.repeat(words.mean(axis=0)[:, None], nodes, axis=1).astype(np.float32)
+        tables = np.repeat(keywords.mean(axis=0)[:, None], nodes, axis=1).astype(np.float32)
         model = cls(
             columns, centre, scale, np.full(nodes, 1 / nodes), means, np.full_like(means, 0.5), tables, np.empty(0)
         )
         for _ in range(iterations):
-            model = model._improved(points, words)
+            model = model._improved(points, keywords)
         return model
 
     def _log_joint(self, points: np.ndarray) -> np.ndarray:
@@ -64,11 +64,11 @@ class TranslationModel:
         weights = np.hstack([self.means / self.variances, -0.5 / self.variances])
         return np.hstack([points, points**2]) @ weights.T + constants.astype(np.float32)
 
-    def _improved(self, points: np.ndarray, words: Any) -> Self:
+    def _improved(self, points: np.ndarray, keywords: Any) -> Self:
         sums, counts = np.zeros((len(self.priors), 2 * points.shape[1] + 1)), np.zeros(self.tables.shape)
         likelihood = 0.0
         for first in range(0, len(points), _BLOCK):
-            block, paired = points[first : first + _BLOCK], words[first : first + _BLOCK]
+            block, paired = points[first : first + _BLOCK], keywords[first : first + _BLOCK]
             odds, peaks = _odds(self._log_joint(block))
             rows = np.arange(len(block)).repeat(np.diff(paired.indptr))
             joint = np.einsum("pn,pn->p", odds[rows], self.tables[paired.indices])
@@ -88,11 +88,11 @@ class TranslationModel:
         )
 
     def of_regions(self, regions: np.ndarray) -> np.ndarray:
-        """P(word | region), for (n, features)."""
+        """P(keyword | region), for (n, features)."""
         return self._nodes(regions) @ self.tables.T
 
     def of_images(self, regions: np.ndarray) -> np.ndarray:
-        """P(word | image): the mean over its regions; zero if it has none."""
+        """P(keyword | image): the mean over its regions; zero if it has none."""
         present, predictions = np.asarray(regions.any(axis=2)), []
         for block in np.array_split(np.arange(len(regions)), 1 + present.size // _BLOCK):
             nodes = self._nodes(regions[block].reshape(-1, regions.shape[2])).reshape(len(block), regions.shape[1], -1)

@@ -1,4 +1,4 @@
-"""Regions with their words, and the studies of word prediction."""
+"""Regions with their keywords, and the studies of keyword prediction."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,7 +16,7 @@ from cbir.plots.saving import save
 from cbir.text import printable
 
 
-def plot_regions(image: ImageLike, regions: Regions, words: Sequence[tuple[str, float]], file: Path) -> None:
+def plot_regions(image: ImageLike, regions: Regions, keywords: Sequence[tuple[str, float]], file: Path) -> None:
     rgb = reduced(image, 768).pixels
     size = [max(1, round(side * 768 / max(rgb.shape[:2]))) for side in rgb.shape[1::-1]]
     labels = cv2.resize(regions.labels.astype(np.int32), size, interpolation=cv2.INTER_NEAREST)
@@ -24,19 +24,19 @@ def plot_regions(image: ImageLike, regions: Regions, words: Sequence[tuple[str, 
     axes.imshow(
         mark_boundaries(cv2.resize(rgb, size, interpolation=cv2.INTER_CUBIC), labels + 1, (1, 1, 1), mode="thick")
     )
-    for number, [(word, _), *_] in enumerate(regions.words):
+    for number, [(keyword, _), *_] in enumerate(regions.words):
         depth = cv2.distanceTransform(np.pad(labels == number, 1).astype(np.uint8), cv2.DIST_L2, 3)
         y, x = np.unravel_index(depth.argmax(), depth.shape)
         axes.text(
             float(x),
             float(y),
-            printable(word),
+            printable(keyword),
             ha="center",
             va="center",
             parse_math=False,
             bbox={"fc": "w", "alpha": 0.8, "lw": 0},
         )
-    axes.set_title(printable(", ".join(f"{word} {share:.0%}" for word, share in words[:6])), parse_math=False)
+    axes.set_title(printable(", ".join(f"{keyword} {share:.0%}" for keyword, share in keywords[:6])), parse_math=False)
     axes.set_axis_off()
     save(figure, file)
 

@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 from sklearn.kernel_ridge import KernelRidge
 
-from cbir.evaluation.keyword_studies import per_word, percent_correct, sampling
+from cbir.evaluation.keyword_studies import per_keyword, percent_correct, sampling
 from cbir.images import constancy
 from cbir.keywords import semantic
 from cbir.keywords.regions import columns_of, describe_regions
@@ -106,7 +106,7 @@ def test_constancy_undoes_a_simulated_light(method):
 def test_scores_worked_by_hand():
     scores, truth = np.array([[3, 2, 1], [3, 1, 2]]), np.array([[1, 0, 1], [0, 0, 1]])
     assert percent_correct(scores, truth) == 25
-    assert per_word(scores, truth, 2) == pytest.approx(
+    assert per_keyword(scores, truth, 2) == pytest.approx(
         {"precision": 0.75, "recall": 0.75, "f1": 0.75, "words_recalled": 2}
     )
 

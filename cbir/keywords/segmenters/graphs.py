@@ -29,7 +29,7 @@ def means(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def merged_by_words(labels: np.ndarray, posteriors: np.ndarray, least: float = 0.8) -> np.ndarray:
-    """The group of each region, where neighbours join if their word posteriors overlap enough (Bhattacharyya)."""
+    """The group of each region, where neighbours join if their keyword posteriors overlap enough (Bhattacharyya)."""
     first, second = neighbours(labels)
     known = np.maximum(first, second) < len(posteriors)
     first, second = first[known], second[known]

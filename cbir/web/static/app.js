@@ -6,9 +6,9 @@ import { failure, link, loading } from "./dom.js";
 import { duplicates } from "./duplicates.js";
 import { match } from "./match.js";
 import { search } from "./search.js";
-import { offerWords, words } from "./words.js";
+import { offerKeywords, searchKeywords } from "./keywords.js";
 
-const VIEWS = { collection, search, match, duplicates, words };
+const VIEWS = { collection, search, match, duplicates, words: searchKeywords };
 const [main, file, drop] = ["main", "#file", "#drop"].map((selector) => document.querySelector(selector));
 const scrolled = new Map();
 let current = new AbortController();
@@ -28,7 +28,7 @@ async function show() {
   };
   const slow = setTimeout(() => put("Loading", loading("Loading…")), 200);
   const shown = (...content) => (clearTimeout(slow), put(...content));
-  offerWords(signal).catch(() => {}); // the view itself reports a server that is down
+  offerKeywords(signal).catch(() => {}); // the view itself reports a server that is down
   try {
     await VIEWS[view](Object.fromEntries(new URLSearchParams(query)), shown, signal);
     if (!signal.aborted) scrollTo(0, scrolled.get(location.hash) ?? 0);
