@@ -30,8 +30,9 @@ import numpy as np
 from PIL import Image
 
 import cbir
-from cbir.engine import ingest, merging
-from cbir.engine.upkeep import Upkeep
+from cbir.engine.segments import merging
+from cbir.engine.segments.upkeep import Upkeep
+from cbir.engine.updating import ingest
 from cbir.evaluation.synthetic import scene
 from cbir.store import Store, Writer
 
@@ -47,7 +48,7 @@ def indexed(folder: Path) -> set[str]:
     store = Store(folder)
     if not store.exists():
         return set()
-    with store.files() as files:
+    with store.reading() as files:
         return {path for path, record in files.under(None).items() if files.keys_of(record)}
 
 
@@ -153,7 +154,7 @@ class Bench:
         _require(self.work(phase) == len(goal - found), "a rerun extracts only what was not committed")
         _require(indexed(self.folder) == goal, "a rerun finishes the job")
         store = Store(self.folder)
-        _require(len(store.part_files()) == len(list(store.snapshot().files())), "no stray file is left")
+        _require(len(store.part_files()) == len(list(store.state().files())), "no stray file is left")
         self._require_searchable(goal)
 
     def _require_searchable(self, expected: set[str]) -> None:

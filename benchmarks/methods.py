@@ -27,11 +27,11 @@ from benchmarks.common import (
 )
 from benchmarks.internals.probes import lend_tagger, method_bytes, search_seconds
 from benchmarks.keywords import learned
+from cbir.engine import RANKERS
 from cbir.evaluation.datasets import Dataset, Task
 from cbir.neighbours import NEIGHBOURS
 from cbir.options import SearchOptions
 from cbir.parallel import stream
-from cbir.ranking import RANKERS
 
 Options = dict[str, Any]
 METHODS = [name for name in RANKERS if name not in ("faiss", "lsh", "embedding")]  # aliases, and one for `BUILDS`

@@ -1,6 +1,6 @@
-"""What can be chosen when building and when searching."""
+"""What can be chosen when building and when searching, listed once for the API, the command and HTTP."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import Field, dataclass, field, fields, replace
 from numbers import Integral
 from typing import Any
 
@@ -14,6 +14,11 @@ PRESETS: dict[str, dict[str, Any]] = {
     "accurate": {"features": 2500, "max_side": 800, "detector": "hessian"},
 }
 CHOICES = {
+    "preset": {
+        "fast": "Fewer features, for the smallest index and the quickest build.",
+        "balanced": "The default.",
+        "accurate": "More pixels and more features.",
+    },
     "kmeans": {
         "approximate": "Train the vocabulary with a two-level search for each descriptor's word.",
         "exact": "Train it by comparing each descriptor with every word.",
@@ -36,10 +41,32 @@ CHOICES = {
 }
 
 
-def _check_choices(options: object) -> None:
-    for name, known in CHOICES.items():
-        if (value := getattr(options, name, None)) not in (None, *known):
-            raise InputError(f"unknown {name} {value!r}; choose from {', '.join(known)}")
+def _option(
+    default: Any,
+    about: str,
+    metavar: str | None = None,
+    limits: tuple[int, int] | None = None,
+    flag: str = "",
+    http: bool = False,
+) -> Any:
+    """A field that users can set. `flag` is its name in a command, if that differs; `http` lets a request set it."""
+    return field(
+        default=default, metadata={"help": about, "metavar": metavar, "limits": limits, "flag": flag, "http": http}
+    )
+
+
+def offered(kind: Any) -> dict[str, Field]:
+    """The fields that users can set."""
+    return {each.name: each for each in fields(kind) if each.metadata}
+
+
+def _check(options: object) -> None:
+    for name, option in offered(options).items():
+        value = getattr(options, name)
+        if name in CHOICES and value not in (None, *CHOICES[name]):
+            raise InputError(f"unknown {name} {value!r}; choose from {', '.join(CHOICES[name])}")
+        if limits := option.metadata["limits"]:
+            object.__setattr__(options, name, whole_number(name, value, *limits))
 
 
 def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
@@ -57,27 +84,25 @@ def parse_region(text: str) -> tuple[float, ...]:
     return x, y, width, height
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class BuildOptions:
-    """How images become features. An index records these and describes queries the same way."""
+    """How images become features. An index records every field, so a new one needs a migration that fills it in."""
 
-    max_side: int = DEFAULT_MAX_SIDE  # pixels on the long side after downscaling
-    features: int = DEFAULT_FEATURES  # keypoints kept per image
-    detector: str = "dog"
-    descriptor: str = "rootsift"
-    preset: str = "balanced"  # what the other fields started from
+    max_side: int = _option(DEFAULT_MAX_SIDE, "Long side after downscaling.", "PIXELS", (32, 4096))
+    features: int = _option(DEFAULT_FEATURES, "Keypoints per image; more with --max-side.", "N", (1, 50_000))
+    detector: str = _option("dog", "See `cbir methods`.", "NAME")
+    descriptor: str = _option("rootsift", "Or a learned one's file.", "NAME")
+    preset: str = _option("balanced", "What the other options start from.")
     keep_descriptors: bool = True  # without them an index is far smaller, and needs the photos to retrain
-    affine: bool = False  # adapt blobs to ellipses
-    canonical: bool = True  # flip pictures to one handedness; off only to measure what that hides
-    kmeans: str = "approximate"
-    vocabulary: str | None = None  # the folder of the index that it was taken from
+    affine: bool = _option(False, "Adapt blobs to ellipses.")
+    canonical: bool = _option(True, "Flip pictures to one handedness; off only to measure what that hides.")
+    kmeans: str = _option("approximate", "How the vocabulary is trained.")
+    vocabulary: str | None = _option(None, "Take the vocabulary of this index.", "DIR")
     learned: str | None = field(default=None, repr=False)  # the model, if `descriptor` is "learned"
-    colour_constancy: str = "none"
+    colour_constancy: str = _option("none", "For the colour methods.")
 
     def __post_init__(self) -> None:
-        _check_choices(self)
-        object.__setattr__(self, "max_side", whole_number("max_side", self.max_side, 32, 4096))
-        object.__setattr__(self, "features", whole_number("features", self.features, 1, 50_000))
+        _check(self)
 
     @property
     def describing(self) -> tuple[object, ...]:
@@ -88,34 +113,33 @@ class BuildOptions:
     def choose(cls, max_side: int | None = None, features: int | None = None, **asked: Any) -> "BuildOptions":
         """Fill in what is None from the preset. More pixels get more features, or the detail would be thrown away."""
         given = {name: value for name, value in asked.items() if value is not None}
-        if (preset := given.get("preset", cls.preset)) not in PRESETS:
-            raise InputError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
-        base = cls(**PRESETS[preset] | given)
-        side = base.max_side if max_side is None else cls(max_side).max_side
+        base = cls(**PRESETS[cls(**given).preset] | given)
+        side = base.max_side if max_side is None else cls(max_side=max_side).max_side
         more = base.features * max(side, base.max_side) // base.max_side
         return replace(base, max_side=side, features=more if features is None else features)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SearchOptions:
-    """The stages of one search."""
+    """The stages of one search. For `assignment` to `distance`, None is the method's own way."""
 
-    method: str = "asmk"  # a row of cbir.ranking.RANKERS
-    mirror: bool = True  # find mirrored copies too
-    verify: bool = True  # check the shortlist's geometry
-    expand: bool = True  # search again with what the verified hits show; needs `verify`
-    refine: bool = True  # fit a homography to each verified hit that is returned
-    stop_early: bool = True  # stop verifying after a run of failures
-    exclude_self: bool = False  # leave out the query's own entry
-    verified_only: bool = False
-    semantic: bool | None = None  # fuse with the embeddings; None is yes if the index has them
-    assignment: str | None = None  # this and the next three are None for the method's own way
-    idf: str | None = None
-    neighbours: str | None = None  # a row of cbir.neighbours.NEIGHBOURS
-    distance: str | None = None
-    expansion: str = "average"
-    augment: bool = False  # give each image its verified neighbours' features
-    words: str | None = None  # only images that are tagged with, or predicted to show, all of these
+    verified_only: bool = _option(False, "Every verified match, and nothing else.", flag="--all", http=True)
+    copies: bool = _option(False, "Only copies of this very picture, the best first.", http=True)
+    words: str | None = _option(None, "Only images that show all these words.", "TEXT", http=True)
+    method: str = _option("asmk", "See `cbir methods`.", "NAME", http=True)
+    assignment: str | None = _option(None, "Of features to words.")
+    idf: str | None = _option(None, "The weight of a word.")
+    neighbours: str | None = _option(None, "The index for a vector method.  [default: exact]", "NAME")
+    distance: str | None = _option(None, "Between global descriptors.", "NAME")
+    expansion: str = _option("average", "How to search again.")
+    augment: bool = _option(False, "Give each image its verified neighbours' features.")
+    mirror: bool = _option(True, "Find mirrored copies too.", http=True)
+    verify: bool = _option(True, "Check the geometry of the shortlist.")
+    expand: bool = _option(True, "Search again with what the verified hits show.")
+    refine: bool = _option(True, "Fit a homography to each verified hit.")
+    stop_early: bool = _option(True, "Stop verifying after a run of failures.")
+    exclude_self: bool = _option(False, "Leave out the query's own entry.")
+    semantic: bool | None = _option(None, "Use the embeddings.  [default: if the index has them]")
 
     @property
     def ranking(self) -> tuple[object, ...]:
@@ -123,7 +147,13 @@ class SearchOptions:
         return self.method, self.assignment, self.idf, self.neighbours, self.distance
 
     def __post_init__(self) -> None:
-        _check_choices(self)
+        _check(self)
+        if not isinstance(self.words, str | None):
+            object.__setattr__(self, "words", ",".join(self.words))
+        if self.copies and (not self.verify or self.words or self.ranking != SearchOptions().ranking):
+            raise InputError(
+                "copies are found and verified in a way of their own; leave the method and stages as they are"
+            )
         if self.expansion != SearchOptions.expansion and not (self.verify and self.expand):
             raise InputError(f"{self.expansion} expansion needs verified hits, so leave verification and expansion on")
         if self.verified_only and not self.verify:

@@ -10,11 +10,16 @@ T = TypeVar("T")
 
 
 class Registry(Generic[T]):
-    """The alternatives at one stage, each given as `name="module:Class"`. An underscore in a name is a hyphen."""
+    """The alternatives at one stage."""
 
     def __init__(self, stage: str, /, **rows: str) -> None:
         self._stage = stage
-        self._rows = {name.replace("_", "-"): row for name, row in rows.items()}
+        self._rows: dict[str, str | type[T]] = {}
+        self.register(**rows)
+
+    def register(self, **rows: str | type[T]) -> None:
+        """Add rows, each as `name=Class` or `name="module:Class"`. An underscore in a name is a hyphen."""
+        self._rows |= {name.replace("_", "-"): row for name, row in rows.items()}
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._rows)
@@ -22,4 +27,4 @@ class Registry(Generic[T]):
     def __getitem__(self, name: str) -> type[T]:
         if name not in self._rows:
             raise InputError(f"unknown {self._stage} {name!r}; choose from {', '.join(self._rows)}")
-        return resolve_name(self._rows[name])
+        return resolve_name(row) if isinstance(row := self._rows[name], str) else row

@@ -10,13 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.distractors import Distractors
-from cbir.engine.ingest import ingest, store_extractions
 from cbir.engine.results import UpdateReport
-from cbir.engine.sources import Extraction, Page, Source
-from cbir.engine.upkeep import Upkeep
+from cbir.engine.segments.upkeep import Upkeep
+from cbir.engine.updating.ingest import ingest, store_extractions
+from cbir.engine.updating.sources import Extraction, Page, Source
 from cbir.options import BuildOptions
-from cbir.store import Store, Writer
-from cbir.store.files import Stamp
+from cbir.store import Stamp, Store, Writer
 
 OPTIONS = BuildOptions(keep_descriptors=False)
 
@@ -35,7 +34,7 @@ def grow(folder: Path, size: int, real: Sequence[Path], pool: Sequence[Path], wo
     store = Store(folder)
     with Writer.locked(store, create=True) as writer:
         if not store.exists():
-            writer.create({"options": asdict(OPTIONS), "exclude": []})
+            writer.create(asdict(OPTIONS))
         since = {"time": time.perf_counter(), "making": 0.0, "images": 0}
 
         def restart_after_training(stage: str, done: int, total: int | None) -> None:
@@ -44,8 +43,8 @@ def grow(folder: Path, size: int, real: Sequence[Path], pool: Sequence[Path], wo
 
         upkeep = Upkeep(writer, workers, restart_after_training)
         distractors = Distractors(pool, upkeep.extractor, folder.parent / "pool.npz", workers)
-        with store.files() as files:
-            known = files.under(None)
+        with store.reading() as catalogue:
+            known = catalogue.under(None)
         ingest(upkeep, [Source(str(path)) for path in real if str(path) not in known], None, UpdateReport())
 
         def made(numbers: range) -> Iterator[Extraction]:
@@ -57,11 +56,11 @@ def grow(folder: Path, size: int, real: Sequence[Path], pool: Sequence[Path], wo
                 since["images"] += 1
                 yield extraction
 
-        upkeep.workers, numbers, start = 1, range(store.snapshot().live, size), time.perf_counter()
+        upkeep.workers, numbers, start = 1, range(store.state().live, size), time.perf_counter()
         restart_after_training("Encoding", 0, 0)
         store_extractions(upkeep, made(numbers), None, UpdateReport())
         steady = (time.perf_counter() - since["time"] - since["making"], since["images"])
-        upkeep.settle()  # not `finish`: the next size needs the descriptors, until the vocabulary is final
+        upkeep.settle(1)  # not `finish`: the next size needs the descriptors, until the vocabulary is final
     return {
         "images a second": len(numbers) / (time.perf_counter() - start),
         "commit ms": 1000 * steady[0] / max(steady[1], 1),

@@ -10,22 +10,24 @@ import numpy as np
 
 import cbir
 from benchmarks.common import timed
-from benchmarks.internals.probes import view_of
-from cbir.engine.search import search_features
-from cbir.engine.view import View
+from benchmarks.internals.probes import parts_of
+from cbir.engine.searching.neighbours import ranker_of
+from cbir.engine.searching.query import ImageQuery
+from cbir.engine.searching.search import search
+from cbir.engine.segments.parts import Parts
 from cbir.evaluation.datasets import Task
 from cbir.kernels import kernel
 from cbir.options import SearchOptions
 from cbir.ranking import Query
 
 
-def _queries(view: View, tasks: Sequence[Task]) -> list[Query]:
-    found = (view.extractor.extract(view.extractor.read(task.image, task.region)) for task in tasks)
-    return [Query(features, view.encoder("words").quantise_query(features)) for features in found]
+def _queries(parts: Parts, tasks: Sequence[Task]) -> list[ImageQuery]:
+    queries = [ImageQuery(parts, task.image, task.region, SearchOptions(verify=False)) for task in tasks]
+    return [query for query in queries if len(query.words.words)]
 
 
 def bring_into_memory(index: cbir.Index) -> None:
-    for part in view_of(index).parts("words"):
+    for part in parts_of(index).parts("words"):
         for name in ("entries", "signatures"):
             part[name].reshape(-1)[::256].sum()
 
@@ -43,9 +45,9 @@ def _read_lists(words: np.ndarray, offsets: np.ndarray, entries: np.ndarray, sig
 
 def scan_rates(folder: Path, tasks: Sequence[Task]) -> dict[str, float]:
     """The scan beside mere reads; and a million images, as these segments over and over with lists as much longer."""
-    view = view_of(cbir.Index.open(folder))
-    ranker: Any = view.ranker(SearchOptions())
-    queries, segments, repeats = _queries(view, tasks), range(len(ranker.parts)), round(1e6 / ranker.images)
+    mapped = parts_of(cbir.Index.open(folder))
+    ranker: Any = ranker_of(mapped, SearchOptions())
+    queries, segments, repeats = _queries(mapped, tasks), range(len(ranker.parts)), round(1e6 / ranker.images)
     probes = [ranker.prepare(query, ()) for query in queries]
     gigabytes = sum(ranker.list_lengths[probe[0] >> 1].sum() for probe in probes) * 20 / 1e9
 
@@ -78,15 +80,15 @@ def beside_asmk(folder: Path, tasks: Sequence[Task]) -> dict[str, float]:
     from asmk.inverted_file import IVF
     from asmk.kernel import ASMKKernel
 
-    view = view_of(cbir.Index.open(folder))
-    parts, encoder, queries = view.parts("words"), view.encoder("words"), _queries(view, tasks)
+    mapped = parts_of(cbir.Index.open(folder))
+    parts, encoder, queries = mapped.parts("words"), mapped.encoder("words"), _queries(mapped, tasks)
     pairs = np.concatenate([np.arange(encoder.pairs).repeat(np.diff(part["offsets"])) for part in parts])
-    entries = np.concatenate([part["entries"] + 2 * start for part, start in zip(parts, view.starts, strict=False)])
+    entries = np.concatenate([part["entries"] + 2 * start for part, start in zip(parts, mapped.starts, strict=False)])
     order = np.argsort(words := 2 * pairs + (entries & 1))
     counts = np.bincount(words, minlength=2 * encoder.pairs)
     signatures = np.concatenate([part["signatures"] for part in parts]).view(np.uint32)
     vectors, images = (np.split(column[order], counts.cumsum()[:-1]) for column in (signatures, entries >> 1))
-    lengths, idf = np.bincount(entries >> 1) + 1.0, np.log(view.snapshot.live / np.maximum(counts, 1)) ** 2
+    lengths, idf = np.bincount(entries >> 1) + 1.0, np.log(mapped.snapshot.state.live / np.maximum(counts, 1)) ** 2
     theirs = IVF(lengths, len(lengths), vectors, images, counts, idf, 0, use_idf=True)
 
     def similarity(*arguments: Any) -> Any:
@@ -99,15 +101,20 @@ def beside_asmk(folder: Path, tasks: Sequence[Task]) -> dict[str, float]:
         bag = query.words.bag
         theirs.search(bag.signatures.view(np.uint32), bag.words, similarity_func=similarity, topk=10)
 
+    def rank_ours(query: ImageQuery) -> None:
+        del query.words  # so that finding them is timed
+        search(query, 10)
+
     even = encoder.signer.codebook.centroids.astype(np.float32)
     centroids = np.hstack([even, even[:, encoder.space.permutation]]).reshape(-1, even.shape[1])
     binary, plain = ASMKKernel(SimpleNamespace(centroids=centroids), binary=True), SearchOptions(verify=False)
-    ours = (timed(search_features, view.store, view, query.features, 10, plain)[1] for query in queries * 3)
+    ours = (timed(rank_ours, query)[1] for query in queries * 3)
     whole, searching = median(ours), median(timed(rank_theirs, query)[1] for query in queries)
     return {
         "cbir: finding words, aggregating and scanning, ms": 1000 * whole,
         "asmk: aggregating and scanning, ms": 1000
         * (searching + median(timed(aggregate, query)[1] for query in queries)),
-        "cbir: scanning alone, ms": 1000 * median(timed(view.ranker(plain).score, query)[1] for query in queries * 3),
+        "cbir: scanning alone, ms": 1000
+        * median(timed(ranker_of(mapped, plain).score, query)[1] for query in queries * 3),
         "asmk: scanning alone, ms": 1000 * searching,
     }

@@ -4,51 +4,46 @@ from typing import Any
 
 import cbir
 from benchmarks.common import THREADS, timed
-from cbir.engine.duplicates import Grouping
-from cbir.engine.search import glimpse_of, search_features
-from cbir.engine.tagging import store_tagger
-from cbir.engine.view import View
+from cbir.engine.discovering.duplicates import Grouping
+from cbir.engine.keywords.predictions import KeywordQuery
+from cbir.engine.searching.search import search
+from cbir.engine.segments.parts import Parts
 from cbir.evaluation.datasets import Task
 from cbir.options import SearchOptions
 from cbir.ranking.protocols import TAGGER
+from cbir.store import Writer
 
 
-def view_of(index: cbir.Index) -> View:
-    return index.with_view(lambda view: view)
+def parts_of(index: cbir.Index) -> Parts:
+    return index.with_parts(lambda parts: parts)
 
 
 def search_seconds(index: cbir.Index, task: Task, **options: Any) -> tuple[float, float]:
     """A search for ten hits in two parts: reading the query and extracting its local features, and all the rest."""
-    view, chosen = view_of(index), SearchOptions(**options)
-    features, extraction = timed(lambda: view.extractor.extract_query(view.extractor.read(task.image, task.region)))
-
-    def search() -> None:
-        glimpse = glimpse_of(view, task.image, task.region, features.frame, chosen)
-        search_features(view.store, view, features, 10, chosen, glimpse=glimpse)
-
-    return extraction, timed(search)[1]
+    query = KeywordQuery(parts_of(index), task.image, task.region, SearchOptions(**options))
+    return timed(lambda: query.features)[1], timed(search, query, 10)[1]
 
 
 def method_bytes(index: cbir.Index) -> int:
     """The size of what this object's searches have used, beyond the local features and their visual words."""
-    parts = [part for encoding in view_of(index).derived.everything().values() for part in encoding.parts.values()]
-    return sum(array.nbytes for part in parts if "feature_words" not in part for array in part.values())
+    used = [made for key, made in parts_of(index)._made.items() if isinstance(key, tuple) and key[0] == "parts"]
+    return sum(array.nbytes for each in used for part in each if "feature_words" not in part for array in part.values())
 
 
 def lasting_bytes(index: cbir.Index) -> int:
     """The size of the parts, without the descriptors that an unfinished update holds."""
-    return sum(part.size for part in view_of(index).snapshot.files() if not part.name.startswith("descriptors"))
+    return sum(part.size for part in index.store.state().files() if not part.name.startswith("descriptors"))
 
 
 def pixel_comparisons(index: cbir.Index) -> int:
     """How many pairs a search for duplicates compares pixel by pixel."""
-    grouping = Grouping(view_of(index), None, False, THREADS, lambda *_: None)
+    grouping = Grouping(parts_of(index), None, False, THREADS, lambda *_: None)
     grouping.groups()
     return grouping.comparisons
 
 
 def lend_tagger(teacher: cbir.Index, index: cbir.Index) -> None:
     """Make `index` predict keywords with the model that `teacher` has learned."""
-    view = view_of(teacher)
-    model = view.snapshot.models[TAGGER]
-    store_tagger(view_of(index).store, view.store.read(model.file), model.images)
+    model = teacher.store.state().models[TAGGER]
+    with Writer.locked(index.store) as writer:
+        writer.install(TAGGER, teacher.store.read(model.file), model.declared)

@@ -2,7 +2,7 @@
 
 import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,78 +10,39 @@ import cbir
 from cbir.cli import challenges, keyword_studies, local_features
 from cbir.cli.common import (
     AddSemantic,
-    Affine,
-    Assignment,
-    Augment,
-    Canonical,
-    Constancy,
-    Descriptor,
-    Detector,
-    Distance,
-    Expand,
-    Expansion,
-    FeatureCount,
-    Idf,
     Json,
-    KMeans,
-    MaxSide,
-    Method,
-    Mirror,
     ModelName,
-    Neighbours,
-    Preset,
-    StopEarly,
-    Verify,
-    Vocabulary,
     Workers,
-    given,
     print_json,
     usage_errors,
 )
+from cbir.cli.options import given, takes
+from cbir.engine import RANKERS
 from cbir.evaluation.datasets import READERS
 from cbir.options import BuildOptions, SearchOptions
-from cbir.ranking import RANKERS
 
 app = typer.Typer(help="Measure search and the similarity measures on a data set.", no_args_is_help=True)
 
 
+@takes(SearchOptions, without=("verified_only", "copies", "words", "refine", "exclude_self", "semantic"))
+@takes(BuildOptions)
 def _evaluate(
     context: typer.Context,
     path: Annotated[Path, typer.Argument(help="The data set's folder.")],
     directory: Annotated[
         Path | None, typer.Option("-i", "--index", metavar="DIR", help="Keep the index here for the next run.")
     ] = None,
-    method: Method = "asmk",
-    mirror: Mirror = True,
-    verify: Verify = True,
-    expand: Expand = True,
-    stop_early: StopEarly = True,
     semantic: AddSemantic = False,
     model: ModelName = None,
-    preset: Preset = None,
-    max_side: MaxSide = None,
-    features: FeatureCount = None,
-    detector: Detector = None,
-    descriptor: Descriptor = None,
-    affine: Affine = None,
-    canonical: Canonical = None,
-    kmeans: KMeans = None,
-    vocabulary: Vocabulary = None,
-    colour_constancy: Constancy = None,
-    assignment: Assignment = None,
-    idf: Idf = None,
-    neighbours: Neighbours = None,
-    distance: Distance = None,
-    expansion: Expansion = "average",
-    augment: Augment = False,
     workers: Workers = None,
     as_json: Json = False,
+    **options: Any,
 ) -> None:
     from cbir.evaluation.retrieval import evaluate
 
     dataset = READERS[context.info_name or ""](path)
-    stages = given(context, SearchOptions)
-    stages |= {"semantic": semantic or model is not None}
+    method, stages = options["method"], given(options, SearchOptions)
+    stages["semantic"] = semantic or model is not None
     with usage_errors():
         RANKERS[method].check(SearchOptions(**stages))
     with (
@@ -90,7 +51,7 @@ def _evaluate(
             directory or scratch,
             dataset.images,
             semantic=model or semantic,
-            **given(context, BuildOptions),
+            **given(options, BuildOptions),
             workers=workers,
             progress=True,
         ) as index,

@@ -4,7 +4,7 @@ import os
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,32 +12,22 @@ import cbir
 from cbir.cli.common import (
     DEFAULT_INDEX,
     AddSemantic,
-    Affine,
-    Canonical,
-    Constancy,
-    Descriptor,
-    Detector,
-    FeatureCount,
     IndexFolder,
     Json,
-    KMeans,
-    MaxSide,
     ModelName,
-    Preset,
     Scheduler,
-    Vocabulary,
     Workers,
     counted,
-    given,
     notify,
     print_json,
 )
+from cbir.cli.options import takes
 from cbir.options import BuildOptions
 from cbir.text import printable
 
 
+@takes(BuildOptions)
 def index(
-    context: typer.Context,
     paths: Annotated[list[str] | None, typer.Argument(metavar="[PATH]...", help="Folders and files.")] = None,
     directory: IndexFolder = DEFAULT_INDEX,
     listing: Annotated[
@@ -53,19 +43,10 @@ def index(
     ] = None,
     semantic: AddSemantic = False,
     model: ModelName = None,
-    preset: Preset = None,
-    max_side: MaxSide = None,
-    features: FeatureCount = None,
-    detector: Detector = None,
-    descriptor: Descriptor = None,
-    affine: Affine = None,
-    canonical: Canonical = None,
-    kmeans: KMeans = None,
-    vocabulary: Vocabulary = None,
-    colour_constancy: Constancy = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
+    **options: Any,
 ) -> None:
     """Create an index, or bring it up to date. With no PATH, update all that it has recorded."""
     entries = [*(paths or ()), *(read_listing(listing) if listing else ())]
@@ -76,7 +57,7 @@ def index(
             directory,
             entries or None,
             semantic=model or semantic,
-            **given(context, BuildOptions),
+            **options,
             exclude=exclude or (),
             clear_exclude=clear_exclude,
             restore=listing is None,  # a list that is run again must not undo `cbir remove`

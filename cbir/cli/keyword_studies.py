@@ -63,13 +63,12 @@ def keywords(
 def _embeddings(data: Any, model: str | bool, report: Any) -> np.ndarray:
     index = cbir.Index.build(data.cache / "index", data.paths, semantic=model, progress=report)
 
-    def in_order(view: Any) -> np.ndarray:
-        positions = {image[0].path: at for at, image in enumerate(view.records()) if image}
-        return np.concatenate([part["vectors"] for part in view.parts("embeddings")])[
-            [positions[str(path)] for path in data.paths]
-        ]
+    def in_order(parts: Any) -> np.ndarray:
+        positions = {entry.id: at for at, entry in parts.snapshot.entries().items()}
+        vectors = np.concatenate([part["vectors"] for part in parts.parts("embeddings")])
+        return vectors[[positions[str(path)] for path in data.paths]]
 
-    return index.with_view(in_order)
+    return index.with_parts(in_order)
 
 
 def _print_standard(rows: dict[str, dict[str, float]], as_json: bool) -> None:

@@ -10,11 +10,11 @@ from cbir.options import CHOICES
 
 
 def _rows() -> Iterator[tuple[str, str, str]]:
+    from cbir.engine import RANKERS
     from cbir.features import DESCRIPTORS, DETECTORS
     from cbir.features.whole.distances import DISTANCES
     from cbir.keywords.segmenters import SEGMENTERS
     from cbir.neighbours import NEIGHBOURS
-    from cbir.ranking import RANKERS
 
     for option, table in (
         ("method", RANKERS),

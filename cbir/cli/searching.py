@@ -2,80 +2,53 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import cbir
 from cbir.cli.common import (
     DEFAULT_INDEX,
-    Assignment,
-    Augment,
-    Distance,
-    Expand,
-    Expansion,
-    Idf,
     IndexFolder,
     Json,
-    Method,
-    Mirror,
-    Neighbours,
     Scheduler,
-    StopEarly,
-    Verify,
     Workers,
     counted,
-    given,
     notify,
     print_json,
     usage_errors,
 )
-from cbir.engine.cluster import connected
+from cbir.cli.options import takes
+from cbir.engine import RANKERS
+from cbir.engine.cluster.connection import connected
 from cbir.options import SearchOptions, parse_region
 from cbir.parallel import stream, worker_count
-from cbir.ranking import RANKERS
 from cbir.text import printable
 
 _MOST_PLOTTED_QUERIES = 20
 
 
+@takes(SearchOptions)
 def search(
     context: typer.Context,
     images: Annotated[list[str], typer.Argument(metavar="IMAGE...", help="The queries.")],
     directory: IndexFolder = DEFAULT_INDEX,
     k: Annotated[int, typer.Option("-k", min=1, metavar="N", help="Hits for each query.")] = 10,
-    every: Annotated[bool, typer.Option("--all", help="Every verified match, and nothing else.")] = False,
-    copies: Annotated[bool, typer.Option("--copies", help="Only copies of this very picture, the best first.")] = False,
-    words: Annotated[str | None, typer.Option(metavar="TEXT", help="Only images that show all these words.")] = None,
     region: Annotated[str | None, typer.Option(metavar="X,Y,W,H", help="Search for this box, in pixels.")] = None,
-    method: Method = "asmk",
-    assignment: Assignment = None,
-    idf: Idf = None,
-    neighbours: Neighbours = None,
-    distance: Distance = None,
-    expansion: Expansion = "average",
-    augment: Augment = False,
-    mirror: Mirror = True,
-    verify: Verify = True,
-    expand: Expand = True,
-    refine: Annotated[bool, typer.Option(help="Fit a homography to each verified hit.")] = True,
-    stop_early: StopEarly = True,
-    exclude_self: Annotated[bool, typer.Option("--exclude-self", help="Leave out the query's own entry.")] = False,
-    semantic: Annotated[bool | None, typer.Option(help="Use the embeddings.  [default: if the index has them]")] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the queries beside their hits.")] = None,
+    **stages: Any,
 ) -> None:
     """Find the indexed pictures that show what IMAGE shows."""
     with usage_errors("--region"):
         box = None if region is None else parse_region(region)
+    every, verify = stages["verified_only"], stages["verify"]
     if every and not verify:
         raise typer.BadParameter("--all lists verified matches, so it cannot go with --no-verify")
-    stages = given(context, SearchOptions)
-    stages |= {"verified_only": every}
     with usage_errors():
-        RANKERS[method].check(SearchOptions(**stages))
+        RANKERS[stages["method"]].check(SearchOptions(**stages))
     if plot:
         from cbir import plots
 
@@ -87,7 +60,7 @@ def search(
 
     def run(image: str) -> "list[cbir.Hit] | cbir.Error":
         try:
-            return index.search(image, None if every else k, region=box, copies=copies, client=client, **stages)
+            return index.search(image, None if every else k, region=box, client=client, **stages)
         except cbir.ImageError as error:
             return error
         except cbir.InputError as error:

@@ -1,34 +1,28 @@
 """An index's images one by one, by their keys: what a front end needs in order to show them."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 import cv2
 import numpy as np
 
 from cbir.engine.index import Index
-from cbir.engine.pictures import PREVIEW_SIDE, as_jpeg, unchanged_path
 from cbir.engine.results import Hit
-from cbir.engine.view import Filed, View
+from cbir.engine.searching.neighbours import verification_of
+from cbir.engine.searching.query import ImageQuery
+from cbir.engine.segments.parts import Parts
+from cbir.engine.snapshot import Entry
+from cbir.engine.snapshot.pictures import PREVIEW_SIDE, as_jpeg
 from cbir.errors import InputError
-from cbir.features.table import locate
-from cbir.geometry import Verifier
 from cbir.images import ImageLike, Region, load
 from cbir.measures.matching import Match, match_of
-from cbir.ranking.protocols import WORDS
+from cbir.options import SearchOptions
+
+T = TypeVar("T")
 
 
 class UnknownImageError(InputError):
     """No image has this key, or no longer."""
-
-
-@dataclass(frozen=True)
-class Entry:
-    key: int
-    id: str
-    page: int | None
-    width: int
-    height: int
-    version: str  # changes with the content
 
 
 class Gallery:
@@ -37,86 +31,59 @@ class Gallery:
 
     def page(self, first: int, count: int) -> list[Entry]:
         """In the order of their paths and ids."""
-
-        def entries(view: View) -> list[Entry]:
-            with view.store.files() as files:
-                keys = files.keys_in_order(first, count)
-            return [entry for key in keys if (entry := self._entry(view, key))]
-
-        return self._index.with_view(entries)
+        with self._index.store.reading() as catalogue:
+            keys = catalogue.keys_in_order(first, count)
+        return self._index.with_parts(lambda parts: _entries(parts, keys))
 
     def entry(self, key: int) -> Entry:
-        if entry := self._index.with_view(lambda view: self._entry(view, key)):
-            return entry
-        raise _unknown(key)
+        return self._with_entry(key, lambda _, entry: entry)
 
     def entry_of(self, hit: Hit) -> Entry | None:
         """None if it has been removed since the search."""
-
-        def find(view: View) -> Entry | None:
-            with view.store.files() as files:
-                record = files.named(hit.id) or files.under([hit.id]).get(hit.id)
-                key = files.key_of(record, hit.page) if record else None
-            return None if key is None else self._entry(view, key)
-
-        return self._index.with_view(find)
+        with self._index.store.reading() as catalogue:
+            record = catalogue.named(hit.id) or catalogue.under([hit.id]).get(hit.id)
+            key = catalogue.keys_of(record).get(hit.page, 0) if record else 0
+        return next(iter(self._index.with_parts(lambda parts: _entries(parts, [key]))), None)
 
     def jpeg(self, key: int, side: int) -> bytes:
         """Upright, and without the original's metadata."""
-
-        def encode(view: View) -> bytes:
-            position, image = _find(view, key)
-            return as_jpeg(view.picture(position, side, image).pixels)
-
-        return self._index.with_view(encode)
+        return self._with_entry(key, lambda parts, entry: as_jpeg(parts.snapshot.picture(entry, side).pixels))
 
     def as_query(self, key: int) -> ImageLike:
-        def read(view: View) -> ImageLike:
-            position, (record, page) = _find(view, key)
-            if record.path is None:
-                preview = view.picture(position, PREVIEW_SIDE, (record, page))
-                return cv2.resize(preview.pixels, (preview.width, preview.height), interpolation=cv2.INTER_CUBIC)
-            return load(unchanged_path(record), page=page, colour=True).pixels if page else unchanged_path(record)
+        def read(parts: Parts, entry: Entry) -> ImageLike:
+            if entry.path is None:
+                preview = parts.snapshot.picture(entry, PREVIEW_SIDE)
+                return cv2.resize(preview.pixels, entry.size, interpolation=cv2.INTER_CUBIC)
+            file = entry.unchanged_file()
+            return load(file, page=entry.page, colour=True).pixels if entry.page else file
 
-        return self._index.with_view(read)
+        return self._with_entry(key, read)
 
     def match(self, image: ImageLike, region: Region | None, key: int) -> Match:
         """The very matches by which a search verifies this hit."""
 
-        def check(view: View) -> Match:
-            candidate, encoder = view.candidate(_find(view, key)[0]), view.encoder(WORDS)
-            picture = view.extractor.read(image, region)
-            features = view.extractor.extract_query(picture)
-            agreement = Verifier(features, encoder.quantise_query(features), encoder.pairs).check(candidate)
-            return match_of(agreement, features.frame, candidate.frame, (picture.left, picture.top))
+        def check(parts: Parts, entry: Entry) -> Match:
+            query = ImageQuery(parts, image, region, SearchOptions())
+            agreement = verification_of(parts, query).check(entry.position)
+            return match_of(agreement, query.features.frame, entry.frame, query.origin)
 
-        return self._index.with_view(check)
+        return self._with_entry(key, check)
 
     def contents(self) -> object:
         """Compares equal for as long as no image is added, moved or removed."""
+        keys = self._index.with_parts(lambda parts: parts.snapshot.keys[parts.snapshot.live])
+        with self._index.store.reading() as catalogue:
+            return hash((keys.tobytes(), catalogue.places()))
 
-        def summary(view: View) -> int:
-            with view.store.files() as files:
-                return hash((view.keys[view.live].tobytes(), files.places()))
+    def _with_entry(self, key: int, use: Callable[[Parts, Entry], T]) -> T:
+        def find(parts: Parts) -> T:
+            for entry in _entries(parts, [key]):
+                return use(parts, entry)
+            raise UnknownImageError(f"the index has no image {key}; it may have been removed")
 
-        return self._index.with_view(summary)
-
-    @staticmethod
-    def _entry(view: View, key: int) -> Entry | None:
-        try:
-            position, (record, page) = _find(view, key)
-        except UnknownImageError:
-            return None
-        segment, row = locate(view.starts, position)
-        return Entry(key, record.label, page, *view.tables[segment].frame(row)[2:4], (record.digest or b"")[:6].hex())
+        return self._index.with_parts(find)
 
 
-def _find(view: View, key: int) -> tuple[int, Filed]:
-    for position in np.flatnonzero(view.keys == key).tolist():
-        if image := view.record(position):
-            return position, image
-    raise _unknown(key)
-
-
-def _unknown(key: int) -> UnknownImageError:
-    return UnknownImageError(f"the index has no image {key}; it may have been removed")
+def _entries(parts: Parts, keys: Iterable[int]) -> list[Entry]:
+    positions = (position for key in keys for position in np.flatnonzero(parts.snapshot.keys == key).tolist())
+    return list(parts.snapshot.entries(positions).values())

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -10,25 +10,23 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from PIL import Image
 
-from cbir.engine import settings, update
-from cbir.engine.cluster import Client, check_workers, connected
-from cbir.engine.cluster_ingest import ClusterIngest
-from cbir.engine.copies import search_copies
-from cbir.engine.duplicates import Grouping
-from cbir.engine.ingest import Ingest, ingest
-from cbir.engine.links import COMPARED_SIDE
-from cbir.engine.pairs import image_pairs
-from cbir.engine.pictures import reduced
+from cbir.engine.cluster.connection import Client, connected
+from cbir.engine.cluster.ingest import ingest_on
+from cbir.engine.cluster.search import scorer_on
+from cbir.engine.discovering.copies import search_copies
+from cbir.engine.discovering.pairs import image_pairs
+from cbir.engine.keywords.predictions import KeywordQuery
 from cbir.engine.progress import Progress, reporting
 from cbir.engine.results import Copy, Hit, IndexInfo, Skipped, UpdateReport
-from cbir.engine.search import glimpse_of, own_keys, search_features
-from cbir.engine.semantic import choose_embedder, switch_on
-from cbir.engine.update import Entries, PathLike
-from cbir.engine.upkeep import Upkeep
-from cbir.engine.view import View
+from cbir.engine.searching.search import search
+from cbir.engine.segments.parts import Parts
+from cbir.engine.segments.upkeep import Upkeep
+from cbir.engine.snapshot import Snapshot
+from cbir.engine.updating import removing, settings
+from cbir.engine.updating.update import Entries, PathLike, absolute, update
 from cbir.errors import IndexDamagedError, InputError
 from cbir.images import ImageLike, Region, detach, load
-from cbir.options import BuildOptions, SearchOptions, whole_number
+from cbir.options import BuildOptions, SearchOptions, offered, whole_number
 from cbir.parallel import stream, worker_count
 from cbir.ranking import RANKERS
 from cbir.ranking.protocols import WORDS
@@ -36,7 +34,7 @@ from cbir.store import Store, Writer
 from cbir.store.roots import Kind
 
 if TYPE_CHECKING:
-    from cbir.engine.words import Words
+    from cbir.engine.keywords.front import Keywords
 
 T = TypeVar("T")
 
@@ -48,15 +46,22 @@ class Index:
     """
 
     def __init__(self, store: Store) -> None:
-        self._store = store
-        self._view: View | None = None
-        self._view_lock = threading.Lock()
+        self.store = store
+        self._parts: Parts | None = None
+        self._mapping = threading.Lock()
         self.last_update: UpdateReport | None = None
 
     @classmethod
     def open(cls, directory: PathLike) -> Self:
-        store = Store(directory)
-        store.require_whole()
+        """Open an existing index. It changes nothing, and maps its files at the first search.
+
+        >>> from skimage import data
+        >>> Index.build("index", [("cat", data.chelsea())]).close()
+        >>> with Index.open("index") as index:
+        ...     len(index)
+        1
+        """
+        (store := Store(directory)).require_whole()
         return cls(store)
 
     @classmethod
@@ -66,62 +71,44 @@ class Index:
         paths: Entries | None = None,
         *,
         semantic: bool | str | Path = False,
-        preset: str | None = None,
-        max_side: int | None = None,
-        features: int | None = None,
-        detector: str | None = None,
-        descriptor: str | PathLike | None = None,
-        affine: bool | None = None,
-        canonical: bool | None = None,
-        kmeans: str | None = None,
-        vocabulary: PathLike | None = None,
-        colour_constancy: str | None = None,
         exclude: Iterable[str] = (),
         clear_exclude: bool = False,
         restore: bool = False,
         workers: int | None = None,
         progress: Progress = False,
         client: Client | None = None,
+        **options: Any,
     ) -> Self:
         """Create the index in `directory`, or bring it up to date.
 
         `paths` holds folders, files and (id, image) pairs; without it, everything recorded is updated.
         `semantic` adds embeddings from the default model, a hub name or a folder, and the index then keeps them.
-        `preset` to `colour_constancy` are the fields of `BuildOptions`.
-        `exclude` adds globs to the recorded ones, which
-        `clear_exclude` first empties. With `restore`, a removed file or folder that `paths` names comes back.
+        `exclude` adds globs to the recorded ones, which `clear_exclude` first empties.
+        With `restore`, a removed file or folder that `paths` names comes back.
         `client` is a Dask client or a scheduler's address, whose workers then do the extraction.
+        `options` are the fields of `cbir.options.BuildOptions`, such as `preset` and `max_side`.
+
+        >>> from skimage import data
+        >>> index = Index.build("index", [("cat", data.chelsea()), ("cup", data.coffee())], max_side=320)
+        >>> len(index), index.last_update.added, index.options.max_side
+        (2, 2, 320)
         """
-        asked: dict[str, Any] = {
-            "preset": preset,
-            "max_side": max_side,
-            "features": features,
-            "detector": detector,
-            "affine": affine,
-        }
-        asked |= {"descriptor": descriptor and os.fspath(descriptor), "canonical": canonical, "kmeans": kmeans}
-        asked |= {"vocabulary": vocabulary and update.absolute(vocabulary), "colour_constancy": colour_constancy}
+        for name in options.keys() - offered(BuildOptions):
+            raise TypeError(f"Index.build() got an unexpected keyword argument {name!r}")
         index, workers = cls(store := Store(directory)), worker_count(workers)
-        settings.check(store, asked)
-        embedder = choose_embedder(store, semantic)
+        embedder = settings.prepare(store, options, semantic)
         with (
             connected(client) as client,
             Writer.locked(store, create=paths is not None) as writer,
             reporting(progress) as report,
         ):
-            if not (new := not store.exists()):
-                store.require_whole()
-            settings.apply(writer, asked)
-            if embedder:
-                switch_on(writer, embedder)
-            globs = [] if clear_exclude else store.setting("exclude")
-            globs = list(dict.fromkeys([*globs, *([exclude] if isinstance(exclude, str) else exclude)]))
+            new = not store.exists()
+            settings.apply(writer, options, embedder)
+            globs = [*(() if clear_exclude else store.state().exclude), *_listed(exclude)]
             try:
-                index.last_update = update.update(
-                    Upkeep(writer, workers, report), paths, globs, restore, _ingest(client)
-                )
+                index.last_update = update(Upkeep(writer, workers, report), paths, globs, restore, ingest_on(client))
             except InputError:
-                if new and not store.snapshot().segments:
+                if new and not store.state().segments:
                     writer.discard()
                 raise
         return index
@@ -129,23 +116,46 @@ class Index:
     def add(
         self, paths: Entries, *, workers: int | None = None, progress: Progress = False, client: Client | None = None
     ) -> UpdateReport:
-        """Index folders, files and (id, image) pairs. A removed file or folder comes back when it is named here."""
+        """Index folders, files and (id, image) pairs. A removed file or folder comes back when it is named here.
+
+        >>> from skimage import data
+        >>> index = Index.build("index", [("pet", data.chelsea())])
+        >>> report = index.add([("pet", data.horse()), ("cup", data.coffee())])
+        >>> report.changed, report.added
+        (1, 1)
+        """
         with connected(client) as client, self._writing(workers, progress) as upkeep:
-            self.last_update = update.update(upkeep, paths, self._store.setting("exclude"), True, _ingest(client))
-        return self.last_update
+            self.last_update = report = update(upkeep, paths, restore=True, ingest=ingest_on(client))
+        return report
 
     def remove(self, paths: Iterable[PathLike] | PathLike) -> int:
-        """Take ids, files or folders out of the index, and keep them out at later updates. Returns the image count."""
+        """Take ids, files or folders out of the index, and keep them out at later updates. Returns the image count.
+
+        >>> from skimage import data
+        >>> index = Index.build("index", [("cat", data.chelsea()), ("cup", data.coffee())])
+        >>> index.remove("cup"), len(index)
+        (1, 1)
+        """
         with self._writing(None, False) as upkeep:
             before = len(self)
-            update.remove(upkeep.writer, [paths] if isinstance(paths, str | os.PathLike) else list(paths))
+            removing.remove(upkeep.writer, _listed(paths))
             upkeep.finish()
             return before - len(self)
 
     def relocate(self, old: PathLike, new: PathLike) -> None:
-        """Follow photos whose folder or mount point has changed from `old` to `new`."""
-        with Writer.locked(self._store) as writer:
-            update.relocate(writer, old, new)
+        """Follow photos whose folder or mount point has changed from `old` to `new`.
+
+        >>> from skimage import data
+        >>> os.mkdir("old"), Image.fromarray(data.chelsea()).save("old/cat.png")
+        (None, None)
+        >>> index = Index.build("index", ["old"])
+        >>> os.rename("old", "new")
+        >>> index.relocate("old", "new")
+        >>> index.search(data.chelsea())[0].path.parent.name
+        'new'
+        """
+        with Writer.locked(self.store) as writer:
+            removing.relocate(writer, old, new)
 
     def search(
         self,
@@ -153,69 +163,55 @@ class Index:
         k: int | None = 10,
         *,
         region: Region | None = None,
-        method: str = "asmk",
-        mirror: bool = True,
-        verify: bool = True,
-        expand: bool = True,
-        refine: bool = True,
-        stop_early: bool = True,
-        exclude_self: bool = False,
-        verified_only: bool = False,
-        semantic: bool | None = None,
-        assignment: str | None = None,
-        idf: str | None = None,
-        neighbours: str | None = None,
-        distance: str | None = None,
-        expansion: str = SearchOptions.expansion,
-        augment: bool = False,
-        words: str | Iterable[str] | None = None,
-        copies: bool = False,
         client: Client | None = None,
+        **options: Any,
     ) -> list[Hit]:
-        """Up to `k` hits, best first, for an image or its `region` (x, y, width, height). See `SearchOptions`.
+        """Up to `k` hits, best first, for an image or its `region`: (x, y, width, height) in pixels.
 
-        `k=None, verified_only=True` gives every match. `copies` keeps only copies of the very same picture.
+        `image` is a path, bytes, a PIL image or an array of (height, width) or (height, width, 3 or 4).
+        `options` are the fields of `cbir.options.SearchOptions`. `k=None, verified_only=True` gives every match.
+
+        >>> from skimage import data
+        >>> index = Index.build("index", [("astronaut", data.astronaut()), ("cup", data.coffee())])
+        >>> [hit] = index.search(data.astronaut()[:, ::-1], region=(200, 0, 200, 300), verified_only=True)
+        >>> hit.id, hit.mirrored, round(hit.outline[0, 0], -1).item()
+        ('astronaut', True, 310.0)
         """
-        options = SearchOptions(
-            *(method, mirror, verify, expand, refine, stop_early, exclude_self, verified_only, semantic),
-            *(assignment, idf, neighbours, distance, expansion, augment),
-            words if words is None or isinstance(words, str) else ",".join(words),
-        )
-        k = None if k is None else whole_number("k", k, 1)
-        RANKERS[method].check(options)
-        if copies and (not verify or words or options.ranking != SearchOptions().ranking):
-            raise InputError(
-                "copies are found and verified in a way of their own; leave the method and stages as they are"
-            )
-        start = self.with_view(lambda view: view)
-        picture = start.extractor.read(image, region)
-        features, origin = start.extractor.extract_query(picture), (picture.left, picture.top)
-        excluded = own_keys(self._store, image) if exclude_self else None
-        if copies:
-            seen = reduced(image, COMPARED_SIDE, region=region)
-            return self.with_view(lambda view: search_copies(view, features, seen, k, mirror, excluded))
-        glimpse = glimpse_of(start, image, region, features.frame, options)
+        chosen, k = SearchOptions(**options), None if k is None else whole_number("k", k, 1)
+        RANKERS[chosen.method].check(chosen)
+
+        def answer(parts: Parts) -> list[Hit]:
+            query = KeywordQuery(parts, image, region, chosen)
+            return search_copies(query, k) if chosen.copies else search(query, k, scorer_on(client, parts, chosen))
+
         with connected(client) as client:
-            if client is not None and start.snapshot.live:
-                check_workers(client, self._store.catalogue)
-                self.with_view(lambda view: view.ranker(options))  # derived once here, not by every worker
-            return self.with_view(
-                lambda view: search_features(self._store, view, features, k, options, origin, excluded, glimpse, client)
-            )
+            return self.with_parts(answer)
 
     def search_many(
         self, images: Iterable[ImageLike], k: int | None = 10, *, workers: int | None = None, **options: Any
     ) -> list[list[Hit]]:
-        """`search` for each image, on all cores, in order."""
+        """`search` for each image, on all cores, in order.
+
+        >>> from skimage import data
+        >>> index = Index.build("index", [("astronaut", data.astronaut()), ("cup", data.coffee())])
+        >>> [hits[0].id for hits in index.search_many([data.coffee(), data.astronaut()])]
+        ['cup', 'astronaut']
+        """
         if isinstance(images, str | bytes | os.PathLike | Image.Image):
             raise InputError("search_many takes a list of images; use search for one")
-        copies = map(_snapshot_of, images)
         with connected(options.pop("client", None)) as client:
-            search = partial(self.search, k=k, client=client, **options)
-            return list(stream(search, copies, worker_count(workers)))
+            each = partial(self.search, k=k, client=client, **options)
+            return list(stream(each, map(_as_it_is_now, images), worker_count(workers)))
 
     def duplicates(self, **options: Any) -> list[list[Path | str]]:
-        """The paths of `duplicate_groups`, with the id for an image without a file. A file is in a group once."""
+        """The paths of `duplicate_groups`, with the id for an image without a file. A file is in a group once.
+
+        >>> from skimage import data
+        >>> cup = data.coffee()
+        >>> index = Index.build("index", [("crop", cup[50:, 80:]), ("cup", cup), ("cat", data.chelsea())])
+        >>> index.duplicates()
+        [['cup', 'crop']]
+        """
         groups = [
             list(dict.fromkeys(copy.path or copy.id for copy in group)) for group in self.duplicate_groups(**options)
         ]
@@ -232,16 +228,23 @@ class Index:
         """Groups of copies of one picture, each with its least cropped, largest copy first.
 
         `against` gives only the groups that span this index and another. `scene` also joins other views of a thing.
+
+        >>> from skimage import data
+        >>> index = Index.build("index", [("cup", data.coffee()), ("the same", data.coffee())])
+        >>> [(copy.id, copy.relation) for copy in index.duplicate_groups()[0]]
+        [('cup', ('best',)), ('the same', ('identical',))]
         """
+        from cbir.engine.discovering.duplicates import Grouping
+
         other = against if against is None or isinstance(against, Index) else Index.open(against)
         if other is not None and self.directory.samefile(other.directory):
             raise InputError(f"{other.directory} is this same index; leave it out to find the duplicates within it")
 
-        def group(own: View, theirs: View | None) -> list[list[Copy]]:
+        def group(own: Parts, theirs: Parts | None) -> list[list[Copy]]:
             with reporting(progress) as report:
                 return Grouping(own, theirs, scene, worker_count(workers), report).groups()
 
-        return self.with_view(lambda own: group(own, None) if other is None else other.with_view(partial(group, own)))
+        return self.with_parts(lambda own: group(own, None) if other is None else other.with_parts(partial(group, own)))
 
     def pairs(
         self,
@@ -252,66 +255,77 @@ class Index:
         workers: int | None = None,
         progress: Progress = False,
     ) -> list[tuple[str, str]]:
-        """Each image with its `k` best unmirrored neighbours, named relative to `root` as COLMAP and hloc expect."""
-        k, folder = whole_number("k", k, 1), None if root is None else update.absolute(root)
+        """Each image with its `k` best unmirrored neighbours, named relative to `root` as COLMAP and hloc expect.
+
+        >>> from skimage import data
+        >>> view = data.astronaut()
+        >>> index = Index.build("index", [("left", view[:, :350]), ("right", view[:, 150:]), ("cup", data.coffee())])
+        >>> index.pairs(verified_only=True)
+        [('left', 'right')]
+        """
+        k, folder, workers = whole_number("k", k, 1), None if root is None else absolute(root), worker_count(workers)
         with reporting(progress) as report:
-            return self.with_view(
-                lambda view: image_pairs(view, k, verified_only, folder, worker_count(workers), report)
-            )
+            return self.with_parts(lambda parts: image_pairs(parts, k, verified_only, folder, workers, report))
 
     @property
-    def words(self) -> "Words":
+    def words(self) -> "Keywords":
         """Learning keywords, predicting them and searching by them."""
-        from cbir.engine.words import Words
+        from cbir.engine.keywords.front import Keywords
 
-        return Words(self.with_view)
+        return Keywords(self.with_parts)
 
     @property
     def directory(self) -> Path:
-        return self._store.folder
+        return self.store.folder
 
     @property
     def options(self) -> BuildOptions:
-        return BuildOptions(**self._store.setting("options"))
+        return BuildOptions(**self.store.state().options)
 
     @property
     def skipped(self) -> list[Skipped]:
         """The files and entries that could not be read, with the reasons."""
-        with self._store.files() as files:
-            records = sorted(files.skipped(), key=lambda record: record.label)
+        with self.store.reading() as catalogue:
+            records = sorted(catalogue.skipped(), key=lambda record: record.label)
         return [Skipped(item.label, Path(item.path) if item.path else None, item.problem or "") for item in records]
 
     def info(self) -> IndexInfo:
-        with self._store.files() as files:
-            folders = sorted({Path(root.path) for root in files.roots if root.kind == Kind.WATCHED})
+        """What the index holds, and how it was built.
 
-        def describe(view: View) -> IndexInfo:
-            snapshot = view.snapshot
-            vocabulary = snapshot.models.get(WORDS)
+        >>> from skimage import data
+        >>> info = Index.build("index", [("cat", data.chelsea()), ("junk", b"no picture")]).info()
+        >>> info.images, [item.id for item in info.skipped]
+        (1, ['junk'])
+        """
+        with self.store.reading() as catalogue:
+            folders = sorted(set(map(Path, catalogue.roots.of_kind(Kind.WATCHED))))
+
+        def describe(parts: Parts) -> IndexInfo:
+            vocabulary = (state := parts.snapshot.state).models.get(WORDS)
             return IndexInfo(
                 directory=self.directory,
-                format_version=self._store.format_version(),
-                images=snapshot.live,
-                segments=len(snapshot.segments),
-                tombstones=sum(len(segment.dead) for segment in snapshot.segments),
-                words=2 * len(self._store.read(vocabulary.file)["centroids"]) if vocabulary else 0,
-                bytes=sum(part.size for part in snapshot.files()) + self._store.catalogue.stat().st_size,
-                options=self.options,
-                model=view.semantic and view.semantic["model"],
-                model_revision=view.semantic and view.semantic["revision"],
+                format_version=self.store.format_version(),
+                images=state.live,
+                segments=len(state.segments),
+                tombstones=sum(len(segment.dead) for segment in state.segments),
+                words=2 * len(self.store.read(vocabulary.file)["centroids"]) if vocabulary else 0,
+                bytes=sum(part.size for part in state.files()) + self.store.catalogue.stat().st_size,
+                options=parts.snapshot.options,
+                model=(state.embedder or {}).get("model"),
+                model_revision=(state.embedder or {}).get("revision"),
                 folders=folders,
-                exclude=self._store.setting("exclude"),
+                exclude=state.exclude,
                 skipped=self.skipped,
             )
 
-        return self.with_view(describe)
+        return self.with_parts(describe)
 
     def close(self) -> None:
         """Let go of the mapped files. A later call maps them again."""
-        self._view = None
+        self._parts = None
 
     def __len__(self) -> int:
-        return self._store.snapshot().live
+        return self.store.state().live
 
     def __enter__(self) -> Self:
         return self
@@ -324,31 +338,30 @@ class Index:
 
     @contextmanager
     def _writing(self, workers: int | None, progress: Progress) -> Iterator[Upkeep]:
-        with Writer.locked(self._store) as writer, reporting(progress) as report:
-            self._store.require_whole()
+        with Writer.locked(self.store) as writer, reporting(progress) as report:
             yield Upkeep(writer, worker_count(workers), report)
 
-    def with_view(self, use: Callable[[View], T]) -> T:
+    def with_parts(self, use: Callable[[Parts], T]) -> T:
         """Use the latest snapshot, and start over if a writer retires one of its files before it is mapped."""
         while True:
-            generation = self._store.setting("generation")
+            generation = self.store.generation()
             try:
-                with self._view_lock:
-                    view = self._view
-                    if view is None or view.snapshot.generation != generation:
-                        view = self._view = View(self._store, view)
-                return use(view)
+                with self._mapping:
+                    parts = self._parts
+                    if parts is None or parts.snapshot.state.generation != generation:
+                        parts = self._parts = Parts(Snapshot(self.store, parts.snapshot if parts else None), parts)
+                return use(parts)
             except IndexDamagedError:
-                if self._store.setting("generation") == generation:
+                if self.store.generation() == generation:
                     raise
 
 
-def _ingest(client: Client | None) -> Ingest:
-    return ingest if client is None else ClusterIngest(client)
+def _listed(one_or_many: Any) -> Sequence[Any]:
+    return [one_or_many] if isinstance(one_or_many, str | os.PathLike) else list(one_or_many)
 
 
-def _snapshot_of(image: ImageLike) -> ImageLike:
-    """The image as it is now, as its owner may change it while it waits its turn. A PIL image keeps its file name."""
+def _as_it_is_now(image: ImageLike) -> ImageLike:
+    """Its owner may change it while it waits its turn. A PIL image keeps its file name."""
     if not isinstance(image, Image.Image):
         return detach(image)
     copy: Any = Image.fromarray(load(image, colour=True).pixels)

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 import cbir
-from cbir.engine.pictures import reduced
 from cbir.engine.progress import Reporter
+from cbir.engine.snapshot.pictures import reduced
 from cbir.errors import InputError
 from cbir.features.whole import PICTURE_SIDE
 from cbir.images.constancy import ILLUMINANTS, corrected, estimate, relit

@@ -18,7 +18,7 @@ class AttributeFusion(Fisher):
     """Fisher vectors, predicted keywords and given tags, as one vector. It needs `cbir words learn`."""
 
     accepts = frozenset()
-    uses_words = True
+    uses_keywords = True
 
     def __init__(self, source: Source, options: SearchOptions) -> None:
         tagger, self._predicted = source.encoder(TAGGER), source.parts(TAGGER)
@@ -26,8 +26,6 @@ class AttributeFusion(Fisher):
         super().__init__(source, options)
 
     def prepare(self, query: Query, support: Sequence[Support]) -> Any:
-        assert query.attributes is not None
-        assert query.text is not None
         return super().prepare(query, support), np.sqrt(query.attributes), unit(query.text)
 
     def scan(self, probe: Any, segment: int, also: np.ndarray | None = None) -> np.ndarray:

@@ -8,21 +8,32 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from cbir.declarations import Declaration, Reads
+from cbir.errors import InputError
+from cbir.features import Descriptor
+from cbir.keywords.segmenters import REGIONS
 from cbir.keywords.semantic import SemanticTagger
 from cbir.keywords.translation import TranslationModel
-from cbir.ranking import Arrays
+from cbir.ranking import Arrays, Collection
+from cbir.ranking.protocols import EMBEDDINGS
 
 _KEPT_KEYWORDS = 64  # for each image
 
 
 class Tagger:
-    def __init__(self, model: Arrays) -> None:
+    declared = Declaration(Reads.PART, merges=False, given=True)
+
+    def __init__(self, model: Arrays, descriptor: Descriptor | None = None) -> None:
         about = json.loads(model["about"].tobytes())
         self.words: list[str] = about["words"]
         self.regions_part = f"regions-{about['segmenter']}"
         self.translation = TranslationModel(**{field.name: model[field.name] for field in fields(TranslationModel)})
         self.semantic = SemanticTagger(model["anchors"], model["coefficients"]) if "anchors" in model else None
-        self._model = model
+        self.basis, self._model = EMBEDDINGS if self.semantic else self.regions_part, model
+
+    @classmethod
+    def fit(cls, collection: Collection, workers: int) -> Arrays:
+        raise InputError("this index knows no words yet; teach it some with `cbir words learn`")
 
     @staticmethod
     def arrays(
@@ -51,7 +62,10 @@ class Tagger:
         rows = np.minimum(known.searchsorted(hashes), len(known) - 1)
         return tags[np.where(known[rows] == hashes, rows, len(known))]
 
-    def likeliest(self, probabilities: np.ndarray) -> Arrays:
+    def encode(self, basis: Arrays, workers: int) -> Arrays:
+        """Each image's likeliest keywords."""
+        seen = basis["vectors"] if self.semantic else basis["vectors"].reshape(len(basis["vectors"]), REGIONS, -1)
+        probabilities = (self.semantic or self.translation).of_images(seen)
         keywords = np.argsort(-probabilities, axis=1, kind="stable")[:, :_KEPT_KEYWORDS]
         return {
             "words": keywords.astype(np.int32),

@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from skimage.segmentation import mark_boundaries
 
-from cbir.engine.pictures import reduced
 from cbir.engine.results import Regions
+from cbir.engine.snapshot.pictures import reduced
 from cbir.evaluation.keyword_studies import PRIOR, Outcome
 from cbir.images import ImageLike
 from cbir.plots.saving import save

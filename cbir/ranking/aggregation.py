@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cbir.declarations import Declaration, Reads
 from cbir.features import Descriptor, Features, FeatureTable
 from cbir.parallel import stream
 from cbir.ranking.pictures import kept_vectors
-from cbir.ranking.protocols import Arrays, Collection, Query, Reads
+from cbir.ranking.protocols import Arrays, Collection, Query
 from cbir.ranking.vectors import VectorRanker, unit
 from cbir.vocabulary.space import Space
 
@@ -17,7 +18,7 @@ _TRAINING_IMAGES = 2000
 
 
 class AggregateEncoder(ABC):
-    reads = Reads.DESCRIPTORS
+    declared = Declaration(Reads.DESCRIPTORS, outgrown=True)
 
     def __init__(self, model: Arrays, descriptor: Descriptor) -> None:
         self.model, self.space = model, Space(descriptor)

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cbir.declarations import Declaration, Reads
 from cbir.errors import InputError
 from cbir.features import Descriptor, FeatureTable
 from cbir.neighbours import NEIGHBOURS
 from cbir.options import SearchOptions
 from cbir.ranking.pictures import kept_vectors
-from cbir.ranking.protocols import EMBEDDINGS, Arrays, Collection, Query, Reads, Source, Support
+from cbir.ranking.protocols import EMBEDDINGS, Arrays, Collection, Query, Source, Support
 from cbir.ranking.vectors import VectorRanker
 
 _EXACT_BELOW = 4096  # images in a segment
@@ -25,7 +26,7 @@ def embedding_part(vectors: np.ndarray, searchable: bool = True) -> Arrays:
 class EmbeddingEncoder:
     """Embeddings come from pixels, so only an update can make them. This keeps their places."""
 
-    reads = Reads.UPDATES
+    declared = Declaration(Reads.EMBEDDER, at_update=True)
 
     def __init__(self, model: Arrays, descriptor: Descriptor) -> None:
         self._dimension = int(model["dimension"][0])

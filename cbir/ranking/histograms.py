@@ -64,7 +64,6 @@ class HistogramRanker(VectorRanker):
         kind.distance(options.distance)
 
     def vectors_of(self, query: Query) -> np.ndarray:
-        assert query.picture is not None
         return np.array([self.encoder.describe(np.ascontiguousarray(query.picture[:, ::step])) for step in (1, -1)])
 
     def searchable(self, vectors: np.ndarray) -> np.ndarray:

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cbir.declarations import Declaration, Reads
 from cbir.features import Descriptor, Features, FeatureTable
 from cbir.features.table import starts_of
 from cbir.kernels import frozen, kernel
 from cbir.parallel import stream
 from cbir.ranking.lists import live_list_lengths
-from cbir.ranking.protocols import Arrays, Collection, Reads
+from cbir.ranking.protocols import Arrays, Collection
 from cbir.vocabulary import Codebook, Signer, Words, train_codebook
 from cbir.vocabulary.signatures import random_rotation
 from cbir.vocabulary.space import Space
@@ -26,7 +27,7 @@ _BLOCK = 256  # images
 
 
 class WordEncoder:
-    reads = Reads.DESCRIPTORS
+    declared = Declaration(Reads.DESCRIPTORS, at_update=True, outgrown=True)
 
     def __init__(self, model: Arrays, descriptor: Descriptor) -> None:
         self.space = Space(descriptor)

@@ -6,12 +6,13 @@ from typing import ClassVar
 
 import numpy as np
 
+from cbir.declarations import Declaration, Reads
 from cbir.features import Descriptor, FeatureTable
-from cbir.ranking.protocols import Arrays, Collection, Reads
+from cbir.ranking.protocols import Arrays, Collection
 
 
 class PictureEncoder(ABC):
-    reads = Reads.PICTURES
+    declared = Declaration(Reads.PICTURES)
     dimension: ClassVar[int]
     by_colour: ClassVar[bool] = False  # so that the index's colour constancy applies
 

@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
 from typing import Any, ClassVar, Protocol, TypeAlias
 
 import numpy as np
 
+from cbir.declarations import Declaration
 from cbir.errors import InputError
 from cbir.features import Descriptor, Features, FeatureTable
 from cbir.options import BuildOptions, SearchOptions
@@ -38,15 +38,18 @@ class Collection:
         return np.concatenate([np.empty((0, space.dimension), np.uint8), *picked])
 
 
-@dataclass(frozen=True)
 class Query:
-    features: Features
-    words: Words
+    """What a method may read of a query. A subclass makes each of these when it is first asked for."""
+
     embeddings: np.ndarray | None = None  # of its frame and of that frame's mirror, in a semantic search
-    picture: np.ndarray | None = None  # small, in colour and in its frame's handedness, for a method that reads it
-    attributes: np.ndarray | None = None  # each keyword's predicted probability
-    text: np.ndarray | None = None  # 1 for each keyword that is given with it
+    picture: np.ndarray  # small, in colour and in its frame's handedness
+    attributes: np.ndarray  # each keyword's predicted probability
+    text: np.ndarray  # 1 for each keyword that is given with it
     negatives: Sequence[int] = ()  # the positions of images unlike it, for discriminative expansion
+
+    def __init__(self, features: Features, words: Words, allowed: np.ndarray) -> None:
+        self.features, self.words = features, words
+        self.allowed = allowed  # (images, 2): whether each may match as it is stored, and as its mirror image
 
 
 @dataclass(frozen=True)
@@ -59,18 +62,10 @@ class Support:
     signatures: np.ndarray
 
 
-class Reads(Enum):
-    """What a part is made from."""
-
-    DESCRIPTORS = auto()
-    PICTURES = auto()
-    UPDATES = auto()  # too slow to derive in a search, so only an update fills it in
-
-
 class Encoder(Protocol):
     """Derives one named part of each segment from its features, with a model trained on the collection."""
 
-    reads: ClassVar[Reads]
+    declared: ClassVar[Declaration]
 
     def __init__(self, model: Arrays, descriptor: Descriptor) -> None: ...
 
@@ -79,7 +74,11 @@ class Encoder(Protocol):
         """Train the model."""
 
     def encode(self, table: FeatureTable, workers: int) -> Arrays:
-        """The part for one segment."""
+        """The part for one segment.
+
+        One that reads pictures gives zero `vectors`, which its `describe(rgb)` then fills. One that reads a part
+        names it as its `basis`, and is given that part's arrays in place of the table.
+        """
 
     def merge(self, parts: Sequence[Arrays], keep: Sequence[np.ndarray]) -> Arrays:
         """One part that holds, in order, the rows of `parts` where `keep` is true."""
@@ -122,7 +121,7 @@ class Ranker(ABC):
     """Scores a snapshot in two steps, so that its segments can be scanned on different machines."""
 
     needs: ClassVar[str]  # a row of ENCODERS
-    uses_words: ClassVar[bool] = False  # its queries need `attributes` and `text`
+    uses_keywords: ClassVar[bool] = False  # its queries need `attributes` and `text`
     accepts: ClassVar[frozenset[str]] = frozenset()  # keys of _ONLY_FOR
 
     @classmethod
@@ -165,11 +164,6 @@ ENCODERS: Registry[Encoder] = Registry(
     hog="cbir.ranking.histograms:OrientedGradients",
     spatial_pyramid="cbir.ranking.histograms:SpatialPyramids",
     trace="cbir.ranking.histograms:TraceSignatures",
-    sketches="cbir.duplicates.sketches:SketchEncoder",
-    regions_mean_shift="cbir.keywords.encoders:MeanShiftRegions",
-    regions_ncuts="cbir.keywords.encoders:CutRegions",
-    regions_iterated_ncuts="cbir.keywords.encoders:IteratedCutRegions",
-    regions_grid="cbir.keywords.encoders:GridRegions",
     embeddings="cbir.ranking.embeddings:EmbeddingEncoder",
 )
 RANKERS: Registry[Ranker] = Registry(
@@ -183,7 +177,6 @@ RANKERS: Registry[Ranker] = Registry(
     faiss="cbir.ranking.vlad:VladInGraph",
     lsh="cbir.ranking.vlad:VladInHashTables",
     fisher="cbir.ranking.fisher:Fisher",
-    fusion="cbir.keywords.fusion:AttributeFusion",
     colour_histogram="cbir.ranking.histograms:ByColourHistogram",
     correlogram="cbir.ranking.histograms:ByCorrelogram",
     lbp="cbir.ranking.histograms:ByBinaryPatterns",

@@ -1,16 +1,17 @@
 """The order of the stages after extraction: rank, verify, expand, rank and verify again."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
-from cbir.geometry import Agreement, Candidate, Verifier
+from cbir.geometry import Agreement
 from cbir.geometry.evidence import LEAST_EVIDENCE
 from cbir.options import SearchOptions
 from cbir.ranking import Query, Scorer, Support
 from cbir.reranking.expansion import back_project, merged_rankings
+from cbir.reranking.verification import Verification
 
 _ALWAYS_CHECKED = 50  # a small picture on a page, or one under a common watermark, can rank this low
 _PATIENCE = 20  # failures in a row, after which checking stops (Chum et al. 2007)
@@ -32,26 +33,17 @@ class Result(NamedTuple):
 
 
 class Reranker:
-    """Runs one query. `allowed` is (images, 2): whether each may match as it is stored, and as its mirror."""
+    """Runs one query."""
 
-    def __init__(
-        self,
-        query: Query,
-        ranker: Scorer,
-        verifier: Verifier,
-        candidate: Callable[[int], Candidate],
-        allowed: np.ndarray,
-        options: SearchOptions,
-    ) -> None:
-        self._query, self._ranker, self._verifier = query, ranker, verifier
-        self._candidate, self._allowed, self._options = candidate, allowed, options
-        self._agreements: dict[int, Agreement | None] = {}
+    def __init__(self, query: Query, ranker: Scorer, verification: Verification, options: SearchOptions) -> None:
+        self._query, self._ranker, self._verification, self._options = query, ranker, verification, options
+        self._agreements = verification.agreements
 
     def best(self, k: int | None) -> list[Result]:
         """The best `k` results, with any that tie with the last. Only verified ones if the options say so."""
         scores = self._likeness(self._ranker.score(self._query))
         if self._options.verify:
-            self._check_shortlist(scores)
+            self._check(scores)
             if self._options.expand:
                 scores = self._expanded(scores)
             if self._options.verified_only:
@@ -61,36 +53,18 @@ class Reranker:
             self._check(scores, k or len(scores), k or _PATIENCE)
         if self._options.verified_only:
             scores = scores * np.isin(np.arange(len(scores)), self._agreeing(LEAST_EVIDENCE))
-        least = np.partition(scores, -k)[-k] if k and k < len(scores) else 0
-        chosen = np.flatnonzero((scores >= least) & (scores > 0))
-        return [
-            Result(position, float(scores[position]), self._agreements.get(position)) for position in chosen.tolist()
-        ]
+        return [Result(at, float(scores[at]), self._agreements.get(at)) for at in best_positions(scores, k)]
 
-    def _likeness(self, by_hand: np.ndarray) -> np.ndarray:
+    def _likeness(self, by_handedness: np.ndarray) -> np.ndarray:
         """The better handedness, and some of the other: a symmetric thing matches both ways."""
-        same, opposite = (by_hand * self._allowed).T
+        same, opposite = (by_handedness * self._query.allowed).T
         return np.maximum(same, opposite) + 0.5 * np.minimum(same, opposite)
 
     def _agreeing(self, evidence: float) -> list[int]:
-        return [
-            position for position, agreement in self._agreements.items() if agreement and agreement.reaches(evidence)
-        ]
+        return [position for position, agreement in self._agreements.items() if agreement.reaches(evidence)]
 
-    def _check_shortlist(self, scores: np.ndarray) -> None:
-        self._check(scores, _SHORTLIST, _PATIENCE)
-
-    def _check(self, scores: np.ndarray, depth: int, patience: int) -> None:
-        """Verify down the ranking, always against the original query, so that errors do not chain."""
-        failures = 0
-        for rank, position in enumerate(descending(scores, depth)):
-            if self._options.stop_early and failures >= patience and rank >= _ALWAYS_CHECKED:
-                return
-            if position not in self._agreements:
-                hands = tuple(hand for hand in (False, True) if self._allowed[position, int(hand)])
-                self._agreements[position] = self._verifier.check(self._candidate(position), hands)
-            agreement = self._agreements[position]
-            failures = 0 if agreement and agreement.verified else failures + 1
+    def _check(self, scores: np.ndarray, depth: int = _SHORTLIST, patience: int = _PATIENCE) -> None:
+        self._verification.descend(scores, depth, patience, _ALWAYS_CHECKED if self._options.stop_early else depth)
 
     def _expanded(self, scores: np.ndarray) -> np.ndarray:
         """Search again with the best hits whose geometry agrees, and once more if that finds other ones."""
@@ -101,14 +75,10 @@ class Reranker:
             if used == set(chosen):
                 break
             used, frame = set(chosen), self._query.features.frame
-            support = [
-                back_project(position, self._candidate(position), agreement, frame)
-                for position in chosen
-                if (agreement := self._agreements[position])
-            ]
+            support = [back_project(at, self._verification.candidate(at), self._agreements[at], frame) for at in chosen]
             expanded = self._again(support, scores)
             scores = (1 - _EXPANDED_SHARE) * scores + _EXPANDED_SHARE * expanded
-            self._check_shortlist(scores)
+            self._check(scores)
         return scores
 
     def _again(self, support: Sequence[Support], scores: np.ndarray) -> np.ndarray:
@@ -116,22 +86,22 @@ class Reranker:
         if self._options.expansion == "multiple":
             return merged_rankings([self._likeness(self._ranker.score(query, [hit])) for hit in support[:_QUERIES]])
         if self._options.expansion == "discriminative":
-            others = np.setdiff1d(np.flatnonzero(self._allowed.any(axis=1)), [hit.position for hit in support])
-            query = replace(query, negatives=others[np.argsort(scores[others], kind="stable")[:_NEGATIVES]].tolist())
+            others = np.setdiff1d(np.flatnonzero(self._query.allowed.any(axis=1)), [hit.position for hit in support])
+            query = copy(query)
+            query.negatives = others[np.argsort(scores[others], kind="stable")[:_NEGATIVES]].tolist()
         return self._likeness(self._ranker.score(query, support))
 
     def _fused(self, scores: np.ndarray) -> np.ndarray:
         fused = scores.copy()
         for position, agreement in self._agreements.items():
-            if agreement:
-                fused[position] *= _boost(agreement)
+            fused[position] *= _boost(agreement)
         return fused
 
 
-def descending(scores: np.ndarray, count: int) -> Iterator[int]:
-    top = np.argpartition(-scores, count)[:count] if count < len(scores) else np.arange(len(scores))
-    top = np.sort(top[scores[top] > 0])
-    return iter(top[np.argsort(-scores[top], kind="stable")].tolist())
+def best_positions(scores: np.ndarray, k: int | None) -> list[int]:
+    """Of the best `k` positive scores and any that tie with the last, in no order."""
+    least = np.partition(scores, -k)[-k] if k and k < len(scores) else 0
+    return np.flatnonzero((scores >= least) & (scores > 0)).tolist()
 
 
 def _boost(agreement: Agreement) -> float:

@@ -1,7 +1,21 @@
-"""The catalogue and named arrays on disk. Nothing here knows what the arrays mean."""
+"""The catalogue and named arrays on disk. Nothing here knows what the arrays mean, and no SQL stands elsewhere."""
 
+from cbir.store.catalogue import Catalogue
+from cbir.store.changes import Changes
 from cbir.store.folder import Store
-from cbir.store.segments import DESCRIPTORS, FEATURES, Model, Segment, Snapshot
+from cbir.store.records import DESCRIPTORS, FEATURES, Model, Record, Segment, Stamp, State
 from cbir.store.writer import Writer
 
-__all__ = ["DESCRIPTORS", "FEATURES", "Model", "Segment", "Snapshot", "Store", "Writer"]
+__all__ = [
+    "DESCRIPTORS",
+    "FEATURES",
+    "Catalogue",
+    "Changes",
+    "Model",
+    "Record",
+    "Segment",
+    "Stamp",
+    "State",
+    "Store",
+    "Writer",
+]

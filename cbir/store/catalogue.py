@@ -1,97 +1,127 @@
-"""The SQLite catalogue: its schema, format version and settings."""
+"""Everything that can be asked of the catalogue."""
 
-import json
+import os
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from cbir.errors import IndexVersionError
-from cbir.store.failures import damaged, translated
-
-FORMAT_VERSION = 2  # only adds to version 1, so that is read and updated as it is
-_APPLICATION_ID = int.from_bytes(b"cbir")
-_BUSY_SECONDS = 60
-
-_SCHEMA = f"""
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
-CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE roots (id INTEGER PRIMARY KEY, path BLOB NOT NULL, from_index BLOB, kind TEXT NOT NULL);
-CREATE TABLE files (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    root INTEGER, path BLOB, name BLOB UNIQUE,
-    size INTEGER NOT NULL, modified INTEGER NOT NULL, changed INTEGER NOT NULL, digest BLOB,
-    removed INTEGER NOT NULL DEFAULT 0, problem BLOB, passing INTEGER NOT NULL DEFAULT 0
-);
-CREATE INDEX files_by_path ON files (root, path);
-CREATE INDEX files_by_content ON files (size, digest);
-CREATE TABLE images (
-    key INTEGER PRIMARY KEY AUTOINCREMENT,
-    file INTEGER NOT NULL, page INTEGER, segment INTEGER NOT NULL, row INTEGER NOT NULL
-);
-CREATE INDEX images_by_file ON images (file);
-CREATE TABLE segments (id INTEGER PRIMARY KEY AUTOINCREMENT, size INTEGER NOT NULL);
-CREATE TABLE tombstones (segment INTEGER NOT NULL, row INTEGER NOT NULL, PRIMARY KEY (segment, row)) WITHOUT ROWID;
-CREATE TABLE models (
-    file TEXT PRIMARY KEY, size INTEGER NOT NULL, checksum TEXT NOT NULL,
-    name TEXT NOT NULL, images INTEGER NOT NULL, last_key INTEGER NOT NULL, active INTEGER NOT NULL
-);
-CREATE TABLE parts (
-    file TEXT PRIMARY KEY, size INTEGER NOT NULL, checksum TEXT NOT NULL,
-    name TEXT NOT NULL, segment INTEGER NOT NULL, model TEXT NOT NULL, UNIQUE (segment, name, model)
-);
-CREATE TRIGGER file_deleted AFTER DELETE ON files BEGIN DELETE FROM images WHERE file = old.id; END;
-CREATE TRIGGER image_deleted AFTER DELETE ON images BEGIN INSERT INTO tombstones VALUES (old.segment, old.row); END;
-CREATE TRIGGER model_deleted AFTER DELETE ON models BEGIN DELETE FROM parts WHERE model = old.file; END;
-CREATE TRIGGER segment_deleted AFTER DELETE ON segments BEGIN
-    DELETE FROM parts WHERE segment = old.id;
-    DELETE FROM tombstones WHERE segment = old.id;
-END;
-"""
+from cbir.declarations import Declaration, Reads
+from cbir.store.connection import setting
+from cbir.store.parts import PartFile
+from cbir.store.records import FEATURES, Model, Record, Segment, Stamp, State
+from cbir.store.roots import Roots, decode_path, encode_path, lineage
 
 
-def empty_catalogue(settings: dict[str, Any]) -> bytes:
-    with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
-        db.executescript(_SCHEMA)
-        for name, value in settings.items():
-            put_setting(db, name, value)
-        return db.serialize()
+def encode_text(value: str | None) -> bytes | None:
+    return None if value is None else value.encode(errors="surrogatepass")
 
 
-@contextmanager
-def transaction(path: Path, write: bool = False) -> Iterator[sqlite3.Connection]:
-    """One consistent look at the catalogue, or one change that happens whole or not at all.
-
-    The journal is SQLite's default rollback journal: WAL works neither read-only nor on a network share.
-    """
-    with (
-        translated(path),
-        closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", _BUSY_SECONDS, isolation_level=None, uri=True)) as db,
-    ):
-        if write:
-            db.execute("PRAGMA synchronous = EXTRA")  # files are deleted on the strength of a commit
-        db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-        version = db.execute("PRAGMA user_version").fetchone()[0]
-        if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID or version < 1:
-            raise damaged(path, "is not a cbir catalogue")
-        if version > FORMAT_VERSION:
-            raise IndexVersionError(
-                f"{path.parent} is in the newer format version {version}, and this cbir reads up to"
-                f" {FORMAT_VERSION}; upgrade cbir"
-            )
-        yield db
-        db.execute("COMMIT")
+def model_of(row: Sequence[Any]) -> Model:
+    """From the columns of `row_of`."""
+    file, size, checksum, name, images, last_key, follows, reads, *flags = row
+    return Model(
+        name, PartFile(file, size, checksum), Declaration(Reads(reads), *map(bool, flags)), images, last_key, follows
+    )
 
 
-def setting(db: sqlite3.Connection, name: str, optional: bool = False) -> Any:
-    row = db.execute("SELECT value FROM settings WHERE name = ?", (name,)).fetchone()
-    try:
-        return None if optional and not row else json.loads(row[0])
-    except (TypeError, ValueError) as error:
-        raise sqlite3.DatabaseError(f"its setting {name!r} is lost") from error
+def row_of(model: Model) -> tuple[Any, ...]:
+    return (*model.file, model.name, model.images, model.last_key, model.follows, *vars(model.declared).values())
 
 
-def put_setting(db: sqlite3.Connection, name: str, value: Any) -> None:
-    db.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, json.dumps(value)))
+MODEL_COLUMNS = "file, size, checksum, name, images, last_key, follows, reads, at_update, outgrown, merges, given"
+
+
+class Catalogue:
+    """One consistent look. Get it from `Store.reading`."""
+
+    def __init__(self, db: sqlite3.Connection, roots: Roots) -> None:
+        self._db, self.roots = db, roots
+
+    def state(self) -> State:
+        db, dead = self._db, defaultdict(list)
+        for segment, row in db.execute("SELECT segment, row FROM tombstones"):
+            dead[segment].append(row)
+        parts: dict[int, dict[tuple[str, str], PartFile]] = defaultdict(dict)
+        for *file, name, segment, model in db.execute("SELECT * FROM parts"):
+            parts[segment][name, model] = PartFile(*file)
+        models: dict[bool, dict[str, Model]] = {False: {}, True: {}}
+        for active, *row in db.execute(f"SELECT active, {MODEL_COLUMNS} FROM models"):
+            models[bool(active)][row[3]] = model_of(row)
+        sizes = db.execute("SELECT id, size FROM segments ORDER BY id")
+        segments = [Segment(number, size, dead[number], parts[number]) for number, size in sizes]
+        if any((FEATURES, "") not in segment.parts for segment in segments):
+            raise sqlite3.DatabaseError("a segment's features are not recorded")
+        [last_key] = db.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'images'").fetchone()
+        settings = setting(db, "options"), setting(db, "exclude"), setting(db, "semantic", optional=True)
+        return State(setting(db, "generation"), segments, models[True], models[False], last_key, *settings)
+
+    def fault(self) -> str | None:
+        if self._db.execute("PRAGMA integrity_check(1)").fetchone()[0] != "ok":
+            return "fails SQLite's integrity check"
+        live = {segment.id: segment.live for segment in self.state().segments if segment.live}
+        if live != dict(self._db.execute("SELECT segment, count(*) FROM images GROUP BY segment")):
+            return "lists other images than its segments hold"
+        return None
+
+    def _record(self, row: Iterable[Any]) -> Record:
+        number, root, path, name, size, modified, changed, digest, removed, problem, passing = row
+        path = None if root is None else os.path.join(self.roots.by_id[root].path, decode_path(path))
+        name, problem = (None if text is None else text.decode(errors="surrogatepass") for text in (name, problem))
+        return Record(number, path, name, Stamp(size, modified, changed), digest, bool(removed), problem, bool(passing))
+
+    def _select(self, condition: str, *values: object) -> list[Record]:
+        return [self._record(row) for row in self._db.execute(f"SELECT * FROM files WHERE {condition}", values)]
+
+    def under(self, paths: Iterable[str] | None) -> dict[str, Record]:
+        """The plain files at or below `paths`, or all of them, by path."""
+        if paths is None:
+            return {record.label: record for record in self._select("name IS NULL")}
+        scope, records = set(paths), []
+        for root in self.roots:
+            if not scope.isdisjoint(lineage(root.path)):
+                records += self._select("name IS NULL AND root = ?", root.id)
+        for path in scope:
+            for root in self.roots.around(path):
+                if root.path != path:
+                    start = encode_path(os.path.relpath(path, root.path))
+                    records += self._select("+name IS NULL AND root = ? AND path = ?", root.id, start)
+                    below = "+name IS NULL AND root = ? AND path > ? AND path < ?"
+                    records += self._select(below, root.id, start + b"/", start + b"0")  # "0" follows "/"
+        return {record.label: record for record in records}
+
+    def named(self, name: str) -> Record | None:
+        return next(iter(self._select("name = ?", encode_text(name))), None)
+
+    def has_size(self, size: int) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM files WHERE size = ? AND digest IS NOT NULL", (size,)).fetchone())
+
+    def with_content(self, size: int, digest: bytes) -> list[Record]:
+        return self._select("size = ? AND digest = ? ORDER BY id", size, digest)
+
+    def skipped(self) -> list[Record]:
+        return self._select("problem IS NOT NULL AND NOT removed")
+
+    def in_segment(self, segment: Segment) -> list[Record]:
+        return self._select("id IN (SELECT file FROM images WHERE segment = ?)", segment.id)
+
+    def keys_of(self, record: Record) -> dict[int | None, int]:
+        """Its images' keys, by page."""
+        return dict(self._db.execute("SELECT page, key FROM images WHERE file = ?", (record.id,)))
+
+    def keys_in_order(self, first: int, count: int) -> list[int]:
+        query = "SELECT key FROM files JOIN images ON file = id ORDER BY root, path, name, page LIMIT ? OFFSET ?"
+        return [key for (key,) in self._db.execute(query, (count, first))]
+
+    def images_after(self, key: int) -> int:
+        return self._db.execute("SELECT count(*) FROM images WHERE key > ?", (key,)).fetchone()[0]
+
+    def places(self) -> int:
+        """A hash of where all the files are."""
+        return hash((tuple(self.roots), *map(hash, self._db.execute("SELECT root, path FROM files"))))
+
+    def image(self, key: int) -> tuple[Record, int | None] | None:
+        """An image's record and page, unless it has been removed."""
+        query = "SELECT page, files.* FROM images JOIN files ON file = id WHERE key = ?"
+        row = self._db.execute(query, (key,)).fetchone()
+        return None if row is None else (self._record(row[1:]), row[0])

@@ -2,20 +2,28 @@
 
 import os
 import sqlite3
+import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from cbir.errors import IndexNotFoundError
-from cbir.store import catalogue
+from cbir.errors import IndexDamagedError, IndexNotFoundError
+from cbir.store.catalogue import Catalogue
+from cbir.store.connection import setting, transaction
 from cbir.store.failures import damaged, translated
-from cbir.store.files import Files
 from cbir.store.parts import FILE_NAME, PartFile, fault_of, read_part
+from cbir.store.records import State
 from cbir.store.roots import Roots
-from cbir.store.segments import Snapshot, read_snapshot
+from cbir.store.schema import FORMAT_VERSION, migrate, version_of
+
+
+class _Seen(NamedTuple):
+    generation: str
+    roots: Roots
+    migrated: sqlite3.Connection | None
 
 
 class Store:
@@ -26,7 +34,8 @@ class Store:
         self.lock = self.folder / "cbir.lock"
         self.parts = self.folder / "parts"
         self.incoming = self.folder / "incoming"  # parts from a cluster's workers, until they are committed
-        self._roots: tuple[str, Roots] | None = None
+        self._seen: _Seen | None = None
+        self._sharing = threading.RLock()
 
     def exists(self) -> bool:
         """Whether there is an index here, even a damaged one."""
@@ -44,36 +53,53 @@ class Store:
         if not os.path.exists(self.catalogue):
             self.require()
             raise damaged(self.catalogue, "is missing")
-        return catalogue.transaction(self.catalogue, write)
+        return transaction(self.catalogue, write)
 
     @contextmanager
-    def files(self) -> Iterator[Files]:
-        """The records, for reading."""
+    def reading(self) -> Iterator[Catalogue]:
+        """The latest commit. An older format is migrated in memory, so that reading never changes an index."""
         with self.transaction() as db:
-            generation, cached = catalogue.setting(db, "generation"), self._roots
-            if cached is None or cached[0] != generation:
-                self._roots = cached = generation, Roots(db, self.folder)
-            yield Files(db, cached[1])
+            generation, seen = setting(db, "generation"), self._seen
+            if seen is None or seen.generation != generation:
+                migrated = self._migrated(db) if version_of(db) < FORMAT_VERSION else None
+                seen = self._seen = _Seen(generation, Roots(migrated or db, self.folder), migrated)
+            with self._sharing if seen.migrated else nullcontext():
+                yield Catalogue(seen.migrated or db, seen.roots)
 
-    def setting(self, name: str, optional: bool = False) -> Any:
+    def _migrated(self, db: sqlite3.Connection) -> sqlite3.Connection:
+        db.backup(copy := sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False))
+        migrate(copy, self.parts)
+        return copy
+
+    def generation(self) -> str:
+        """Changes with each commit."""
         with self.transaction() as db:
-            return catalogue.setting(db, name, optional)
+            return setting(db, "generation")
 
     def format_version(self) -> int:
         with self.transaction() as db:
-            return db.execute("PRAGMA user_version").fetchone()[0]
+            return version_of(db)
 
-    def snapshot(self) -> Snapshot:
-        with self.transaction() as db:
-            return read_snapshot(db)
+    def state(self) -> State:
+        with self.reading() as catalogue:
+            return catalogue.state()
+
+    def catalogue_fault(self, backup: bool = False) -> str | None:
+        if not (path := self.backup if backup else self.catalogue).exists():
+            return "is missing"
+        try:
+            with transaction(path) as db:
+                return Catalogue(copy := self._migrated(db), Roots(copy, self.folder)).fault()
+        except IndexDamagedError:
+            return "cannot be read"
 
     def read(self, part: PartFile, thorough: bool = False) -> dict[str, np.ndarray]:
         return read_part(self.parts, part, thorough)
 
     def faults(self, thorough: bool) -> dict[PartFile, str]:
         """The damaged files of the current state, with what is wrong. Files that a writer retires do not count."""
-        faults = {part: fault for part in self.snapshot().files() if (fault := fault_of(self.parts, part, thorough))}
-        return {part: faults[part] for part in self.snapshot().files() if part in faults} if faults else {}
+        faults = {part: fault for part in self.state().files() if (fault := fault_of(self.parts, part, thorough))}
+        return {part: faults[part] for part in self.state().files() if part in faults} if faults else {}
 
     def require_whole(self) -> None:
         """Refuse an index with a missing or cut file. Reads no file's content."""

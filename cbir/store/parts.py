@@ -16,7 +16,7 @@ import numpy as np
 
 from cbir.store.failures import damaged, translated
 
-FILE_NAME = re.compile(r"[\w-]+-[0-9a-f]{32}\.h5(\.tmp)?")
+FILE_NAME = re.compile(r"[\w-]+-[0-9a-f]{32}\.(h5|offer)(\.tmp)?")
 _ALIGNMENT = 64
 _HEADER_BYTES = 8192
 _CHECKED_ON_READ = 4 * 2**20  # hashing larger files at every opening would cost more than a search

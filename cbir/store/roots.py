@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 
-from cbir.store.catalogue import put_setting, setting
+from cbir.store.connection import put_setting, setting
 
 _WITNESSES = 16
 
@@ -48,7 +48,7 @@ class Roots:
     """The roots where they are now: if the index has moved, those that moved with it are found beside it."""
 
     def __init__(self, db: sqlite3.Connection, index: Path) -> None:
-        self._index = os.path.realpath(index)
+        self._db, self._index = db, os.path.realpath(index)
         self.index_moved = setting(db, "location") != self._index
         self.by_id: dict[int, Root] = {}
         for number, path, from_index, kind in db.execute("SELECT * FROM roots ORDER BY id").fetchall():
@@ -69,42 +69,45 @@ class Roots:
         """The roots at or above `path`, innermost first."""
         return [self._by_path[folder] for folder in lineage(path) if folder in self._by_path]
 
+    def of_kind(self, kind: Kind) -> list[str]:
+        return [root.path for root in self if root.kind == kind]
+
     def standing(self, path: str) -> Kind | None:
         """Whether `path` lies in a watched folder, in a removed one, or in neither."""
         return next((root.kind for root in self.around(path) if root.kind != Kind.ANCHOR), None)
 
-    def put(self, db: sqlite3.Connection, path: str, kind: Kind) -> Root:
+    def put(self, path: str, kind: Kind) -> Root:
         known = self.at(path)
-        return self._save(db, Root(known.id if known else max(self.by_id, default=0) + 1, path, kind))
+        return self._save(Root(known.id if known else max(self.by_id, default=0) + 1, path, kind))
 
-    def move(self, db: sqlite3.Connection, root: Root, path: str) -> None:
+    def move(self, root: Root, path: str) -> None:
         """Give a root a new path, absorbing any root that is already there."""
         self._by_path.pop(root.path, None)
         if there := self.at(path):
-            db.execute("UPDATE files SET root = ? WHERE root = ?", (root.id, there.id))
-            self.forget(db, there)
-        self._save(db, replace(root, path=path, kind=there.kind if there and root.kind == Kind.ANCHOR else root.kind))
+            self._db.execute("UPDATE files SET root = ? WHERE root = ?", (root.id, there.id))
+            self.forget(there)
+        self._save(replace(root, path=path, kind=there.kind if there and root.kind == Kind.ANCHOR else root.kind))
 
-    def forget(self, db: sqlite3.Connection, root: Root) -> None:
+    def forget(self, root: Root) -> None:
         """Delete a root with its files. Entries under an id of their own stay, without a path."""
-        db.execute("DELETE FROM files WHERE root = ? AND name IS NULL", (root.id,))
-        db.execute("UPDATE files SET root = NULL, path = NULL WHERE root = ?", (root.id,))
-        db.execute("DELETE FROM roots WHERE id = ?", (root.id,))
+        self._db.execute("DELETE FROM files WHERE root = ? AND name IS NULL", (root.id,))
+        self._db.execute("UPDATE files SET root = NULL, path = NULL WHERE root = ?", (root.id,))
+        self._db.execute("DELETE FROM roots WHERE id = ?", (root.id,))
         del self.by_id[root.id]
         self._by_path.pop(root.path, None)
 
-    def record_move(self, db: sqlite3.Connection) -> None:
+    def record_move(self) -> None:
         for root in self:
-            self._save(db, root)
-        put_setting(db, "location", self._index)
+            self._save(root)
+        put_setting(self._db, "location", self._index)
 
-    def _save(self, db: sqlite3.Connection, root: Root) -> Root:
+    def _save(self, root: Root) -> Root:
         try:
             from_index = encode_path(os.path.relpath(os.path.realpath(root.path), self._index))
         except ValueError:  # another Windows drive
             from_index = None
         row = (root.id, encode_path(root.path), from_index, root.kind.value)
-        db.execute("INSERT OR REPLACE INTO roots VALUES (?, ?, ?, ?)", row)
+        self._db.execute("INSERT OR REPLACE INTO roots VALUES (?, ?, ?, ?)", row)
         self.by_id[root.id] = self._by_path[root.path] = root
         return root
 

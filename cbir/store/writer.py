@@ -1,24 +1,28 @@
 """The one writer of an index: its lock, commits and tidying."""
 
 import os
+import sqlite3
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from cbir.declarations import Declaration
 from cbir.errors import Error, IndexLockedError, InputError
-from cbir.store.catalogue import empty_catalogue, put_setting
+from cbir.store.changes import Changes
+from cbir.store.connection import put_setting
 from cbir.store.failures import translated
-from cbir.store.files import Files
 from cbir.store.folder import Store
+from cbir.store.offers import offers_in
 from cbir.store.parts import PartFile, Pieces, sync_folder, write_atomically, write_part
+from cbir.store.records import Model
 from cbir.store.roots import Roots
-from cbir.store.segments import Model
+from cbir.store.schema import FORMAT_1, migrate
 
-_PATIENCE_SECONDS = 2.0  # a search that saves a method's parts holds the lock for a moment
+_PATIENCE_SECONDS = 2.0
 _HARMLESS = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
 
 
@@ -30,8 +34,11 @@ class Writer:
 
     @classmethod
     @contextmanager
-    def locked(cls, store: Store, create: bool = False, wait: bool = True) -> Iterator["Writer"]:
-        """Hold the lock, which the system releases if the process dies. `create` allows a new or empty folder."""
+    def locked(cls, store: Store, create: bool = False, mending: bool = False) -> Iterator["Writer"]:
+        """Hold the lock, which the system releases if the process dies.
+
+        `create` allows a new or empty folder, and `mending` a damaged index.
+        """
         import filelock
 
         lock = filelock.FileLock(store.lock)
@@ -41,23 +48,30 @@ class Writer:
             elif not store.exists():
                 _claim(store)
             try:
-                lock.acquire(timeout=_PATIENCE_SECONDS if wait else 0)
+                lock.acquire(timeout=_PATIENCE_SECONDS)
             except filelock.Timeout:
                 raise IndexLockedError(
                     f"another process is writing to the index in {store.folder}; try again when it has finished"
                 ) from None
         writer = cls(store)
         try:
+            if store.exists() and not mending:
+                store.require_whole()
+                writer._adopt_offers()
             yield writer
             writer.collect_garbage()
             writer._back_up()
         finally:
             lock.release()
 
-    def create(self, settings: Mapping[str, Any]) -> None:
-        own = {"generation": uuid.uuid4().hex, "location": os.path.realpath(self.store.folder)}
-        with translated(self.store.catalogue):
-            write_atomically(self.store.catalogue, [empty_catalogue({**settings, **own})])
+    def create(self, options: Mapping[str, Any]) -> None:
+        own = {"generation": uuid.uuid4().hex, "location": os.path.realpath(self.store.folder), "exclude": []}
+        with translated(self.store.catalogue), closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
+            db.executescript(FORMAT_1)
+            migrate(db, self.store.parts)
+            for name, value in {**own, "options": options}.items():
+                put_setting(db, name, value)
+            write_atomically(self.store.catalogue, [db.serialize()])
 
     def discard(self) -> None:
         """Undo `create`, for an index that never held anything."""
@@ -66,17 +80,30 @@ class Writer:
                 path.unlink()
 
     @contextmanager
-    def commit(self) -> Iterator[Files]:
+    def commit(self) -> Iterator[Changes]:
         """One atomic change."""
         with self.store.transaction(write=True) as db:
+            migrate(db, self.store.parts)
             roots = Roots(db, self.store.folder)
             if roots.index_moved:
-                roots.record_move(db)
-            yield Files(db, roots)
+                roots.record_move()
+            yield Changes(db, roots)
             put_setting(db, "generation", uuid.uuid4().hex)
 
     def write(self, kind: str, arrays: Mapping[str, np.ndarray | Pieces], model: Model | None = None) -> PartFile:
         return write_part(self.store.parts, kind, arrays, model.file.name if model else "")
+
+    def install(self, name: str, arrays: Mapping[str, np.ndarray], declared: Declaration) -> Model:
+        """Write a model whose parts need not be written first, and switch to it."""
+        model = Model(name, self.write(f"{name}-model", arrays), declared)
+        with self.commit() as changes:
+            changes.activate_model(model)
+        return model
+
+    def drop(self, files: Sequence[PartFile]) -> None:
+        if files:
+            with self.commit() as changes:
+                changes.drop_files(files)
 
     def adopt(self, folder: Path, parts: Iterable[PartFile]) -> None:
         """Take in files that another process wrote durably on the same file system."""
@@ -85,9 +112,20 @@ class Writer:
                 os.replace(folder / part.name, self.store.parts / part.name)
             sync_folder(self.store.parts)
 
+    def _adopt_offers(self) -> None:
+        if offers := offers_in(self.store.parts, self.store.generation()):
+            with self.commit() as changes:
+                for model, parts in offers:
+                    state = changes.state()
+                    known = {"", *(other.file.name for other in state.models.values())}
+                    if model.follows in known and (model.file.name in known or model.name not in state.staged):
+                        changes.activate_model(model)
+                        for segment, part in parts.items():
+                            changes.put_part(segment, model, part)
+
     def collect_garbage(self) -> None:
         """Delete the parts that the catalogue does not name. Readers that have mapped them keep their view."""
-        named = {part.name for part in self.store.snapshot().files()}
+        named = {part.name for part in self.store.state().files()}
         strays = [path for path in self.store.part_files() if path.name not in named]
         if not strays:
             return

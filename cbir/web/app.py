@@ -3,7 +3,8 @@
 import base64
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import Field, dataclass
+from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -13,12 +14,12 @@ from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 import cbir
+from cbir.engine import RANKERS
 from cbir.engine.gallery import Gallery, UnknownImageError
-from cbir.engine.pictures import as_jpeg, reduced
+from cbir.engine.snapshot.pictures import as_jpeg, reduced
 from cbir.images import ImageLike, Region, check_header
-from cbir.options import parse_region
+from cbir.options import SearchOptions, offered, parse_region
 from cbir.parallel import worker_count
-from cbir.ranking import RANKERS
 from cbir.web import schemas
 from cbir.web.guard import Guard
 from cbir.web.work import DuplicatesJob, Queue
@@ -106,21 +107,35 @@ async def preview(asked: Annotated[Asked, Depends()]) -> schemas.Preview:
     return schemas.Preview(width=seen.width, height=seen.height, url=url)
 
 
+def _form_field(field: Field) -> Any:
+    return Form(
+        field.default, description=field.metadata["help"], max_length=500 if field.metadata["metavar"] else None
+    )
+
+
+def _search_options(**options: Any) -> dict[str, Any]:
+    return options
+
+
+_search_options.__signature__ = Signature(  # type: ignore[attr-defined]
+    [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=_form_field(field), annotation=field.type)
+        for name, field in offered(SearchOptions).items()
+        if field.metadata["http"]
+    ]
+)
+
+
 @api.post("/search")
 async def search(
     asked: Annotated[Asked, Depends()],
+    options: Annotated[dict[str, Any], Depends(_search_options)],
     k: Annotated[int, Form(ge=1, le=500)] = 10,
-    method: Annotated[str, Form()] = "asmk",
-    mirror: Annotated[bool, Form()] = True,
-    verified_only: Annotated[bool, Form()] = False,
-    copies: Annotated[bool, Form()] = False,
-    words: Annotated[str | None, Form(max_length=500)] = None,
 ) -> schemas.Hits:
     """The hits, best first. An indexed query is left out of its own."""
-    options: dict[str, Any] = {"method": method, "mirror": mirror, "verified_only": verified_only, "copies": copies}
 
     def run(image: ImageLike, region: Region | None) -> schemas.Hits:
-        hits = asked.service.index.search(image, k + (asked.key is not None), region=region, words=words, **options)
+        hits = asked.service.index.search(image, k + (asked.key is not None), region=region, **options)
         return _hits(asked.service, hits, k, asked.key)
 
     return await asked.answer(run)

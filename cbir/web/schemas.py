@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, BeforeValidator, Field
 
-from cbir.engine.gallery import Entry
+from cbir.engine.snapshot import Entry
 
 # JSON cannot hold the bytes of a file name that is not UTF-8.
 Text = Annotated[str, BeforeValidator(lambda value: str(value).encode(errors="backslashreplace").decode())]
@@ -34,7 +34,9 @@ class Picture(BaseModel):
 
     @classmethod
     def of(cls, entry: Entry, /, **more: object) -> Self:
-        return cls.model_validate({**vars(entry), "url": f"/api/images/{entry.key}/picture?v={entry.version}", **more})
+        (width, height), version = entry.size, (entry.record.digest or b"")[:6].hex()
+        own = {"key": entry.key, "id": entry.id, "page": entry.page, "width": width, "height": height}
+        return cls.model_validate({**own, "url": f"/api/images/{entry.key}/picture?v={version}", **more})
 
 
 class Pictures(BaseModel):

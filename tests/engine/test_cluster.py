@@ -8,7 +8,9 @@ import socket
 import pytest
 
 import cbir
-from cbir.engine import cluster, ingest, upkeep
+from cbir.engine.cluster import connection
+from cbir.engine.segments import upkeep
+from cbir.engine.updating import ingest
 from cbir.store import Store
 from tests.helpers import album, best, photo, save, tiny
 
@@ -56,7 +58,7 @@ def test_a_build_and_a_search_equal_local_ones(client, tmp_path, extractions, pr
     assert sorted(os.listdir(remote.directory)) == sorted(os.listdir(local.directory))
     for index in (remote, local):
         index.remove([tmp_path / "photos/3.png"])
-    assert len(Store(remote.directory).snapshot().segments) > 1
+    assert len(Store(remote.directory).state().segments) > 1
     for method in ("asmk", "tfidf"):
         expected = rankings(local, (2, 3, 30), method=method)
         assert rankings(remote, (2, 3, 30), method=method) == expected
@@ -88,7 +90,7 @@ def test_an_image_that_kills_its_worker_is_skipped_and_named(client, run, tmp_pa
 
 
 def test_an_unreachable_scheduler_is_a_clear_error_and_leaves_no_index(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr(connection, "_CONNECT_SECONDS", 0.3)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"

@@ -15,7 +15,7 @@ from tests.helpers import album, best, photo, tiny
 
 def stored_arrays(index):
     store = Store(index.directory)
-    return {name for part in store.snapshot().files() for name in store.read(part)}
+    return {name for part in store.state().files() for name in store.read(part)}
 
 
 def test_a_first_build_extracts_once_and_keeps_no_descriptors(build, tmp_path, extractions):

@@ -101,7 +101,7 @@ def test_a_large_segment_is_searched_by_graph_and_still_scores_local_candidates(
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     parts, alive = [embeddings.embedding_part(vectors)], [np.ones(1000, bool)]
     source = SimpleNamespace(encoder=lambda name: None, parts=lambda name: parts, alive=alive, starts=[0, 1000])
-    ranker = embeddings.EmbeddingRanker(source, SearchOptions("embedding"))
+    ranker = embeddings.EmbeddingRanker(source, SearchOptions(method="embedding"))
     exact = vectors @ vectors[7]
     scores = ranker.scan(vectors[[7, 7]], 0, also=np.array([exact.argmin()]))[:, 0]
     wanted = [*np.argsort(exact)[-10:], exact.argmin()]

@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 
 import cbir
+from cbir.engine import RANKERS
 from cbir.features.sift import Sift
 from cbir.images.constancy import relit
-from cbir.ranking import RANKERS
 from cbir.store import Store
 from tests.helpers import album, best, tiny
 
 
 def centroids(index):
     store = Store(index.directory)
-    return store.read(store.snapshot().models["words"].file)["centroids"]
+    return store.read(store.state().models["words"].file)["centroids"]
 
 
 def test_a_borrowed_vocabulary_is_kept_as_the_index_grows(build, library, tmp_path):

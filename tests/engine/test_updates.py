@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import cbir
-from cbir.engine import ingest
+from cbir.engine.updating import ingest
 from cbir.images import formats
 from tests.helpers import album, best, encoded, save, tiny
 

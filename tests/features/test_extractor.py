@@ -60,7 +60,7 @@ def test_a_blob_is_found_where_it_is_in_the_original():
 
 def test_text_does_not_take_the_whole_budget():
     page, outline = illustrated_page(photo(0) // 3 + 80, np.random.default_rng(0))
-    points = source_points(Extractor(BuildOptions(1280, 4000)).extract(load(page)))
+    points = source_points(Extractor(BuildOptions(max_side=1280, features=4000)).extract(load(page)))
     assert len(points) == 4000
     assert ((points > outline[0] + 15) & (points < outline[2] - 15)).all(axis=1).sum() >= 20
 

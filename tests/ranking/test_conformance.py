@@ -7,14 +7,16 @@ import numpy as np
 import pytest
 
 import cbir
+from cbir.declarations import Reads
+from cbir.engine import ENCODERS, RANKERS
 from cbir.engine.gallery import Gallery
+from cbir.engine.segments.making import Maker
 from cbir.neighbours import NEIGHBOURS
-from cbir.ranking import ENCODERS, RANKERS
-from cbir.ranking.protocols import EMBEDDINGS, Reads
+from cbir.ranking.protocols import EMBEDDINGS
 from cbir.store import Store, Writer
 from tests.helpers import album, best, photo, tiny
 
-PLAIN = [name for name in RANKERS if RANKERS[name].needs != EMBEDDINGS and not RANKERS[name].uses_words]
+PLAIN = [name for name in RANKERS if RANKERS[name].needs != EMBEDDINGS and not RANKERS[name].uses_keywords]
 
 
 @pytest.fixture(params=list(RANKERS))
@@ -33,7 +35,7 @@ def build(build, method, request):
 
     if RANKERS[method].needs == EMBEDDINGS:
         return partial(build, semantic=request.getfixturevalue("small_model"))
-    return with_words if RANKERS[method].uses_words else build
+    return with_words if RANKERS[method].uses_keywords else build
 
 
 def assert_ranked_first(index, pixels, expected, **options):
@@ -75,7 +77,9 @@ def test_a_ranker_that_does_not_rank_fails(kind, method, build, tmp_path, monkey
         test_through_the_life_of_an_index(method, build, tmp_path)
 
 
-@pytest.mark.parametrize("method", [name for name in PLAIN if ENCODERS[RANKERS[name].needs].reads == Reads.DESCRIPTORS])
+@pytest.mark.parametrize(
+    "method", [name for name in PLAIN if ENCODERS[RANKERS[name].needs].declared.reads == Reads.DESCRIPTORS]
+)
 def test_the_ranker_alone_scores_both_handednesses(method, library):
     index, paths = library
     pixels = np.asarray(cbir.images.load(paths[3]).pixels)
@@ -90,15 +94,19 @@ def test_the_smallest_collections(method, pixels, build):
     assert not index.search(np.zeros((9, 9)), method=method, verified_only=True)
 
 
-def test_parts_are_derived_in_memory_under_a_writer_and_saved_otherwise(method, build, tmp_path):
-    index = build(album(tmp_path / "photos", range(5)))
+def test_a_search_keeps_what_it_derives_without_the_lock_or_the_catalogue(method, build, tmp_path, monkeypatch):
+    index = build(paths := album(tmp_path / "photos", range(5)))
     store = Store(index.directory)
-    with Writer.locked(store):
-        before, in_memory = store.snapshot(), index.search(tiny(2), method=method)
-        assert store.snapshot() == before
-    cbir.Index.open(index.directory).search(tiny(2), method=method)
-    assert RANKERS[method].needs in store.snapshot().models
-    assert cbir.Index.open(index.directory).search(tiny(2), method=method) == in_memory
+    with monkeypatch.context() as patch:
+        patch.setattr(Writer, "locked", None)
+        before, first = store.catalogue.read_bytes(), index.search(tiny(2), method=method)
+        assert store.catalogue.read_bytes() == before
+    monkeypatch.setattr(Maker, "fit", None)
+    monkeypatch.setattr(Maker, "encode", None)
+    assert cbir.Index.open(index.directory).search(tiny(2), method=method) == first
+    index.add(paths)
+    assert RANKERS[method].needs in store.state().models
+    assert cbir.Index.open(index.directory).search(tiny(2), method=method) == first
 
 
 @pytest.mark.parametrize("method", PLAIN)

@@ -34,7 +34,7 @@ def encoded():
     )
     encoder = WordEncoder(WordEncoder.fit(collection, 1), extractor.descriptor)
     features = extractor.extract(load(tiny(4)[10:, 10:]))
-    query = Query(features, encoder.quantise_query(features))
+    query = Query(features, encoder.quantise_query(features), np.ones((6, 2), bool))
     return encoder, images, [encoder.encode(table, 1) for table in tables], query
 
 

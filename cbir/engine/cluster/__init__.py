@@ -1,0 +1,1 @@
+"""The same work on a Dask cluster. Nothing else imports Dask."""

@@ -1,0 +1,1 @@
+"""The collection against itself: copies and pairs."""

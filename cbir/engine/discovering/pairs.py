@@ -1,0 +1,68 @@
+"""Each image's best neighbours, for choosing what to match in a 3D reconstruction."""
+
+import os
+
+from cbir.engine.progress import Reporter
+from cbir.engine.searching.neighbours import ranker_of, stored_query, verification_of
+from cbir.engine.segments.parts import Parts
+from cbir.engine.snapshot import Snapshot
+from cbir.errors import InputError
+from cbir.options import SearchOptions
+from cbir.parallel import stream
+from cbir.reranking import Reranker
+from cbir.store.roots import Kind, is_within
+
+_MIRRORED = 2  # times the inliers: a symmetric facade matches both ways about equally
+
+
+def image_pairs(
+    parts: Parts, k: int, verified_only: bool, root: str | None, workers: int, report: Reporter
+) -> list[tuple[str, str]]:
+    """Each pair once, named as a pair list names it."""
+    snapshot, options = parts.snapshot, SearchOptions(mirror=False, expand=False)
+    names = _names(snapshot, root)
+
+    def neighbours(position: int) -> list[int]:
+        allowed = snapshot.allowed(snapshot.flipped[position], mirror=False, without=[position])
+        query, kept = stored_query(parts, position, allowed, thorough=True), list[int]()
+        if not len(query.features.keypoints):
+            return []
+        checks = verification_of(parts, query)
+        results = Reranker(query, ranker_of(parts, options), checks, options).best(2 * k)
+        for other, _, agreement in sorted(results, key=lambda result: (-result.score, names[result.position])):
+            if len(kept) < k and (not verified_only or (agreement and agreement.verified)):
+                mirrored = checks.verifier.check(checks.candidate(other), (bool(allowed[other, 0]),))
+                inliers = agreement.count if agreement else 0
+                if not (mirrored and mirrored.verified and mirrored.count > _MIRRORED * inliers):
+                    kept.append(other)
+        return kept
+
+    order, pairs = sorted(names, key=names.__getitem__), dict[frozenset[int], tuple[str, str]]()
+    for done, (position, found) in enumerate(zip(order, stream(neighbours, order, workers), strict=True), 1):
+        for other in found:
+            pairs.setdefault(frozenset((position, other)), (names[position], names[other]))
+        report("Pairing", done, len(order))
+    return list(pairs.values())
+
+
+def _names(snapshot: Snapshot, root: str | None) -> dict[int, str]:
+    entries, names = snapshot.entries(), {}
+    folders = {os.path.dirname(entry.id) for entry in entries.values() if entry.record.name is None}
+    with snapshot.store.reading() as catalogue:  # the folder that was indexed, even if all the images lie deeper in it
+        root = root or (os.path.commonpath([*catalogue.roots.of_kind(Kind.WATCHED), *folders]) if folders else "")
+    for position, entry in entries.items():
+        if entry.record.name is None and not is_within(entry.id, root):
+            raise InputError(f"{entry.id} is not in {root}; choose a root that holds every image")
+        name = os.path.relpath(entry.id, root).replace(os.sep, "/") if entry.record.name is None else entry.id
+        if cause := "it has several pages" if entry.page else _fault_of(name):
+            raise InputError(f"a pair list cannot name {entry.id}: {cause}; rename it, or `cbir remove` it")
+        names[position] = name
+    return names
+
+
+def _fault_of(name: str) -> str | None:
+    if not name or any(map(str.isspace, name)):
+        return "names are separated by spaces, and this one is empty or has one"
+    if name.startswith("#"):
+        return "a line that starts with # is a comment"
+    return None if name.isprintable() else "its name is not plain UTF-8 text"

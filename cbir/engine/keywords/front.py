@@ -1,0 +1,86 @@
+"""`Index.words`: learning keywords, predicting them and searching by them."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from cbir.engine.keywords import learning, predictions
+from cbir.engine.results import Hit, Regions, WordsReport
+from cbir.engine.searching.search import hit_of, in_order
+from cbir.engine.segments.parts import Parts
+from cbir.images import ImageLike
+from cbir.keywords.regions import DEFAULT_GROUPS
+from cbir.keywords.segmenters import DEFAULT_SEGMENTER
+from cbir.keywords.segmenters.graphs import merged_by_words
+from cbir.options import whole_number
+from cbir.ranking.protocols import TAGGER
+from cbir.reranking.reranker import Result, best_positions
+
+
+class Keywords:
+    """What `index.words` gives.
+
+    >>> import cbir
+    >>> from skimage import data
+    >>> index = cbir.Index.build("index", [("cat", data.chelsea()), ("cup", data.coffee())])
+    >>> index.words.learn({"cat": ["pet", "fur"], "cup": "coffee"}, segmenter="grid").words
+    3
+    >>> index.words.known, index.words.search("pet")[0].id, index.words.predict(data.coffee(), k=1)[0][0]
+    (['coffee', 'fur', 'pet'], 'cat', 'coffee')
+    """
+
+    def __init__(self, with_parts: Callable[[Callable[[Parts], Any]], Any]) -> None:
+        self._with_parts = with_parts
+
+    def learn(
+        self,
+        tags: learning.Tags = None,
+        *,
+        segmenter: str = DEFAULT_SEGMENTER,
+        features: Iterable[str] = DEFAULT_GROUPS,
+        semantic: bool | None = None,
+    ) -> WordsReport:
+        """From a CSV or TSV file, a mapping of paths or ids to keywords, or else the photos' own XMP and IPTC."""
+        groups = features.split(",") if isinstance(features, str) else list(features)
+        return self._with_parts(lambda parts: learning.learn(parts, tags, segmenter, groups, semantic))
+
+    @property
+    def known(self) -> list[str]:
+        """Empty before any are learned."""
+        return self._with_parts(
+            lambda parts: list(parts.encoder(TAGGER).words) if TAGGER in parts.snapshot.state.models else []
+        )
+
+    def predict(self, image: ImageLike, k: int | None = 5) -> list[tuple[str, float]]:
+        """The likeliest words with their probabilities, which sum to 1 over all known words."""
+        k = None if k is None else whole_number("k", k, 1)
+        return self._with_parts(lambda parts: _ranked(parts, predictions.predict(parts, image), k))
+
+    def regions(self, image: ImageLike, k: int = 3, *, merge: bool = True) -> Regions:
+        """The picture's regions with the translation model's words for each. `merge` joins neighbours that agree."""
+
+        def label(parts: Parts) -> Regions:
+            labels, features, _ = predictions.regions_of(parts, image)
+            posteriors = parts.encoder(TAGGER).translation.of_regions(features[features.any(axis=1)])
+            groups = merged_by_words(labels, posteriors) if merge else np.arange(len(posteriors))
+            words = [_ranked(parts, posteriors[groups == group].mean(axis=0), k) for group in range(groups.max() + 1)]
+            return Regions(np.append(groups, -1)[np.minimum(labels, len(groups))], words)
+
+        return self._with_parts(label)
+
+    def search(self, words: str | Iterable[str], k: int | None = 10) -> list[Hit]:
+        """The images that are tagged with the words, then those likeliest to show them."""
+        k, asked = None if k is None else whole_number("k", k, 1), words if isinstance(words, str) else list(words)
+
+        def rank(parts: Parts) -> list[Hit]:
+            scores = predictions.keyword_scores(parts, asked)[0]
+            results = (Result(position, float(scores[position]), None) for position in best_positions(scores, k))
+            return [hit_of(entry, result.score) for entry, result in in_order(parts.snapshot, results, k)]
+
+        return self._with_parts(rank)
+
+
+def _ranked(parts: Parts, probabilities: np.ndarray, k: int | None) -> list[tuple[str, float]]:
+    known = parts.encoder(TAGGER).words
+    return [(known[at], float(probabilities[at])) for at in np.argsort(-probabilities, kind="stable")[:k]]

@@ -1,0 +1,80 @@
+"""The keywords of the indexed images and of a query, from the stored tagger."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from cbir.engine.searching.query import ImageQuery, on_demand
+from cbir.engine.segments.parts import Parts
+from cbir.engine.snapshot.identity import fingerprint, short_hash
+from cbir.engine.snapshot.pictures import as_seen, embedder_of, embedding_input, reduced
+from cbir.errors import ImageError
+from cbir.features.handedness import needs_flip
+from cbir.features.whole import PICTURE_SIDE
+from cbir.images import ImageLike, Region, detach, file_of
+from cbir.keywords.lexicon import parse_words
+from cbir.ranking import ENCODERS
+from cbir.ranking.protocols import TAGGER
+
+_LIKELY = 8  # of an untagged image's keywords, for narrowing a search
+_FLOOR = 1e-4  # the probability of a keyword that is not among those kept
+
+
+class KeywordQuery(ImageQuery):
+    """A query that keywords may narrow, and that has its own for a method to read."""
+
+    @on_demand
+    def allowed(self) -> np.ndarray:
+        allowed = super().allowed
+        if self.options.words is not None:
+            allowed[~keyword_scores(self.parts, self.options.words)[1]] = False
+        return allowed
+
+    @on_demand
+    def attributes(self) -> np.ndarray:
+        return predict(self.parts, self.image, self.region)
+
+    @on_demand
+    def text(self) -> np.ndarray:
+        """The keywords that come with it, and its own tags if it is a tagged image."""
+        tagger = self.parts.encoder(TAGGER)
+        text = np.zeros(len(tagger.words))
+        with suppress(ImageError):
+            content: Any = file_of(self.image) or detach(self.image)
+            text += tagger.given(np.array([short_hash(fingerprint(content)[1])], np.uint64)).toarray()[0]
+        text[[] if self.options.words is None else parse_words(self.options.words, tagger.words)] = 1
+        return text
+
+
+def regions_of(parts: Parts, image: ImageLike, region: Region | None = None) -> tuple[np.ndarray, np.ndarray, bool]:
+    """The labels of the reduced picture, the features of its regions, and whether it was flipped for that."""
+    encoder: Any = ENCODERS[parts.encoder(TAGGER).regions_part]
+    flipped = needs_flip(rgb := reduced(image, PICTURE_SIDE, region=region).pixels)
+    labels, features = encoder.divide(as_seen(rgb, flipped, encoder.by_colour, parts.snapshot.options))
+    return labels[:, ::-1] if flipped else labels, features, flipped
+
+
+def predict(parts: Parts, image: ImageLike, region: Region | None = None) -> np.ndarray:
+    """P(keyword | image) for every known one."""
+    tagger, (_, features, flipped) = parts.encoder(TAGGER), regions_of(parts, image, region)
+    if not (tagger.semantic and (chosen := parts.snapshot.state.embedder)):
+        return tagger.translation.of_images(features[None])[0]
+    return tagger.semantic.of_images(embedder_of(chosen).embed([embedding_input(image, flipped, region=region)]))[0]
+
+
+def keyword_scores(parts: Parts, text: str | Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
+    """For each position: the geometric mean of the keywords' probabilities, and whether it probably shows them all."""
+    tagger, scores, likely = parts.encoder(TAGGER), [np.empty(0)], [np.empty(0, bool)]
+    asked = np.array(parse_words(text, tagger.words))
+    for table, part in zip(parts.tables, parts.parts(TAGGER), strict=True):
+        tags, places = tagger.given(table.arrays["hashes"]), part["words"][..., None] == asked
+        given, predicted = tags[:, asked].toarray(), (part["probabilities"][..., None] * places).sum(axis=1)
+        tagged = tags.sum(axis=1)[:, None] > 0
+        # A tag is certain and a prediction never is, least of all against the other tags of its image.
+        each = np.where(given, 1, predicted * np.where(tagged, 0.1, 0.99))
+        scores.append(np.exp(np.log(np.maximum(each, _FLOOR)).mean(axis=1)) * each.any(axis=1))
+        guessed = places[:, :_LIKELY].any(axis=1) & (predicted >= part["probabilities"][:, :1] / 10) & (predicted > 0)
+        likely.append(np.where(tagged, given, guessed).all(axis=1))
+    return np.concatenate(scores) * parts.snapshot.live, np.concatenate(likely)

@@ -1,0 +1,1 @@
+"""Making, deriving, merging and retraining parts, by what each part declares."""

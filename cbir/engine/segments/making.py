@@ -1,0 +1,105 @@
+"""How a part comes about when it is first used, by what it reads."""
+
+import logging
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from cbir.declarations import Declaration, Reads
+from cbir.engine.snapshot import Entry, Snapshot
+from cbir.engine.snapshot.descriptors import collection_of, with_descriptors
+from cbir.engine.snapshot.pictures import as_seen
+from cbir.errors import ImageError, InputError
+from cbir.features import FeatureTable
+from cbir.features.whole import PICTURE_SIDE
+from cbir.parallel import stream, worker_count
+from cbir.ranking import ENCODERS, Arrays, Collection
+
+_WORTH_A_NOTICE = 1000  # pictures
+
+_log = logging.getLogger("cbir")
+
+
+class Maker:
+    """Makes the part of an encoder in `ENCODERS`. `basis` gives another part, and where that is incomplete."""
+
+    follows = ""
+
+    def __init__(self, snapshot: Snapshot, name: str, basis: Callable[[str], tuple[list[Arrays], set[int]]]) -> None:
+        self._snapshot, self._name, self._basis, self._workers = snapshot, name, basis, worker_count(None)
+        self.declared: Declaration = ENCODERS[name].declared
+        self.incomplete: set[int] = set()  # segments with an image that may read later, so they are not kept
+        self._described: dict[int, FeatureTable] = {}
+
+    def fit(self) -> Arrays:
+        snapshot = self._snapshot
+        if self.declared.reads is Reads.DESCRIPTORS:
+            collection = collection_of(snapshot, self._tables(snapshot.segments))
+        else:
+            collection = Collection([], snapshot.extractor.descriptor, snapshot.options)
+        return ENCODERS[self._name].fit(collection, self._workers)
+
+    def encoder(self, model: Arrays) -> Any:
+        return ENCODERS[self._name](model, self._snapshot.extractor.descriptor)
+
+    def encode(self, encoder: Any, segments: list[int]) -> list[Arrays]:
+        match self.declared.reads:
+            case Reads.DESCRIPTORS:
+                return [encoder.encode(table, self._workers) for table in self._tables(segments).values()]
+            case Reads.EMBEDDER:  # empty rows, for an update to fill in
+                return [encoder.encode(self._snapshot.table(segment), self._workers) for segment in segments]
+            case Reads.PICTURES:
+                if (count := sum(len(self._snapshot.alive[segment]) for segment in segments)) >= _WORTH_A_NOTICE:
+                    _log.warning("reading %d pictures for %s; this is done once", count, self._name)
+                return [self._from_pictures(encoder, segment) for segment in segments]
+            case Reads.PART:
+                parts, self.incomplete = self._basis(encoder.basis)
+                return [encoder.encode(parts[segment], self._workers) for segment in segments]
+
+    def _tables(self, segments: Iterable[int]) -> dict[int, FeatureTable]:
+        self._described |= described(self._snapshot, [at for at in segments if at not in self._described])
+        return {segment: self._described[segment] for segment in segments}
+
+    def _from_pictures(self, encoder: Any, segment: int) -> Arrays:
+        snapshot = self._snapshot
+        vectors = encoder.encode(snapshot.table(segment), self._workers)["vectors"]
+
+        def describe(image: tuple[int, Entry]) -> ImageError | None:
+            row, entry = image
+            try:
+                rgb = snapshot.picture(entry, PICTURE_SIDE).pixels
+            except ImageError as error:
+                return ImageError(error.name, error.cause, error.passing)
+            vectors[row] = encoder.describe(as_seen(rgb, entry.frame.flipped, encoder.by_colour, snapshot.options))
+            return None
+
+        if errors := list(filter(None, stream(describe, snapshot.entries_in(segment).items(), self._workers))):
+            self.incomplete |= {segment for error in errors if error.passing}
+            _log.warning("%d image(s) are left out of %s; %s", len(errors), self._name, errors[0])
+        return {"vectors": vectors}
+
+
+class StructureMaker(Maker):
+    """Makes what a ranker builds on one of its parts. It has no model of its own."""
+
+    declared = Declaration(Reads.PART, outgrown=True, merges=False)
+
+    def __init__(self, build: Callable[[int], Arrays], follows: str, incomplete: set[int]) -> None:
+        self._build, self.follows, self.incomplete = build, follows, incomplete
+
+    def fit(self) -> Arrays:
+        return {}
+
+    def encoder(self, model: Arrays) -> None:
+        return None
+
+    def encode(self, encoder: None, segments: list[int]) -> list[Arrays]:
+        return list(map(self._build, segments))
+
+
+def described(snapshot: Snapshot, segments: list[int]) -> dict[int, FeatureTable]:
+    if lacking := sum(len(table) for table in map(snapshot.table, segments) if not table.has_descriptors):
+        _log.warning("extracting %d image(s) again for this method, as the index stores no descriptors", lacking)
+    try:
+        return with_descriptors(snapshot, segments, worker_count(None))[0]
+    except ImageError as error:
+        raise InputError(f"this index stores no descriptors, so the method needs its photos: {error}") from error

@@ -1,0 +1,88 @@
+"""Rewriting segments, so that a search touches few and removed images leave the disk."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import accumulate
+from pathlib import Path
+
+import numpy as np
+
+from cbir.declarations import Reads
+from cbir.engine.snapshot import Snapshot
+from cbir.features import Extractor
+from cbir.features.table import join_previews, starts_of
+from cbir.options import BuildOptions
+from cbir.ranking import ENCODERS, Encoder
+from cbir.store import DESCRIPTORS, FEATURES, Model, Segment, Writer
+from cbir.store.parts import Pieces, read_part
+
+_FAN_IN = 4
+_FULL_FEATURES = 8192 * 2000  # in a segment that is merged no further; a merge holds their postings in memory
+_MOST_FULL = 32_768  # images
+_MOST_DEAD = 0.2
+
+
+@lru_cache(4)
+def encoder_of(parts: Path, model: Model, options: BuildOptions) -> Encoder:
+    return ENCODERS[model.name](read_part(parts, model.file, thorough=True), Extractor(options).descriptor)
+
+
+def next_merge(candidates: Sequence[Segment], full: int) -> list[Segment]:
+    """Segments to rewrite as one: any with many tombstones, or several of like size, so that few images are copied."""
+    tiers = defaultdict(list)
+    for segment in candidates:
+        if len(segment.dead) > _MOST_DEAD * segment.size:
+            return [segment]
+        if segment.live < full:
+            tiers[math.floor(math.log(full / (segment.live + 0.5), _FAN_IN)), bool(segment.held)].append(segment)
+    group = next((tier[:_FAN_IN] for _, tier in sorted(tiers.items(), reverse=True) if len(tier) >= _FAN_IN), [])
+    return group[: sum(total < 2 * full for total in accumulate(segment.live for segment in group))]
+
+
+def merge_all(writer: Writer, options: BuildOptions, workers: int) -> None:
+    full = min(_MOST_FULL, _FULL_FEATURES // options.features)
+    while group := next_merge((state := writer.store.state()).segments, full):
+        if any(segment.live for segment in group):
+            _merge(writer, group, Snapshot(writer.store, state=state), workers)
+        else:
+            with writer.commit() as changes:
+                changes.drop_segments(group)
+        writer.collect_garbage()
+
+
+def _merge(writer: Writer, group: Sequence[Segment], snapshot: Snapshot, workers: int) -> None:
+    # Checksums first: damage must not be copied into a file with a fresh one.
+    tables = [snapshot.table(snapshot.state.segments.index(segment), thorough=True) for segment in group]
+    keep = [segment.alive() for segment in group]
+    kept = list(zip(tables, keep, strict=True))
+    rows = [(table, row) for table, live in kept for row in np.flatnonzero(live).tolist()]
+    per_image = {
+        name: np.concatenate([table.arrays[name][live] for table, live in kept])
+        for name in ("keys", "hashes", "frames")
+    }
+    per_image["starts"] = starts_of(np.concatenate([np.diff(table.starts)[live] for table, live in kept]))
+    per_image |= join_previews([table.preview(row) for table, row in rows])
+    per_feature = {
+        name: Pieces([table.arrays[name][table.span(row)] for table, row in rows])
+        for name in ("keypoints", "descriptors")
+        if name in tables[0].arrays
+    }
+    own, derived = {}, {}
+    if group[0].held:
+        own[DESCRIPTORS] = writer.write(DESCRIPTORS, {"descriptors": per_feature.pop("descriptors")})
+    own[FEATURES] = writer.write(FEATURES, {**per_image, **per_feature})
+    for model in snapshot.state.models.values():
+        stored, reads = [segment.part(model) for segment in group], model.declared.reads
+        derivable = reads is Reads.EMBEDDER or (reads is Reads.DESCRIPTORS and tables[0].has_descriptors)
+        if model.declared.merges and model.name in ENCODERS and (all(stored) or (any(stored) and derivable)):
+            encoder = encoder_of(writer.store.parts, model, snapshot.options)
+            parts = [
+                writer.store.read(part, thorough=True) if part else encoder.encode(table, workers)
+                for part, table in zip(stored, tables, strict=True)
+            ]
+            derived[model] = writer.write(model.name, encoder.merge(parts, keep), model)
+    with writer.commit() as changes:
+        changes.move_images(per_image["keys"].tolist(), changes.add_segment(len(rows), own, derived))
+        changes.drop_segments(group)

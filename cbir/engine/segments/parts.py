@@ -1,0 +1,131 @@
+"""A snapshot's parts: mapped where they are stored, and otherwise derived on first use and offered to the index."""
+
+import threading
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from cbir.declarations import Reads
+from cbir.engine.segments.making import Maker, StructureMaker, described
+from cbir.engine.snapshot import Snapshot
+from cbir.errors import StorageError
+from cbir.features import FeatureTable
+from cbir.kernels import frozen
+from cbir.ranking import Arrays
+from cbir.store import Model
+from cbir.store.offers import Offer, leave_offer, offers_in
+from cbir.store.parts import PartFile, write_part
+
+T = TypeVar("T")
+
+
+@dataclass
+class _Encoding:
+    model: Model
+    encoder: Any
+    files: dict[int, PartFile] | None  # by the segment's id; None if the model is only in memory
+    derived: dict[int, Arrays] = field(default_factory=dict)  # likewise
+
+
+class Parts:
+    """The `Source` that rankers read. What `previous` has derived is taken over where it still applies."""
+
+    def __init__(self, snapshot: Snapshot, previous: "Parts | None" = None) -> None:
+        self.snapshot, self.alive, self.starts = snapshot, snapshot.alive, snapshot.starts
+        self.tables = list(map(snapshot.table, snapshot.segments))
+        same_options = previous and previous.snapshot.options == snapshot.options
+        self._encodings: dict[str, _Encoding] = dict(previous._encodings) if previous and same_options else {}
+        self._made: dict[object, Any] = {}
+        self._locks: dict[object, threading.Lock] = {}  # one each, so that a slow first use holds up no other method
+
+    def once(self, key: object, make: Callable[[], T]) -> T:
+        """For whatever follows from this snapshot alone."""
+        if key not in self._made:
+            with self._locks.setdefault(key, threading.Lock()):
+                if key not in self._made:
+                    self._made[key] = make()
+        return self._made[key]
+
+    def encoder(self, name: str) -> Any:
+        return self._encoding(name, self._maker(name)).encoder
+
+    def parts(self, name: str) -> list[Arrays]:
+        return self._parts(name, self._maker(name))
+
+    def structure(self, part: str, name: str, build: Callable[[int], Arrays]) -> list[Arrays]:
+        incomplete, basis = self._basis(part)[1], self._encodings[part]
+        if basis.model.declared.reads is Reads.EMBEDDER:  # an update may have filled it in
+            self._encodings.pop(f"{name}-of-{part}", None)
+        return self._parts(f"{name}-of-{part}", StructureMaker(build, basis.model.file.name, incomplete))
+
+    def described(self, segment: int) -> FeatureTable:
+        return described(self.snapshot, [segment])[segment]
+
+    def _maker(self, name: str) -> Maker:
+        return self.once(("maker", name), lambda: Maker(self.snapshot, name, self._basis))
+
+    def _basis(self, name: str) -> tuple[list[Arrays], set[int]]:
+        return self.parts(name), self._maker(name).incomplete
+
+    def _encoding(self, name: str, maker: Maker) -> _Encoding:
+        def load() -> _Encoding:
+            self._encodings[name] = self._stored(name, maker) or self._unstored(name, maker)
+            return self._encodings[name]
+
+        return self.once(("model", name), load)
+
+    def _stored(self, name: str, maker: Maker) -> _Encoding | None:
+        store, state, before = self.snapshot.store, self.snapshot.state, self._encodings.get(name)
+        offers = offers_in(store.parts, state.generation, name)
+        model = state.models.get(name) or (offers[0].model if offers else None)
+        if model is None or model.follows != maker.follows:
+            return None
+        files = {segment.id: file for segment in state.segments if (file := segment.part(model))}
+        files |= offers[0].parts if offers and offers[0].model == model else {}
+        if before and before.model == model:
+            return replace(before, files=files)
+        return _Encoding(model, maker.encoder(store.read(model.file, thorough=True)), files)
+
+    def _unstored(self, name: str, maker: Maker) -> _Encoding:
+        state, before = self.snapshot.state, self._encodings.get(name)
+        if before and before.model.follows == maker.follows and state.live < 2 * before.model.images:
+            return replace(before, files=None)
+        arrays, in_memory = _as_stored(maker.fit()), PartFile(uuid.uuid4().hex, 0, "")
+        model = Model(name, in_memory, maker.declared, state.live, state.last_key, maker.follows)
+        with suppress(StorageError):
+            written = replace(model, file=write_part(self.snapshot.store.parts, f"{name}-model", arrays))
+            leave_offer(self.snapshot.store.parts, state.generation, Offer(written, {}))
+            return _Encoding(written, maker.encoder(arrays), {})
+        return _Encoding(model, maker.encoder(arrays), None)
+
+    def _parts(self, name: str, maker: Maker) -> list[Arrays]:
+        def load() -> list[Arrays]:
+            encoding, ids = self._encoding(name, maker), [segment.id for segment in self.snapshot.state.segments]
+            stored = {number: self.snapshot.read(file) for number, file in (encoding.files or {}).items()}
+            known = {number: encoding.derived[number] for number in {*ids} - {*stored} if number in encoding.derived}
+            lacking = [at for at, number in enumerate(ids) if number not in stored and number not in known]
+            made = (
+                dict(zip(lacking, map(_as_stored, maker.encode(encoding.encoder, lacking)), strict=True))
+                if lacking
+                else {}
+            )
+            complete = {ids[at]: part for at, part in made.items() if at not in maker.incomplete}
+            encoding.derived = known | complete
+            self._offer(encoding, complete)
+            return [made[at] if at in made else (stored | known)[number] for at, number in enumerate(ids)]
+
+        return self.once(("parts", name), load)
+
+    def _offer(self, encoding: _Encoding, parts: dict[int, Arrays]) -> None:
+        folder, model = self.snapshot.store.parts, encoding.model
+        if parts and encoding.files is not None:
+            with suppress(StorageError):  # a read-only index derives them in each process
+                files = {number: write_part(folder, model.name, parts[number], model.file.name) for number in parts}
+                leave_offer(folder, self.snapshot.state.generation, Offer(model, encoding.files | files))
+
+
+def _as_stored(arrays: Arrays) -> Arrays:
+    """Laid out as if read from a file, so that results are the same to the last bit."""
+    return {name: frozen(array) for name, array in arrays.items()}

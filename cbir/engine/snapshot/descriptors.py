@@ -1,0 +1,44 @@
+"""A segment's features, with descriptors that are stored or, failing that, taken from the photos again."""
+
+import tempfile
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from cbir.engine.snapshot import Entry, Snapshot
+from cbir.features import Extractor, FeatureTable
+from cbir.parallel import stream
+from cbir.ranking import Collection
+
+
+def collection_of(snapshot: Snapshot, tables: Mapping[int, FeatureTable]) -> Collection:
+    """The live images by content hash, so that training does not depend on names or on the order of arrival."""
+    images = [(tables[at], row) for at, live in enumerate(snapshot.alive) for row in np.flatnonzero(live).tolist()]
+    order = np.argsort(snapshot.column("hashes", np.empty(0, np.uint64))[snapshot.live], kind="stable")
+    return Collection([images[at] for at in order], snapshot.extractor.descriptor, snapshot.options)
+
+
+def with_descriptors(snapshot: Snapshot, segments: Iterable[int], workers: int) -> tuple[dict[int, FeatureTable], int]:
+    """Their tables, complete, and the number of images read for that. Raises `ImageError` if one cannot be."""
+    tables = {segment: snapshot.table(segment, thorough=True) for segment in segments}
+    lacking = {segment: snapshot.entries_in(segment) for segment, table in tables.items() if not table.has_descriptors}
+    for entries in lacking.values():  # before any slow work
+        for entry in entries.values():
+            entry.reachable_file()
+    tables |= {at: _described(tables[at], entries, snapshot.extractor, workers) for at, entries in lacking.items()}
+    return tables, sum(map(len, lacking.values()))
+
+
+def _described(table: FeatureTable, entries: Mapping[int, Entry], extractor: Extractor, workers: int) -> FeatureTable:
+    def describe(row: int) -> np.ndarray:
+        picture = extractor.read(entries[row].unchanged_file(), page=entries[row].page)
+        return extractor.describe_again(picture, table.frame(row), table.keypoints(row))
+
+    shape = max(1, int(table.starts[-1])), extractor.descriptor.dimension
+    with tempfile.TemporaryFile() as scratch:  # a collection's descriptors may not fit in memory
+        for row, found in zip(entries, stream(describe, entries, workers), strict=True):
+            scratch.seek(table.starts[row] * found.itemsize * shape[1])
+            scratch.write(found.tobytes())
+        scratch.truncate(shape[0] * shape[1] * np.dtype(extractor.descriptor.dtype).itemsize)
+        descriptors = np.asarray(np.memmap(scratch, extractor.descriptor.dtype, "r", shape=shape))
+    return FeatureTable({**table.arrays, "descriptors": descriptors})

@@ -1,0 +1,51 @@
+"""One indexed image."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from cbir.engine.snapshot.identity import fingerprint
+from cbir.errors import ImageError
+from cbir.features import Frame
+from cbir.images.formats import reading
+from cbir.store import Record, Stamp
+
+
+@dataclass(frozen=True)
+class Entry:
+    position: int  # its row in one snapshot, counted across the segments
+    key: int  # its number in the index, for as long as it is there
+    record: Record  # of its file
+    page: int | None  # where in that file it is
+    frame: Frame
+
+    @property
+    def id(self) -> str:
+        return self.record.label
+
+    @property
+    def path(self) -> Path | None:
+        return Path(self.record.path) if self.record.path else None
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.frame.source_width, self.frame.source_height
+
+    @property
+    def order(self) -> tuple[str, int]:
+        """Decides ties."""
+        return self.id, self.page or 0
+
+    def reachable_file(self) -> str:
+        if self.record.path is None:
+            raise ImageError(self.id, "it was added without a file")
+        if not os.path.isfile(self.record.path):
+            raise ImageError(self.id, "the file is out of reach", passing=True)
+        return self.record.path
+
+    def unchanged_file(self) -> str:
+        """Raises `ImageError` if the file is out of reach or is no longer the one that was indexed."""
+        with reading(path := self.reachable_file()):
+            if Stamp.of(os.stat(path)) != self.record.stamp and fingerprint(path)[1] != self.record.digest:
+                raise ImageError(self.id, "the file has changed since it was indexed", passing=True)
+        return path

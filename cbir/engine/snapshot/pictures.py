@@ -1,0 +1,52 @@
+"""A picture in the forms that previews, methods and the embedder take. Queries and entries go the same way."""
+
+import io
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from cbir.features import embedding
+from cbir.features.handedness import needs_flip
+from cbir.images import ImageLike, Picture, Region, load
+from cbir.images.constancy import corrected
+from cbir.options import BuildOptions
+
+PREVIEW_SIDE, LEAN_PREVIEW_SIDE = 480, 64
+
+
+def reduced(image: ImageLike, side: int, page: int | None = None, region: Region | None = None) -> Picture:
+    """In colour, with at most `side` pixels on its long side. A mirror image gives the mirrored result."""
+    picture = load(image, region=region, page=page, needed_scale=lambda *size: side / max(size), colour=True)
+    if (scale := side / max(picture.pixels.shape[:2])) >= 1:
+        return picture
+    size = [max(1, round(length * scale)) for length in picture.pixels.shape[1::-1]]
+    flip = slice(None, None, -1 if needs_flip(picture.pixels) else 1)
+    pixels = cv2.resize(np.ascontiguousarray(picture.pixels[:, flip]), size, interpolation=cv2.INTER_AREA)
+    return replace(picture, pixels=np.ascontiguousarray(pixels[:, flip]))
+
+
+def as_jpeg(rgb: np.ndarray, quality: int = 88) -> bytes:
+    Image.fromarray(rgb).save(content := io.BytesIO(), "JPEG", quality=quality, optimize=True)
+    return content.getvalue()
+
+
+def as_seen(rgb: np.ndarray, flipped: int, by_colour: bool, options: BuildOptions) -> np.ndarray:
+    """A picture as a method that reads pictures gets it."""
+    constancy = options.colour_constancy if by_colour and options.colour_constancy != "none" else None
+    return corrected(np.ascontiguousarray(rgb[:, ::-1] if flipped else rgb), constancy)
+
+
+def embedding_input(
+    image: ImageLike, flipped: int, page: int | None = None, region: Region | None = None
+) -> np.ndarray:
+    """What the embedder sees: the picture in colour, in the handedness of its local features."""
+    picture = load(image, region=region, page=page, needed_scale=embedding.needed_scale, colour=True)
+    return embedding.model_input(picture.pixels, bool(flipped))
+
+
+def embedder_of(chosen: Mapping[str, Any]) -> embedding.Embedder:
+    return embedding.load_embedder(chosen["model"], chosen["revision"])

@@ -1,0 +1,94 @@
+"""One commit, mapped into memory as it is needed."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+
+from cbir.engine.snapshot.entries import Entry
+from cbir.engine.snapshot.pictures import reduced
+from cbir.features import Extractor, FeatureTable
+from cbir.features.table import locate, starts_of
+from cbir.images import Picture
+from cbir.options import BuildOptions
+from cbir.ranking import Arrays
+from cbir.store import State, Store
+from cbir.store.parts import PartFile
+
+
+class Snapshot:
+    """Segments are named by their place in `state.segments`. What `previous` has mapped is taken over."""
+
+    def __init__(self, store: Store, previous: "Snapshot | None" = None, state: State | None = None) -> None:
+        self.store, self.state = store, state or store.state()
+        self.options = BuildOptions(**self.state.options)
+        self.extractor = Extractor(self.options)
+        self.segments = range(len(self.state.segments))
+        self.alive = [segment.alive() for segment in self.state.segments]
+        self.starts = starts_of([segment.size for segment in self.state.segments])
+        mapped = previous._mapped if previous else {}
+        self._mapped: dict[PartFile, Arrays] = {file: mapped[file] for file in self.state.files() if file in mapped}
+        self._tables: dict[int, FeatureTable] = {}
+
+    def read(self, file: PartFile, thorough: bool = False) -> Arrays:
+        """`thorough` checks the whole file, as is needed before anything is copied or trained from it."""
+        if thorough or file not in self._mapped:
+            self._mapped[file] = self.store.read(file, thorough)
+        return self._mapped[file]
+
+    def table(self, segment: int, thorough: bool = False) -> FeatureTable:
+        if thorough or segment not in self._tables:
+            stored = self.state.segments[segment]
+            held = self.read(stored.held, thorough) if stored.held else {}
+            self._tables[segment] = FeatureTable({**self.read(stored.features, thorough), **held})
+        return self._tables[segment]
+
+    def column(self, name: str, empty: np.ndarray) -> np.ndarray:
+        """One of the features' arrays that has a row for each image, by position."""
+        return np.concatenate([empty, *(self.table(segment).arrays[name] for segment in self.segments)])
+
+    @cached_property
+    def live(self) -> np.ndarray:
+        return np.concatenate([np.empty(0, bool), *self.alive])
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        return self.column("keys", np.empty(0, np.int64))
+
+    @cached_property
+    def flipped(self) -> np.ndarray:
+        return np.concatenate([np.empty(0, bool), *(self.table(segment).flipped for segment in self.segments)])
+
+    def row(self, position: int) -> tuple[FeatureTable, int]:
+        segment, row = locate(self.starts, position)
+        return self.table(segment), row
+
+    def entries(self, positions: Iterable[int] | None = None) -> dict[int, Entry]:
+        """By position, without those that have been removed, even since this snapshot."""
+        found = {}
+        with self.store.reading() as catalogue:
+            for position in range(self.starts[-1]) if positions is None else map(int, positions):
+                table, row = self.row(position)
+                if image := catalogue.image(key := int(table.arrays["keys"][row])):
+                    found[position] = Entry(position, key, *image, table.frame(row))
+        return found
+
+    def entries_in(self, segment: int) -> dict[int, Entry]:
+        """By row."""
+        first, end = self.starts[segment : segment + 2].tolist()
+        return {position - first: entry for position, entry in self.entries(range(first, end)).items()}
+
+    def picture(self, entry: Entry, side: int) -> Picture:
+        """In colour and of at most `side` pixels: from its file or, if it has none, from its stored preview."""
+        table, row = self.row(entry.position)
+        if entry.path is None and (preview := table.preview(row)):
+            return Picture(reduced(preview, side).pixels, 0, 0, *entry.size)
+        return reduced(entry.unchanged_file(), side, entry.page)
+
+    def allowed(self, flipped: bool = False, mirror: bool = True, without: Iterable[int] = ()) -> np.ndarray:
+        """(images, 2): whether each may match a query's frame as it is stored, and as its mirror image."""
+        allowed = np.repeat(self.live[:, None], 2, axis=1)
+        allowed[list(without)] = False
+        if not mirror:  # frames that were flipped oppositely must match as mirror images, and only so
+            allowed &= (self.flipped != flipped)[:, None] == [False, True]
+        return allowed

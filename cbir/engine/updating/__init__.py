@@ -1,0 +1,1 @@
+"""Folders and entries to commits; check and repair."""

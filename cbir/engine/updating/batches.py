@@ -1,0 +1,80 @@
+"""Turning a batch of extractions into the files of a segment, on this machine or on a cluster's worker."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from cbir.engine.segments.merging import encoder_of
+from cbir.engine.segments.upkeep import Upkeep
+from cbir.engine.snapshot.identity import short_hash
+from cbir.engine.snapshot.pictures import embedder_of
+from cbir.engine.updating.sources import Extraction
+from cbir.features import FeatureTable
+from cbir.features.table import join_previews
+from cbir.options import BuildOptions
+from cbir.ranking.embeddings import embedding_part
+from cbir.store import DESCRIPTORS, FEATURES, Model
+from cbir.store.parts import PartFile, write_part
+
+
+@dataclass
+class Batch:
+    """Written, but not yet committed. The extractions keep only their pages' numbers."""
+
+    items: list[Extraction]
+    first_key: int
+    own: dict[str, PartFile] = field(default_factory=dict)  # the parts that no model made
+    derived: dict[Model, PartFile] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class BatchWriter:
+    """All that is needed to write a segment without reading the catalogue."""
+
+    parts: Path  # the folder that holds the models
+    options: BuildOptions
+    models: list[Model]  # to encode with
+    hold_descriptors: bool  # in a part of their own, until a vocabulary that is still to come has used them
+    embedder: tuple[Mapping[str, Any], Model] | None
+
+    @classmethod
+    def of(cls, upkeep: Upkeep) -> Self:
+        embedder = (upkeep.embeddings.chosen, upkeep.embeddings.model) if upkeep.embeddings else None
+        state = upkeep.store.state()
+        return cls(
+            upkeep.store.parts, upkeep.options, upkeep.encoding_now(state), upkeep.needs_descriptors(state), embedder
+        )
+
+    def encode(self, batch: Batch, table: FeatureTable, folder: Path, workers: int) -> None:
+        """Give it the parts of the models that it lacks."""
+        for model in self.models:
+            if model not in batch.derived:
+                part = encoder_of(self.parts, model, self.options).encode(table, workers)
+                batch.derived[model] = write_part(folder, model.name, part, model.file.name)
+
+    def write(self, items: list[Extraction], first_key: int, folder: Path, workers: int) -> Batch:
+        for item in items:
+            if item.problem and item.problem.passing:
+                item.pages = []  # keep what the index has until the whole file reads
+        emptied = [replace(item, pages=[], page_numbers=[page.number for page in item.pages]) for item in items]
+        batch, images = Batch(emptied, first_key), [(item, page) for item in items for page in item.pages]
+        if not images:
+            return batch
+        arrays = FeatureTable.join([page.features for _, page in images])
+        arrays["keys"] = np.arange(first_key, first_key + len(images))
+        arrays["hashes"] = np.array([short_hash(item.digest) for item, _ in images], np.uint64)
+        arrays |= join_previews([page.preview for _, page in images])
+        self.encode(batch, FeatureTable(arrays), folder, workers)
+        if self.embedder:
+            (chosen, model), inputs = self.embedder, (page.embedding_input for _, page in images)
+            part = embedding_part(embedder_of(chosen).embed([pixels for pixels in inputs if pixels is not None]))
+            batch.derived[model] = write_part(folder, model.name, part, model.file.name)
+        if not self.options.keep_descriptors:
+            descriptors = arrays.pop("descriptors")
+            if self.hold_descriptors:
+                batch.own[DESCRIPTORS] = write_part(folder, DESCRIPTORS, {"descriptors": descriptors})
+        batch.own[FEATURES] = write_part(folder, FEATURES, arrays)
+        return batch

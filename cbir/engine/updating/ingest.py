@@ -1,0 +1,77 @@
+"""Extracting sources on all cores and committing them a batch at a time."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from typing import TypeAlias
+
+from cbir.engine.results import Skipped, UpdateReport
+from cbir.engine.segments.upkeep import Upkeep
+from cbir.engine.updating.batches import Batch, BatchWriter
+from cbir.engine.updating.sources import Extraction, Source, extract
+from cbir.parallel import stream
+from cbir.store import Changes, Writer
+
+BATCH = 128  # images: the most work that a crash can undo
+Ingest: TypeAlias = Callable[[Upkeep, Iterable[Source], int | None, UpdateReport], None]
+
+
+def ingest(upkeep: Upkeep, sources: Iterable[Source], total: int | None, report: UpdateReport) -> None:
+    work = partial(extract, upkeep.extractor, upkeep.embeddings is not None)
+    store_extractions(upkeep, stream(work, sources, upkeep.workers), total, report)
+
+
+def store_extractions(
+    upkeep: Upkeep, extractions: Iterable[Extraction], total: int | None, report: UpdateReport
+) -> None:
+    """Upkeep comes after each `BATCH` of sources, whatever they held, so that a cluster trains at the same moments."""
+    store, waiting = upkeep.store, list[Extraction]()
+
+    def flush() -> None:
+        if waiting:
+            batch = BatchWriter.of(upkeep).write(waiting, store.state().last_key + 1, store.parts, upkeep.workers)
+            commit(upkeep.writer, batch, report)
+            waiting.clear()
+
+    if total:
+        upkeep.report("Extracting", 0, total)
+    for done, extraction in enumerate(extractions, 1):
+        waiting.append(extraction)
+        if done % BATCH == 0 or sum(len(item.pages) for item in waiting) >= BATCH:
+            flush()
+        if done % BATCH == 0:
+            upkeep.settle()
+        upkeep.report("Extracting", done, total)
+    flush()
+
+
+def commit(writer: Writer, batch: Batch, report: UpdateReport) -> None:
+    items = [item for item in batch.items if not item.unchanged]
+    report.unchanged += len(batch.items) - len(items)
+    if not items:
+        return
+    images = sum(len(item.page_numbers) for item in items)
+    with writer.commit() as changes:
+        segment = changes.add_segment(images, batch.own, batch.derived) if images else 0
+        row = 0
+        for item in items:
+            file = _record(changes, item, report)
+            for page in item.page_numbers:
+                changes.add_image(batch.first_key + row, file, page, segment, row)
+                row += 1
+
+
+def _record(changes: Changes, item: Extraction, report: UpdateReport) -> int:
+    previous = item.previous if item.name is None else changes.named(item.name)
+    # A failure takes nothing away, unless the file itself has been overwritten with something unreadable.
+    if previous and item.problem and not item.page_numbers and (item.problem.passing or item.name is not None):
+        file = previous.id
+    else:
+        report.changed += bool(item.page_numbers and previous and changes.keys_of(previous))
+        report.added += bool(item.page_numbers and not (previous and changes.keys_of(previous)))
+        changes.delete([previous] if previous else [])
+        file = changes.insert(item.path, item.name, item.stamp, item.digest)
+    if item.problem:
+        changes.note_problem(file, item.problem.cause, item.problem.passing)
+        report.skipped.append(Skipped(item.problem.name, Path(item.path) if item.path else None, item.problem.cause))
+    return file

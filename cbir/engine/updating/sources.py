@@ -1,0 +1,84 @@
+"""What gets indexed, and turning one such source into features."""
+
+import os
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from cbir.engine.snapshot.identity import fingerprint
+from cbir.engine.snapshot.pictures import LEAN_PREVIEW_SIDE, PREVIEW_SIDE, as_jpeg, embedding_input, reduced
+from cbir.errors import ImageError
+from cbir.features import Extractor, Features
+from cbir.images import ImageLike, check_header, load_pages
+from cbir.images.formats import reading
+from cbir.store import Record, Stamp
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file, or an image under the user's own id."""
+
+    path: str | None
+    name: str | None = None
+    content: bytes | np.ndarray | ImageError | None = None  # for an image without a file
+    previous: Record | None = None  # what the index holds for it now
+
+    @property
+    def label(self) -> str:
+        return (self.path or "") if self.name is None else self.name
+
+
+class Page(NamedTuple):
+    number: int | None
+    features: Features
+    embedding_input: np.ndarray | None
+    preview: bytes = b""  # a JPEG, of an image without a file
+
+
+@dataclass
+class Extraction:
+    path: str | None
+    name: str | None
+    previous: Record | None
+    stamp: Stamp = field(default_factory=Stamp)
+    digest: bytes | None = None
+    pages: list[Page] = field(default_factory=list)
+    page_numbers: list[int | None] = field(default_factory=list)  # what is left of `pages` once they are written
+    problem: ImageError | None = None
+    unchanged: bool = False
+
+
+def extract(extractor: Extractor, semantic: bool, source: Source) -> Extraction:
+    """Never raises for a bad image: the result carries the problem, with any pages that did read."""
+    result, previous = Extraction(source.path, source.name, source.previous), source.previous
+    try:
+        if isinstance(source.content, ImageError):
+            raise source.content
+        image = source.path or "" if source.content is None else source.content
+        if isinstance(image, str):
+            with reading(image):
+                result.stamp = Stamp.of(os.stat(image))
+            check_header(image)  # before hashing what may be gigabytes
+        result.stamp, result.digest = fingerprint(image)
+        if previous and not previous.problem and (previous.digest, previous.path) == (result.digest, source.path):
+            result.unchanged = True
+        else:
+            _extract_pages(extractor, semantic, image, result)
+    except ImageError as error:
+        result.problem = error
+    if result.problem:  # a fresh error, as the traceback would keep the decoder's buffers alive
+        result.problem = ImageError(source.label, result.problem.cause, result.problem.passing)
+    return result
+
+
+def _extract_pages(extractor: Extractor, semantic: bool, image: ImageLike, result: Extraction) -> None:
+    for page, picture in load_pages(image, extractor.scale, extractor.detector.needs_colour):
+        if isinstance(picture, ImageError):
+            result.problem = result.problem if result.problem and result.problem.passing else picture
+        else:
+            features = extractor.extract(picture)
+            side = PREVIEW_SIDE if extractor.options.keep_descriptors else LEAN_PREVIEW_SIDE
+            preview = b"" if result.path else as_jpeg(reduced(image, side, page).pixels)
+            seen = embedding_input(image, features.frame.flipped, page) if semantic else None
+            result.pages.append(Page(page, features, seen, preview))

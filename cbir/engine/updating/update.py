@@ -1,0 +1,113 @@
+"""Bringing paths and entries up to date."""
+
+import logging
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from PIL import Image
+
+from cbir.engine.results import UpdateReport
+from cbir.engine.segments.upkeep import Upkeep
+from cbir.engine.updating.ingest import Ingest, ingest
+from cbir.engine.updating.sources import Source
+from cbir.engine.updating.survey import Survey
+from cbir.errors import ImageError, InputError
+from cbir.images import ImageLike, detach, file_of
+from cbir.images.formats import install_advice, missing_extra, suffix_of
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Given: TypeAlias = PathLike | tuple[Any, ImageLike]
+Entries: TypeAlias = Iterable[Given] | Given
+
+_log = logging.getLogger("cbir")
+
+
+def absolute(path: PathLike) -> str:
+    if not os.fspath(path) or "\0" in os.fsdecode(path):
+        raise InputError(f"{os.fspath(path)!r} is not a path")
+    return file_of(path) or ""
+
+
+def update(
+    upkeep: Upkeep,
+    entries: Entries | None,
+    exclude: Sequence[str] | None = None,
+    restore: bool = False,
+    ingest: Ingest = ingest,
+) -> UpdateReport:
+    """Index `entries`, or bring everything recorded up to date if that is None. `exclude` replaces the globs."""
+    store, report = upkeep.store, UpdateReport()
+    recorded = store.state().exclude
+    exclude = recorded if exclude is None else list(dict.fromkeys(exclude))
+    upkeep.writer.collect_garbage()
+    paths: dict[str, None] = {}
+    if entries is not None:
+        ingest(upkeep, _named_sources(upkeep, entries, paths), None, report)
+    plan = Survey(store, None if entries is None else list(paths), exclude, restore, report).plan(upkeep.workers)
+    with store.reading() as catalogue:
+        index_moved = catalogue.roots.index_moved
+    if plan.roots or plan.follow or plan.drop or index_moved or exclude != recorded:
+        with upkeep.writer.commit() as changes:
+            changes.set_exclude(exclude)
+            for path, kind in plan.roots.items():
+                changes.roots.put(path, kind)
+            changes.delete(plan.drop)
+            for change in plan.follow:
+                changes.follow(*change)
+    ingest(upkeep, plan.extract, len(plan.extract), report)
+    upkeep.finish()
+    report.notices += upkeep.notices
+    if upkeep.embeddings and (left := upkeep.embeddings.fill_in()):
+        report.notices.append(
+            f"{left} image(s) have no embedding, as their pixels are out of reach; they are found by local features"
+            " alone until their files are back or they are added again"
+        )
+    _announce(report)
+    return report
+
+
+def _named_sources(upkeep: Upkeep, entries: Any, paths: dict[str, None]) -> Iterator[Source]:
+    """Yield the (id, image) pairs as they come, so that a generator is never held whole, and collect the paths."""
+    lone_pair = isinstance(entries, tuple) and len(entries) == 2 and _is_content(entries[1])
+    if lone_pair or isinstance(entries, str | os.PathLike) or _is_content(entries) or not isinstance(entries, Iterable):
+        entries = [entries]
+    seen = set()
+    for entry in entries:
+        if isinstance(entry, str | os.PathLike):
+            paths[absolute(entry)] = None
+            continue
+        if not isinstance(entry, tuple | list) or len(entry) != 2:
+            raise InputError(f"expected a folder, a file or an (id, image) pair, not {type(entry).__name__}")
+        name, image = str(entry[0]), entry[1]
+        lacking = upkeep.embeddings.lacking if upkeep.embeddings else set()
+        with upkeep.store.reading() as catalogue:
+            previous = None if name in seen else catalogue.named(name)
+            if previous and lacking.intersection(catalogue.keys_of(previous).values()):
+                previous = None  # this is the only chance to see its pixels
+        seen.add(name)
+        content: Any
+        try:
+            content = None if file_of(image) else detach(image)
+        except ImageError as error:
+            content = error
+        yield Source(file_of(image), name, content, previous)
+
+
+def _is_content(value: object) -> bool:
+    return isinstance(value, bytes | Image.Image) or (isinstance(value, np.ndarray) and value.dtype.kind in "buif")
+
+
+def _announce(report: UpdateReport) -> None:
+    waiting: Counter[tuple[str, str]] = Counter()
+    for skipped in report.skipped:
+        if skipped.path and (extra := missing_extra(str(skipped.path))) and skipped.reason == install_advice(extra):
+            waiting[suffix_of(str(skipped.path)), skipped.reason] += 1
+        else:
+            _log.warning("skipped %s: %s", skipped.id, skipped.reason)
+    for (suffix, advice), count in waiting.items():
+        _log.warning("skipped %d %s file(s): reading them %s", count, suffix, advice)
+    for notice in report.notices:
+        _log.warning("%s", notice)

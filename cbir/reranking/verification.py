@@ -1,0 +1,34 @@
+"""Checking a query's geometry down a ranking."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from cbir.geometry import Agreement, Candidate, Verifier
+
+
+class Verification:
+    """Checks each image once, in the handednesses that `allowed` permits, and always against the original query."""
+
+    def __init__(self, verifier: Verifier, candidate: Callable[[int], Candidate], allowed: np.ndarray) -> None:
+        self.verifier, self.candidate, self._allowed = verifier, candidate, allowed
+        self.agreements: dict[int, Agreement] = {}  # by position, in the order of checking
+        self._checked: set[int] = set()
+
+    def check(self, position: int) -> Agreement | None:
+        if position not in self._checked:
+            self._checked.add(position)
+            opposites = tuple(opposite for opposite in (False, True) if self._allowed[position, int(opposite)])
+            if agreement := self.verifier.check(self.candidate(position), opposites):
+                self.agreements[position] = agreement
+        return self.agreements.get(position)
+
+    def descend(self, scores: np.ndarray, depth: int, patience: int, always: int = 0) -> None:
+        """Check the best `depth`. Past the first `always`, stop when `patience` in a row are not verified."""
+        top = np.argpartition(-scores, depth)[:depth] if depth < len(scores) else np.arange(len(scores))
+        top, failures = np.sort(top[scores[top] > 0]), 0
+        for rank, position in enumerate(top[np.argsort(-scores[top], kind="stable")].tolist()):
+            if failures >= patience and rank >= always:
+                return
+            agreement = self.check(position)
+            failures = 0 if agreement and agreement.verified else failures + 1

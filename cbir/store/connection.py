@@ -1,0 +1,51 @@
+"""Opening the catalogue's file."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from cbir.errors import IndexVersionError
+from cbir.store.failures import damaged, translated
+from cbir.store.schema import APPLICATION_ID, FORMAT_VERSION, version_of
+
+_BUSY_SECONDS = 60
+
+
+@contextmanager
+def transaction(path: Path, write: bool = False) -> Iterator[sqlite3.Connection]:
+    """One consistent look at the catalogue, or one change that happens whole or not at all.
+
+    The journal is SQLite's default rollback journal: WAL works neither read-only nor on a network share.
+    """
+    with (
+        translated(path),
+        closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", _BUSY_SECONDS, isolation_level=None, uri=True)) as db,
+    ):
+        if write:
+            db.execute("PRAGMA synchronous = EXTRA")  # files are deleted on the strength of a commit
+            db.execute("PRAGMA recursive_triggers = ON")  # a model that is deleted takes its followers along
+        db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+        if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID or (version := version_of(db)) < 1:
+            raise damaged(path, "is not a cbir catalogue")
+        if version > FORMAT_VERSION:
+            raise IndexVersionError(
+                f"{path.parent} is in the newer format version {version}, and this cbir reads up to"
+                f" {FORMAT_VERSION}; upgrade cbir"
+            )
+        yield db
+        db.execute("COMMIT")
+
+
+def setting(db: sqlite3.Connection, name: str, optional: bool = False) -> Any:
+    row = db.execute("SELECT value FROM settings WHERE name = ?", (name,)).fetchone()
+    try:
+        return None if optional and not row else json.loads(row[0])
+    except (TypeError, ValueError) as error:
+        raise sqlite3.DatabaseError(f"its setting {name!r} is lost") from error
+
+
+def put_setting(db: sqlite3.Connection, name: str, value: Any) -> None:
+    db.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, json.dumps(value)))

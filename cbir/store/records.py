@@ -1,0 +1,110 @@
+"""What the catalogue records, as plain values."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cbir.declarations import Declaration
+from cbir.store.parts import PartFile
+
+FEATURES = "features"  # the one part that no model makes and nothing else can replace
+DESCRIPTORS = "descriptors"  # held for a while by an index that does not keep them
+
+
+class Stamp(NamedTuple):
+    """Shows, without reading a file, that it may have changed. Tools can keep `modified`, but not `changed`."""
+
+    size: int = 0
+    modified: int = 0
+    changed: int = 0
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Stamp":
+        return cls(status.st_size, status.st_mtime_ns % 2**63, status.st_ctime_ns % 2**63)
+
+
+class Record(NamedTuple):
+    """A file, or an image that was given under an id of its own."""
+
+    id: int
+    path: str | None
+    name: str | None  # the id that the user gave
+    stamp: Stamp
+    digest: bytes | None
+    removed: bool  # by the user, so it stays out
+    problem: str | None  # why it, or one of its pages, was skipped
+    passing: bool  # the problem may pass, so the next update tries again
+
+    @property
+    def label(self) -> str:
+        return (self.path or "") if self.name is None else self.name
+
+
+@dataclass(frozen=True)
+class Model:
+    """What makes the part of this name for any segment."""
+
+    name: str
+    file: PartFile
+    declared: Declaration
+    images: int = 0  # how many it was trained on
+    last_key: int = 0  # images with a higher key came later
+    follows: str = ""  # the file of the model whose part it reads
+
+
+@dataclass(frozen=True)
+class Segment:
+    id: int
+    size: int
+    dead: list[int]  # rows with a tombstone
+    parts: dict[tuple[str, str], PartFile]  # by name and model file
+
+    @property
+    def live(self) -> int:
+        return self.size - len(self.dead)
+
+    @property
+    def features(self) -> PartFile:
+        return self.parts[FEATURES, ""]
+
+    @property
+    def held(self) -> PartFile | None:
+        return self.parts.get((DESCRIPTORS, ""))
+
+    def part(self, model: Model) -> PartFile | None:
+        return self.parts.get((model.name, model.file.name))
+
+    def alive(self) -> np.ndarray:
+        mask = np.ones(self.size, bool)
+        mask[self.dead] = False
+        return mask
+
+
+@dataclass(frozen=True)
+class State:
+    """One commit, without its records."""
+
+    generation: str
+    segments: list[Segment]
+    models: dict[str, Model]  # in use
+    staged: dict[str, Model]  # trained, and waiting for their parts
+    last_key: int  # the highest ever given to an image; keys are never used twice
+    options: dict[str, Any]  # that the index is built with
+    exclude: list[str]
+    embedder: dict[str, Any] | None  # the `model`, `revision` and `dimension` of a semantic index
+
+    @property
+    def live(self) -> int:
+        return sum(segment.live for segment in self.segments)
+
+    @property
+    def every_model(self) -> list[Model]:
+        return [*self.models.values(), *self.staged.values()]
+
+    def files(self) -> Iterator[PartFile]:
+        yield from (model.file for model in self.every_model)
+        for segment in self.segments:
+            yield from segment.parts.values()

@@ -1,0 +1,111 @@
+"""The catalogue's tables: those of format 1, and the migrations from there. A new index takes the same steps."""
+
+import hashlib
+import json
+import sqlite3
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from cbir.errors import IndexDamagedError
+from cbir.store.parts import PartFile, read_part
+
+APPLICATION_ID = int.from_bytes(b"cbir")
+FORMAT_1 = f"""
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = 1;
+CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE roots (id INTEGER PRIMARY KEY, path BLOB NOT NULL, from_index BLOB, kind TEXT NOT NULL);
+CREATE TABLE files (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    root INTEGER, path BLOB, name BLOB UNIQUE,
+    size INTEGER NOT NULL, modified INTEGER NOT NULL, changed INTEGER NOT NULL, digest BLOB,
+    removed INTEGER NOT NULL DEFAULT 0, problem BLOB, passing INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX files_by_path ON files (root, path);
+CREATE INDEX files_by_content ON files (size, digest);
+CREATE TABLE images (
+    key INTEGER PRIMARY KEY AUTOINCREMENT,
+    file INTEGER NOT NULL, page INTEGER, segment INTEGER NOT NULL, row INTEGER NOT NULL
+);
+CREATE INDEX images_by_file ON images (file);
+CREATE TABLE segments (id INTEGER PRIMARY KEY AUTOINCREMENT, size INTEGER NOT NULL);
+CREATE TABLE tombstones (segment INTEGER NOT NULL, row INTEGER NOT NULL, PRIMARY KEY (segment, row)) WITHOUT ROWID;
+CREATE TABLE models (
+    file TEXT PRIMARY KEY, size INTEGER NOT NULL, checksum TEXT NOT NULL,
+    name TEXT NOT NULL, images INTEGER NOT NULL, last_key INTEGER NOT NULL, active INTEGER NOT NULL
+);
+CREATE TABLE parts (
+    file TEXT PRIMARY KEY, size INTEGER NOT NULL, checksum TEXT NOT NULL,
+    name TEXT NOT NULL, segment INTEGER NOT NULL, model TEXT NOT NULL, UNIQUE (segment, name, model)
+);
+CREATE TRIGGER file_deleted AFTER DELETE ON files BEGIN DELETE FROM images WHERE file = old.id; END;
+CREATE TRIGGER image_deleted AFTER DELETE ON images BEGIN INSERT INTO tombstones VALUES (old.segment, old.row); END;
+CREATE TRIGGER model_deleted AFTER DELETE ON models BEGIN DELETE FROM parts WHERE model = old.file; END;
+CREATE TRIGGER segment_deleted AFTER DELETE ON segments BEGIN
+    DELETE FROM parts WHERE segment = old.id;
+    DELETE FROM tombstones WHERE segment = old.id;
+END;
+"""
+
+
+def _record_options(db: sqlite3.Connection, parts: Path) -> None:
+    """Format 1 had no choice of these, so it did not record them."""
+    implied = {"preset": "balanced", "keep_descriptors": True, "affine": False, "canonical": True}
+    _imply(db, **implied, kmeans="approximate", vocabulary=None, learned=None, colour_constancy="none")
+
+
+def _imply(db: sqlite3.Connection, **options: object) -> None:
+    for (recorded,) in db.execute("SELECT value FROM settings WHERE name = 'options'").fetchall():
+        db.execute("UPDATE settings SET value = ? WHERE name = 'options'", [json.dumps(options | json.loads(recorded))])
+
+
+def _declare_parts(db: sqlite3.Connection, parts: Path) -> None:
+    """Format 2 knew parts by their names, and named one that follows another `PART__NAME__FINGERPRINT`."""
+    for statement in (
+        "DELETE FROM models WHERE name IN ('faiss', 'lsh')",
+        "ALTER TABLE models ADD follows TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE models ADD reads TEXT NOT NULL DEFAULT 'pictures'",
+        *(f"ALTER TABLE models ADD {flag} INTEGER NOT NULL DEFAULT 0" for flag in ("at_update", "outgrown")),
+        "ALTER TABLE models ADD merges INTEGER NOT NULL DEFAULT 1",
+        "ALTER TABLE models ADD given INTEGER NOT NULL DEFAULT 0",
+        "CREATE TRIGGER basis_deleted AFTER DELETE ON models BEGIN DELETE FROM models WHERE follows = old.file; END",
+        "UPDATE models SET reads = 'descriptors', outgrown = 1 WHERE name IN ('words', 'vlad', 'fisher')",
+        "UPDATE models SET outgrown = 0 WHERE images = 1 << 40",  # so it marked a borrowed vocabulary
+        "UPDATE models SET at_update = 1 WHERE name IN ('words', 'embeddings')",
+        "UPDATE models SET reads = 'embedder' WHERE name = 'embeddings'",
+        "UPDATE models SET reads = 'part', merges = 0, given = 1 WHERE name = 'tagger'",
+    ):
+        db.execute(statement)
+    models = {
+        name: PartFile(*file)
+        for name, *file in db.execute("SELECT name, file, size, checksum FROM models WHERE active")
+    }
+    for name in [name for name in models if "__" in name]:
+        basis, own_name, fingerprint = name.split("__")
+        with suppress(KeyError, IndexDamagedError):
+            arrays = read_part(parts, models[basis])
+            if (
+                hashlib.sha256(b"".join(arrays[key].tobytes() for key in sorted(arrays))).hexdigest()[:12]
+                == fingerprint
+            ):
+                renamed = f"{own_name}-of-{basis}"
+                db.execute("UPDATE parts SET name = ? WHERE name = ?", (renamed, name))
+                declared = "name = ?, follows = ?, reads = 'part', outgrown = 1, merges = 0"
+                db.execute(f"UPDATE models SET {declared} WHERE name = ?", (renamed, models[basis].name, name))
+        db.execute("DELETE FROM models WHERE name = ?", (name,))  # it followed an earlier model
+
+
+# The first takes format 1 to 2. Each may read the folder of parts, but not write to it.
+_MIGRATIONS: list[Callable[[sqlite3.Connection, Path], None]] = [_record_options, _declare_parts]
+FORMAT_VERSION = 1 + len(_MIGRATIONS)
+
+
+def version_of(db: sqlite3.Connection) -> int:
+    return db.execute("PRAGMA user_version").fetchone()[0]
+
+
+def migrate(db: sqlite3.Connection, parts: Path) -> None:
+    for version in range(version_of(db), FORMAT_VERSION):
+        _MIGRATIONS[version - 1](db, parts)
+        db.execute(f"PRAGMA user_version = {version + 1}")

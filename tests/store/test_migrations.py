@@ -1,0 +1,62 @@
+"""Older catalogues are read through their migrations in memory, and migrated on disk by the first write."""
+
+import shutil
+from dataclasses import asdict, fields
+from pathlib import Path
+
+import pytest
+
+import cbir
+from cbir.engine import ENCODERS
+from cbir.options import BuildOptions
+from cbir.store import Store
+from cbir.store.schema import FORMAT_VERSION
+from tests.helpers import best, tiny
+
+RELEASED = ["format-1/index", "format-2/lean", "format-2/learned", "format-2/projected"]
+
+
+@pytest.fixture
+def copied(tmp_path):
+    def copy(name):
+        name = Path(name)
+        return shutil.copytree(Path(__file__).parent / name.parent, tmp_path / name.parent) / name.name
+
+    return copy
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_reading_changes_no_catalogue_and_the_first_write_migrates_it(name, copied):
+    index = cbir.Index.open(folder := copied(name))
+    stored, state, hits = (folder / "catalogue.sqlite").read_bytes(), Store(folder).state(), index.search(tiny(1))
+    assert cbir.check(folder).ok
+    assert (folder / "catalogue.sqlite").read_bytes() == stored
+    assert index.info().format_version < FORMAT_VERSION
+    cbir.Index.build(folder)  # it has moved, so there is something to record
+    assert (index.info().format_version, cbir.check(folder).damage) == (FORMAT_VERSION, [])
+    assert (Store(folder).state().options, cbir.Index.open(folder).search(tiny(1))) == (state.options, hits)
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_no_option_is_left_to_a_default(name, copied):
+    assert set(Store(copied(name)).state().options) == {field.name for field in fields(BuildOptions)}
+
+
+def test_format_1_has_the_options_of_its_day(copied):
+    options = asdict(cbir.Index.open(copied("format-1/index")).options)
+    expected = {"keep_descriptors": True, "affine": False, "canonical": True, "colour_constancy": "none"}
+    assert expected.items() <= options.items()
+
+
+def test_the_parts_of_format_2_get_their_declarations_and_relations(copied):
+    folder = copied("format-2/lean")
+    models = Store(folder).state().models
+    follows = {name: model.follows for name, model in models.items() if "-of-" in name}
+    words, lbp = models["words"].file.name, models["lbp"].file.name
+    assert follows == {"hamming-of-words": words, "match-graph-of-words": words, "hnsw-of-lbp": lbp}
+    for name in models.keys() - follows.keys():
+        assert models[name].declared == ENCODERS[name].declared
+    before = sorted(folder.rglob("*"))
+    for options in ({"method": "hamming"}, {"method": "lbp", "neighbours": "hnsw"}, {"augment": True}):
+        assert best(cbir.Index.open(folder), tiny(3), **options) == "an entry"
+    assert sorted(folder.rglob("*")) == before
