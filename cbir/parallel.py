@@ -42,6 +42,16 @@ def stream(function: Callable[[T], R], items: Iterable[T], workers: int) -> Iter
         pool.shutdown(cancel_futures=True)
 
 
+def on_passing_thread(work: Callable[[], R]) -> R:
+    """For work that uses OpenMP on several cores.
+
+    OpenMP's threads belong to the thread that began them, and end with it. If that thread forks instead, the child
+    waits for them for ever.
+    """
+    with ThreadPoolExecutor(1) as pool:
+        return start(pool, work)()
+
+
 def start(pool: ThreadPoolExecutor, work: Callable[[], R]) -> Callable[[], R]:
     """Begin `work`, and return a function that waits for its result, once.
 

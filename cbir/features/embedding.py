@@ -4,7 +4,7 @@ import hashlib
 import json
 import threading
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ import numpy as np
 from cbir.errors import ModelError
 from cbir.images.formats import install_advice
 from cbir.options import DEFAULT_MAX_SIDE
+from cbir.parallel import on_passing_thread
 
 DEFAULT_MODEL = "facebook/dinov2-small"
 SIDE = 224
@@ -55,8 +56,9 @@ class Embedder:
         try:
             folder, self.revision = _locate(name, revision)
             logging.disable_progress_bar()
-            model = AutoModel.from_pretrained(folder, use_safetensors=True, trust_remote_code=False)
-            self._model = getattr(model, "vision_model", model).float().to(self._device).eval()
+            read = partial(AutoModel.from_pretrained, folder, use_safetensors=True, trust_remote_code=False)
+            model = on_passing_thread(lambda: read().float())
+            self._model = getattr(model, "vision_model", model).to(self._device).eval()
             # A small subject needs more pixels, which only some models accept.
             self.detailed_side = 336 if model.config.model_type.startswith("dinov2") else SIDE
             settings = folder / "preprocessor_config.json"
@@ -82,6 +84,9 @@ class Embedder:
 
     def tokens(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
         """(n, tokens, dimension) unit vectors: first the whole picture's, last its patches' row by row."""
+        return on_passing_thread(partial(self._tokens, inputs))
+
+    def _tokens(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
         import torch
 
         batch = torch.from_numpy((np.stack(inputs) - self._mean) / self._deviation).permute(0, 3, 1, 2)

@@ -1,6 +1,8 @@
 """The indexes that faiss has."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -8,10 +10,22 @@ import faiss
 import numpy as np
 
 from cbir.neighbours.interface import Arrays, NeighbourIndex
+from cbir.parallel import on_passing_thread
 
 _LINKS = 16
 _FEWEST_FOR_CODES = 32  # a product quantiser has 16 centroids to train
 _SHORTLIST = 4  # times k, as the codes order neighbours only roughly
+
+
+@contextmanager
+def _without_openmp() -> Iterator[None]:
+    """Keep faiss to this thread, or a child that it forks would hang. `search` shares out a batch by itself."""
+    before = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(1)
+    try:
+        yield
+    finally:
+        faiss.omp_set_num_threads(before)
 
 
 class Exact(NeighbourIndex):
@@ -23,6 +37,7 @@ class Exact(NeighbourIndex):
     def build(cls, vectors: np.ndarray) -> Arrays:
         return {}
 
+    @_without_openmp()
     def candidates(self, queries: np.ndarray, k: int, effort: int) -> np.ndarray:
         return (faiss.knn_hamming if queries.dtype == np.uint8 else faiss.knn)(queries, self.vectors, k)[1]
 
@@ -33,6 +48,7 @@ class Graph(NeighbourIndex):
     default_effort = 64
 
     @classmethod
+    @_without_openmp()
     def build(cls, vectors: np.ndarray) -> Arrays:
         graph = faiss.IndexHNSWFlat(vectors.shape[1], _LINKS)
         for row in range(len(vectors)):  # added together, threads would link them in a different order each time
@@ -43,6 +59,7 @@ class Graph(NeighbourIndex):
     def _index(self) -> Any:
         return faiss.deserialize_index(self.structure["graph"])
 
+    @_without_openmp()
     def candidates(self, queries: np.ndarray, k: int, effort: int) -> np.ndarray:
         return self._index.search(queries, k, params=faiss.SearchParametersHNSW(efSearch=max(k, effort)))[1]
 
@@ -53,6 +70,7 @@ class InvertedProductCodes(NeighbourIndex):
     default_effort = 32
 
     @classmethod
+    @_without_openmp()
     def build(cls, vectors: np.ndarray) -> Arrays:
         if len(vectors) < _FEWEST_FOR_CODES:
             return {}
@@ -60,14 +78,14 @@ class InvertedProductCodes(NeighbourIndex):
         index = faiss.index_factory(even.shape[1], f"IVF{math.isqrt(len(even))},PQ{even.shape[1] // 2}x4fsr")
         for clustering in (index.cp, index.pq.cp):
             clustering.min_points_per_centroid = 1  # or it warns on standard error
-        index.train(even)
-        index.add(even)
+        on_passing_thread(lambda: (index.train(even), index.add(even)))
         return {"codes": faiss.serialize_index(index)}
 
     @cached_property
     def _index(self) -> Any:
         return faiss.deserialize_index(self.structure["codes"])
 
+    @_without_openmp()
     def candidates(self, queries: np.ndarray, k: int, effort: int) -> np.ndarray:
         if not self.structure:
             return faiss.knn(queries, self.vectors, k)[1]

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from cbir.errors import InputError
 from cbir.kernels import frozen, kernel
 from cbir.options import whole_number
+from cbir.parallel import stream, worker_count
 from cbir.registry import Registry
 
 Arrays = Mapping[str, np.ndarray]
@@ -38,14 +39,20 @@ class NeighbourIndex(ABC):
     def candidates(self, queries: np.ndarray, k: int, effort: int) -> np.ndarray:
         """For each query, distinct rows that probably include its `k` nearest; -1 fills the rest."""
 
-    def search(self, queries: ArrayLike, k: int = 10, effort: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """The (n, k) distances and rows, nearest first; inf and -1 where fewer were found."""
+    def search(
+        self, queries: ArrayLike, k: int = 10, effort: int | None = None, *, workers: int | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The (n, k) distances and rows, nearest first; inf and -1 where fewer were found.
+
+        A large batch is shared among `workers` threads: by default, one for each core.
+        """
         asked, k = _checked(np.atleast_2d(queries), self.vectors.dtype == np.uint8), whole_number("k", k, 1)
         effort = whole_number("effort", self.default_effort if effort is None else effort, 1)
         if asked.shape[1] != self.vectors.shape[1]:
             raise InputError(f"the queries have {asked.shape[1]} columns, and the vectors {self.vectors.shape[1]}")
         distances, rows = np.full((len(asked), k), np.inf, np.float32), np.full((len(asked), k), -1)
-        for first in range(0, len(asked), _BLOCK):
+
+        def fill(first: int) -> None:
             block, span = frozen(asked[first : first + _BLOCK]), slice(first, first + _BLOCK)
             found = self.candidates(block, min(k, len(self.vectors)), effort).astype(np.int64)
             if block.dtype == np.uint8:
@@ -56,6 +63,9 @@ class NeighbourIndex(ABC):
             best = np.lexsort((found, measured))[:, :k]
             for out, values in ((distances, measured), (rows, found)):
                 out[span, : best.shape[1]] = np.take_along_axis(values, best, axis=1)
+
+        firsts, workers = range(0, len(asked), _BLOCK), worker_count(workers)
+        list(stream(fill, firsts, workers) if len(firsts) > 1 else map(fill, firsts))
         return distances, rows
 
 
