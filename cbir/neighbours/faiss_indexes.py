@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import faiss
@@ -26,20 +26,6 @@ def _without_openmp() -> Iterator[None]:
         yield
     finally:
         faiss.omp_set_num_threads(before)
-
-
-class Exact(NeighbourIndex):
-    """Compares a query with every vector."""
-
-    takes_codes = True
-
-    @classmethod
-    def build(cls, vectors: np.ndarray) -> Arrays:
-        return {}
-
-    @_without_openmp()
-    def candidates(self, queries: np.ndarray, k: int, effort: int) -> np.ndarray:
-        return (faiss.knn_hamming if queries.dtype == np.uint8 else faiss.knn)(queries, self.vectors, k)[1]
 
 
 class Graph(NeighbourIndex):
@@ -70,15 +56,20 @@ class InvertedProductCodes(NeighbourIndex):
     default_effort = 32
 
     @classmethod
-    @_without_openmp()
     def build(cls, vectors: np.ndarray) -> Arrays:
         if len(vectors) < _FEWEST_FOR_CODES:
             return {}
+        return on_passing_thread(partial(cls._trained, vectors, faiss.omp_get_max_threads()))
+
+    @staticmethod
+    def _trained(vectors: np.ndarray, threads: int) -> Arrays:
+        faiss.omp_set_num_threads(threads)  # the caller's limit, as each thread has its own
         even = _even(vectors)
         index = faiss.index_factory(even.shape[1], f"IVF{math.isqrt(len(even))},PQ{even.shape[1] // 2}x4fsr")
         for clustering in (index.cp, index.pq.cp):
             clustering.min_points_per_centroid = 1  # or it warns on standard error
-        on_passing_thread(lambda: (index.train(even), index.add(even)))
+        index.train(even)
+        index.add(even)
         return {"codes": faiss.serialize_index(index)}
 
     @cached_property
@@ -88,7 +79,7 @@ class InvertedProductCodes(NeighbourIndex):
     @_without_openmp()
     def candidates(self, queries: np.ndarray, k: int, effort: int) -> np.ndarray:
         if not self.structure:
-            return faiss.knn(queries, self.vectors, k)[1]
+            return np.tile(np.arange(len(self.vectors)), (len(queries), 1))
         opened = faiss.SearchParametersIVF(nprobe=min(effort, self._index.nlist))
         return self._index.search(_even(queries), min(_SHORTLIST * k, len(self.vectors)), params=opened)[1]
 

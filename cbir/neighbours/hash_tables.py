@@ -1,14 +1,17 @@
 """Hash tables keyed by the sides of hyperplanes, with multi-probe (Lv et al. 2007)."""
 
+import heapq
 from abc import abstractmethod
+from functools import lru_cache
 
 import numpy as np
 
-from cbir.features.table import starts_of
-from cbir.kernels import frozen, kernel, prefetch
-from cbir.neighbours.interface import Arrays, NeighbourIndex, squared_distance
+from cbir.kernels import kernel
+from cbir.neighbours.buckets import BucketIndex, filed
+from cbir.neighbours.distances import digests_of
+from cbir.neighbours.interface import Arrays
 
-_DOUBTFUL_BITS = 8  # probes flip only the bits nearest their hyperplane
+_MOST_PROBES = 1024  # for each table
 
 
 def buckets(projections: np.ndarray) -> np.ndarray:
@@ -18,17 +21,29 @@ def buckets(projections: np.ndarray) -> np.ndarray:
 
 
 def probed_buckets(projections: np.ndarray, probes: int) -> np.ndarray:
-    """The (..., tables, probes) buckets likeliest to hold a neighbour: those across the nearest hyperplanes."""
-    doubtful = np.argsort(np.abs(projections))[..., : min(_DOUBTFUL_BITS, probes.bit_length() + 1)]
-    flips = (np.arange(2 ** doubtful.shape[-1]) >> np.arange(doubtful.shape[-1])[:, None] & 1).astype(np.float32)
-    costs, most = np.take_along_axis(projections, doubtful, axis=-1) ** 2 @ flips, min(probes, 2 ** doubtful.shape[-1])
-    masks = np.take_along_axis(
-        (1 << doubtful).astype(np.float32) @ flips, np.argpartition(costs, most - 1)[..., :most], axis=-1
-    )
-    return buckets(projections)[..., None] ^ masks.astype(np.int64)
+    """For (n, tables, bits) projections, the (n, probes, tables) buckets across the nearest hyperplanes."""
+    steps = _probing_steps(projections.shape[2], min(probes, _MOST_PROBES))
+    return _flipped(buckets(projections), np.argsort(np.abs(projections)), steps)
 
 
-class HashTables(NeighbourIndex):
+@lru_cache(64)
+def _probing_steps(bits: int, probes: int) -> np.ndarray:
+    """For each probe, an earlier probe and the one bit to flip in that, by its rank in nearness to its hyperplane.
+
+    The order is that of the expected sum of squared distances to the hyperplanes crossed, so it serves all queries.
+    """
+    steps, waiting = [(0, 0)], [(2, 0, 0)]
+    while waiting and len(steps) < probes:
+        cost, earlier, rank = heapq.heappop(waiting)
+        if rank + 1 < bits:  # the next bit as well, or in place of this one
+            own, following = (rank + 1) * (rank + 2), (rank + 2) * (rank + 3)
+            heapq.heappush(waiting, (cost + following, len(steps), rank + 1))
+            heapq.heappush(waiting, (cost + following - own, earlier, rank + 1))
+        steps.append((earlier, rank))
+    return np.array(steps)
+
+
+class HashTables(BucketIndex):
     @classmethod
     @abstractmethod
     def hyperplanes(cls, vectors: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray]:
@@ -40,22 +55,15 @@ class HashTables(NeighbourIndex):
         planes, offsets = (array.astype(np.float32) for array in cls.hyperplanes(vectors, bits))
         blocks = np.array_split(vectors, 1 + len(vectors) // 8192)
         keys = np.concatenate([buckets(np.tensordot(block, planes, (1, 2)) - offsets) for block in blocks])
-        return {
-            "planes": planes,
-            "offsets": offsets,
-            "bucket_starts": starts_of(np.bincount(keys.ravel(), minlength=keys.shape[1] << bits)).astype(np.uint32),
-            "bucket_rows": (np.argsort(keys, axis=None, kind="stable") // keys.shape[1]).astype(np.uint32),
-        }
+        return {"planes": planes, "offsets": offsets} | filed(keys, len(planes) << bits) | digests_of(vectors)
 
-    def candidates(self, queries: np.ndarray, k: int, effort: int) -> np.ndarray:
+    def probed(self, queries: np.ndarray, k: int, effort: int) -> np.ndarray:
         projections = np.tensordot(queries, self.structure["planes"], (1, 2)) - self.structure["offsets"]
-        opened = np.ascontiguousarray(probed_buckets(projections, effort).reshape(len(queries), -1))
-        starts, rows = (frozen(self.structure[name]) for name in ("bucket_starts", "bucket_rows"))
-        return _nearest_in_buckets(self.vectors, queries, opened, starts, rows, k)
+        return probed_buckets(projections, effort).reshape(len(queries), -1)
 
 
 class RandomHyperplanes(HashTables):
-    """Locality-sensitive hashing (Charikar 2002) in 32 tables. Effort is the buckets opened in each."""
+    """Locality-sensitive hashing (Charikar 2002) in 32 tables. Effort is the buckets opened in each, up to 1,024."""
 
     default_effort = 16
 
@@ -66,29 +74,11 @@ class RandomHyperplanes(HashTables):
 
 
 @kernel
-def _nearest_in_buckets(
-    vectors: np.ndarray, queries: np.ndarray, opened: np.ndarray, starts: np.ndarray, rows: np.ndarray, k: int
-) -> np.ndarray:
-    nearest, seen_by, found = (
-        np.full((len(queries), k), -1),
-        np.full(len(vectors), -1, np.int32),
-        np.empty(len(vectors), np.int64),
-    )
-    for query in range(len(queries)):
-        count = 0
-        for bucket in opened[query]:
-            for row in rows[starts[bucket] : starts[bucket + 1]]:
-                if row < len(vectors) and seen_by[row] != query:
-                    seen_by[row], found[count] = query, row
-                    count += 1
-        squares = np.full(k, np.inf, np.float32)
-        for at in range(count):
-            for offset in range(0, vectors.strides[0], 64):
-                prefetch(vectors, found[min(at + 4, count - 1)] * vectors.strides[0] + offset)
-            square, place = squared_distance(vectors[found[at]], queries[query]), k - 1
-            if square < squares[place]:
-                while place and squares[place - 1] > square:
-                    squares[place], nearest[query, place] = squares[place - 1], nearest[query, place - 1]
-                    place -= 1
-                squares[place], nearest[query, place] = square, found[at]
-    return nearest
+def _flipped(own: np.ndarray, doubtful: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    opened = np.empty((len(own), len(steps), own.shape[1]), np.int64)
+    for query in range(len(own)):
+        for probe, (earlier, rank) in enumerate(steps):
+            for table, bucket in enumerate(own[query]):
+                flip = 1 << doubtful[query, table, rank]
+                opened[query, probe, table] = opened[query, earlier, table] ^ flip if probe else bucket
+    return opened

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cbir.errors import InputError
-from cbir.kernels import frozen, kernel
+from cbir.kernels import frozen
+from cbir.neighbours.distances import squared_distances
 from cbir.options import whole_number
 from cbir.parallel import stream, worker_count
 from cbir.registry import Registry
@@ -25,10 +26,15 @@ class NeighbourIndex(ABC):
 
     default_effort: ClassVar[int] = 1
     takes_codes: ClassVar[bool] = False  # it can search packed bits by Hamming distance
+    revision: ClassVar[int] = 0  # of the structure's layout; a collection stores a new one under a new name
 
     def __init__(self, vectors: np.ndarray, structure: Arrays | None = None) -> None:
         self.vectors = frozen(vectors)
-        self.structure = self.build(self.vectors) if structure is None else structure
+        self.structure = self.build(self.vectors) if structure is None or not self.fits(structure) else dict(structure)
+
+    def fits(self, structure: Arrays) -> bool:
+        """Whether a given structure can be used. One in an earlier layout is built again."""
+        return True
 
     @classmethod
     @abstractmethod
@@ -58,7 +64,7 @@ class NeighbourIndex(ABC):
             if block.dtype == np.uint8:
                 measured = np.bitwise_count(self.vectors[found] ^ block[:, None]).sum(axis=2, dtype=np.float32)
             else:
-                measured = np.sqrt(_squared_distances(self.vectors, block, found))
+                measured = np.sqrt(squared_distances(self.vectors, block, found))
             measured[found < 0] = np.inf
             best = np.lexsort((found, measured))[:, :k]
             for out, values in ((distances, measured), (rows, found)):
@@ -71,7 +77,7 @@ class NeighbourIndex(ABC):
 
 NEIGHBOURS: Registry[NeighbourIndex] = Registry(
     "nearest-neighbour index",
-    exact="cbir.neighbours.faiss_indexes:Exact",
+    exact="cbir.neighbours.exact:Exact",
     ivf_pq="cbir.neighbours.faiss_indexes:InvertedProductCodes",
     hnsw="cbir.neighbours.faiss_indexes:Graph",
     lsh="cbir.neighbours.hash_tables:RandomHyperplanes",
@@ -112,27 +118,3 @@ def _checked(vectors: np.ndarray, codes: bool) -> np.ndarray:
     if not np.isfinite(vectors := vectors if codes else vectors.astype(np.float32, copy=False)).all():
         raise InputError("the vectors hold NaN or infinity")
     return vectors
-
-
-@kernel
-def squared_distance(first: np.ndarray, second: np.ndarray) -> np.float32:
-    a = b = c = d = np.float32(0)  # four sums, so that each addition does not wait for the one before
-    whole = len(first) // 4 * 4
-    for at in range(0, whole, 4):
-        a += (first[at] - second[at]) ** 2
-        b += (first[at + 1] - second[at + 1]) ** 2
-        c += (first[at + 2] - second[at + 2]) ** 2
-        d += (first[at + 3] - second[at + 3]) ** 2
-    for at in range(whole, len(first)):
-        a += (first[at] - second[at]) ** 2
-    return a + b + c + d
-
-
-@kernel
-def _squared_distances(vectors: np.ndarray, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    squares = np.zeros(rows.shape, np.float32)
-    for query in range(len(rows)):
-        for at in range(rows.shape[1]):
-            if 0 <= rows[query, at] < len(vectors):
-                squares[query, at] = squared_distance(vectors[rows[query, at]], queries[query])
-    return squares

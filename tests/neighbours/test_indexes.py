@@ -34,18 +34,78 @@ def test_fewer_vectors_than_were_asked_for(kind):
     assert (distances.tolist(), rows.tolist()) == ([[5, np.inf]], [[0, -1]])
 
 
+@pytest.mark.parametrize("kind", ["exact", "mih"])
 @pytest.mark.parametrize("width", [1, 5, 8, 16])
-def test_multi_index_hashing_equals_brute_force(width):
+def test_the_nearest_codes_equal_brute_force(width, kind):
     random = np.random.default_rng(width)
     bits = random.integers(2, size=(400, 8 * width))[random.integers(400, size=20_050)] ^ (
         random.random((20_050, 8 * width)) < 0.04
     )
     bits[:5] = random.integers(2, size=(5, 8 * width))  # these have no near neighbour
     queries, known = bits[:50], bits[50:]
-    found = cbir.nearest_neighbours(np.packbits(known, axis=1), "mih", metric="hamming").search(
+    found = cbir.nearest_neighbours(np.packbits(known, axis=1), kind, metric="hamming").search(
         np.packbits(queries, axis=1)
     )
     assert np.array_equal(found[0], np.sort(cdist(queries, known, "cityblock"))[:, :10])
+
+
+def test_the_tables_alone_settle_near_codes_exactly():
+    random = np.random.default_rng(0)
+    bits = random.integers(2, size=(5000, 48)).repeat(12, axis=0) ^ (random.random((60_000, 48)) < 0.04)
+    codes, queries = np.packbits(bits, axis=1), bits[::1000]
+    index = cbir.nearest_neighbours(codes, "mih", metric="hamming")
+    truth = np.sort(cdist(queries, bits, "cityblock"))[:, :5]
+    assert np.array_equal(index.search(codes[::1000], 5)[0], truth)
+    assert (truth[:, -1] >= 3).sum() > 10  # these need more than their own bucket in each of the three tables
+    # Without the odd rows, answers go wrong: so it is the tables that give them, and not a scan.
+    rows = index.structure["bucket_rows"]
+    damaged = index.structure | {"bucket_rows": np.where(rows % 2, len(codes), rows).astype(np.uint32)}
+    found = cbir.nearest_neighbours(codes, "mih", metric="hamming", structure=damaged).search(codes[::1000], 5)[0]
+    assert (found != truth).any(axis=1).mean() > 0.5
+
+
+AWKWARD = {
+    "clustered": lambda random: clustered(1500, 80),
+    "far from the origin": lambda random: 3000 + random.normal(size=(1500, 80)),
+    "tight clusters far apart": lambda random: 300 * random.normal(size=(5, 80)).repeat(300, 0) + clustered(1500, 80),
+    "heavy tails": lambda random: random.standard_cauchy((1500, 80)),
+    "a few values repeated": lambda random: random.integers(3, size=(1500, 2)),
+    "all the same": lambda random: np.ones((1500, 3)),
+}
+
+
+@pytest.mark.parametrize("kind", ["exact", "lsh", "kd-trees", "mih"])
+@pytest.mark.parametrize("data", AWKWARD)
+def test_with_every_bucket_open_no_shortcut_loses_a_neighbour(kind, data):
+    random = np.random.default_rng(0)
+    vectors = random.permutation(AWKWARD[data](random)).astype(np.float32)
+    queries, known = np.vstack([vectors[:9], 5 * vectors[:1]]), vectors[9:]
+    distances, rows = cbir.nearest_neighbours(known, kind).search(queries, 20, effort=100_000)
+    assert np.allclose(distances, np.sort(cdist(queries, known))[:, :20], rtol=1e-5)
+    assert all(len(set(found)) == 20 for found in rows.tolist())
+
+
+def test_probes_are_distinct_and_cross_the_nearest_hyperplanes_first():
+    [probed] = hash_tables.probed_buckets(np.float32([[[0.9, -0.1, 0.5]]]), 100)[..., 0].tolist()
+    assert probed == [0b101, 0b111, 0b001, 0b011, 0b100, 0b110, 0b000, 0b010]
+
+
+@pytest.mark.parametrize("kind", list(NEIGHBOURS))
+def test_a_batch_on_threads_equals_single_queries(kind):
+    index, queries = cbir.nearest_neighbours(clustered(300), kind), clustered(600)
+    distances = index.search(queries, 3, workers=2)[0]
+    assert all(np.allclose(index.search(queries[at], 3)[0], distances[at]) for at in (0, 255, 256, 599))
+
+
+@pytest.mark.parametrize(
+    ("kind", "earlier"),
+    [("lsh", ["planes", "offsets", "bucket_starts", "bucket_rows"]), ("kd-trees", ["trees"]), ("mih", ["tables"])],
+)
+def test_a_structure_in_an_earlier_layout_or_of_other_vectors_is_built_again(kind, earlier):
+    vectors = clustered(200)
+    for structure in (dict.fromkeys(earlier, np.zeros(9)), cbir.nearest_neighbours(vectors[:50], kind).structure):
+        rows = cbir.nearest_neighbours(vectors, kind, structure=structure).search(vectors, 1)[1]
+        assert rows.ravel().tolist() == list(range(200))
 
 
 def test_hash_collisions_follow_the_theory_and_probing_adds_to_them():
@@ -57,7 +117,7 @@ def test_hash_collisions_follow_the_theory_and_probing_adds_to_them():
     )
     plain = (hash_tables.buckets(own) == hash_tables.buckets(near)).mean()
     assert plain == pytest.approx((1 - angle / np.pi) ** 10, abs=0.015)
-    assert (hash_tables.probed_buckets(own, 16) == hash_tables.buckets(near)[..., None]).any(axis=2).mean() > 3 * plain
+    assert (hash_tables.probed_buckets(own, 16) == hash_tables.buckets(near)[:, None]).any(axis=1).mean() > 3 * plain
 
 
 def test_complementary_projections_cut_through_the_gaps():
