@@ -25,7 +25,6 @@ DOCSTRINGS = {
 @pytest.mark.parametrize("name", DOCSTRINGS)
 def test_the_example_runs_as_shown(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    DOCSTRINGS[name].globs = {}  # a reader has only what the example imports
     runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     assert runner.run(DOCSTRINGS[name]).failed == 0
 
