@@ -1,8 +1,16 @@
-"""Showing users' text."""
+"""Reading and showing users' text."""
 
 import unicodedata
 
 _BIDI_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+
+
+def decoded(content: bytes) -> tuple[str, str]:
+    """The text and its encoding: UTF-16 after its mark, else UTF-8 if it is valid, else the Western code page."""
+    from ftfy import guess_bytes
+
+    text, encoding = guess_bytes(content)
+    return text.removeprefix("\ufeff"), encoding
 
 
 def printable(text: object) -> str:

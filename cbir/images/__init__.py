@@ -1,5 +1,15 @@
 """Files and arrays to upright pixels, and finding image files."""
 
-from cbir.images.decode import ImageLike, Picture, Region, check_header, detach, file_of, load, load_pages
+from cbir.images.decode import (
+    ImageLike,
+    Picture,
+    Region,
+    check_header,
+    detach,
+    file_of,
+    load,
+    load_pages,
+    read_metadata,
+)
 
-__all__ = ["ImageLike", "Picture", "Region", "check_header", "detach", "file_of", "load", "load_pages"]
+__all__ = ["ImageLike", "Picture", "Region", "check_header", "detach", "file_of", "load", "load_pages", "read_metadata"]

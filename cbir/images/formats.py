@@ -1,38 +1,63 @@
-"""Which files are images, and opening them with the right reader."""
+"""Which files are images, and which reader opens each."""
 
-import io
 import mimetypes
 import os
+import pkgutil
 import re
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import BinaryIO
 
-from PIL import Image, UnidentifiedImageError
+from PIL import Image
 
 from cbir.errors import ImageError
+from cbir.images.readers import OtherFormatError, Reader, Source
 
-MAX_PIXELS = 500_000_000
 
-# Pillow knows more formats, but some run outside programs (EPS) and the rest are not photographs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "AVIF", "JPEG2000", "PPM", "PSD", "ICO", "PCX", "QOI", "TGA")
-_CORE_SUFFIXES = """jpg jpeg jpe jfif mpo png apng webp tif tiff gif bmp avif avifs jp2 j2k j2c jpx jpf
-    pbm pgm ppm pnm pfm psd pcx qoi tga"""
-_HEIC_SUFFIXES = "heic heif heics heifs hif"
-_RAW_SUFFIXES = "3fr arw cr2 cr3 crw dcr dng erf iiq kdc mef mos mrw nef nrw orf pef raf rw2 rwl sr2 srf srw x3f"
-_EXTRA_BY_SUFFIX: dict[str, str | None] = {
-    f".{suffix}": extra
-    for suffixes, extra in ((_CORE_SUFFIXES, None), (_HEIC_SUFFIXES, "heic"), (_RAW_SUFFIXES, "raw"))
-    for suffix in suffixes.split()
-}
+@dataclass(frozen=True)
+class Format:
+    reader: str  # MODULE:CLASS in `readers`, imported at its first use
+    suffixes: str
+    magic: bytes  # a pattern for the file's first bytes
+    distinct: bool = True  # whether other kinds of file hardly ever start so
+    extra: str | None = None
+
+    def matches(self, head: bytes) -> bool:
+        return re.match(self.magic, head, re.DOTALL) is not None
+
+
+_TIFF = Format("tiff:Tiff", "tif tiff btf", rb"II[*+]\0|MM\0[*+]|II\0\*|MM\*\0")
+_RAW = Format(
+    "raw:Raw",
+    "3fr arw cr2 cr3 crw dcr dng erf iiq kdc mef mos mrw nef nrw orf pef raf rw2 rwl sr2 srf srw x3f",
+    rb"II\*\0....(CR\x02|IIII)|....ftypcrx |II....HEAPCCDR|FUJIFILMCCD|IIR[OS]\x08|MMOR\0|IIU\0|\0MRM|FOVb",
+    extra="raw",
+)
+# The rows that match are tried in this order, until a reader takes the file.
+FORMATS = (
+    Format("jpeg:Jpeg", "jpg jpeg jpe jfif mpo", rb"\xff\xd8\xff"),
+    Format("png:Png", "png apng", rb"\x89PNG"),
+    Format("pillow:WebP", "webp", rb"RIFF....WEBP"),
+    Format("pillow:Gif", "gif", rb"GIF8[79]a"),
+    _RAW,
+    _TIFF,
+    Format(_RAW.reader, "", _TIFF.magic, extra="raw"),  # most RAW files are laid out as TIFFs
+    Format("pillow:Avif", "avif avifs", rb"....ftyp(avi[fs]|mif1|msf1)"),
+    Format("pillow:Heif", "heic heif heics heifs hif", rb"....ftyp(hei[cxms]|hev[cx]|mif1|msf1)", extra="heic"),
+    Format("jpeg_xl:JpegXl", "jxl", rb"\xff\x0a|....JXL \r\n"),
+    Format("pillow:Jpeg2000", "jp2 j2k j2c jpx jpf", rb"....jP  |\xff\x4f\xff\x51"),
+    Format("psd:Psd", "psd psb", rb"8BPS\0[\x01\x02]"),
+    Format("pillow:Qoi", "qoi", rb"qoif"),
+    Format("pillow:Bmp", "bmp", rb"BM", distinct=False),
+    Format("pillow:Pnm", "pbm pgm ppm pnm pfm", rb"P[0-6fy]", distinct=False),
+    Format("pillow:Ico", "", rb"\0\0\x01\0", distinct=False),
+    Format("pillow:Pcx", "pcx", rb"\x0a[\0\x02\x03\x05]", distinct=False),
+    Format("pillow:Tga", "tga", rb"", distinct=False),
+)
+_BY_SUFFIX = {f".{suffix}": row for row in FORMATS for suffix in row.suffixes.split()}
 _MODULE_BY_EXTRA = {"heic": "pillow_heif", "raw": "rawpy"}
-_HEIC_MAGIC = re.compile(rb"....ftyp(hei[cxms]|hev[cx]|mif1|msf1)", re.DOTALL)
-_MAGIC = re.compile(rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|....ftypavi[fs]|....jP  ", re.DOTALL)
-_RAW_ORIENTATION = {3: 3, 5: 8, 6: 6}  # LibRaw's flip code to EXIF's
-ORIENTATION_TAG = 0x0112
+_HEAD_BYTES = 16
 
 
 def suffix_of(path: str) -> str:
@@ -40,7 +65,7 @@ def suffix_of(path: str) -> str:
 
 
 def has_image_suffix(path: str) -> bool:
-    return suffix_of(path) in _EXTRA_BY_SUFFIX
+    return suffix_of(path) in _BY_SUFFIX
 
 
 def is_image_file(path: str) -> bool:
@@ -51,16 +76,16 @@ def is_image_file(path: str) -> bool:
         return False
     try:
         with open(path, "rb") as file:
-            head = file.read(16)
+            head = file.read(_HEAD_BYTES)
     except OSError:
         return False
-    return bool(_MAGIC.match(head) or _HEIC_MAGIC.match(head))
+    return any(row.distinct and row.matches(head) for row in FORMATS)
 
 
 def missing_extra(path: str) -> str | None:
     """The extra that files with this extension need, if it is not installed."""
-    extra = _EXTRA_BY_SUFFIX.get(suffix_of(path))
-    return extra if extra and not _installed(extra) else None
+    row = _BY_SUFFIX.get(suffix_of(path))
+    return row.extra if row and row.extra and not _installed(row.extra) else None
 
 
 def install_advice(extra: str) -> str:
@@ -71,42 +96,15 @@ def _installed(extra: str) -> bool:
     return find_spec(_MODULE_BY_EXTRA[extra]) is not None
 
 
-class _PixelLimit:
-    """Lifts Pillow's process-wide limit, which is below a phone's photos, only while cbir is decoding."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
-        self._saved: int | None = None
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._saved, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS
-            self._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                Image.MAX_IMAGE_PIXELS = self._saved
-
-
-_own_pixel_limit = _PixelLimit()
-
-
 @contextmanager
 def reading(name: str) -> Iterator[None]:
-    """Apply cbir's size limit, and turn whatever a decoder raises into an `ImageError`."""
+    """Turn whatever a decoder raises into an `ImageError`."""
     try:
-        with _own_pixel_limit:
-            yield
+        yield
     except ImageError:
         raise
-    except UnidentifiedImageError as error:
-        raise ImageError(name, "not an image in a known format") from error
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        raise too_large(name) from error
+        raise ImageError(name, "larger than Pillow's limit for this format; save a smaller copy") from error
     except MemoryError as error:
         raise ImageError(name, "not enough memory", passing=True) from error
     except Exception as error:  # on damaged data, decoders raise anything from SyntaxError to struct.error
@@ -115,57 +113,20 @@ def reading(name: str) -> Iterator[None]:
         raise ImageError(name, f"damaged image data ({' '.join(str(error).split())})") from error
 
 
-def too_large(name: str) -> ImageError:
-    return ImageError(name, f"larger than the limit of {MAX_PIXELS // 10**6} megapixels; save a smaller copy")
-
-
-def open_image(file: BinaryIO, name: str) -> Image.Image:
-    """Read the header only. The content decides the format, except for RAW, which poses as TIFF."""
-    head = file.read(16)
-    file.seek(0)
-    if not head:
-        raise ImageError(name, "the file is empty")
-    if _EXTRA_BY_SUFFIX.get(suffix_of(name)) == "raw" and not head.startswith((b"\xff\xd8\xff", b"\x89PNG")):
-        _require("raw", name)
-        return _raw_preview(file)
-    try:
-        return Image.open(file, formats=_FORMATS)
-    except UnidentifiedImageError:
-        if head.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")):
-            from cbir.images.deep_tiff import DeepTiff
-
-            file.seek(0)
-            return DeepTiff(file)
-        if not _HEIC_MAGIC.match(head):
-            raise
-    _require("heic", name)
-    _register_heic()
-    return Image.open(file, formats=("HEIF",))
-
-
-def _require(extra: str, name: str) -> None:
-    if not _installed(extra):
-        raise ImageError(name, install_advice(extra), passing=True)
-
-
-@cache
-def _register_heic() -> None:
-    import pillow_heif
-
-    pillow_heif.register_heif_opener()
-
-
-def _raw_preview(file: BinaryIO) -> Image.Image:
-    """The camera's embedded preview, or the developed sensor data where there is none."""
-    import rawpy
-
-    with rawpy.imread(file) as raw:
-        orientation = _RAW_ORIENTATION.get(raw.sizes.flip, 1)
+def open_reader(source: Source) -> Reader:
+    """Read the header only. The content decides the format, but a RAW file's name can tell it from a TIFF."""
+    if not (head := source.file.read(_HEAD_BYTES)):
+        raise ImageError(source.name, "the file is empty")
+    rows = [row for row in FORMATS if row.matches(head)]
+    if _BY_SUFFIX.get(suffix_of(source.name)) is _RAW:
+        rows = [row for row in rows if row.distinct and row is not _TIFF] or [_RAW]
+    cause = "not an image in a known format"
+    for row in rows:
+        if row.extra and not _installed(row.extra):
+            raise ImageError(source.name, install_advice(row.extra), passing=True)
+        source.file.seek(0)
         try:
-            preview = raw.extract_thumb()
-        except (rawpy.LibRawNoThumbnailError, rawpy.LibRawUnsupportedThumbnailError):
-            return Image.fromarray(raw.postprocess(use_camera_wb=True))
-    is_jpeg = preview.format == rawpy.ThumbFormat.JPEG
-    image = Image.open(io.BytesIO(preview.data), formats=("JPEG",)) if is_jpeg else Image.fromarray(preview.data)
-    image.getexif().setdefault(ORIENTATION_TAG, orientation)
-    return image
+            return pkgutil.resolve_name(f"cbir.images.readers.{row.reader}")(source)
+        except OtherFormatError as error:
+            cause = f"damaged image data ({error})" if row.distinct else cause
+    raise ImageError(source.name, cause)

@@ -1,33 +1,57 @@
 """Any colour mode, depth or transparency to the 8-bit picture that a viewer shows."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from PIL import Image, ImageStat
 
 from cbir.errors import ImageError
+from cbir.images import profiles
 
 DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
 _LIGHT_DRAWING = 224  # mean level above which visible content would vanish on white
 _STRIP_PIXELS = 4_000_000
 
 
+def check_array(array: np.ndarray) -> None:
+    if not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4)) or not array.size:
+        raise ImageError("the array", f"its shape {array.shape} is not (height, width) or (height, width, 3 or 4)")
+    if array.dtype.kind not in "buif":
+        raise ImageError("the array", f"{array.dtype} values are not pixels")
+
+
 def from_array(array: np.ndarray) -> Image.Image:
     """A grey, grey and alpha, RGB or RGBA array of any numeric type, as an 8-bit image."""
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[:, :, 0]
-    if not (array.ndim == 2 or (array.ndim == 3 and 2 <= array.shape[2] <= 4)) or not array.size:
-        raise ImageError("the array", f"its shape {array.shape} is not (height, width) or (height, width, 3 or 4)")
-    if array.dtype.kind not in "buif":
-        raise ImageError("the array", f"{array.dtype} values are not pixels")
     if array.dtype != np.uint8 and array.ndim == 3 and array.shape[2] != 3:
-        array = np.dstack([_to_8_bits(array[:, :, :-1]), _to_8_bits(array[:, :, -1])])  # alpha has its own range
-    return Image.fromarray(np.ascontiguousarray(_to_8_bits(array)))
+        array = np.dstack([to_8_bits(array[:, :, :-1]), to_8_bits(array[:, :, -1])])  # alpha has its own range
+    return Image.fromarray(np.ascontiguousarray(to_8_bits(array)))
+
+
+def from_channels(mode: str, channels: Sequence[np.ndarray] | np.ndarray) -> Image.Image:
+    """From 8-bit planes. In "LAB", a and b are 128 for grey."""
+    return Image.merge(mode, [Image.fromarray(np.ascontiguousarray(channel)) for channel in channels])
+
+
+def in_srgb(image: Image.Image) -> Image.Image:
+    """Flattened to "RGB", through the colour profile in its `info`."""
+    profile = image.info.get("icc_profile") or b""
+    space = profiles.mode_of(profile)
+    if space == image.mode == "CMYK":
+        return flatten(profiles.to_srgb(image, profile), "RGB")
+    if space == "RGB" and image.mode not in ("CMYK", "LAB"):
+        return profiles.to_srgb(flatten(image, "RGB"), profile)
+    if space == "L" and Image.getmodebase(image.mode) == "L":
+        image = profiles.to_srgb(flatten(image, "L"), profile)
+    return flatten(image, "RGB")
 
 
 def flatten(image: Image.Image, mode: str) -> Image.Image:
     """Convert to "L" or "RGB", laying transparent images on a background that shows them."""
     if image.mode in DEEP_MODES:
         values = np.asarray(image)
-        shallow = Image.fromarray(_to_8_bits(values))
+        shallow = Image.fromarray(to_8_bits(values))
         if "transparency" in image.info:
             shallow.putalpha(Image.fromarray(values != image.info["transparency"]).convert("L"))
         image = shallow
@@ -40,7 +64,8 @@ def flatten(image: Image.Image, mode: str) -> Image.Image:
     flat = Image.new(mode, image.size)
     alpha = Image.new("L", image.size) if image.has_transparency_data else None
     for box in boxes:
-        strip = image.crop(box)
+        # Not `crop`, which heeds the host program's limit on pixels.
+        strip = image.resize((image.width, box[3] - box[1]), Image.Resampling.NEAREST, box)
         strip = (strip.convert("LA") if strip.mode == "La" else strip).convert("RGBA" if alpha else "RGB")
         flat.paste(strip.convert(mode), box)
         if alpha:
@@ -53,10 +78,14 @@ def flatten(image: Image.Image, mode: str) -> Image.Image:
     return background
 
 
-def _to_8_bits(values: np.ndarray) -> np.ndarray:
-    if values.dtype == np.uint8:
+def to_8_bits(values: np.ndarray, white: float | None = None) -> np.ndarray:
+    """`white` is the value that means it, if the file says."""
+    if values.dtype == np.uint8 and white in (None, 255):
         return values
-    black, white = _levels(values)
+    black, white = _levels(values) if white is None else (0, white)
+    if values.dtype.kind in "bu" and values.itemsize <= 2:
+        table = (np.arange(256**values.itemsize) * (255 / white)).clip(0, 255).round().astype(np.uint8)
+        return table[values.view(np.uint8) if values.dtype == bool else values]
     result = np.empty(values.shape, np.uint8)
     step = max(1, _STRIP_PIXELS // values.shape[1])
     for top in range(0, len(values), step):

@@ -1,36 +1,54 @@
-"""The keywords that a photo carries: XMP, in the file or beside it, or else IPTC."""
+"""The keywords that a photo carries: XMP, beside the file or in it, or else IPTC."""
 
+import struct
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 from xml.etree import ElementTree
 
-from PIL import IptcImagePlugin
-
 from cbir.errors import ImageError
-from cbir.images.formats import open_image, reading
+from cbir.images import read_metadata
+from cbir.images.formats import reading
 from cbir.keywords.lexicon import keyword
+from cbir.text import decoded
 
-_SUBJECTS = ".//{http://purl.org/dc/elements/1.1/}subject//{http://www.w3.org/1999/02/22-rdf-syntax-ns#}li"
-_IPTC_KEYWORDS, _IPTC_CHARSET, _UTF8 = (2, 25), (1, 90), b"\x1b%G"
+_SUBJECT = ".//{http://purl.org/dc/elements/1.1/}subject"
+_ITEM = ".//{http://www.w3.org/1999/02/22-rdf-syntax-ns#}li"
+_IPTC_MARKER, _IPTC_KEYWORDS = 0x1C, (2, 25)
 
 
 def keywords_of(path: str) -> list[str]:
-    with reading(path), open(path, "rb") as file:
-        image: Any = open_image(file, path)
-        sidecars = [sidecar for sidecar in (Path(f"{path}.xmp"), Path(path).with_suffix(".xmp")) if sidecar.is_file()]
-        packet = sidecars[0].read_bytes() if sidecars else image.info.get("xmp")
-        try:
-            found = (
-                [item.text or "" for item in ElementTree.fromstring(packet.strip(b"\0 \r\n")).iterfind(_SUBJECTS)]
-                if packet
-                else []
-            )
-        except ElementTree.ParseError as error:
-            raise ImageError(path, f"its XMP is damaged ({error})") from error
-        if not found and (iptc := IptcImagePlugin.getiptcinfo(image)):
-            values, encoding = (
-                iptc.get(_IPTC_KEYWORDS) or [],
-                "utf-8" if iptc.get(_IPTC_CHARSET) == _UTF8 else "latin-1",
-            )
-            found = [value.decode(encoding) for value in (values if isinstance(values, list) else [values]) if value]
+    """A sidecar decides if it has a list of keywords, even an empty one: that is how an editor deletes them."""
+    with reading(path):
+        stated = (_subjects(sidecar.read_bytes(), str(sidecar)) for sidecar in _sidecars(path))
+        if (found := next((words for words in stated if words is not None), None)) is None:
+            metadata = read_metadata(path)
+            found = _subjects(metadata.xmp, path) or list(_iptc_keywords(metadata.iptc))
     return [word for word in map(keyword, found) if word]
+
+
+def _sidecars(path: str) -> Iterator[Path]:
+    names = (f"{stem}.{suffix}" for stem in (path, Path(path).with_suffix("")) for suffix in ("xmp", "XMP", "Xmp"))
+    return filter(Path.is_file, map(Path, names))
+
+
+def _subjects(packet: bytes, name: str) -> list[str] | None:
+    if not (text := decoded(packet)[0].strip("\0 \t\r\n")):
+        return None
+    try:
+        subject = ElementTree.fromstring(text).find(_SUBJECT)
+    except ElementTree.ParseError as error:
+        raise ImageError(name, f"its XMP is damaged ({error})") from error
+    return None if subject is None else [item.text or "" for item in subject.iterfind(_ITEM)]
+
+
+def _iptc_keywords(records: bytes) -> Iterator[str]:
+    """The character set that a file names is ignored, as many programs write UTF-8 without naming it."""
+    at = 0
+    while at + 5 <= len(records) and records[at] == _IPTC_MARKER:
+        *field, length = struct.unpack_from(">xBBH", records, at)
+        at += 5
+        if length >= 0x8000:  # then it is the length of the length
+            at, length = at + length - 0x8000, int.from_bytes(records[at : at + length - 0x8000])
+        if tuple(field) == _IPTC_KEYWORDS:
+            yield decoded(records[at : at + length].rstrip(b"\0"))[0]
+        at += length

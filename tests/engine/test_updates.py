@@ -165,7 +165,7 @@ def test_a_passing_error_keeps_the_old_features_and_is_tried_again(build, photos
     build([photos])
     save(photos / "0.png", tiny(5))
     with monkeypatch.context() as patch:
-        patch.setattr(formats.Image, "open", lambda *_, **__: os.read(-1, 1))
+        patch.setattr("cbir.images.decode.open_reader", lambda source: os.read(-1, 1))
         index = build()
     assert ([item.path for item in index.skipped], best(index, tiny(0))) == ([photos / "0.png"], str(photos / "0.png"))
     index = build()

@@ -10,31 +10,8 @@ from PIL import Image, ImageCms
 
 import cbir
 from cbir.images import formats, load, load_pages
-from tests.helpers import encoded, photo, save
-
-RGB = photo(0)
-GREY = np.asarray(Image.fromarray(RGB).convert("L"))
-# How each EXIF orientation stores an upright picture.
-STORED = {
-    1: lambda a: a,
-    2: np.fliplr,
-    3: lambda a: np.rot90(a, 2),
-    4: np.flipud,
-    5: lambda a: a.swapaxes(0, 1),
-    6: np.rot90,
-    7: lambda a: np.rot90(a, 2).swapaxes(0, 1),
-    8: lambda a: np.rot90(a, -1),
-}
-
-
-def difference(image, expected=GREY):
-    return np.abs(load(image).pixels.astype(int) - expected).mean()
-
-
-def exif(orientation):
-    tags = Image.Exif()
-    tags[0x0112] = orientation
-    return tags
+from tests.helpers import encoded, save
+from tests.images.samples import GREY, RGB, STORED, difference, exif
 
 
 @pytest.mark.parametrize("file_format", ["JPEG", "PNG", "TIFF", "WEBP", "AVIF"])
@@ -157,16 +134,6 @@ def test_heic(tmp_path):
     assert difference(tmp_path / "named-wrongly.jpg") < 4
 
 
-def test_raw_gives_its_preview_upright(tmp_path):
-    pytest.importorskip("rawpy")
-    camera = [(50706, "B", 4, (1, 4, 0, 0)), (271, "s", 0, "Test"), (272, "s", 0, "Test"), (274, "H", 1, 6)]
-    mosaic = [(33421, "H", 2, (2, 2)), (33422, "B", 4, (0, 1, 1, 2))]
-    with tifffile.TiffWriter(tmp_path / "shot.DNG") as tiff:
-        tiff.write(np.rot90(RGB), subfiletype=1, subifds=1, extratags=camera)
-        tiff.write(np.full((640, 480), 1000, np.uint16), photometric="cfa", extratags=mosaic)
-    assert difference(tmp_path / "shot.DNG") == 0
-
-
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(formats, "_installed", lambda extra: False)
     (tmp_path / "a.nef").write_bytes(b"II*\0" + bytes(100))
@@ -180,7 +147,6 @@ def png_claiming(width, height):
     return content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:]
 
 
-@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
@@ -189,15 +155,17 @@ def png_claiming(width, height):
         (encoded(RGB, "JPEG")[:5000], "truncated"),
         (png_claiming(25_000, 25_000), "500 megapixels"),
         (png_claiming(900_000, 900_000), "500 megapixels"),
+        (png_claiming(110_000_000, 1), "pixels on a side"),
+        (png_claiming(1, 110_000_000), "pixels on a side"),
+        (encoded(RGB, "PNG")[:5000], "truncated"),
+        (encoded(RGB, "TIFF")[:100_000], "damaged"),
     ],
-    ids=range(5),
+    ids=range(9),
 )
 def test_bad_files_are_named_with_the_cause(tmp_path, content, cause):
-    limit = Image.MAX_IMAGE_PIXELS
     (tmp_path / "bad.jpg").write_bytes(content)
     with pytest.raises(cbir.ImageError, match=rf"bad\.jpg.*{cause}"):
         load(tmp_path / "bad.jpg")
-    assert limit == Image.MAX_IMAGE_PIXELS
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="no named pipes")

@@ -1,0 +1,68 @@
+"""JPEG, also with its very end missing."""
+
+import io
+import math
+import re
+
+import numpy as np
+from PIL import Image
+from PIL.JpegImagePlugin import JpegImageFile
+
+from cbir.errors import ImageError
+from cbir.images.readers import Decoded, Metadata, loaded
+from cbir.images.readers.containers import IPTC_RESOURCE
+from cbir.images.readers.pillow import PillowReader
+
+_END_MARKER = b"\xff\xd9"
+_ZEROS = bytes(16)
+_MOST_MISSING = 0.1  # of the rows
+
+
+class Jpeg(PillowReader):
+    plugin = "PIL.JpegImagePlugin:JpegImageFile"
+
+    def held_pixels(self) -> int:
+        # A progressive JPEG holds all its coefficients, however small the draft.
+        return math.prod(self.size if self._image.info.get("progressive") else self._image.size)
+
+    def decode(self) -> Decoded:
+        try:
+            if not self._ends_in_zeros():
+                return loaded(self._image)
+        except OSError as error:
+            if "truncated" not in str(error):
+                raise
+        # libjpeg finishes a picture at an end marker, wherever that is.
+        content = self._content()
+        self._image = image = JpegImageFile(io.BytesIO(content + _END_MARKER))
+        if self._least_size:
+            image.draft(None, self._least_size)
+        decoded = loaded(image)
+        if not (_reached_last_detail(image, content) if image.info.get("progressive") else _reached_last_rows(image)):
+            raise ImageError(self._source.name, "the file is truncated, and much of the picture is missing")
+        return decoded
+
+    def metadata(self) -> Metadata:
+        return Metadata(super().metadata().xmp, self._image.info.get("photoshop", {}).get(IPTC_RESOURCE, b""))
+
+    def _ends_in_zeros(self) -> bool:
+        """As a download does that broke off. They would decode without an error."""
+        self._source.file.seek(-len(_ZEROS), io.SEEK_END)
+        return self._source.file.read() == _ZEROS and not self._content().endswith(_END_MARKER)
+
+    def _content(self) -> bytes:
+        self._source.file.seek(0)
+        return self._source.file.read().rstrip(b"\0")
+
+
+def _reached_last_rows(image: Image.Image) -> bool:
+    """What libjpeg had no data for is middle grey."""
+    top = image.height - math.ceil(_MOST_MISSING * image.height)
+    row = np.asarray(image.resize((image.width, 1), Image.Resampling.NEAREST, (0, top, image.width, top + 1)))
+    return not np.isin(row, (127, 128)).all()
+
+
+def _reached_last_detail(image: JpegImageFile, content: bytes) -> bool:
+    """Whether a progressive file has begun the scan with the last bit of its finest brightness detail."""
+    brightness = re.escape(bytes([image.layer[0][0]]))
+    return re.search(rb"\xff\xda\0\x08\x01%b.[\x01-\x3f]\x3f[\0\x10]" % brightness, content, re.DOTALL) is not None

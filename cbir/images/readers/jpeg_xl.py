@@ -1,0 +1,60 @@
+"""JPEG XL, through libjxl."""
+
+import imagecodecs
+
+from cbir.images.pixels import from_array
+from cbir.images.readers import Decoded, Metadata, Reader, Source
+from cbir.images.readers.containers import boxes
+
+_SIGNATURE = b"\xff\x0a"
+_HEADER_BYTES = 16
+_SIDE_BITS = (9, 13, 18, 30)
+_ASPECTS = {1: (1, 1), 2: (12, 10), 3: (4, 3), 4: (3, 2), 5: (16, 9), 6: (5, 4), 7: (2, 1)}
+_LARGEST_XMP = 32 * 2**20
+
+
+class JpegXl(Reader):
+    def __init__(self, source: Source) -> None:
+        self._file = file = source.file
+        header = file.read(_HEADER_BYTES)
+        self._is_boxed = not header.startswith(_SIGNATURE)
+        if self._is_boxed:
+            header = b""
+            for kind, length in boxes(file):
+                if kind in (b"jxlc", b"jxlp") and len(header) < _HEADER_BYTES:
+                    header += file.read(min(length, _HEADER_BYTES + 4))[
+                        4 if kind == b"jxlp" else 0 :
+                    ]  # less its number
+        if not header.startswith(_SIGNATURE):
+            raise ValueError("no JPEG XL header")
+        self.size = _size(header[len(_SIGNATURE) :])
+
+    def decode(self) -> Decoded:
+        self._file.seek(0)
+        return Decoded(from_array(imagecodecs.jpegxl_decode(self._file.read(), 0)))  # libjxl turns it upright
+
+    def metadata(self) -> Metadata:
+        for kind, length in boxes(self._file) if self._is_boxed else ():
+            if kind == b"xml ":
+                return Metadata(self._file.read(length))
+            if kind == b"brob" and self._file.read(4) == b"xml ":
+                return Metadata(bytes(imagecodecs.brotli_decode(self._file.read(length - 4), out=_LARGEST_XMP)))
+        return Metadata()
+
+
+def _size(header: bytes) -> tuple[int, int]:
+    """The SizeHeader of ISO/IEC 18181-1, which imagecodecs reads only on the way to decoding."""
+    bits = int.from_bytes(header, "little")
+
+    def take(count: int) -> int:
+        nonlocal bits
+        bits, value = divmod(bits, 1 << count)
+        return value
+
+    def side() -> int:
+        return 8 * (take(5) + 1) if in_eights else take(_SIDE_BITS[take(2)]) + 1
+
+    in_eights = take(1)
+    height = side()
+    aspect = _ASPECTS.get(take(3))
+    return height * aspect[0] // aspect[1] if aspect else side(), height

@@ -1,0 +1,89 @@
+"""PNG. Pillow gets only the chunks that make the pixels, as it refuses a file for one large or damaged note."""
+
+import io
+import struct
+import zlib
+from collections.abc import Container, Iterator
+from contextlib import suppress
+
+from PIL.PngImagePlugin import PngImageFile
+
+from cbir.images.readers import Decoded, Metadata, Reader, Source, loaded
+from cbir.images.readers.containers import IPTC_RESOURCE, photoshop_resources
+
+_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_PIXEL_CHUNKS = {b"IHDR", b"PLTE", b"tRNS", b"IDAT"}
+_NOTE_CHUNKS = {b"iCCP", b"eXIf", b"tEXt", b"zTXt", b"iTXt"}
+_NOTE_BY_KEYWORD = {
+    b"XML:com.adobe.xmp": "xmp",
+    b"exif": "exif",
+    # ImageMagick's, in hexadecimal
+    b"Raw profile type exif": "exif",
+    b"Raw profile type xmp": "xmp",
+    b"Raw profile type iptc": "iptc",
+}
+_LARGEST_NOTE = 32 * 2**20
+
+
+class Png(Reader):
+    def __init__(self, source: Source) -> None:
+        self._file = source.file
+        signature, kind, width, height = struct.unpack(">8s4x4sII", self._file.read(24))
+        if (signature, kind) != (_SIGNATURE, b"IHDR"):
+            raise ValueError("no PNG header")
+        self.size = width, height
+
+    def decode(self) -> Decoded:
+        content = io.BytesIO()
+        content.write(_SIGNATURE)
+        content.writelines(self._chunks(_PIXEL_CHUNKS))
+        content.seek(0)
+        image = PngImageFile(content)
+        if image.size != self.size:
+            raise ValueError("two PNG headers")
+        image.info.update(self._notes().items())
+        with content:
+            return loaded(image)
+
+    def metadata(self) -> Metadata:
+        notes = self._notes()
+        iptc = notes.get("iptc", b"")
+        if iptc.startswith(b"8BIM"):
+            iptc = photoshop_resources(iptc).get(IPTC_RESOURCE, b"")
+        return Metadata(notes.get("xmp", b""), iptc)
+
+    def _chunks(self, kinds: Container[bytes]) -> Iterator[bytes]:
+        """Each whole, with its length, type and checksum, as far as the file goes."""
+        start, end = len(_SIGNATURE), self._file.seek(0, io.SEEK_END)
+        while start + 8 <= end:
+            self._file.seek(start)
+            length, kind = struct.unpack(">I4s", head := self._file.read(8))
+            if kind == b"IEND":
+                return
+            if kind in kinds:
+                yield head + self._file.read(min(length + 4, end - start))
+            start += length + 12
+
+    def _notes(self) -> dict[str, bytes]:
+        """The colour profile, EXIF, XMP and IPTC, wherever they are. A damaged one is left out."""
+        notes: dict[str, bytes] = {}
+        for chunk in self._chunks(_NOTE_CHUNKS):
+            kind, body = chunk[4:8], chunk[8:-4]
+            keyword, _, rest = body.partition(b"\0")
+            name = {b"iCCP": "icc_profile", b"eXIf": "exif"}.get(kind) or _NOTE_BY_KEYWORD.get(keyword)
+            if name and (name not in notes or kind == b"eXIf"):
+                with suppress(ValueError, IndexError, zlib.error):
+                    note = body if kind == b"eXIf" else _text(kind, rest)
+                    hexadecimal = keyword.startswith(b"Raw profile type")
+                    notes[name] = bytes.fromhex(note.split(b"\n", 3)[3].decode()) if hexadecimal else note
+        return notes
+
+
+def _text(kind: bytes, after_keyword: bytes) -> bytes:
+    if kind == b"tEXt":
+        return after_keyword
+    if kind == b"iTXt":
+        compressed, text = after_keyword[0], after_keyword[2:].split(b"\0", 2)[2]
+    else:
+        compressed, text = True, after_keyword[1:]
+    return zlib.decompressobj().decompress(text, _LARGEST_NOTE) if compressed else text

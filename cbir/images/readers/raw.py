@@ -1,0 +1,72 @@
+"""Camera RAW, through LibRaw: the camera's own preview, or the developed sensor data where that is only a thumbnail."""
+
+import io
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import numpy as np
+import rawpy
+import tifffile
+from PIL import ExifTags, Image
+
+from cbir.images.readers import Decoded, Metadata, OtherFormatError, Reader, Source
+from cbir.images.readers.containers import scanned_xmp
+from cbir.images.readers.given import GivenArray
+from cbir.images.readers.jpeg import Jpeg
+from cbir.images.readers.tiff import metadata_of
+from cbir.parallel import start
+
+_ORIENTATION_BY_FLIP = {0: 1, 1: 2, 2: 4, 3: 3, 4: 5, 5: 8, 6: 6, 7: 7}  # LibRaw's code to EXIF's
+_AMPLE_PREVIEW = 1024  # pixels on the long side
+_NEARLY_WHOLE = 0.9  # of the sensor's long side
+
+
+class Raw(Reader):
+    """A file is always read one way, as its preview and its sensor data differ in crop, tone and lens correction."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self._raw = source, rawpy.imread(source.file)
+        sizes = self._raw.sizes
+        self._orientation, self._preview = _ORIENTATION_BY_FLIP.get(sizes.flip, 1), self._embedded()
+        self.size = sizes.width, sizes.height
+        if self._preview and max(self._preview.size) >= min(_AMPLE_PREVIEW, _NEARLY_WHOLE * max(self.size)):
+            self.size = self._preview.size
+        else:
+            self._preview = None
+
+    def draft(self, scale: float) -> bool:
+        return self._preview is not None and self._preview.draft(scale)
+
+    def held_pixels(self) -> int:
+        return self._preview.held_pixels() if self._preview else super().held_pixels()
+
+    def decode(self) -> Decoded:
+        if self._preview is None:
+            return Decoded(Image.fromarray(self._developed()), self._orientation)
+        image, orientation = self._preview.decode()
+        with suppress(Exception):  # broken EXIF
+            if ExifTags.Base.Orientation in image.getexif():
+                return Decoded(image, orientation)
+        return Decoded(image, self._orientation)
+
+    def metadata(self) -> Metadata:
+        with suppress(tifffile.TiffFileError):
+            return metadata_of(tifffile.TiffFile(self._source.file, offset=0).pages.first)
+        return Metadata(scanned_xmp(self._source.file))
+
+    def close(self) -> None:
+        self._raw.close()
+        self._preview = None
+
+    def _embedded(self) -> Reader | None:
+        with suppress(rawpy.LibRawError, OtherFormatError):
+            preview = self._raw.extract_thumb()
+            if preview.format == rawpy.ThumbFormat.JPEG:
+                return Jpeg(self._source._replace(file=io.BytesIO(preview.data)))
+            return GivenArray(preview.data)
+        return None
+
+    def _developed(self) -> np.ndarray:
+        # On a thread that ends: one that has used OpenMP hangs in a forked child when it uses it again.
+        with ThreadPoolExecutor(1) as thread:
+            return start(thread, lambda: self._raw.postprocess(use_camera_wb=True, user_flip=0))()

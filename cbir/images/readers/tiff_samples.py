@@ -1,0 +1,97 @@
+"""What the samples of one TIFF image mean."""
+
+import operator
+
+import numpy as np
+from PIL import Image
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffPage
+
+from cbir.images.pixels import from_channels, to_8_bits
+
+_MODES: dict[int, str] = {
+    PHOTOMETRIC.MINISWHITE: "L",
+    PHOTOMETRIC.MINISBLACK: "L",
+    PHOTOMETRIC.RGB: "RGB",
+    PHOTOMETRIC.PALETTE: "P",
+    PHOTOMETRIC.SEPARATED: "CMYK",
+    PHOTOMETRIC.YCBCR: "RGB",  # as the JPEG decoder gives it
+    PHOTOMETRIC.CIELAB: "LAB",
+    PHOTOMETRIC.ICCLAB: "LAB",
+}
+_ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
+# Their decoders fill in whatever is missing.
+_LENIENT = (COMPRESSION.JPEG, COMPRESSION.CCITTRLE, COMPRESSION.CCITTFAX3, COMPRESSION.CCITTFAX4)
+_MOST_MISSING = 0.1
+_SENSOR_BITS = 14  # the most that data has when it only sits in 16-bit samples
+_MOST_SAMPLES = 16
+_PHOTOMETRIC = 262
+
+
+class UnsupportedError(Exception):
+    """tifffile cannot decode this image."""
+
+
+def image_of(page: TiffPage) -> Image.Image:
+    values = _samples(page)
+    mode, extras = _MODES[page.photometric], page.extrasamples
+    if mode == "L" and values.shape[2] >= 3 and not set(extras) & set(_ALPHAS):
+        mode, extras = "RGB", extras[2:]  # as scientific programs save colour
+    colours = Image.getmodebands(mode)
+    # Another extra sample is a saved selection. One that is not declared at all is taken for transparency.
+    has_alpha = values.shape[2] > colours and (not extras or extras[0] in _ALPHAS)
+    image = _colours(page, mode, values[:, :, :colours])
+    if has_alpha:
+        alpha = Image.fromarray(np.ascontiguousarray(to_8_bits(values[:, :, colours])))
+        image = _with_alpha(image, alpha, premultiplied=extras[:1] == (EXTRASAMPLE.ASSOCALPHA,))
+    image.info["icc_profile"] = page.iccprofile
+    return image
+
+
+def _samples(page: TiffPage) -> np.ndarray:
+    """As (height, width, samples)."""
+    converted = page.photometric != PHOTOMETRIC.YCBCR or (page.compression == COMPRESSION.JPEG and page.shaped[0] == 1)
+    if page.photometric not in _MODES or page.compression == COMPRESSION.OJPEG or not converted:
+        raise UnsupportedError
+    if page.samplesperpixel * page.imagedepth > _MOST_SAMPLES:
+        raise ValueError(f"more than {_MOST_SAMPLES} values a pixel")
+    if page.compression in _LENIENT:
+        end = max(map(operator.add, page.dataoffsets, page.databytecounts), default=0)
+        if end - page.parent.filehandle.size > _MOST_MISSING * sum(page.databytecounts):
+            raise ValueError("the file is truncated")
+    try:
+        values = page.asarray(squeeze=False, maxworkers=1)[:, 0]
+    except (ValueError, RuntimeError) as error:
+        raise UnsupportedError from error
+    return np.moveaxis(values[:, :, :, 0], 0, -1) if len(values) > 1 else values[0]
+
+
+def _colours(page: TiffPage, mode: str, values: np.ndarray) -> Image.Image:
+    if mode == "P":
+        table = np.asarray(page.colormap).T
+        table = (table >> 8 if table.max() > 255 else table).astype(np.uint8)
+        return Image.fromarray(table[values[:, :, 0].view(np.uint8) if values.dtype == bool else values[:, :, 0]])
+    if mode == "LAB":
+        levels = (values.view(f"u{values.itemsize}") >> 8 * (values.itemsize - 1)).astype(np.uint8)
+        signed = np.array([0, 128, 128], np.uint8) * (page.photometric == PHOTOMETRIC.CIELAB)
+        return from_channels(mode, np.moveaxis(levels ^ signed, -1, 0))
+    levels = to_8_bits(values, _white(page, mode, values))
+    if mode == "L":
+        # tifffile also says "white is zero" when the file is silent, which is right only for bilevel scans.
+        negative = page.photometric == PHOTOMETRIC.MINISWHITE and (_PHOTOMETRIC in page.tags or page.bitspersample == 1)
+        return Image.fromarray(~levels[:, :, 0] if negative else levels[:, :, 0])
+    return Image.frombuffer(mode, values.shape[1::-1], np.ascontiguousarray(levels), "raw", mode, 0, 1)
+
+
+def _white(page: TiffPage, mode: str, values: np.ndarray) -> int | None:
+    """None where the data's own range must tell, as instruments put 10 to 14 bits into 16."""
+    if values.dtype.kind not in "bu" or not isinstance(page.bitspersample, int):
+        return None
+    edited = mode == "CMYK" or page.iccprofile or (mode == "RGB" and int(values.max()) >> _SENSOR_BITS)
+    return 2**page.bitspersample - 1 if page.bitspersample <= 8 or (page.bitspersample == 16 and edited) else None
+
+
+def _with_alpha(image: Image.Image, alpha: Image.Image, premultiplied: bool) -> Image.Image:
+    if image.mode == "CMYK":  # no ink is white paper
+        return image if premultiplied else Image.composite(image, Image.new("CMYK", image.size), alpha)
+    image = image if image.mode == "L" else image.convert("RGB")
+    return Image.merge(image.mode + ("a" if premultiplied else "A"), [*image.split(), alpha]).convert(image.mode + "A")
