@@ -3,8 +3,10 @@
 Which cells name an indexed image is known, so that decides the separator, the column and where the rows begin.
 """
 
+import ast
 import csv
 import io
+import json
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -14,11 +16,19 @@ from typing import NamedTuple
 from cbir.errors import InputError
 from cbir.images.formats import has_image_suffix
 from cbir.keywords.lexicon import keyword
+from cbir.text import decoded
 
 _SEPARATORS = "\t,;|"
 _BETWEEN_KEYWORDS = re.compile(r"[,;|\n]")
 _BETWEEN_WORDS = re.compile(r"[,;|\s]")
 _KEYWORD_HEADING = re.compile(r"((key[ _-]?)?words?|tags?|labels?|subjects?)[ _-]?\d*")
+_PHRASE_OR_KEYWORD = re.compile(r'\s*"([^"]*)"|([^,;|\n]+)')
+_PHRASE_OR_WORD = re.compile(r'"([^"]*)"|([^,;|\s]+)')
+_LIST = re.compile(r"""\[(.*)\]|\{(.*)\}|c?\((\s*['"].*)\)|set\(\)|character\(0\)|\(\)""", re.DOTALL)
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*"' r"|'(?:[^'\\]|\\.)*'")
+# What R, pandas, Excel and databases write for an empty cell.
+_NOTHING = {"NA", "<NA>", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N"}
+_WRONG_CODE_PAGE = re.compile(r"[^\0-\x7f]{4}")  # no Western word has as many accents in a row
 
 Lines = list[tuple[int, list[str]]]
 
@@ -31,16 +41,17 @@ class TagRow(NamedTuple):
 
 def read_tags(file: Path, is_known: Callable[[str], bool]) -> list[TagRow]:
     try:
-        text = file.read_text("utf-8-sig")
+        text, encoding = decoded(file.read_bytes())
     except OSError as error:
         raise InputError(f"cannot read {file}: {(error.strerror or '').lower()}") from error
-    except UnicodeError:
-        text = "\0"
-    if "\0" in text:
-        raise InputError(f"{file} is not UTF-8 text; save it as CSV UTF-8")
+    except UnicodeError as error:
+        raise InputError(f"{file} is damaged text ({error})") from error
+    if "\0" in text or (not encoding.startswith("utf") and _WRONG_CODE_PAGE.search(text)):
+        raise InputError(f"{file} is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV UTF-8")
+    written = io.StringIO(text, newline=None).readlines()
 
     def recognised(separator: str) -> Counter[int]:
-        lines = _lines(file, text, separator, strict=False)
+        lines = _lines(file, written, separator, strict=False)
         return Counter(
             at for _, cells in lines if len(cells) > 1 for at, cell in enumerate(cells) if cell and is_known(cell)
         )
@@ -49,7 +60,7 @@ def read_tags(file: Path, is_known: Callable[[str], bool]) -> list[TagRow]:
     separator = max(counts, key=lambda separator: counts[separator].total())
     if not counts[separator]:
         raise InputError(f"no row of {file} has an indexed image in one column and its keywords in another")
-    lines, column = _lines(file, text, separator, strict=True), counts[separator].most_common(1)[0][0]
+    lines, column = _lines(file, written, separator, strict=True), counts[separator].most_common(1)[0][0]
     lines = [(number, cells + [""] * (column + 1 - len(cells))) for number, cells in lines]
     first = next(
         at for at, (_, cells) in enumerate(lines) if is_known(cells[column]) or has_image_suffix(cells[column])
@@ -57,20 +68,54 @@ def read_tags(file: Path, is_known: Callable[[str], bool]) -> list[TagRow]:
     rows = [(number, cells) for number, cells in lines[first:] if cells not in (above for _, above in lines[:first])]
     wanted = _keyword_columns(file, lines[:first], rows, column)
     cells = [[cell for at, cell in enumerate(row) if at in wanted and cell] for _, row in rows]
-    # Spaces separate keywords only in a file that mostly has no other way to.
-    listed = sum(len(row) > 1 or bool(_BETWEEN_KEYWORDS.search("".join(row))) for row in cells)
-    spaced = sum(len(row) == 1 and " " in row[0] and not _BETWEEN_KEYWORDS.search(row[0]) for row in cells)
-    split = (_BETWEEN_KEYWORDS if listed >= spaced else _BETWEEN_WORDS).split
-    return [
-        TagRow(number, row[column], [word for cell in tags for word in map(keyword, split(cell)) if word])
+    # Quotes mark a phrase, unless the program that saved the file put them around every cell.
+    phrases = [
+        len(tags) == 1 and f'"{tags[0]}"' in written[number - 1] and f'"{row[column]}"' not in written[number - 1]
         for (number, row), tags in zip(rows, cells, strict=True)
+    ]
+    by_spaces = _spaces_separate([tags for tags, phrase in zip(cells, phrases, strict=True) if not phrase])
+    return [
+        TagRow(number, row[column], [word for cell in tags for word in _keywords(cell, by_spaces and not phrase)])
+        for (number, row), tags, phrase in zip(rows, cells, phrases, strict=True)
     ]
 
 
-def _lines(file: Path, text: str, separator: str, strict: bool) -> Lines:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
+def _spaces_separate(rows: list[list[str]]) -> bool:
+    """They do in a file that mostly has no other separator, unless it has one keyword a row and a few are phrases."""
+    plain = [
+        keyword(row[0]).split()
+        for row in rows
+        if len(row) == 1 and not _BETWEEN_KEYWORDS.search(row[0]) and not _LIST.fullmatch(row[0])
+    ]
+    spaced, single = [words for words in plain if len(words) > 1], [words[0] for words in plain if len(words) == 1]
+    if sum(map(bool, rows)) - len(plain) >= len(spaced):
+        return False
+    stand_alone = set(single).issuperset
+    return len(spaced) >= len(single) or 2 * sum(map(stand_alone, spaced)) > len(spaced)
+
+
+def _keywords(cell: str, by_spaces: bool) -> list[str]:
+    if listed := _LIST.fullmatch(cell):  # as Python, JSON, R or PostgreSQL print one
+        cell, by_spaces = "".join(filter(None, listed.groups())), False
+        if not re.search(r"\w", _STRING.sub("", cell)):
+            return [word for literal in _STRING.findall(cell) if (word := keyword(_unescaped(literal)))]
+    found = (_PHRASE_OR_WORD if by_spaces else _PHRASE_OR_KEYWORD).findall(cell)
+    return [word for phrase, bare in found if (word := keyword(phrase or bare))]
+
+
+def _unescaped(literal: str) -> str:
     try:
-        lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+        return json.loads(literal) if literal.startswith('"') else ast.literal_eval(literal)
+    except (ValueError, SyntaxError):
+        return literal[1:-1]
+
+
+def _lines(file: Path, written: list[str], separator: str, strict: bool) -> Lines:
+    reader = csv.reader(written, delimiter=separator, skipinitialspace=True, strict=strict)
+    try:
+        lines = [
+            (reader.line_num, ["" if cell.strip() in _NOTHING else cell.strip() for cell in cells]) for cells in reader
+        ]
     except csv.Error as error:
         raise InputError(f"{file}, line {reader.line_num}: {error}; check its quotation marks") from error
     return [(number, cells) for number, cells in lines if any(cells)]
