@@ -21,9 +21,10 @@ from cbir.cli import (
     searching,
     serving,
 )
-from cbir.cli.common import notify
+from cbir.cli.common import Commands, notify
 
 app = typer.Typer(
+    cls=Commands,
     help="Find the pictures that show the same thing, where in them, and whether mirrored.",
     no_args_is_help=True,
     add_completion=False,

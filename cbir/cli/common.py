@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,11 +10,35 @@ from typing import Annotated, Any
 
 import platformdirs
 import typer
+from typer.core import TyperGroup, TyperOption
 
 from cbir.errors import InputError
 from cbir.text import printable
 
 DEFAULT_INDEX = platformdirs.user_data_path("cbir", appauthor=False) / "index"
+
+
+class Commands(TyperGroup):
+    """Refuses an option that takes one value and is given twice, in any command below. Click would keep the last."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, command, rest = found = super().resolve_command(ctx, args)
+        while command is not None:
+            ctx = command.context_class(command, ctx, name, resilient_parsing=True)
+            _, rest, occurrences = command.make_parser(ctx).parse_args(list(rest))
+            for option, count in Counter(occurrences).items():
+                if count > 1 and isinstance(option, TyperOption) and _takes_one_value(option):
+                    raise typer.BadParameter(f"it takes one value, but was given {count} times", ctx, option)
+            if not (isinstance(command, TyperGroup) and rest):
+                break
+            name, *rest = rest
+            command = command.get_command(ctx, name)
+        return found
+
+
+def _takes_one_value(option: TyperOption) -> bool:
+    """A switch with no opposite, such as --json, means the same however often it is given."""
+    return not option.multiple and (not option.is_flag or bool(option.secondary_opts))
 
 
 def one_of(names: Iterable[str]) -> Callable[[Any], Any]:

@@ -83,7 +83,7 @@ def pairs(
         output.write_bytes(content.encode())
         notify(f"Wrote {counted(len(found), 'pair')} to {output}")
     else:
-        print(content, end="")
+        sys.stdout.buffer.write(content.encode())  # the same bytes as in a file, whatever the console's code page
 
 
 def _is_pair_list(file: Path) -> bool:

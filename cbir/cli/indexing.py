@@ -1,9 +1,6 @@
 """`cbir index` and `cbir remove`."""
 
-import os
-import sys
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -21,6 +18,7 @@ from cbir.cli.common import (
     notify,
     print_json,
 )
+from cbir.cli.listing import read_listing
 from cbir.cli.options import takes
 from cbir.options import BuildOptions
 from cbir.text import printable
@@ -83,21 +81,6 @@ def index(
             print(printable(f"Passed over {counted(sum(report.passed_over.values()), 'other file')}: {kinds}"))
     if not len(built) and (report.skipped or built.skipped):
         raise cbir.InputError("none of the files could be read; `cbir info` lists them")
-
-
-def read_listing(file: str) -> list[str]:
-    """The paths in a text file. Spaces and quotes around one are dropped, unless a file is really named so."""
-    try:
-        content = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
-    except OSError as error:
-        raise cbir.InputError(f"cannot read the list {file}: {(error.strerror or '').lower()}") from error
-    if b"\0" in content:
-        raise cbir.InputError(f"the list {file} is not UTF-8 text with one path a line; save it as such")
-    lines = [line.decode("utf-8-sig", "surrogateescape") for line in content.splitlines()]
-    paths = [line if os.path.lexists(line) else line.strip().strip('"') for line in lines]
-    if not any(paths):
-        raise cbir.InputError(f"the list {file} names no paths")
-    return [path for path in paths if path]
 
 
 def remove(
