@@ -5,13 +5,11 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import Field, dataclass
 from inspect import Parameter, Signature
-from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Depends, FastAPI, File, Form, HTTPException, Query, Request, Response, UploadFile
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from fastapi.staticfiles import StaticFiles
 
 import cbir
 from cbir.engine import RANKERS
@@ -22,6 +20,7 @@ from cbir.options import SearchOptions, offered, parse_region
 from cbir.parallel import worker_count
 from cbir.web import schemas
 from cbir.web.guard import Guard
+from cbir.web.page_files import PageFiles
 from cbir.web.work import DuplicatesJob, Queue
 
 T = TypeVar("T")
@@ -203,7 +202,7 @@ def create_app(
     app = FastAPI(title="cbir", version=cbir.__version__, docs_url=None, redoc_url=None, lifespan=lifespan)
     app.state.service = service
     app.include_router(api)
-    app.mount("/", StaticFiles(directory=Path(__file__).parent / "static", html=True))
+    app.mount("/", PageFiles())
     app.add_middleware(Guard, token=token, names=tuple(names))
     for kind in (cbir.Error, RequestValidationError):
         app.add_exception_handler(kind, _problem)

@@ -1,5 +1,6 @@
 import asyncio
 import io
+import mimetypes
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -29,6 +30,14 @@ def client(shown):
 
 def upload(pixels):
     return {"image": ("query.png", encoded(pixels, "PNG"))}
+
+
+def test_scripts_are_served_as_scripts_whatever_the_system_calls_them(client, monkeypatch):
+    mimetypes.init()
+    for suffix in (".js", ".css"):
+        monkeypatch.setitem(mimetypes.types_map, suffix, "text/plain")
+    kinds = [client.get(path).headers["content-type"].partition(";")[0] for path in ("/", "/app.js", "/style.css")]
+    assert kinds == ["text/html", "text/javascript", "text/css"]
 
 
 def test_search_answers_as_the_library_does(client, shown):

@@ -1,0 +1,26 @@
+"""Serving the page's own files."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from starlette.responses import Response
+from starlette.staticfiles import StaticFiles
+
+# Not from `mimetypes`, as Windows' registry may call a script plain text, which browsers do not run.
+_TYPES = {
+    ".css": "text/css; charset=utf-8",
+    ".html": "text/html; charset=utf-8",
+    ".js": "text/javascript; charset=utf-8",
+    ".svg": "image/svg+xml",
+}
+
+
+class PageFiles(StaticFiles):
+    def __init__(self) -> None:
+        super().__init__(directory=Path(__file__).parent / "static", html=True)
+
+    def file_response(self, full_path: str | os.PathLike[str], *arguments: Any, **options: Any) -> Response:
+        response = super().file_response(full_path, *arguments, **options)
+        response.headers["Content-Type"] = _TYPES.get(Path(full_path).suffix, "application/octet-stream")
+        return response
