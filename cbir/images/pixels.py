@@ -82,10 +82,11 @@ def to_8_bits(values: np.ndarray, white: float | None = None) -> np.ndarray:
     """`white` is the value that means it, if the file says."""
     if values.dtype == np.uint8 and white in (None, 255):
         return values
+    if values.dtype == bool:
+        return values * np.uint8(255)
     black, white = _levels(values) if white is None else (0, white)
-    if values.dtype.kind in "bu" and values.itemsize <= 2:
-        table = (np.arange(256**values.itemsize) * (255 / white)).clip(0, 255).round().astype(np.uint8)
-        return table[values.view(np.uint8) if values.dtype == bool else values]
+    if values.dtype.kind == "u" and values.itemsize <= 2:
+        return (np.arange(256**values.itemsize) * (255 / white)).clip(0, 255).round().astype(np.uint8)[values]
     result = np.empty(values.shape, np.uint8)
     step = max(1, _STRIP_PIXELS // values.shape[1])
     for top in range(0, len(values), step):
