@@ -3,6 +3,9 @@
 Each trial forks a writer, stops it in a chosen phase with a signal or a write error, and then requires that the
 index opens, passes its checksums, holds every reported commit, can be searched, and finishes the job on a rerun
 without extracting anything that was committed.
+
+Further trials then also delete, cut, zero or flip a bit in one file of the index, half of them with the photos out of
+reach, and repair it. Only what depended on that file may be lost, and each loss must be named.
 """
 
 import argparse
@@ -32,12 +35,23 @@ from PIL import Image
 import cbir
 from cbir.engine.segments import merging
 from cbir.engine.segments.upkeep import Upkeep
+from cbir.engine.snapshot import Snapshot
 from cbir.engine.updating import ingest
 from cbir.evaluation.synthetic import scene
 from cbir.store import Store, Writer
 
 PHASES = ("build", "add", "remove", "merge", "retrain")
 FAULTS = ("kill", "interrupt", "file-size-limit", "no-space")
+KINDS = {
+    "catalogue": "catalogue.sqlite",
+    "backup": "catalogue.backup",
+    "journal": "*-journal",
+    "features": "parts/features-*",
+    "previews": "parts/previews-*",
+    "words": "parts/words-[0-9a-f]*",
+    "model": "parts/*-model-*",
+    "any": "parts/*",
+}
 FIRST, ALL, SIDE = 8, 24, 128
 STUCK_SECONDS = 120  # for a writer that takes well under one
 STOPPED = 3  # a writer's exit status; a stuck one exits with 1
@@ -46,19 +60,28 @@ ATTEMPTS = 200  # to cut one writer short
 
 def indexed(folder: Path) -> set[str]:
     store = Store(folder)
-    if not store.exists():
-        return set()
-    with store.reading() as files:
-        return {path for path, record in files.under(None).items() if files.keys_of(record)}
+    return {entry.id for entry in Snapshot(store).entries().values()} if store.exists() else set()
 
 
 class Bench:
+    """Every third picture is an entry without a file, and two are tagged. `photos` has the ids of all."""
+
     def __init__(self, scratch: Path) -> None:
-        self.folder, self.base = scratch / "index", scratch / "base"
-        self.photos = [str(scratch / f"{number:02}.png") for number in range(ALL)]
-        for number, path in enumerate(self.photos):
-            Image.fromarray(scene(np.random.default_rng(number), SIDE, 96)).save(path)
-        cbir.Index.build(self.base, self.photos[:FIRST], max_side=SIDE).search(self.photos[0])
+        self.folder, self.base, self.drive = scratch / "index", scratch / "base", scratch / "photos"
+        self.drive.mkdir()
+        self.damage: str | None = None  # the kind of file to harm after each interruption
+        self.outcomes: Counter[str] = Counter()
+        self.content: dict[str, bytes] = {}
+        for number in range(ALL):
+            Image.fromarray(scene(np.random.default_rng(number), SIDE, 96)).save(
+                path := self.drive / f"{number:02}.png"
+            )
+            self.content[str(path) if number % 3 else f"entry {number}"] = path.read_bytes()
+        self.photos = list(self.content)
+        self.given = [name if os.path.isabs(name) else (name, self.content[name]) for name in self.photos]
+        index = cbir.Index.build(self.base, self.given[:FIRST], max_side=SIDE)
+        index.words.learn({self.photos[3]: "first", self.photos[4]: "second"}, segmenter="grid")
+        index.search(self.content[self.photos[0]])
 
     def reset(self, phase: str) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -71,9 +94,9 @@ class Bench:
     def work(self, phase: str) -> int:
         """Do the job, or what is left of it, and return how many images that extracted."""
         if phase != "remove":  # tripling the collection in small batches merges and retrains
-            report = cbir.Index.build(self.folder, self.photos, max_side=SIDE).last_update
+            report = cbir.Index.build(self.folder, self.given, max_side=SIDE).last_update
             return report.added + report.changed if report else 0
-        cbir.Index.open(self.folder).remove(self.photos[:3])
+        cbir.Index.open(self.folder).remove(indexed(self.folder) & set(self.photos[:3]))
         return 0
 
     def cut_short(self, phase: str, fault: str, odds: random.Random, seconds: float) -> None:
@@ -111,7 +134,12 @@ class Bench:
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         if status not in (0, STOPPED, -signal.SIGKILL):
             raise RuntimeError(f"the writer failed in an unexpected way, with status {status}")
-        self._inspect(phase, committed)
+        if not self.damage:
+            self._inspect(phase, committed)
+        elif status and Store(self.folder).backup.exists():
+            self._damage_and_repair(phase, committed, random.Random(share))
+        else:  # it finished, or left no index to damage
+            return False, seconds if status else ended - began
         return status != 0, ended - began
 
     def _be_the_writer(self, phase: str, fault: str | None, share: float, pipe: TextIO) -> int:
@@ -133,7 +161,7 @@ class Bench:
 
         faulthandler.dump_traceback_later(STUCK_SECONDS, exit=True)
         try:
-            hooks = {"merge": (merging, "_merge"), "retrain": (Upkeep, "finish")}
+            hooks = {"merge": (merging, "merge"), "retrain": (Upkeep, "finish")}
             owner, name = hooks.get(phase, (Bench, "work"))
             setattr(owner, name, announced(getattr(owner, name)))
             Writer.commit = reported_commit  # type: ignore[method-assign, assignment]
@@ -157,12 +185,70 @@ class Bench:
         _require(len(store.part_files()) == len(list(store.state().files())), "no stray file is left")
         self._require_searchable(goal)
 
+    def _damage_and_repair(self, phase: str, committed: set[str], odds: random.Random) -> None:
+        # Opening an index rolls back its journals, so it is looked at in a copy.
+        copy = Store(shutil.copytree(self.folder, self.base.with_name("copy")))
+        before, tags = indexed(copy.folder), _tags(copy.folder)
+        victims = sorted(self.folder.glob(KINDS[self.damage or ""])) or sorted(self.folder.glob("catalogue.*"))
+        victim, unplugged = odds.choice(victims), odds.random() < 0.5
+        at_risk = _at_risk(copy, victim.name, unplugged)
+        shutil.rmtree(copy.folder)
+        _harm(victim, odds)
+        if unplugged:
+            self.drive.rename(away := self.drive.with_name("away"))
+        report = cbir.check(self.folder, repair=True)
+        goal, after = self.goal(phase), indexed(self.folder)
+        lost = ((before | committed) & goal) - after
+        _require(not cbir.check(self.folder).damage, f"the repair of {victim.name} leaves no damage")
+        _require(lost <= at_risk, f"only what depended on {victim.name} is lost")
+        _require(lost <= set(report.lost), "every loss is named")
+        _require(not set(report.lost) & after, "nothing is named that is not lost")
+        self._require_searchable(after)
+        if unplugged:
+            away.rename(self.drive)
+        self.work(phase)
+        if lost:
+            cbir.Index.build(self.folder)
+        _require(
+            indexed(self.folder) == goal and _tags(self.folder) == tags, "a rerun gives it all back, with its tags"
+        )
+        self.outcomes["lost and named" if lost else "repaired whole" if report.damage else "harmless"] += 1
+
     def _require_searchable(self, expected: set[str]) -> None:
         with Writer.locked(Store(self.folder)) as writer, cbir.Index.open(self.folder) as index:
             writer.collect_garbage = lambda: None  # type: ignore[method-assign]  # look, but leave it for the rerun
             _require(len(index) == len(expected), "the count is right")
             for path in sorted(expected)[-2:]:
-                _require(index.search(path, k=1)[0].id == path, "a committed image is found")
+                _require(index.search(self.content[path], k=1)[0].id == path, "a committed image is found")
+
+
+def _tags(folder: Path) -> list[str]:
+    return cbir.Index(Store(folder)).words.known
+
+
+def _at_risk(store: Store, victim: str, unplugged: bool) -> set[str]:
+    """Files out of reach whose features were in the victim, or whose words were and that have no descriptors left."""
+    snapshot, risked = Snapshot(store), set()
+    for at, segment in enumerate(snapshot.state.segments if unplugged else ()):
+        needed = {segment.features.name}
+        if not snapshot.options.keep_descriptors:
+            needed |= {name for (_, model), file in segment.parts.items() for name in (model, file.name)}
+        if victim in needed:
+            risked |= {entry.id for entry in snapshot.entries_in(at).values() if entry.path}
+    return risked
+
+
+def _harm(path: Path, odds: random.Random) -> None:
+    content, how = bytearray(path.read_bytes()), odds.choice(("delete", "cut", "flip", "zero"))
+    if how == "delete" or not any(content):
+        path.unlink()
+        return
+    place = odds.choice(np.flatnonzero(content).tolist())
+    if how == "flip":
+        content[place] ^= 1 << odds.randrange(8)
+    else:
+        content[place:] = b"" if how == "cut" else bytes(len(content) - place)
+    path.write_bytes(content)
 
 
 def _arm(fault: str | None, share: float) -> None:
@@ -189,6 +275,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=200, help="writers to cut short with each fault")
     parser.add_argument("--faults", nargs="+", choices=FAULTS, default=FAULTS)
+    parser.add_argument("--damaged", type=int, default=1000, help="more to cut short, and then damage and repair")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     cv2.setNumThreads(0)  # its thread pool does not survive a fork
@@ -206,3 +293,7 @@ def main() -> None:
                 bench.cut_short(phase, fault, odds, seconds[phase])
                 stopped[phase] += 1
             print(f"{fault}: {stopped.total()} writers cut short {dict(stopped)}; nothing lost", flush=True)
+        for kind, phase in islice(zip(cycle(KINDS), cycle(PHASES)), arguments.damaged):  # 8 and 5 share no factor
+            bench.damage = kind
+            bench.cut_short(phase, odds.choice(arguments.faults), odds, seconds[phase])
+        print(f"damaged and repaired: {bench.outcomes.total()} {dict(bench.outcomes)}; nothing intact lost")

@@ -11,6 +11,7 @@ class Reads(StrEnum):
     PICTURES = "pictures"
     EMBEDDER = "embedder"  # the index's learned model, which is too slow for a search to run on the collection
     PART = "part"  # another part of the same segment, which it then follows: the two go stale together
+    TAGS = "tags"  # likewise another part, with a model that is trained on the given tags and goes when they change
 
 
 @dataclass(frozen=True)

@@ -50,3 +50,8 @@ def landscape(top, bottom, seed=0):
     random = np.random.default_rng(seed)
     rows = np.where(np.arange(64)[:, None, None] < random.integers(24, 40), THINGS[top], THINGS[bottom])
     return (rows + random.normal(0, 3, (64, 96, 3))).clip(0, 255).astype(np.uint8)
+
+
+def on_disk(folder):
+    """Every byte in an index's folder."""
+    return b"".join(path.read_bytes() for path in sorted(folder.rglob("*")) if path.is_file())

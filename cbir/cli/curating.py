@@ -18,7 +18,7 @@ _COLUMNS = ("group", "id", "page", "width", "height", "bytes", "relation", "inde
 def duplicates(
     directory: IndexFolder = DEFAULT_INDEX,
     against: Annotated[
-        Path | None, typer.Option(metavar="OTHER_INDEX", help="List only the copies that are in both indexes.")
+        list[Path] | None, typer.Option(metavar="OTHER_INDEX", help="List only the copies that it shares. Repeatable.")
     ] = None,
     scene: Annotated[bool, typer.Option("--scene", help="Also join other views of the same thing.")] = False,
     as_json: Json = False,
@@ -33,7 +33,9 @@ def duplicates(
         from cbir.plots import report
 
         report.check_target(html)
-    groups = cbir.Index.open(directory).duplicate_groups(against=against, scene=scene, workers=workers, progress=True)
+    groups = cbir.Index.open(directory).duplicate_groups(
+        against=against or None, scene=scene, workers=workers, progress=True
+    )
     if as_csv:
         (rows := csv.writer(sys.stdout, lineterminator="\n")).writerow(_COLUMNS)
     for number, group in enumerate(groups, 1):
@@ -44,7 +46,7 @@ def duplicates(
                 cells = asdict(copy) | {"group": number, "relation": ", ".join(copy.relation), "page": copy.page or ""}
                 rows.writerow(spreadsheet_text(cells[name]) for name in _COLUMNS)
         else:
-            _print_group(number, group, against is not None)
+            _print_group(number, group, bool(against))
     notify(
         f"{counted(len(groups), 'group')} of {counted(sum(map(len, groups)), 'image')}" if groups else "No duplicates"
     )

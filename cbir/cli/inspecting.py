@@ -1,6 +1,7 @@
 """`cbir info` and `cbir check`."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -51,6 +52,9 @@ def check(
     else:
         for line in (*(f"Damaged: {fault}" for fault in report.damage), *(f"Lost: {name}" for name in report.lost)):
             print(printable(line))
+        if report.set_aside:
+            folder = Path(report.set_aside[0]).parent
+            print(printable(f"Kept {counted(len(report.set_aside), 'file')} that no commit names in {folder}"))
         if report.lost:
             print("Repaired, but for what is named as lost; add any such images again once you can")
         elif report.damage:

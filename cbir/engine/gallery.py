@@ -12,7 +12,7 @@ from cbir.engine.searching.neighbours import verification_of
 from cbir.engine.searching.query import ImageQuery
 from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot import Entry
-from cbir.engine.snapshot.pictures import PREVIEW_SIDE, as_jpeg
+from cbir.engine.snapshot.pictures import as_jpeg
 from cbir.errors import InputError
 from cbir.images import ImageLike, Region, load
 from cbir.measures.matching import Match, match_of
@@ -51,11 +51,9 @@ class Gallery:
 
     def as_query(self, key: int) -> ImageLike:
         def read(parts: Parts, entry: Entry) -> ImageLike:
-            if entry.path is None:
-                preview = parts.snapshot.picture(entry, PREVIEW_SIDE)
-                return cv2.resize(preview.pixels, entry.size, interpolation=cv2.INTER_CUBIC)
-            file = entry.unchanged_file()
-            return load(file, page=entry.page, colour=True).pixels if entry.page else file
+            if isinstance(source := parts.snapshot.source(entry), bytes):
+                return cv2.resize(load(source, colour=True).pixels, entry.size, interpolation=cv2.INTER_CUBIC)
+            return load(source, page=entry.page, colour=True).pixels if entry.page else source
 
         return self._with_entry(key, read)
 

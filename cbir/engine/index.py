@@ -71,7 +71,7 @@ class Index:
         paths: Entries | None = None,
         *,
         semantic: bool | str | Path = False,
-        exclude: Iterable[str] = (),
+        exclude: Iterable[PathLike] | PathLike = (),
         clear_exclude: bool = False,
         restore: bool = False,
         workers: int | None = None,
@@ -128,7 +128,7 @@ class Index:
             self.last_update = report = update(upkeep, paths, restore=True, ingest=ingest_on(client))
         return report
 
-    def remove(self, paths: Iterable[PathLike] | PathLike) -> int:
+    def remove(self, paths: Any) -> int:
         """Take ids, files or folders out of the index, and keep them out at later updates. Returns the image count.
 
         >>> from skimage import data
@@ -139,7 +139,7 @@ class Index:
         with self._writing(None, False) as upkeep:
             before = len(self)
             removing.remove(upkeep.writer, _listed(paths))
-            upkeep.finish()
+            upkeep.finish(purge=False)  # that can take a while, so it waits for the next update
             return before - len(self)
 
     def relocate(self, old: PathLike, new: PathLike) -> None:
@@ -220,14 +220,15 @@ class Index:
     def duplicate_groups(
         self,
         *,
-        against: "Index | PathLike | None" = None,
+        against: "Index | PathLike | Iterable[Index | PathLike] | None" = None,
         scene: bool = False,
         workers: int | None = None,
         progress: Progress = False,
     ) -> list[list[Copy]]:
         """Groups of copies of one picture, each with its least cropped, largest copy first.
 
-        `against` gives only the groups that span this index and another. `scene` also joins other views of a thing.
+        `against` gives only the groups that span this index and another, for each other one in turn.
+        `scene` also joins other views of a thing.
 
         >>> from skimage import data
         >>> index = Index.build("index", [("cup", data.coffee()), ("the same", data.coffee())])
@@ -236,15 +237,28 @@ class Index:
         """
         from cbir.engine.discovering.duplicates import Grouping
 
-        other = against if against is None or isinstance(against, Index) else Index.open(against)
-        if other is not None and self.directory.samefile(other.directory):
-            raise InputError(f"{other.directory} is this same index; leave it out to find the duplicates within it")
+        others = [
+            each if isinstance(each, Index) else Index.open(each)
+            for each in ([] if against is None else _listed(against))
+        ]
+        if against is not None and not others:
+            raise InputError("`against` names no index; leave it out to find the duplicates within this one")
+        for other in others:
+            if self.directory.samefile(other.directory):
+                raise InputError(f"{other.directory} is this same index; leave it out to find the duplicates within it")
 
-        def group(own: Parts, theirs: Parts | None) -> list[list[Copy]]:
+        def between(own: Parts, theirs: Parts | None) -> list[list[Copy]]:
             with reporting(progress) as report:
                 return Grouping(own, theirs, scene, worker_count(workers), report).groups()
 
-        return self.with_parts(lambda own: group(own, None) if other is None else other.with_parts(partial(group, own)))
+        def groups(own: Parts) -> list[list[Copy]]:
+            return (
+                [group for other in others for group in other.with_parts(partial(between, own))]
+                if others
+                else between(own, None)
+            )
+
+        return self.with_parts(groups)
 
     def pairs(
         self,
@@ -357,7 +371,9 @@ class Index:
 
 
 def _listed(one_or_many: Any) -> Sequence[Any]:
-    return [one_or_many] if isinstance(one_or_many, str | os.PathLike) else list(one_or_many)
+    return (
+        list(one_or_many) if isinstance(one_or_many, Iterable) and not isinstance(one_or_many, str) else [one_or_many]
+    )
 
 
 def _as_it_is_now(image: ImageLike) -> ImageLike:

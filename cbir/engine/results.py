@@ -112,7 +112,8 @@ class CheckReport:
 
     damage: list[str] = field(default_factory=list)
     repaired: bool = False
-    lost: list[str] = field(default_factory=list)  # ids that a repair could not extract again
+    lost: list[str] = field(default_factory=list)  # ids that a repair could not extract again, and any other loss
+    set_aside: list[str] = field(default_factory=list)  # files that it could not account for, and so has kept
 
     @property
     def ok(self) -> bool:

@@ -75,15 +75,6 @@ def locate(starts: np.ndarray, position: int) -> tuple[int, int]:
     return run, position - int(starts[run])
 
 
-def join_previews(previews: Sequence[bytes]) -> dict[str, np.ndarray]:
-    if not any(previews):
-        return {}
-    return {
-        "previews": np.frombuffer(b"".join(previews), np.uint8),
-        "preview_starts": starts_of(list(map(len, previews))),
-    }
-
-
 class FeatureTable:
     """The features of a segment's images, read from its named arrays."""
 
@@ -119,11 +110,6 @@ class FeatureTable:
 
     def keypoints(self, row: int) -> np.ndarray:
         return self.arrays["keypoints"][self.span(row)]
-
-    def preview(self, row: int) -> bytes:
-        """Empty unless the image has no file."""
-        starts = self.arrays.get("preview_starts")
-        return b"" if starts is None else self.arrays["previews"][starts[row] : starts[row + 1]].tobytes()
 
     def __getitem__(self, row: int) -> Features:
         return Features(self.frame(row), self.keypoints(row), self.arrays["descriptors"][self.span(row)])

@@ -3,6 +3,7 @@
 import fnmatch
 import os
 import re
+import unicodedata
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -22,26 +23,32 @@ def is_litter(name: str) -> bool:
 
 
 class Exclusions:
-    """Globs for files and folders to leave out, matched in any letter case."""
+    """Globs for files and folders to leave out. Letter case and the way that accents are composed do not matter."""
 
     def __init__(self, globs: Iterable[str]) -> None:
-        self._globs = [re.sub(r"^(\./|\*+/)+", "", glob.replace(os.sep, "/")).rstrip("/").casefold() for glob in globs]
+        plain = {glob: _folded(re.sub(r"^(\./|\*+/)+", "", glob.replace(os.sep, "/"))).rstrip("/") for glob in globs}
+        # Brackets are common in names, so they also stand for themselves.
+        self._globs = [(glob, form) for glob, text in plain.items() for form in {text, text.replace("[", "[[]")}]
+        self.matched: set[str] = set()  # those that have matched something
 
     def __bool__(self) -> bool:
         return bool(self._globs)
 
     def match(self, path: str, root: str) -> bool:
         """Whether `path`, or a folder between it and `root`, is excluded. Folders above `root` never count."""
-        for glob in self._globs:
-            if os.path.isabs(glob):
-                start = 0
-            else:  # a glob with a slash may begin with the root's own name
-                start = len((os.path.dirname(root) if "/" in glob else root).rstrip(os.sep))
-                glob = f"*/{glob}"
-            text = path[start:].replace(os.sep, "/").casefold()
-            if fnmatch.fnmatchcase(text, glob) or fnmatch.fnmatchcase(text, f"{glob}/*"):
-                return True
-        return False
+        found = {glob for glob, form in self._globs if _matches(form, path, root)}
+        self.matched |= found
+        return bool(found)
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text.replace(os.sep, "/").casefold())
+
+
+def _matches(glob: str, path: str, root: str) -> bool:
+    if not os.path.isabs(glob):  # a glob with a slash may begin with the root's own name
+        path, glob = path[len((os.path.dirname(root) if "/" in glob else root).rstrip(os.sep)) :], f"*/{glob}"
+    return any(fnmatch.fnmatchcase(_folded(path), pattern) for pattern in (glob, f"{glob}/*"))
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""What `cbir words learn` stores: the known keywords, the given tags and the models, as named arrays."""
+"""What is learned from the tags: the known keywords, the given tags and the models, as named arrays."""
 
 import json
 from dataclasses import asdict, fields
@@ -11,17 +11,18 @@ from scipy import sparse
 from cbir.declarations import Declaration, Reads
 from cbir.errors import InputError
 from cbir.features import Descriptor
+from cbir.keywords.lexicon import tag_matrix
 from cbir.keywords.segmenters import REGIONS
 from cbir.keywords.semantic import SemanticTagger
 from cbir.keywords.translation import TranslationModel
-from cbir.ranking import Arrays, Collection
-from cbir.ranking.protocols import EMBEDDINGS
+from cbir.ranking import Arrays
+from cbir.ranking.protocols import EMBEDDINGS, Tagged
 
 _KEPT_KEYWORDS = 64  # for each image
 
 
 class Tagger:
-    declared = Declaration(Reads.PART, merges=False, given=True)
+    declared = Declaration(Reads.TAGS, merges=False)
 
     def __init__(self, model: Arrays, descriptor: Descriptor | None = None) -> None:
         about = json.loads(model["about"].tobytes())
@@ -32,23 +33,20 @@ class Tagger:
         self.basis, self._model = EMBEDDINGS if self.semantic else self.regions_part, model
 
     @classmethod
-    def fit(cls, collection: Collection, workers: int) -> Arrays:
-        raise InputError("this index knows no words yet; teach it some with `cbir words learn`")
-
-    @staticmethod
-    def arrays(
-        keywords: list[str],
-        segmenter: str,
-        hashes: np.ndarray,
-        tags: Any,
-        translation: TranslationModel,
-        semantic: SemanticTagger | None,
-    ) -> Arrays:
-        """Tags are kept by their images' content `hashes`, so that they follow a file that is moved or copied."""
+    def fit(cls, tagged: Tagged, workers: int) -> Arrays:
+        """It keeps the tags by their images' content hashes, so that a copy or a query has them too."""
+        if not tagged.tags:
+            raise InputError("this index knows no words yet; teach it some with `cbir words learn`")
+        (keywords, matrix), segmenter = tag_matrix(tagged.tags), tagged.how["segmenter"]
+        if not (regions := tagged.vectors(f"regions-{segmenter}").reshape(len(tagged.tags), REGIONS, -1)).any():
+            raise InputError("none of the tagged images can be read")
         about = np.frombuffer(json.dumps({"words": keywords, "segmenter": segmenter}).encode(), np.uint8)
-        rows, columns = tags.nonzero()
-        given = {"about": about, "tag_hashes": hashes[rows], "tag_words": columns}
-        return given | asdict(translation) | (asdict(semantic) if semantic else {})
+        rows, columns = matrix.nonzero()
+        model = {"about": about, "tag_hashes": tagged.hashes[rows], "tag_words": columns}
+        model |= asdict(TranslationModel.fit(regions, matrix, np.array(tagged.how["columns"])))
+        if tagged.how["semantic"] and (embedded := (embeddings := tagged.vectors(EMBEDDINGS)).any(axis=1)).any():
+            model |= asdict(SemanticTagger.fit(embeddings[embedded], matrix[embedded]))
+        return model
 
     @cached_property
     def _given(self) -> tuple[np.ndarray, Any]:

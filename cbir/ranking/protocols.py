@@ -38,6 +38,16 @@ class Collection:
         return np.concatenate([np.empty((0, space.dimension), np.uint8), *picked])
 
 
+@dataclass(frozen=True)
+class Tagged:
+    """What a model that reads tags is trained on in place of a `Collection`: the images that have some."""
+
+    tags: Sequence[set[str]]
+    hashes: np.ndarray  # of their content
+    vectors: Callable[[str], np.ndarray]  # their rows of a part, by its name
+    how: Mapping[str, Any]  # as the user chose when giving the tags
+
+
 class Query:
     """What a method may read of a query. A subclass makes each of these when it is first asked for."""
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from cbir.declarations import Declaration, Reads
+from cbir.store import checksums
 from cbir.store.connection import setting
 from cbir.store.parts import PartFile
 from cbir.store.records import FEATURES, Model, Record, Segment, Stamp, State
@@ -15,6 +16,12 @@ from cbir.store.roots import Roots, decode_path, encode_path, lineage
 
 def encode_text(value: str | None) -> bytes | None:
     return None if value is None else value.encode(errors="surrogatepass")
+
+
+def _decode_text(value: bytes | None) -> str | None:
+    if not isinstance(value, bytes | None):
+        raise sqlite3.DatabaseError("a text is not stored as bytes")
+    return None if value is None else value.decode(errors="surrogatepass")
 
 
 def model_of(row: Sequence[Any]) -> Model:
@@ -48,27 +55,35 @@ class Catalogue:
         models: dict[bool, dict[str, Model]] = {False: {}, True: {}}
         for active, *row in db.execute(f"SELECT active, {MODEL_COLUMNS} FROM models"):
             models[bool(active)][row[3]] = model_of(row)
-        sizes = db.execute("SELECT id, size FROM segments ORDER BY id")
-        segments = [Segment(number, size, dead[number], parts[number]) for number, size in sizes]
+        sizes = db.execute("SELECT id, size, erased, purge FROM segments ORDER BY id")
+        segments = [Segment(at, size, dead[at], parts[at], erased, bool(purge)) for at, size, erased, purge in sizes]
         if any((FEATURES, "") not in segment.parts for segment in segments):
             raise sqlite3.DatabaseError("a segment's features are not recorded")
+        if not all(row in range(segment.size) for segment in segments for row in segment.dead):
+            raise sqlite3.DatabaseError("a tombstone is outside its segment")
         [last_key] = db.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'images'").fetchone()
-        settings = setting(db, "options"), setting(db, "exclude"), setting(db, "semantic", optional=True)
+        settings = [
+            setting(db, name, name in ("semantic", "tagging")) for name in ("options", "exclude", "semantic", "tagging")
+        ]
         return State(setting(db, "generation"), segments, models[True], models[False], last_key, *settings)
 
     def fault(self) -> str | None:
         if self._db.execute("PRAGMA integrity_check(1)").fetchone()[0] != "ok":
             return "fails SQLite's integrity check"
+        checksums.verify(self._db, (*checksums.SMALL, *checksums.LARGE))
         live = {segment.id: segment.live for segment in self.state().segments if segment.live}
         if live != dict(self._db.execute("SELECT segment, count(*) FROM images GROUP BY segment")):
             return "lists other images than its segments hold"
         return None
 
     def _record(self, row: Iterable[Any]) -> Record:
-        number, root, path, name, size, modified, changed, digest, removed, problem, passing = row
-        path = None if root is None else os.path.join(self.roots.by_id[root].path, decode_path(path))
-        name, problem = (None if text is None else text.decode(errors="surrogatepass") for text in (name, problem))
-        return Record(number, path, name, Stamp(size, modified, changed), digest, bool(removed), problem, bool(passing))
+        number, root, path, name, size, modified, changed, digest, removed, problem, passing, absent = row
+        try:
+            path = None if root is None else os.path.join(self.roots.by_id[root].path, decode_path(path))
+        except (KeyError, TypeError) as error:
+            raise sqlite3.DatabaseError("a file's place is lost") from error
+        stamp, flags = Stamp(size, modified, changed), (bool(passing), bool(absent))
+        return Record(number, path, _decode_text(name), stamp, digest, bool(removed), _decode_text(problem), *flags)
 
     def _select(self, condition: str, *values: object) -> list[Record]:
         return [self._record(row) for row in self._db.execute(f"SELECT * FROM files WHERE {condition}", values)]
@@ -76,7 +91,7 @@ class Catalogue:
     def under(self, paths: Iterable[str] | None) -> dict[str, Record]:
         """The plain files at or below `paths`, or all of them, by path."""
         if paths is None:
-            return {record.label: record for record in self._select("name IS NULL")}
+            return {record.label: record for record in self._select("name IS NULL AND root IS NOT NULL")}
         scope, records = set(paths), []
         for root in self.roots:
             if not scope.isdisjoint(lineage(root.path)):
@@ -102,8 +117,9 @@ class Catalogue:
     def skipped(self) -> list[Record]:
         return self._select("problem IS NOT NULL AND NOT removed")
 
-    def in_segment(self, segment: Segment) -> list[Record]:
-        return self._select("id IN (SELECT file FROM images WHERE segment = ?)", segment.id)
+    def by_row(self, segment: Segment) -> dict[int, Record]:
+        query = "SELECT row, files.* FROM images JOIN files ON file = id WHERE segment = ?"
+        return {row: self._record(record) for row, *record in self._db.execute(query, (segment.id,))}
 
     def keys_of(self, record: Record) -> dict[int | None, int]:
         """Its images' keys, by page."""
@@ -112,6 +128,13 @@ class Catalogue:
     def keys_in_order(self, first: int, count: int) -> list[int]:
         query = "SELECT key FROM files JOIN images ON file = id ORDER BY root, path, name, page LIMIT ? OFFSET ?"
         return [key for (key,) in self._db.execute(query, (count, first))]
+
+    def tags(self) -> dict[int, set[str]]:
+        """The given keywords, by the id of a record that has images."""
+        found = defaultdict(set)
+        for file, keyword in self._db.execute("SELECT * FROM tags WHERE file IN (SELECT file FROM images)"):
+            found[file].add(_decode_text(keyword) or "")
+        return found
 
     def images_after(self, key: int) -> int:
         return self._db.execute("SELECT count(*) FROM images WHERE key > ?", (key,)).fetchone()[0]

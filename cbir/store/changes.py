@@ -33,26 +33,56 @@ class Changes(Catalogue):
         root = next(iter(self.roots.around(folder)), None) or self.roots.put(folder, Kind.ANCHOR)
         return root.id, encode_path(os.path.relpath(path, root.path))
 
-    def insert(self, path: str | None, name: str | None, stamp: Stamp, digest: bytes | None) -> int:
-        statement = "INSERT INTO files (root, path, name, size, modified, changed, digest) VALUES (?,?,?,?,?,?,?)"
-        return self._db.execute(statement, (*self._place(path), encode_text(name), *stamp, digest)).lastrowid or 0
+    def insert(
+        self, path: str | None, name: str | None, stamp: Stamp, digest: bytes | None, removed: bool = False
+    ) -> int:
+        statement = (
+            "INSERT INTO files (root, path, name, size, modified, changed, digest, removed) VALUES (?,?,?,?,?,?,?,?)"
+        )
+        return (
+            self._db.execute(statement, (*self._place(path), encode_text(name), *stamp, digest, removed)).lastrowid or 0
+        )
 
-    def follow(self, record: Record, path: str, stamp: Stamp, digest: bytes | None) -> None:
+    def follow(self, record: Record, path: str | None, stamp: Stamp, digest: bytes | None) -> None:
         """Note where a file is now, keeping its images."""
-        columns = "root = ?, path = ?, size = ?, modified = ?, changed = ?, digest = ?"
+        columns = "root = ?, path = ?, size = ?, modified = ?, changed = ?, digest = ?, absent = 0"
         self._db.execute(f"UPDATE files SET {columns} WHERE id = ?", (*self._place(path), *stamp, digest, record.id))
 
-    def note_problem(self, file: int, problem: str, passing: bool) -> None:
+    def renew(self, record: Record, path: str | None, stamp: Stamp, digest: bytes | None) -> None:
+        """Note that it has other content. Its images go, and its tags stay."""
+        self.drop_images(record)
+        self.follow(record, path, stamp, digest)
+        self.note_problem(record.id, None, False)
+
+    def note_absent(self, records: Iterable[Record]) -> None:
+        self._db.executemany("UPDATE files SET absent = 1 WHERE id = ?", [(record.id,) for record in records])
+
+    def set_tags(self, tags: Mapping[int, Iterable[str]], how: Mapping[str, Any]) -> None:
+        """Replace all tags, by the records' ids. A model that reads tags goes whenever they or their images change."""
+        self._db.execute("DELETE FROM tags")
+        rows = [(encode_text(keyword), file) for file, keywords in tags.items() for keyword in keywords]
+        self._db.executemany("INSERT INTO tags SELECT id, ? FROM files WHERE id = ? AND NOT removed", rows)
+        put_setting(self._db, "tagging", how)
+
+    def note_problem(self, file: int, problem: str | None, passing: bool) -> None:
         self._db.execute(
             "UPDATE files SET problem = ?, passing = ? WHERE id = ?", (encode_text(problem), passing, file)
         )
 
     def delete(self, records: Iterable[Record]) -> None:
+        """Its tags pass to any identical copy."""
         self._db.executemany("DELETE FROM files WHERE id = ?", [(record.id,) for record in records])
 
-    def keep_out(self, record: Record) -> None:
-        self.drop_images(record)
-        self._db.execute("UPDATE files SET removed = 1, problem = NULL, passing = 0 WHERE id = ?", (record.id,))
+    def keep_out(self, records: Iterable[Record]) -> None:
+        """Forget all but what recognises these files, and mark their features for the next update to purge."""
+        ids = [(record.id,) for record in records]
+        for statement in (
+            "UPDATE segments SET purge = 1 WHERE id IN (SELECT segment FROM images WHERE file = ?)",
+            "DELETE FROM images WHERE file = ?",
+            "DELETE FROM tags WHERE file = ?",
+            "UPDATE files SET removed = 1, problem = NULL, passing = 0 WHERE id = ?",
+        ):
+            self._db.executemany(statement, ids)
 
     def add_image(self, key: int, file: int, page: int | None, segment: int, row: int) -> None:
         self._db.execute("INSERT INTO images VALUES (?, ?, ?, ?, ?)", (key, file, page, segment, row))
@@ -63,6 +93,12 @@ class Changes(Catalogue):
 
     def drop_images(self, record: Record) -> None:
         self._db.execute("DELETE FROM images WHERE file = ?", (record.id,))
+
+    def lose_images(self, records: Iterable[Record], cause: str) -> None:
+        """The records and their tags stay, so that any later update tries them again."""
+        for record in records:
+            self.drop_images(record)
+            self.note_problem(record.id, cause, passing=True)
 
     def add_segment(self, size: int, own: Mapping[str, PartFile], derived: Mapping[Model, PartFile]) -> int:
         """`own` are the parts that no model made."""
@@ -76,6 +112,12 @@ class Changes(Catalogue):
 
     def drop_segments(self, segments: Iterable[Segment]) -> None:
         self._db.executemany("DELETE FROM segments WHERE id = ?", [(segment.id,) for segment in segments])
+
+    def replace_own(self, segment: Segment, parts: Mapping[str, PartFile]) -> None:
+        """With the same parts, less the previews of its dead rows."""
+        rows = [(*file, name, segment.id) for name, file in parts.items()]
+        self._db.executemany("INSERT OR REPLACE INTO parts VALUES (?, ?, ?, ?, ?, '')", rows)
+        self._db.execute("UPDATE segments SET erased = ? WHERE id = ?", (len(segment.dead), segment.id))
 
     def put_part(self, segment: int, model: Model, part: PartFile) -> None:
         row = (*part, model.name, segment, model.file.name)
@@ -92,7 +134,8 @@ class Changes(Catalogue):
         self._db.execute("UPDATE models SET active = 1 WHERE file = ?", (model.file.name,))
 
     def drop_followers(self, model: Model) -> None:
-        self._db.execute("DELETE FROM models WHERE follows = ?", (model.file.name,))
+        """Also what is trained on the tags, as that may have read its part."""
+        self._db.execute("DELETE FROM models WHERE follows = ? OR reads = 'tags'", (model.file.name,))
 
     def drop_files(self, files: Iterable[PartFile]) -> None:
         """Forget parts, and models with their parts and followers."""

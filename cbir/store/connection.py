@@ -1,17 +1,24 @@
 """Opening the catalogue's file."""
 
 import json
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
+from urllib.parse import quote
 
 from cbir.errors import IndexVersionError
 from cbir.store.failures import damaged, translated
 from cbir.store.schema import APPLICATION_ID, FORMAT_VERSION, version_of
 
 _BUSY_SECONDS = 60
+
+
+def uri_of(path: PurePath) -> str:
+    """`Path.as_uri` makes a UNC path's server the authority, which SQLite wants empty."""
+    return f"file:///{quote(os.fsencode(path.as_posix()), '/:').removeprefix('/')}?mode=rw"
 
 
 @contextmanager
@@ -22,11 +29,13 @@ def transaction(path: Path, write: bool = False) -> Iterator[sqlite3.Connection]
     """
     with (
         translated(path),
-        closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", _BUSY_SECONDS, isolation_level=None, uri=True)) as db,
+        closing(sqlite3.connect(uri_of(path), _BUSY_SECONDS, isolation_level=None, uri=True)) as db,
     ):
         if write:
             db.execute("PRAGMA synchronous = EXTRA")  # files are deleted on the strength of a commit
             db.execute("PRAGMA recursive_triggers = ON")  # a model that is deleted takes its followers along
+            db.execute("PRAGMA secure_delete = ON")  # what is removed leaves the disk
+            db.execute("PRAGMA temp_store = MEMORY")
         db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
         if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID or (version := version_of(db)) < 1:
             raise damaged(path, "is not a cbir catalogue")

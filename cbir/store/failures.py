@@ -20,7 +20,7 @@ def translated(file: Path) -> Iterator[None]:
     """Report a failure while using `file` by its name, cause and cure."""
     try:
         yield
-    except sqlite3.DatabaseError as error:
+    except (sqlite3.DatabaseError, UnicodeDecodeError) as error:  # SQLite quotes a damaged schema in its message
         code = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
         if not code.startswith(_NOT_DAMAGE):
             raise damaged(file, f"cannot be read ({error})") from error

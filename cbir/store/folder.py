@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir.errors import IndexDamagedError, IndexNotFoundError
+from cbir.store import checksums
+from cbir.store.backup import lead_of
 from cbir.store.catalogue import Catalogue
 from cbir.store.connection import setting, transaction
 from cbir.store.failures import damaged, translated
@@ -21,7 +23,7 @@ from cbir.store.schema import FORMAT_VERSION, migrate, version_of
 
 
 class _Seen(NamedTuple):
-    generation: str
+    generation: tuple[str, int]  # with the format, which a migration changes without a commit
     roots: Roots
     migrated: sqlite3.Connection | None
 
@@ -34,6 +36,7 @@ class Store:
         self.lock = self.folder / "cbir.lock"
         self.parts = self.folder / "parts"
         self.incoming = self.folder / "incoming"  # parts from a cluster's workers, until they are committed
+        self.unclaimed = self.folder / "unclaimed"  # what a repair could not account for
         self._seen: _Seen | None = None
         self._sharing = threading.RLock()
 
@@ -59,14 +62,18 @@ class Store:
     def reading(self) -> Iterator[Catalogue]:
         """The latest commit. An older format is migrated in memory, so that reading never changes an index."""
         with self.transaction() as db:
-            generation, seen = setting(db, "generation"), self._seen
+            generation, seen = (setting(db, "generation"), version_of(db)), self._seen
             if seen is None or seen.generation != generation:
-                migrated = self._migrated(db) if version_of(db) < FORMAT_VERSION else None
+                migrated = self._migrated(db)
                 seen = self._seen = _Seen(generation, Roots(migrated or db, self.folder), migrated)
             with self._sharing if seen.migrated else nullcontext():
                 yield Catalogue(seen.migrated or db, seen.roots)
 
-    def _migrated(self, db: sqlite3.Connection) -> sqlite3.Connection:
+    def _migrated(self, db: sqlite3.Connection) -> sqlite3.Connection | None:
+        """None if it is in today's format, and what each snapshot reads of it is sound."""
+        if version_of(db) == FORMAT_VERSION:
+            checksums.verify(db, checksums.SMALL)
+            return None
         db.backup(copy := sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False))
         migrate(copy, self.parts)
         return copy
@@ -84,14 +91,44 @@ class Store:
         with self.reading() as catalogue:
             return catalogue.state()
 
-    def catalogue_fault(self, backup: bool = False) -> str | None:
-        if not (path := self.backup if backup else self.catalogue).exists():
+    def faults_of_catalogue(self) -> dict[Path, str]:
+        """What is wrong with the catalogue and with its backup. It reads both whole."""
+        faults = {path: fault for path in (self.catalogue, self.backup) if (fault := self._fault_of(path))}
+        if self.catalogue not in faults:
+            with self.transaction() as db:
+                if version_of(db) < FORMAT_VERSION:  # its backup was only as new as the last finished write
+                    return faults
+                lead = lead_of(self.backup, db) or 0
+                if not setting(db, "commits") and not self.backup.exists():  # it is about to be made
+                    return {}
+            if self.backup not in faults and lead not in (0, 1):
+                faults[self.backup if lead < 0 else self.catalogue] = f"is {abs(lead)} commit(s) behind its twin"
+        return faults
+
+    def _fault_of(self, path: Path) -> str | None:
+        if not path.exists():
             return "is missing"
         try:
             with transaction(path) as db:
-                return Catalogue(copy := self._migrated(db), Roots(copy, self.folder)).fault()
-        except IndexDamagedError:
+                return self._catalogue_in(db).fault()
+        except (IndexDamagedError, ValueError, TypeError, KeyError):  # an older format has no checksums to warn first
             return "cannot be read"
+
+    def _catalogue_in(self, db: sqlite3.Connection) -> Catalogue:
+        migrated = self._migrated(db)
+        return Catalogue(migrated or db, Roots(migrated or db, self.folder))
+
+    def unaccounted(self) -> tuple[list[Path], int, bool]:
+        """The parts that the backup does not name, its last key, and whether it may lack commits."""
+        with transaction(self.backup) as db:
+            state, older = self._catalogue_in(db).state(), version_of(db) < FORMAT_VERSION
+        named = {file.name for file in state.files()}
+        present = {path.name: path for path in self.part_files() if path.suffix == ".h5"}
+        return (
+            [present[name] for name in sorted(present.keys() - named)],
+            state.last_key,
+            older or not named <= present.keys(),
+        )
 
     def read(self, part: PartFile, thorough: bool = False) -> dict[str, np.ndarray]:
         return read_part(self.parts, part, thorough)

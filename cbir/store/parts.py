@@ -1,5 +1,6 @@
 """Write-once HDF5 files of named arrays, read by memory mapping."""
 
+import errno
 import hashlib
 import io
 import mmap
@@ -67,6 +68,9 @@ def sync_folder(path: Path) -> None:
         folder = os.open(path, os.O_RDONLY)
         try:
             os.fsync(folder)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # CIFS cannot, and its server makes a rename durable
+                raise
         finally:
             os.close(folder)
 
@@ -125,6 +129,13 @@ def read_part(folder: Path, part: PartFile, thorough: bool = False) -> dict[str,
             raise damaged(path, "is missing") from None
 
 
+def read_unrecorded(path: Path) -> dict[str, np.ndarray]:
+    """A file that no catalogue names, and so has no checksum."""
+    with translated(path), open(path, "rb") as file:
+        checksum = hashlib.file_digest(file, "sha256").hexdigest()
+        return read_part(path.parent, PartFile(path.name, file.tell(), checksum))
+
+
 def _map_arrays(file: BinaryIO, memory: mmap.mmap, path: Path) -> dict[str, np.ndarray]:
     try:
         with h5py.File(file, "r") as layout:
@@ -132,5 +143,5 @@ def _map_arrays(file: BinaryIO, memory: mmap.mmap, path: Path) -> dict[str, np.n
                 name: np.ndarray(dataset.shape, dataset.dtype, memory, dataset.id.get_offset() if dataset.size else 0)
                 for name, dataset in ((name, layout[name]) for name in layout)
             }
-    except (OSError, KeyError, RuntimeError, TypeError) as error:
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise damaged(path, "has an unreadable header") from error

@@ -37,6 +37,7 @@ class Record(NamedTuple):
     removed: bool  # by the user, so it stays out
     problem: str | None  # why it, or one of its pages, was skipped
     passing: bool  # the problem may pass, so the next update tries again
+    absent: bool  # it was not there at the last look, and was kept as its drive may be unplugged
 
     @property
     def label(self) -> str:
@@ -61,6 +62,8 @@ class Segment:
     size: int
     dead: list[int]  # rows with a tombstone
     parts: dict[tuple[str, str], PartFile]  # by name and model file
+    erased: int  # how many of the dead rows are known to have no preview left
+    purge: bool  # the user has removed some, so the next update rewrites it
 
     @property
     def live(self) -> int:
@@ -95,6 +98,7 @@ class State:
     options: dict[str, Any]  # that the index is built with
     exclude: list[str]
     embedder: dict[str, Any] | None  # the `model`, `revision` and `dimension` of a semantic index
+    tagging: dict[str, Any] | None  # how keywords are learned from the tags
 
     @property
     def live(self) -> int:

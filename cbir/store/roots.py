@@ -3,6 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
@@ -23,6 +24,18 @@ class Root:
     id: int
     path: str
     kind: Kind
+    inode: int | None = None  # of the folder when it was recorded
+
+    @property
+    def is_same_folder(self) -> bool:
+        return self.inode is not None and self.inode == _inode_of(self.path)
+
+
+def _inode_of(folder: str) -> int | None:
+    """None for the top of a drive, which has the same number on any other drive of its kind."""
+    with suppress(OSError):
+        return None if os.path.ismount(os.path.realpath(folder)) else os.stat(folder).st_ino % 2**63 or None
+    return None
 
 
 def lineage(path: str) -> Iterator[str]:
@@ -51,8 +64,8 @@ class Roots:
         self._db, self._index = db, os.path.realpath(index)
         self.index_moved = setting(db, "location") != self._index
         self.by_id: dict[int, Root] = {}
-        for number, path, from_index, kind in db.execute("SELECT * FROM roots ORDER BY id").fetchall():
-            root = Root(number, decode_path(path), Kind(kind))
+        for number, path, from_index, kind, inode in db.execute("SELECT * FROM roots ORDER BY id").fetchall():
+            root = Root(number, decode_path(path), Kind(kind), inode)
             if self.index_moved and from_index is not None:
                 beside = replace(root, path=os.path.normpath(os.path.join(self._index, decode_path(from_index))))
                 root = beside if _came_along(db, beside, root.path) else root
@@ -106,8 +119,9 @@ class Roots:
             from_index = encode_path(os.path.relpath(os.path.realpath(root.path), self._index))
         except ValueError:  # another Windows drive
             from_index = None
-        row = (root.id, encode_path(root.path), from_index, root.kind.value)
-        self._db.execute("INSERT OR REPLACE INTO roots VALUES (?, ?, ?, ?)", row)
+        root = replace(root, inode=_inode_of(root.path))
+        row = (root.id, encode_path(root.path), from_index, root.kind.value, root.inode)
+        self._db.execute("INSERT OR REPLACE INTO roots VALUES (?, ?, ?, ?, ?)", row)
         self.by_id[root.id] = self._by_path[root.path] = root
         return root
 

@@ -3,11 +3,15 @@
 import hashlib
 import json
 import sqlite3
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+
 from cbir.errors import IndexDamagedError
+from cbir.store import checksums
 from cbir.store.parts import PartFile, read_part
 
 APPLICATION_ID = int.from_bytes(b"cbir")
@@ -71,10 +75,10 @@ def _declare_parts(db: sqlite3.Connection, parts: Path) -> None:
         "ALTER TABLE models ADD given INTEGER NOT NULL DEFAULT 0",
         "CREATE TRIGGER basis_deleted AFTER DELETE ON models BEGIN DELETE FROM models WHERE follows = old.file; END",
         "UPDATE models SET reads = 'descriptors', outgrown = 1 WHERE name IN ('words', 'vlad', 'fisher')",
-        "UPDATE models SET outgrown = 0 WHERE images = 1 << 40",  # so it marked a borrowed vocabulary
+        "UPDATE models SET outgrown = 0, given = 1 WHERE images = 1 << 40",  # so it marked a borrowed vocabulary
         "UPDATE models SET at_update = 1 WHERE name IN ('words', 'embeddings')",
         "UPDATE models SET reads = 'embedder' WHERE name = 'embeddings'",
-        "UPDATE models SET reads = 'part', merges = 0, given = 1 WHERE name = 'tagger'",
+        "UPDATE models SET reads = 'tags', merges = 0 WHERE name = 'tagger'",
     ):
         db.execute(statement)
     models = {
@@ -96,8 +100,53 @@ def _declare_parts(db: sqlite3.Connection, parts: Path) -> None:
         db.execute("DELETE FROM models WHERE name = ?", (name,))  # it followed an earlier model
 
 
+def _keep_users_data(db: sqlite3.Connection, parts: Path) -> None:
+    """Format 2 had no checksums, kept tags only inside the tagger's model, and knew a folder only by its path."""
+    for statement in (
+        "CREATE TABLE checksums (name TEXT PRIMARY KEY, sum INTEGER NOT NULL)",
+        "INSERT INTO settings VALUES ('commits', '0')",
+        "ALTER TABLE files ADD absent INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE roots ADD inode INTEGER",
+        "ALTER TABLE segments ADD erased INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE segments ADD purge INTEGER NOT NULL DEFAULT 0",
+        "CREATE TABLE tags (file INTEGER NOT NULL, keyword BLOB NOT NULL, PRIMARY KEY (file, keyword)) WITHOUT ROWID",
+    ):
+        db.execute(statement)
+    for file in db.execute("SELECT file, size, checksum FROM models WHERE name = 'tagger'").fetchall():
+        with suppress(IndexDamagedError):  # repair names the loss
+            _take_tags(db, read_part(parts, PartFile(*file), thorough=True))
+    untrain = "BEGIN DELETE FROM models WHERE reads = 'tags'; END"
+    for statement in (
+        f"CREATE TRIGGER tag_deleted AFTER DELETE ON tags {untrain}",
+        f"CREATE TRIGGER tagged_image AFTER INSERT ON images WHEN new.file IN (SELECT file FROM tags) {untrain}",
+        """CREATE TRIGGER tagged_file_deleted AFTER DELETE ON files BEGIN
+            INSERT OR IGNORE INTO tags SELECT twin.id, keyword FROM tags, files twin
+                WHERE tags.file = old.id AND twin.size = old.size AND twin.digest = old.digest AND NOT twin.removed;
+            DELETE FROM tags WHERE file = old.id;
+        END""",
+    ):
+        db.execute(statement)
+
+
+def _take_tags(db: sqlite3.Connection, tagger: Mapping[str, np.ndarray]) -> None:
+    about, files = json.loads(tagger["about"].tobytes()), defaultdict(list)
+    for file, digest in db.execute("SELECT id, digest FROM files WHERE digest IS NOT NULL AND NOT removed"):
+        files[int.from_bytes(digest[:8])].append(file)
+    keywords = [word.encode(errors="surrogatepass") for word in about["words"]]
+    given = zip(tagger["tag_hashes"].tolist(), tagger["tag_words"].tolist(), strict=True)
+    rows = {(file, keywords[keyword]) for content, keyword in given for file in files[content]}
+    db.executemany("INSERT INTO tags VALUES (?, ?)", rows)
+    how = {"segmenter": about["segmenter"], "columns": tagger["columns"].tolist(), "semantic": "anchors" in tagger}
+    db.execute("INSERT INTO settings VALUES ('tagging', ?)", [json.dumps(how)])
+
+
+def _to_format_3(db: sqlite3.Connection, parts: Path) -> None:
+    _declare_parts(db, parts)
+    _keep_users_data(db, parts)
+
+
 # The first takes format 1 to 2. Each may read the folder of parts, but not write to it.
-_MIGRATIONS: list[Callable[[sqlite3.Connection, Path], None]] = [_record_options, _declare_parts]
+_MIGRATIONS: list[Callable[[sqlite3.Connection, Path], None]] = [_record_options, _to_format_3]
 FORMAT_VERSION = 1 + len(_MIGRATIONS)
 
 
@@ -106,6 +155,8 @@ def version_of(db: sqlite3.Connection) -> int:
 
 
 def migrate(db: sqlite3.Connection, parts: Path) -> None:
-    for version in range(version_of(db), FORMAT_VERSION):
+    for version in (steps := range(version_of(db), FORMAT_VERSION)):
         _MIGRATIONS[version - 1](db, parts)
         db.execute(f"PRAGMA user_version = {version + 1}")
+    if steps:
+        checksums.seal(db, (*checksums.SMALL, *checksums.LARGE))

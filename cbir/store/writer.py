@@ -1,7 +1,9 @@
 """The one writer of an index: its lock, commits and tidying."""
 
 import os
+import shutil
 import sqlite3
+import threading
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -12,18 +14,24 @@ import numpy as np
 
 from cbir.declarations import Declaration
 from cbir.errors import Error, IndexLockedError, InputError
+from cbir.store import checksums
+from cbir.store.backup import lead_of, mirrored, write_copy
 from cbir.store.changes import Changes
-from cbir.store.connection import put_setting
-from cbir.store.failures import translated
+from cbir.store.connection import put_setting, setting, transaction
+from cbir.store.failures import damaged, translated
 from cbir.store.folder import Store
 from cbir.store.offers import offers_in
-from cbir.store.parts import PartFile, Pieces, sync_folder, write_atomically, write_part
+from cbir.store.parts import PartFile, Pieces, sync_folder, write_part
 from cbir.store.records import Model
 from cbir.store.roots import Roots
-from cbir.store.schema import FORMAT_1, migrate
+from cbir.store.schema import FORMAT_1, FORMAT_VERSION, migrate
 
 _PATIENCE_SECONDS = 2.0
 _HARMLESS = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
+
+_queues: dict[str, threading.RLock] = {}  # this process's writers wait their turn, by the index's real folder
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_queues.clear)
 
 
 class Writer:
@@ -39,56 +47,56 @@ class Writer:
 
         `create` allows a new or empty folder, and `mending` a damaged index.
         """
-        import filelock
-
-        lock = filelock.FileLock(store.lock)
-        with translated(store.folder):
-            if not create:
-                store.require()
-            elif not store.exists():
-                _claim(store)
-            try:
-                lock.acquire(timeout=_PATIENCE_SECONDS)
-            except filelock.Timeout:
-                raise IndexLockedError(
-                    f"another process is writing to the index in {store.folder}; try again when it has finished"
-                ) from None
-        writer = cls(store)
-        try:
+        with _queues.setdefault(os.path.realpath(store.folder), threading.RLock()), _locked(store, create):
+            writer = cls(store)
             if store.exists() and not mending:
                 store.require_whole()
-                writer._adopt_offers()
+                writer.begin()
             yield writer
             writer.collect_garbage()
-            writer._back_up()
-        finally:
-            lock.release()
 
     def create(self, options: Mapping[str, Any]) -> None:
         own = {"generation": uuid.uuid4().hex, "location": os.path.realpath(self.store.folder), "exclude": []}
-        with translated(self.store.catalogue), closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
+        with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
             db.executescript(FORMAT_1)
             migrate(db, self.store.parts)
             for name, value in {**own, "options": options}.items():
                 put_setting(db, name, value)
-            write_atomically(self.store.catalogue, [db.serialize()])
+            checksums.seal(db, checksums.SMALL)
+            write_copy(db, self.store.catalogue)
+            write_copy(db, self.store.backup)
 
     def discard(self) -> None:
         """Undo `create`, for an index that never held anything."""
         with translated(self.store.catalogue):
-            for path in (*self.store.part_files(), self.store.catalogue):
+            for path in (*self.store.part_files(), self.store.backup, self.store.catalogue):
                 path.unlink()
+
+    def begin(self, renew_backup: bool = False) -> None:
+        """Migrate the catalogue, bring its backup into step, and take in what searches have derived."""
+        store = self.store
+        with store.transaction() as db:
+            lead = lead_of(store.backup, db) if store.format_version() == FORMAT_VERSION else None
+        if lead != 0 or renew_backup:
+            if fault := store.faults_of_catalogue().get(store.catalogue):  # the backup may be the better one
+                raise damaged(store.catalogue, fault)
+            with store.transaction(write=True) as db:
+                migrate(db, store.parts)
+            with store.transaction() as db:
+                write_copy(db, store.backup)
+        shutil.rmtree(store.incoming, ignore_errors=True)
+        self._adopt_offers()
 
     @contextmanager
     def commit(self) -> Iterator[Changes]:
         """One atomic change."""
-        with self.store.transaction(write=True) as db:
-            migrate(db, self.store.parts)
+        with mirrored(self.store.catalogue, self.store.backup) as db:
             roots = Roots(db, self.store.folder)
             if roots.index_moved:
                 roots.record_move()
             yield Changes(db, roots)
             put_setting(db, "generation", uuid.uuid4().hex)
+            put_setting(db, "commits", setting(db, "commits") + 1)
 
     def write(self, kind: str, arrays: Mapping[str, np.ndarray | Pieces], model: Model | None = None) -> PartFile:
         return write_part(self.store.parts, kind, arrays, model.file.name if model else "")
@@ -137,22 +145,38 @@ class Writer:
             with suppress(OSError):  # Windows keeps a mapped file; the next writer tries again
                 path.unlink()
 
-    def restore_backup(self) -> None:
-        with translated(self.store.catalogue):
-            Path(f"{self.store.catalogue}-journal").unlink(missing_ok=True)
-            write_atomically(self.store.catalogue, [self.store.backup.read_bytes()])
+    def set_aside(self, files: Iterable[Path]) -> None:
+        """Move files to where no writer deletes them."""
+        with translated(self.store.unclaimed):
+            for path in files:
+                self.store.unclaimed.mkdir(exist_ok=True)
+                os.replace(path, self.store.unclaimed / path.name)
 
-    def _back_up(self) -> None:
-        with suppress(OSError):
-            if self.store.backup.stat().st_mtime_ns > self.store.catalogue.stat().st_mtime_ns:
-                return
-        # Through SQLite: closing a second handle on its file would drop the locks of this process's readers.
-        with self.store.transaction() as db:
-            sound = db.execute("PRAGMA quick_check(1)").fetchone()[0] == "ok"
-            content = db.serialize()
-        if sound:
-            with translated(self.store.backup):
-                write_atomically(self.store.backup, [content])
+    def restore_backup(self) -> None:
+        with transaction(self.store.backup) as db:
+            write_copy(db, self.store.catalogue)
+
+
+@contextmanager
+def _locked(store: Store, create: bool) -> Iterator[None]:
+    import filelock
+
+    lock = filelock.FileLock(store.lock)
+    with translated(store.folder):
+        if not create:
+            store.require()
+        elif not store.exists():
+            _claim(store)
+        try:
+            lock.acquire(timeout=_PATIENCE_SECONDS)
+        except filelock.Timeout:
+            raise IndexLockedError(
+                f"another process is writing to the index in {store.folder}; try again when it has finished"
+            ) from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def _claim(store: Store) -> None:

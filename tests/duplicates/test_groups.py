@@ -145,3 +145,20 @@ def test_names_stay_text_in_every_output(build, run, tmp_path):
 
 def test_pairwise_scores_worked_by_hand():
     assert pairwise(["abc", "de"], dict(zip("abcdef", [1, 1, 2, 3, 3, 3], strict=True))) == (2 / 4, 2 / 4)
+
+
+def test_every_index_given_to_against_is_compared(run, tmp_path):
+    for name, seeds in (("train", [0, 1, 2]), ("test", [0, 5]), ("valid", [1, 6])):
+        cbir.Index.build(tmp_path / name, [(f"{name} {seed}", photo(seed)) for seed in seeds], max_side=128)
+    output = run(
+        "duplicates",
+        "-i",
+        tmp_path / "train",
+        "--against",
+        tmp_path / "test",
+        "--against",
+        tmp_path / "valid",
+        "--json",
+    )[1]
+    groups = [{copy["id"] for copy in json.loads(line)["copies"]} for line in output.splitlines()]
+    assert groups == [{"train 0", "test 0"}, {"train 1", "valid 1"}]

@@ -84,13 +84,6 @@ def test_a_name_that_two_images_share_is_reported(build, tmp_path):
     assert "could be any of 2 images" in index.words.learn({"1.png": "sky", "2.png": "sand"}).unmatched[0]
 
 
-def test_repair_says_when_the_words_are_lost(tagged, build):
-    index = build([tagged])
-    index.words.learn(tagged / "train.tsv")
-    next(index.directory.glob("parts/tagger-model-*")).unlink()
-    assert "cbir words learn" in cbir.check(index.directory, repair=True).lost[0]
-
-
 def test_the_evaluation_and_its_cache(tagged, run, tmp_path, monkeypatch):
     (tagged / "test.tsv").write_text("untagged.png\tsky grass\n")
     command = ["eval", "words", tagged, "--samplings", 2, "--cache", tmp_path / "cache"]

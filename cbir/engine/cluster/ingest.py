@@ -19,7 +19,7 @@ from cbir.engine.updating.batches import Batch, BatchWriter
 from cbir.engine.updating.sources import Extraction, Source, extract
 from cbir.errors import ClusterError, ImageError, IndexDamagedError
 from cbir.features import Extractor, FeatureTable
-from cbir.store import Stamp
+from cbir.store import DESCRIPTORS, FEATURES, Stamp
 from cbir.store.failures import translated
 
 _TASKS_PER_BATCH = 4
@@ -131,7 +131,11 @@ class _Run:
         current = self._store.state().models.values()
         batch.derived = {model: part for model, part in batch.derived.items() if model in current}
         self._upkeep.writer.adopt(self._incoming, [*batch.own.values(), *batch.derived.values()])
-        arrays = {name: array for part in batch.own.values() for name, array in self._store.read(part).items()}
+        arrays = {
+            name: array
+            for part in filter(None, map(batch.own.get, (FEATURES, DESCRIPTORS)))
+            for name, array in self._store.read(part).items()
+        }
         if "descriptors" in arrays:  # the vocabulary may have changed since it was written
             BatchWriter.of(self._upkeep).encode(batch, FeatureTable(arrays), self._store.parts, self._upkeep.workers)
         local.commit(self._upkeep.writer, batch, self._report)

@@ -48,9 +48,12 @@ class Keywords:
     @property
     def known(self) -> list[str]:
         """Empty before any are learned."""
-        return self._with_parts(
-            lambda parts: list(parts.encoder(TAGGER).words) if TAGGER in parts.snapshot.state.models else []
-        )
+
+        def read(parts: Parts) -> list[str]:
+            with parts.snapshot.store.reading() as catalogue:
+                return sorted(set().union(*catalogue.tags().values()))
+
+        return self._with_parts(read)
 
     def predict(self, image: ImageLike, k: int | None = 5) -> list[tuple[str, float]]:
         """The likeliest words with their probabilities, which sum to 1 over all known words."""

@@ -8,24 +8,21 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
-import numpy as np
-
 from cbir.engine.results import WordsReport
+from cbir.engine.segments.making import tagged_images
 from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot import Entry
 from cbir.engine.updating.update import PathLike
 from cbir.errors import ImageError, InputError
-from cbir.keywords.lexicon import keyword, tag_matrix
+from cbir.keywords.lexicon import keyword
 from cbir.keywords.metadata import keywords_of
-from cbir.keywords.regions import FEATURES, columns_of
-from cbir.keywords.segmenters import REGIONS, SEGMENTERS
-from cbir.keywords.semantic import SemanticTagger
+from cbir.keywords.regions import columns_of
+from cbir.keywords.segmenters import SEGMENTERS
 from cbir.keywords.tag_files import TagRow, read_tags
 from cbir.keywords.tagger import Tagger
-from cbir.keywords.translation import TranslationModel
 from cbir.parallel import stream, worker_count
-from cbir.ranking.protocols import EMBEDDINGS, TAGGER
-from cbir.store import Writer
+from cbir.ranking.protocols import TAGGER
+from cbir.store import Model, Writer
 
 Tags = PathLike | Mapping[PathLike, Iterable[str] | str] | None
 
@@ -102,28 +99,21 @@ def learn(parts: Parts, tags: Tags, segmenter: str, groups: Iterable[str], seman
     found = _from_photos(entries, unmatched) if tags is None else _from_rows(entries, tags, unmatched)
     for problem in unmatched:
         _log.warning("%s", problem)
-    if not (positions := np.array([position for position, words in found.items() if words], int)).size:
+    given = {entries[position].record.id: words for position, words in found.items() if words}
+    if not given:
         source = "carries XMP or IPTC keywords; give a file of tags" if tags is None else "was given a keyword"
         raise InputError(f"no indexed image {source}")
-    hashes = snapshot.column("hashes", np.empty(0, np.uint64))
-    positions = positions[np.argsort(hashes[positions], kind="stable")]  # so that the order of the rows does not matter
-    words, matrix = tag_matrix([found[position] for position in positions.tolist()])
-
-    def vectors(part: str) -> np.ndarray:
-        return np.concatenate([each["vectors"] for each in parts.parts(part)])[positions]
-
-    if not (regions := vectors(f"regions-{segmenter}").reshape(-1, REGIONS, FEATURES)).any():
-        raise InputError("none of the tagged images can be read")
-    stronger = None
-    if (
-        snapshot.state.embedder
-        and semantic is not False
-        and (embedded := (embeddings := vectors(EMBEDDINGS)).any(axis=1)).any()
-    ):
-        stronger = SemanticTagger.fit(embeddings[embedded], matrix[embedded])
-    arrays = Tagger.arrays(
-        words, segmenter, hashes[positions], matrix, TranslationModel.fit(regions, matrix, columns), stronger
-    )
+    how = {
+        "segmenter": segmenter,
+        "columns": columns.tolist(),
+        "semantic": bool(snapshot.state.embedder) and semantic is not False,
+    }
+    tagged = tagged_images(snapshot, given, how, parts.parts)
+    tagger = Tagger(arrays := Tagger.fit(tagged, worker_count(None)))
     with Writer.locked(snapshot.store) as writer:
-        writer.install(TAGGER, arrays, Tagger.declared)
-    return WordsReport(len(positions), len(words), "semantic" if stronger else "translation", unmatched)
+        model = Model(TAGGER, writer.write(f"{TAGGER}-model", arrays), Tagger.declared)
+        with writer.commit() as changes:
+            changes.set_tags(given, how)
+            if changes.tags() == given:  # else some were removed meanwhile, and it is trained again on first use
+                changes.activate_model(model)
+    return WordsReport(len(tagged.tags), len(tagger.words), "semantic" if tagger.semantic else "translation", unmatched)

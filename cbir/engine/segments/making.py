@@ -1,8 +1,10 @@
 """How a part comes about when it is first used, by what it reads."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
+
+import numpy as np
 
 from cbir.declarations import Declaration, Reads
 from cbir.engine.snapshot import Entry, Snapshot
@@ -13,6 +15,7 @@ from cbir.features import FeatureTable
 from cbir.features.whole import PICTURE_SIDE
 from cbir.parallel import stream, worker_count
 from cbir.ranking import ENCODERS, Arrays, Collection
+from cbir.ranking.protocols import Tagged
 
 _WORTH_A_NOTICE = 1000  # pictures
 
@@ -32,7 +35,12 @@ class Maker:
 
     def fit(self) -> Arrays:
         snapshot = self._snapshot
-        if self.declared.reads is Reads.DESCRIPTORS:
+        collection: Any
+        if self.declared.reads is Reads.TAGS:
+            with snapshot.store.reading() as catalogue:
+                tags = catalogue.tags()
+            collection = tagged_images(snapshot, tags, snapshot.state.tagging or {}, lambda name: self._basis(name)[0])
+        elif self.declared.reads is Reads.DESCRIPTORS:
             collection = collection_of(snapshot, self._tables(snapshot.segments))
         else:
             collection = Collection([], snapshot.extractor.descriptor, snapshot.options)
@@ -51,7 +59,7 @@ class Maker:
                 if (count := sum(len(self._snapshot.alive[segment]) for segment in segments)) >= _WORTH_A_NOTICE:
                     _log.warning("reading %d pictures for %s; this is done once", count, self._name)
                 return [self._from_pictures(encoder, segment) for segment in segments]
-            case Reads.PART:
+            case Reads.PART | Reads.TAGS:
                 parts, self.incomplete = self._basis(encoder.basis)
                 return [encoder.encode(parts[segment], self._workers) for segment in segments]
 
@@ -94,6 +102,23 @@ class StructureMaker(Maker):
 
     def encode(self, encoder: None, segments: list[int]) -> list[Arrays]:
         return list(map(self._build, segments))
+
+
+def tagged_images(
+    snapshot: Snapshot, tags: Mapping[int, set[str]], how: Mapping[str, Any], parts: Callable[[str], list[Arrays]]
+) -> Tagged:
+    """By content hash, so that training does not depend on the order in which they were tagged."""
+    hashes = snapshot.column("hashes", np.empty(0, np.uint64))
+    entries = sorted(
+        (entry for entry in snapshot.entries().values() if entry.record.id in tags),
+        key=lambda entry: hashes[entry.position],
+    )
+    positions = [entry.position for entry in entries]
+
+    def vectors(name: str) -> np.ndarray:
+        return np.concatenate([part["vectors"] for part in parts(name)])[positions]
+
+    return Tagged([tags[entry.record.id] for entry in entries], hashes[positions], vectors, how)
 
 
 def described(snapshot: Snapshot, segments: list[int]) -> dict[int, FeatureTable]:

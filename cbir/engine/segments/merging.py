@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from cbir.declarations import Reads
-from cbir.engine.snapshot import Snapshot
+from cbir.engine.snapshot import Snapshot, previews
 from cbir.features import Extractor
-from cbir.features.table import join_previews, starts_of
+from cbir.features.table import starts_of
 from cbir.options import BuildOptions
 from cbir.ranking import ENCODERS, Encoder
 from cbir.store import DESCRIPTORS, FEATURES, Model, Segment, Writer
@@ -29,11 +29,11 @@ def encoder_of(parts: Path, model: Model, options: BuildOptions) -> Encoder:
     return ENCODERS[model.name](read_part(parts, model.file, thorough=True), Extractor(options).descriptor)
 
 
-def next_merge(candidates: Sequence[Segment], full: int) -> list[Segment]:
+def next_merge(candidates: Sequence[Segment], full: int, purge: bool) -> list[Segment]:
     """Segments to rewrite as one: any with many tombstones, or several of like size, so that few images are copied."""
     tiers = defaultdict(list)
     for segment in candidates:
-        if len(segment.dead) > _MOST_DEAD * segment.size:
+        if len(segment.dead) > _MOST_DEAD * segment.size or (purge and segment.purge):
             return [segment]
         if segment.live < full:
             tiers[math.floor(math.log(full / (segment.live + 0.5), _FAN_IN)), bool(segment.held)].append(segment)
@@ -41,20 +41,24 @@ def next_merge(candidates: Sequence[Segment], full: int) -> list[Segment]:
     return group[: sum(total < 2 * full for total in accumulate(segment.live for segment in group))]
 
 
-def merge_all(writer: Writer, options: BuildOptions, workers: int) -> None:
+def merge_all(writer: Writer, options: BuildOptions, workers: int, purge: bool = False) -> None:
+    """`purge` also rewrites each segment that the user has removed something from."""
     full = min(_MOST_FULL, _FULL_FEATURES // options.features)
-    while group := next_merge((state := writer.store.state()).segments, full):
+    while group := next_merge((state := writer.store.state()).segments, full, purge):
         if any(segment.live for segment in group):
-            _merge(writer, group, Snapshot(writer.store, state=state), workers)
+            merge(writer, group, Snapshot(writer.store, state=state), workers)
         else:
             with writer.commit() as changes:
                 changes.drop_segments(group)
         writer.collect_garbage()
 
 
-def _merge(writer: Writer, group: Sequence[Segment], snapshot: Snapshot, workers: int) -> None:
+def merge(writer: Writer, group: Sequence[Segment], snapshot: Snapshot, workers: int) -> None:
     # Checksums first: damage must not be copied into a file with a fresh one.
-    tables = [snapshot.table(snapshot.state.segments.index(segment), thorough=True) for segment in group]
+    places = [snapshot.state.segments.index(segment) for segment in group]
+    for file in (file for segment in group for (_, model), file in segment.parts.items() if not model):
+        writer.store.read(file, thorough=True)
+    tables = list(map(snapshot.table, places))
     keep = [segment.alive() for segment in group]
     kept = list(zip(tables, keep, strict=True))
     rows = [(table, row) for table, live in kept for row in np.flatnonzero(live).tolist()]
@@ -63,13 +67,14 @@ def _merge(writer: Writer, group: Sequence[Segment], snapshot: Snapshot, workers
         for name in ("keys", "hashes", "frames")
     }
     per_image["starts"] = starts_of(np.concatenate([np.diff(table.starts)[live] for table, live in kept]))
-    per_image |= join_previews([table.preview(row) for table, row in rows])
     per_feature = {
         name: Pieces([table.arrays[name][table.span(row)] for table, row in rows])
         for name in ("keypoints", "descriptors")
         if name in tables[0].arrays
     }
-    own, derived = {}, {}
+    positions = np.concatenate([snapshot.starts[at] + np.flatnonzero(snapshot.alive[at]) for at in places])
+    previewed = previews.parts_of(map(snapshot.preview, positions.tolist()), per_image)
+    own, derived = {name: writer.write(name, part) for name, part in previewed}, {}
     if group[0].held:
         own[DESCRIPTORS] = writer.write(DESCRIPTORS, {"descriptors": per_feature.pop("descriptors")})
     own[FEATURES] = writer.write(FEATURES, {**per_image, **per_feature})

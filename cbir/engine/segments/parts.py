@@ -90,11 +90,13 @@ class Parts:
 
     def _unstored(self, name: str, maker: Maker) -> _Encoding:
         state, before = self.snapshot.state, self._encodings.get(name)
+        before = None if maker.declared.reads is Reads.TAGS else before  # the tags may have changed
         if before and before.model.follows == maker.follows and state.live < 2 * before.model.images:
             return replace(before, files=None)
         arrays, in_memory = _as_stored(maker.fit()), PartFile(uuid.uuid4().hex, 0, "")
         model = Model(name, in_memory, maker.declared, state.live, state.last_key, maker.follows)
         with suppress(StorageError):
+            self._require_latest()
             written = replace(model, file=write_part(self.snapshot.store.parts, f"{name}-model", arrays))
             leave_offer(self.snapshot.store.parts, state.generation, Offer(written, {}))
             return _Encoding(written, maker.encoder(arrays), {})
@@ -122,8 +124,14 @@ class Parts:
         folder, model = self.snapshot.store.parts, encoding.model
         if parts and encoding.files is not None:
             with suppress(StorageError):  # a read-only index derives them in each process
+                self._require_latest()
                 files = {number: write_part(folder, model.name, parts[number], model.file.name) for number in parts}
                 leave_offer(folder, self.snapshot.state.generation, Offer(model, encoding.files | files))
+
+    def _require_latest(self) -> None:
+        """An offer for an earlier commit is of no use, and may tell of what has been removed since."""
+        if self.snapshot.store.generation() != self.snapshot.state.generation:
+            raise StorageError("the index has changed")
 
 
 def _as_stored(arrays: Arrays) -> Arrays:

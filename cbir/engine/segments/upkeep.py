@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from cbir.declarations import Reads
 from cbir.engine.progress import Reporter
 from cbir.engine.segments.embeddings import Embeddings
+from cbir.engine.segments.erasing import erase_previews
 from cbir.engine.segments.merging import encoder_of, merge_all
 from cbir.engine.snapshot import Snapshot
 from cbir.engine.snapshot.descriptors import collection_of, with_descriptors
@@ -57,10 +58,11 @@ class Upkeep:
         if not self.needs_descriptors(self.store.state()):
             self._drop_held()
 
-    def finish(self) -> None:
+    def finish(self, purge: bool = True) -> None:
         self.settle(1)
         self._drop_held()
-        merge_all(self.writer, self.options, self.workers)
+        merge_all(self.writer, self.options, self.workers, purge)
+        erase_previews(self.writer, self.workers)
         state = self.store.state()
         # Such a model is trained again when its method is next used.
         self.writer.drop([model.file for model in state.every_model if self._is_stale(model, state)])

@@ -1,12 +1,13 @@
 """A segment's features, with descriptors that are stored or, failing that, taken from the photos again."""
 
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
-from cbir.engine.snapshot import Entry, Snapshot
+from cbir.engine.snapshot import Snapshot
 from cbir.features import Extractor, FeatureTable
+from cbir.images import Picture
 from cbir.parallel import stream
 from cbir.ranking import Collection
 
@@ -21,22 +22,24 @@ def collection_of(snapshot: Snapshot, tables: Mapping[int, FeatureTable]) -> Col
 def with_descriptors(snapshot: Snapshot, segments: Iterable[int], workers: int) -> tuple[dict[int, FeatureTable], int]:
     """Their tables, complete, and the number of images read for that. Raises `ImageError` if one cannot be."""
     tables = {segment: snapshot.table(segment, thorough=True) for segment in segments}
-    lacking = {segment: snapshot.entries_in(segment) for segment, table in tables.items() if not table.has_descriptors}
-    for entries in lacking.values():  # before any slow work
-        for entry in entries.values():
-            entry.reachable_file()
-    tables |= {at: _described(tables[at], entries, snapshot.extractor, workers) for at, entries in lacking.items()}
+    lacking = {  # all are looked for before any slow work
+        segment: {row: snapshot.original(entry) for row, entry in snapshot.entries_in(segment).items()}
+        for segment, table in tables.items()
+        if not table.has_descriptors
+    }
+    tables |= {at: _described(tables[at], readers, snapshot.extractor, workers) for at, readers in lacking.items()}
     return tables, sum(map(len, lacking.values()))
 
 
-def _described(table: FeatureTable, entries: Mapping[int, Entry], extractor: Extractor, workers: int) -> FeatureTable:
+def _described(
+    table: FeatureTable, readers: Mapping[int, Callable[[], Picture]], extractor: Extractor, workers: int
+) -> FeatureTable:
     def describe(row: int) -> np.ndarray:
-        picture = extractor.read(entries[row].unchanged_file(), page=entries[row].page)
-        return extractor.describe_again(picture, table.frame(row), table.keypoints(row))
+        return extractor.describe_again(readers[row](), table.frame(row), table.keypoints(row))
 
     shape = max(1, int(table.starts[-1])), extractor.descriptor.dimension
     with tempfile.TemporaryFile() as scratch:  # a collection's descriptors may not fit in memory
-        for row, found in zip(entries, stream(describe, entries, workers), strict=True):
+        for row, found in zip(readers, stream(describe, readers, workers), strict=True):
             scratch.seek(table.starts[row] * found.itemsize * shape[1])
             scratch.write(found.tobytes())
         scratch.truncate(shape[0] * shape[1] * np.dtype(extractor.descriptor.dtype).itemsize)

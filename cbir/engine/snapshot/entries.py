@@ -36,16 +36,13 @@ class Entry:
         """Decides ties."""
         return self.id, self.page or 0
 
-    def reachable_file(self) -> str:
+    def unchanged_file(self) -> str:
+        """Raises `ImageError` if the file is out of reach or is no longer the one that was indexed."""
         if self.record.path is None:
             raise ImageError(self.id, "it was added without a file")
         if not os.path.isfile(self.record.path):
             raise ImageError(self.id, "the file is out of reach", passing=True)
-        return self.record.path
-
-    def unchanged_file(self) -> str:
-        """Raises `ImageError` if the file is out of reach or is no longer the one that was indexed."""
-        with reading(path := self.reachable_file()):
+        with reading(path := self.record.path):
             if Stamp.of(os.stat(path)) != self.record.stamp and fingerprint(path)[1] != self.record.digest:
                 raise ImageError(self.id, "the file has changed since it was indexed", passing=True)
         return path

@@ -9,13 +9,14 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from cbir.features import embedding
+from cbir.errors import ImageError
+from cbir.features import Extractor, Frame, embedding
 from cbir.features.handedness import needs_flip
 from cbir.images import ImageLike, Picture, Region, load
 from cbir.images.constancy import corrected
 from cbir.options import BuildOptions
 
-PREVIEW_SIDE, LEAN_PREVIEW_SIDE = 480, 64
+_LEAST_PREVIEW_SHARE = 0.7  # of a frame, to find its features again
 
 
 def reduced(image: ImageLike, side: int, page: int | None = None, region: Region | None = None) -> Picture:
@@ -32,6 +33,16 @@ def reduced(image: ImageLike, side: int, page: int | None = None, region: Region
 def as_jpeg(rgb: np.ndarray, quality: int = 88) -> bytes:
     Image.fromarray(rgb).save(content := io.BytesIO(), "JPEG", quality=quality, optimize=True)
     return content.getvalue()
+
+
+def preview_as_picture(name: str, preview: bytes, frame: Frame, extractor: Extractor) -> Picture:
+    """Standing in for the image that had this frame, as the extractor would read that."""
+    if not preview:
+        raise ImageError(name, "it was added without a file")
+    pixels = load(preview, colour=extractor.detector.needs_colour).pixels
+    if pixels.shape[1] < _LEAST_PREVIEW_SHARE * min(frame.width, frame.source_width):
+        raise ImageError(name, "it has no file, and its preview is too small")
+    return Picture(pixels, 0, 0, frame.source_width, frame.source_height)
 
 
 def as_seen(rgb: np.ndarray, flipped: int, by_colour: bool, options: BuildOptions) -> np.ndarray:

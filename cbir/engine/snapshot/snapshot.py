@@ -1,12 +1,14 @@
 """One commit, mapped into memory as it is needed."""
 
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from functools import cached_property, lru_cache
 
 import numpy as np
 
+from cbir.engine.snapshot import previews
 from cbir.engine.snapshot.entries import Entry
-from cbir.engine.snapshot.pictures import reduced
+from cbir.engine.snapshot.pictures import preview_as_picture, reduced
+from cbir.errors import ImageError
 from cbir.features import Extractor, FeatureTable
 from cbir.features.table import locate, starts_of
 from cbir.images import Picture
@@ -29,6 +31,7 @@ class Snapshot:
         mapped = previous._mapped if previous else {}
         self._mapped: dict[PartFile, Arrays] = {file: mapped[file] for file in self.state.files() if file in mapped}
         self._tables: dict[int, FeatureTable] = {}
+        self._read_previews = lru_cache(16)(store.read)  # they are many, and each mapped file holds a descriptor
 
     def read(self, file: PartFile, thorough: bool = False) -> Arrays:
         """`thorough` checks the whole file, as is needed before anything is copied or trained from it."""
@@ -78,12 +81,33 @@ class Snapshot:
         first, end = self.starts[segment : segment + 2].tolist()
         return {position - first: entry for position, entry in self.entries(range(first, end)).items()}
 
+    def preview(self, position: int) -> bytes:
+        segment, row = locate(self.starts, position)
+        if file := self.state.segments[segment].parts.get((previews.part_name(row), "")):
+            return previews.preview_in(self._read_previews(file), row % previews.ROWS)
+        return previews.preview_in(self.table(segment).arrays, row)
+
+    def source(self, entry: Entry) -> str | bytes:
+        """Its file if that is as it was indexed, or else its preview. Raises `ImageError` if there is neither."""
+        try:
+            return entry.unchanged_file()
+        except ImageError:
+            if preview := self.preview(entry.position):
+                return preview
+            raise
+
     def picture(self, entry: Entry, side: int) -> Picture:
-        """In colour and of at most `side` pixels: from its file or, if it has none, from its stored preview."""
-        table, row = self.row(entry.position)
-        if entry.path is None and (preview := table.preview(row)):
-            return Picture(reduced(preview, side).pixels, 0, 0, *entry.size)
-        return reduced(entry.unchanged_file(), side, entry.page)
+        """In colour, and of at most `side` pixels."""
+        if isinstance(source := self.source(entry), bytes):
+            return Picture(reduced(source, side).pixels, 0, 0, *entry.size)
+        return reduced(source, side, entry.page)
+
+    def original(self, entry: Entry) -> Callable[[], Picture]:
+        """A way to read it as the extractor did. It raises at once if there is none."""
+        if isinstance(source := self.source(entry), bytes):
+            preview_as_picture(entry.id, source, entry.frame, self.extractor)
+            return lambda: preview_as_picture(entry.id, self.preview(entry.position), entry.frame, self.extractor)
+        return lambda: self.extractor.read(source, page=entry.page)
 
     def allowed(self, flipped: bool = False, mirror: bool = True, without: Iterable[int] = ()) -> np.ndarray:
         """(images, 2): whether each may match a query's frame as it is stored, and as its mirror image."""

@@ -9,11 +9,11 @@ import numpy as np
 
 from cbir.engine.segments.merging import encoder_of
 from cbir.engine.segments.upkeep import Upkeep
+from cbir.engine.snapshot import previews
 from cbir.engine.snapshot.identity import short_hash
 from cbir.engine.snapshot.pictures import embedder_of
 from cbir.engine.updating.sources import Extraction
 from cbir.features import FeatureTable
-from cbir.features.table import join_previews
 from cbir.options import BuildOptions
 from cbir.ranking.embeddings import embedding_part
 from cbir.store import DESCRIPTORS, FEATURES, Model
@@ -66,7 +66,8 @@ class BatchWriter:
         arrays = FeatureTable.join([page.features for _, page in images])
         arrays["keys"] = np.arange(first_key, first_key + len(images))
         arrays["hashes"] = np.array([short_hash(item.digest) for item, _ in images], np.uint64)
-        arrays |= join_previews([page.preview for _, page in images])
+        for name, part in previews.parts_of((page.preview for _, page in images), arrays):
+            batch.own[name] = write_part(folder, name, part)
         self.encode(batch, FeatureTable(arrays), folder, workers)
         if self.embedder:
             (chosen, model), inputs = self.embedder, (page.embedding_input for _, page in images)

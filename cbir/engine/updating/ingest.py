@@ -69,8 +69,9 @@ def _record(changes: Changes, item: Extraction, report: UpdateReport) -> int:
     else:
         report.changed += bool(item.page_numbers and previous and changes.keys_of(previous))
         report.added += bool(item.page_numbers and not (previous and changes.keys_of(previous)))
-        changes.delete([previous] if previous else [])
-        file = changes.insert(item.path, item.name, item.stamp, item.digest)
+        if previous:
+            changes.renew(previous, item.path, item.stamp, item.digest)
+        file = previous.id if previous else changes.insert(item.path, item.name, item.stamp, item.digest)
     if item.problem:
         changes.note_problem(file, item.problem.cause, item.problem.passing)
         report.skipped.append(Skipped(item.problem.name, Path(item.path) if item.path else None, item.problem.cause))

@@ -1,45 +1,63 @@
 """Taking images out of an index, and following folders that have moved."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from unicodedata import normalize
 
-from cbir.engine.snapshot.identity import records_of_image
+from cbir.engine.snapshot.identity import records_of_image, same_file
 from cbir.engine.updating.update import PathLike, absolute
 from cbir.errors import InputError
-from cbir.store import Changes, Record, Writer
-from cbir.store.roots import Kind, is_within
+from cbir.store import Catalogue, Changes, Record, Writer
+from cbir.store.roots import Kind, is_within, lineage
 
 
-def remove(writer: Writer, targets: Iterable[PathLike]) -> None:
+def remove(writer: Writer, targets: Iterable[object]) -> None:
     """Remove ids, files and folders: all of them or, if one is unknown, none."""
     with writer.commit() as changes:
-        found = [(target, _matches(changes, target)) for target in targets]
-        for target, records in found:
-            if not records and not changes.roots.at(absolute(target)):
-                raise InputError(f"{target} is not in the index; nothing was removed")
-        for target, records in found:
-            if any(record.name is not None for record in records):
+        for path, records in [_found(changes, target) for target in targets]:
+            changes.keep_out(records)
+            if path is None:
                 changes.delete(records)
-            elif len(records) == 1 and not is_within(os.path.dirname(records[0].label), absolute(target)):
-                changes.keep_out(records[0])
-            else:
-                changes.delete(records)
-                _remove_folder(changes, absolute(target))
+            elif len(records) != 1 or is_within(os.path.dirname(records[0].label), path):
+                _remove_folder(changes, path, records)
 
 
-def _matches(changes: Changes, target: PathLike) -> list[Record]:
-    if named := changes.named(str(target)):
-        return [named]
-    path = absolute(target)
-    return list(changes.under([path]).values()) or records_of_image(changes, path)[:1]
+def _found(catalogue: Catalogue, target: object) -> tuple[str | None, list[Record]]:
+    """Its path as the index spells it, unless it is an id, and its records."""
+    if named := catalogue.named(str(target)):
+        return None, [named]
+    if isinstance(target, str | os.PathLike):
+        for path in _spellings(catalogue, absolute(target)):
+            records = list(catalogue.under([path]).values()) or records_of_image(catalogue, path)[:1]
+            if records or catalogue.roots.at(path):
+                return None if records and records[0].name is not None else path, records
+    raise InputError(f"{target} is not in the index; nothing was removed")
 
 
-def _remove_folder(changes: Changes, folder: str) -> None:
-    for root in changes.roots:
-        if is_within(root.path, folder):
-            changes.roots.forget(root)
-    if changes.roots.standing(folder) == Kind.WATCHED:
+def _spellings(catalogue: Catalogue, path: str) -> Iterator[str]:
+    """The path, then its recorded equals: through a link, or with accents composed otherwise, as on a Mac."""
+    yield path
+    recorded = {
+        folder
+        for known in (*catalogue.under(None), *(root.path for root in catalogue.roots))
+        for folder in lineage(known)
+    }
+    yield from sorted(known for known in recorded if normalize("NFC", known) == normalize("NFC", path))
+    if os.path.isdir(path):
+        yield from sorted(known for known in recorded if same_file(known, path))
+
+
+def _remove_folder(changes: Changes, folder: str, records: list[Record]) -> None:
+    inner = [root for root in changes.roots if is_within(root.path, folder)]
+    watched = changes.roots.standing(os.path.dirname(folder)) == Kind.WATCHED
+    if watched or any(os.path.lexists(record.label) for record in records):
+        for root in inner:
+            changes.roots.put(root.path, Kind.ANCHOR)
         changes.roots.put(folder, Kind.REMOVED)
+    else:  # it is gone for good, so there is nothing to keep out
+        changes.delete(records)
+        for root in inner:
+            changes.roots.forget(root)
 
 
 def relocate(writer: Writer, old: PathLike, new: PathLike) -> None:

@@ -1,17 +1,22 @@
-"""Verifying an index, and repairing it from the photos."""
+"""Verifying an index, and repairing it from what is intact."""
 
+from cbir.declarations import Reads
 from cbir.engine.progress import Progress, reporting
 from cbir.engine.results import CheckReport, UpdateReport
 from cbir.engine.segments.upkeep import Upkeep
+from cbir.engine.snapshot import Snapshot
+from cbir.engine.snapshot.previews import part_name
 from cbir.engine.updating.ingest import ingest
+from cbir.engine.updating.rescue import rescue, restore_catalogue
 from cbir.engine.updating.sources import Source
 from cbir.engine.updating.update import PathLike, update
-from cbir.errors import IndexDamagedError
+from cbir.errors import ImageError, IndexDamagedError
 from cbir.parallel import worker_count
 from cbir.ranking.protocols import WORDS
-from cbir.store import Record, Segment, Store, Writer
+from cbir.store import Record, Store, Writer
+from cbir.store.parts import PartFile
 
-_LOST = "its features were lost to damage"
+_FEATURES_LOST, _PREVIEW_LOST = "its features were lost to damage", "its preview was lost to damage"
 
 
 def check(
@@ -26,55 +31,82 @@ def check(
     """
     (store := Store(directory)).require()
     if not repair:
-        if fault := store.catalogue_fault():
-            return CheckReport([f"{store.catalogue} {fault}"])
-        return CheckReport([f"{store.parts / part.name} {fault}" for part, fault in store.faults(True).items()])
+        faults = store.faults_of_catalogue()
+        if store.catalogue not in faults:
+            faults |= {store.parts / file.name: fault for file, fault in store.faults(thorough=True).items()}
+        return CheckReport([f"{path} {fault}" for path, fault in faults.items()])
     with Writer.locked(store, mending=True) as writer, reporting(progress) as report:
-        result = CheckReport()
-        if restored := store.catalogue_fault():
-            result.damage.append(f"{store.catalogue} {restored}")
-            if store.catalogue_fault(backup=True):
-                raise IndexDamagedError(f"{result.damage[0]}, and so is its backup; index the photos in a new folder")
-            writer.restore_backup()
-        given = [model for model in store.state().every_model if model.declared.given]
-        lost = _drop_damaged(writer, result)
+        faults = store.faults_of_catalogue()
+        result = CheckReport([f"{path} {fault}" for path, fault in faults.items()])
+        if store.catalogue in faults and store.backup in faults:
+            raise IndexDamagedError(f"{result.damage[0]}, and so is its backup; index the photos in a new folder")
+        behind = store.catalogue in faults and restore_catalogue(writer, result)
+        writer.begin(renew_backup=store.backup in faults)
+        damaged = store.faults(thorough=True)
+        result.damage += [f"{store.parts / file.name} {fault}" for file, fault in damaged.items()]
         if result.damage:
             upkeep = Upkeep(writer, worker_count(workers), report)
-            sources = [Source(record.path, record.name, previous=record) for record in lost if record.path]
-            ingest(upkeep, sources, len(sources), UpdateReport())
-            upkeep.finish()
-            if upkeep.embeddings:
-                upkeep.embeddings.fill_in()
-            if restored:  # the backup may be older than the last commit
+            _mend(upkeep, set(damaged), result)
+            if behind:
                 update(upkeep, None)
-            with store.reading() as catalogue:
-                result.lost = sorted({item.label for item in catalogue.skipped()} & {item.label for item in lost})
-                if not set(given) <= set(catalogue.state().every_model):
-                    result.lost.append("the learned words; run `cbir words learn` again")
             result.repaired = True
         return result
 
 
-def _drop_damaged(writer: Writer, result: CheckReport) -> list[Record]:
-    """Forget damaged files, and return the records whose features went with them."""
-    store = writer.store
-    faults = store.faults(thorough=True)
-    result.damage += [f"{store.parts / part.name} {fault}" for part, fault in faults.items()]
-    if not faults:
-        return []
-    vocabulary = (state := store.state()).models.get(WORDS)
-
-    def is_ruined(segment: Segment) -> bool:
-        words = segment.part(vocabulary) if vocabulary and vocabulary.file not in faults else None
-        searchable = any(part and part not in faults for part in (words, segment.held))
-        return segment.features in faults or not (state.options["keep_descriptors"] or searchable)
-
-    ruined = list(filter(is_ruined, state.segments))
+def _mend(upkeep: Upkeep, damaged: set[PartFile], result: CheckReport) -> None:
+    """Each step is a commit that loses nothing intact, so a repair that is interrupted can be run again."""
+    writer, state = upkeep.writer, upkeep.store.state()
+    for model in (model for model in state.every_model if model.file in damaged):
+        if model.declared.given:
+            result.lost.append(f"the model `{model.name}`, which was given to this index")
+        elif model.declared.reads is Reads.TAGS and not state.tagging:  # an older format had the tags in it
+            result.lost.append("the given tags; run `cbir words learn` again")
+    ruined = [segment for segment in state.segments if segment.features in damaged]
+    without_preview = _without_preview(Snapshot(upkeep.store), damaged)
     with writer.commit() as changes:
-        lost = {record.id: record for segment in ruined for record in changes.in_segment(segment)}
-        for record in lost.values():
-            changes.drop_images(record)
-            changes.note_problem(record.id, _LOST, passing=True)  # so that any later update tries it again
+        for record in without_preview:
+            changes.note_problem(record.id, _PREVIEW_LOST, passing=True)
+        changes.drop_files(damaged - {segment.features for segment in ruined})
+    rescue(upkeep, ruined, damaged)
+    with writer.commit() as changes:
+        lost = [record for segment in ruined for record in changes.by_row(segment).values()]
+        changes.lose_images(lost, _FEATURES_LOST)
         changes.drop_segments(ruined)
-        changes.drop_files(faults)
-    return [record._replace(problem=_LOST) for record in lost.values()]
+    if undescribable := _undescribable(Snapshot(upkeep.store)):
+        with writer.commit() as changes:
+            changes.lose_images(undescribable, _FEATURES_LOST)
+    again = {record.id: record._replace(problem=_FEATURES_LOST) for record in (*without_preview, *lost, *undescribable)}
+    sources = [Source(record.path, record.name, previous=record) for record in again.values() if record.path]
+    ingest(upkeep, sources, len(sources), UpdateReport())
+    upkeep.finish()
+    if upkeep.embeddings:
+        upkeep.embeddings.fill_in()
+    with upkeep.store.reading() as catalogue:
+        still = sorted(
+            (record for record in catalogue.skipped() if record.id in again), key=lambda record: record.label
+        )
+        result.lost += [("the preview of " if catalogue.keys_of(record) else "") + record.label for record in still]
+
+
+def _without_preview(snapshot: Snapshot, damaged: set[PartFile]) -> list[Record]:
+    with snapshot.store.reading() as catalogue:
+        return [
+            record
+            for segment in snapshot.state.segments
+            if damaged & set(segment.parts.values())
+            for row, record in catalogue.by_row(segment).items()
+            if record.name is not None and segment.parts.get((part_name(row), "")) in damaged
+        ]
+
+
+def _undescribable(snapshot: Snapshot) -> list[Record]:
+    """Those with neither words nor descriptors left, whose pixels are not at hand either."""
+    vocabulary, records = snapshot.state.models.get(WORDS), []
+    for at, segment in enumerate(snapshot.state.segments):
+        if not (vocabulary and segment.part(vocabulary)) and not snapshot.table(at).has_descriptors:
+            for entry in snapshot.entries_in(at).values():
+                try:
+                    snapshot.original(entry)
+                except ImageError:
+                    records.append(entry.record)
+    return records

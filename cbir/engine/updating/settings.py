@@ -38,12 +38,8 @@ def revised(store: Store, asked: Mapping[str, Any]) -> BuildOptions:
         raise InputError("a vocabulary from another index is not trained, so it cannot go with a choice of k-means")
     if not store.exists():
         return BuildOptions.choose(**given)
-    recorded = BuildOptions(**(state := store.state()).options)
+    recorded = BuildOptions(**store.state().options)
     wanted = replace(replace(recorded, vocabulary=None) if "kmeans" in given else recorded, **given)
-    if wanted.colour_constancy != recorded.colour_constancy and any(
-        model.declared.given for model in state.every_model
-    ):
-        raise InputError(f"the words in {store.folder} were learned with another colour constancy; use a new folder")
     free = {"colour_constancy", *(("kmeans", "vocabulary") if recorded.keep_descriptors else ())}
     if recorded.keep_descriptors and not wanted.vocabulary and wanted.describing == recorded.describing:
         free.add("descriptor")
@@ -78,7 +74,7 @@ def apply(writer: Writer, asked: Mapping[str, Any], embedder: Embedder | None) -
     if options == recorded and not embedder:
         return
     stale = {
-        Reads.PICTURES: options.colour_constancy != recorded.colour_constancy,
+        **dict.fromkeys((Reads.PICTURES, Reads.TAGS), options.colour_constancy != recorded.colour_constancy),
         Reads.DESCRIPTORS: replace(options, colour_constancy=recorded.colour_constancy) != recorded,
     }
     lent = (
@@ -88,6 +84,6 @@ def apply(writer: Writer, asked: Mapping[str, Any], embedder: Embedder | None) -
         changes.set_options(asdict(options))
         changes.drop_files(model.file for model in state.every_model if stale.get(model.declared.reads))
         if lent:
-            changes.activate_model(Model(WORDS, lent, replace(ENCODERS[WORDS].declared, outgrown=False)))
+            changes.activate_model(Model(WORDS, lent, replace(ENCODERS[WORDS].declared, outgrown=False, given=True)))
         if embedder:
             changes.set_embedder(embedder.name, embedder.revision, embedder.dimension)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cbir.engine.snapshot import previews
 from cbir.engine.snapshot.identity import fingerprint
-from cbir.engine.snapshot.pictures import LEAN_PREVIEW_SIDE, PREVIEW_SIDE, as_jpeg, embedding_input, reduced
+from cbir.engine.snapshot.pictures import as_jpeg, embedding_input, reduced
 from cbir.errors import ImageError
 from cbir.features import Extractor, Features
 from cbir.images import ImageLike, check_header, load_pages
@@ -33,7 +34,7 @@ class Page(NamedTuple):
     number: int | None
     features: Features
     embedding_input: np.ndarray | None
-    preview: bytes = b""  # a JPEG, of an image without a file
+    preview: bytes = b""  # a JPEG, of an image under an id
 
 
 @dataclass
@@ -78,7 +79,7 @@ def _extract_pages(extractor: Extractor, semantic: bool, image: ImageLike, resul
             result.problem = result.problem if result.problem and result.problem.passing else picture
         else:
             features = extractor.extract(picture)
-            side = PREVIEW_SIDE if extractor.options.keep_descriptors else LEAN_PREVIEW_SIDE
-            preview = b"" if result.path else as_jpeg(reduced(image, side, page).pixels)
+            side = max(previews.LEAST_SIDE, *features.frame[:2])  # enough to extract it again
+            preview = b"" if result.name is None else as_jpeg(reduced(image, side, page).pixels)
             seen = embedding_input(image, features.frame.flipped, page) if semantic else None
             result.pages.append(Page(page, features, seen, preview))

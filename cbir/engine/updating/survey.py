@@ -1,63 +1,98 @@
 """Comparing folders with the catalogue, to find what an update has to do. Nothing here writes."""
 
 import os
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 
 from cbir.engine.results import Skipped, UpdateReport
 from cbir.engine.snapshot.identity import fingerprint, same_file
+from cbir.engine.updating.moves import carried, moved_folders, paired, where_it_went
 from cbir.engine.updating.sources import Source
+from cbir.engine.updating.unplugged import kept_by_root
 from cbir.errors import ImageError, InputError
 from cbir.images.finding import Exclusions, Walk, is_litter
 from cbir.images.formats import has_image_suffix
 from cbir.parallel import stream
-from cbir.store import Record, Stamp, Store
-from cbir.store.roots import Kind
+from cbir.store import Changes, Record, Stamp, Store
+from cbir.store.roots import Kind, is_within, lineage
 
 
 @dataclass
 class Plan:
     roots: dict[str, Kind] = field(default_factory=dict)
-    follow: list[tuple[Record, str, Stamp, bytes | None]] = field(default_factory=list)  # moved or only touched
+    follow: list[tuple[Record, str | None, Stamp, bytes | None]] = field(default_factory=list)  # moved or only touched
     drop: list[Record] = field(default_factory=list)
+    absent: list[Record] = field(default_factory=list)
+    keep_out: list[tuple[str, Stamp, bytes | None]] = field(default_factory=list)  # further paths of removed files
     extract: list[Source] = field(default_factory=list)
+
+    @property
+    def changes_records(self) -> bool:
+        return any((self.roots, self.follow, self.drop, self.absent, self.keep_out))
+
+    def apply(self, changes: Changes) -> None:
+        for path, kind in self.roots.items():
+            changes.roots.put(path, kind)
+        changes.delete(self.drop)
+        changes.note_absent(self.absent)
+        for change in self.follow:
+            changes.follow(*change)
+        for path, stamp, digest in self.keep_out:
+            changes.insert(path, None, stamp, digest, removed=True)
 
 
 class Survey:
     """Looks at `paths`, or at everything recorded if that is None. `restore` lets named paths undo a removal."""
 
     def __init__(
-        self, store: Store, paths: Sequence[str] | None, exclude: Iterable[str], restore: bool, report: UpdateReport
+        self, store: Store, paths: Sequence[str] | None, exclusions: Exclusions, restore: bool, report: UpdateReport
     ) -> None:
-        self._store, self._paths, self._restore, self._report = store, paths, restore, report
-        self._exclusions = Exclusions(exclude)
-        self._plan = Plan()
+        self._store, self._paths, self._exclusions, self._report = store, paths, exclusions, report
+        self._plan, self._restore = Plan(), restore
         self._folders: list[str] = []
+        self._restored: set[str] = set()  # named files and removed folders that come back
         with store.reading() as catalogue:
             self._roots, self._records = catalogue.roots, catalogue.under(paths)
+        self._removed_folders = {os.path.realpath(path): path for path in self._roots.of_kind(Kind.REMOVED)}
 
     def plan(self, workers: int) -> Plan:
         named = self._sort_paths()
+        for path, record in list(self._records.items()):
+            if record.removed and self._is_restored(path):
+                self._plan.drop.append(self._records.pop(path))
         present, vanished = self._look(named)
         doubtful = {}
         for path, stamp in present.items():
-            record = self._records.get(path)
-            if record and record.removed and self._restore and path in named:
-                self._plan.drop.append(self._records.pop(path))
-                record = None
-            if record and record.stamp == stamp and not record.passing:
-                self._report.unchanged += not record.removed and not record.problem
-                if record.removed and path in named:
-                    self._report.notices.append(f"{path} was removed and stays out; add it by name to bring it back")
+            if (known := self._records.get(path)) and known.stamp == stamp and not known.passing and not known.absent:
+                self._report.unchanged += not known.removed and not known.problem
+                if known.removed and path in named:
+                    self._stays_out(path)
             else:
                 doubtful[path] = stamp
-        claimed = self._follow_content(doubtful, {record.id for record in vanished}, workers)
-        self._drop_vanished([record for record in vanished if record.id not in claimed])
+        claimed = self._follow_content(doubtful, vanished, workers)
+        self._settle_vanished([record for record in vanished if record.id not in claimed])
         return self._plan
+
+    def _stays_out(self, path: str, removed: str | None = None) -> None:
+        what = "was removed" if removed in (None, path) else f"is {removed}, which was removed,"
+        self._report.notices.append(f"{path} {what} and stays out; add it by name to bring it back")
+
+    def _is_restored(self, path: str) -> bool:
+        return bool(self._restored) and not self._restored.isdisjoint(lineage(path))
+
+    def _removed_around(self, path: str) -> str | None:
+        """The removed folder that `path` leads into, by whichever links, unless a watched one lies between."""
+        for folder in lineage(os.path.realpath(path)) if self._removed_folders else ():
+            if removed := self._removed_folders.get(folder):
+                recorded = carried(os.path.realpath(path), folder, removed) or removed
+                return (
+                    removed
+                    if self._roots.standing(recorded) == Kind.REMOVED and not self._is_restored(recorded)
+                    else None
+                )
+        return None
 
     def _sort_paths(self) -> dict[str, None]:
         """Note the folders to walk, and return the files that were named one by one."""
@@ -67,8 +102,10 @@ class Survey:
         named, unknown = [], []
         for path in self._paths:
             standing = self._roots.standing(path)
-            if standing == Kind.REMOVED and not self._restore:
-                self._report.notices.append(f"{path} was removed and stays out; add it by name to bring it back")
+            if self._restore and os.path.exists(path) and (standing == Kind.REMOVED or not os.path.isdir(path)):
+                self._restored.add(path)
+            if removed := self._removed_around(path):
+                self._stays_out(path, None if standing == Kind.REMOVED else removed)
             elif os.path.isdir(path):
                 self._folders.append(path)
                 if standing != Kind.WATCHED and not same_file(str(self._store.folder), path):
@@ -95,7 +132,7 @@ class Survey:
 
     def _left_out(self, path: str) -> bool:
         root = self._roots.at(path)
-        return (root is not None and root.kind == Kind.REMOVED) or self._excluded(path)
+        return self._excluded(path) or (root is not None and root.kind == Kind.REMOVED and not self._is_restored(path))
 
     def _look(self, named: Iterable[str]) -> tuple[dict[str, Stamp], list[Record]]:
         """The files that are there, each under one path, and the records of those that are not."""
@@ -117,10 +154,11 @@ class Survey:
         # A file with several paths keeps the one that it is known by, or else gets its real one.
         known = sorted(self._records, key=lambda path: not self._records[path].removed)
         new = sorted((path for path in seen if path not in self._records), key=os.path.islink)
+        new = [path for path in new if not self._removed_around(path)]
         present, vanished, inodes = {}, [], set()
         for path in known + new:
             record = self._records.get(path)
-            if record and path not in seen and self._excluded(path):
+            if record and not record.removed and path not in seen and self._excluded(path):
                 self._drop(record)
                 continue
             try:
@@ -133,82 +171,119 @@ class Survey:
                 continue
             inode = status.st_dev, status.st_ino
             if (status.st_ino and inode in inodes) or os.path.isdir(path):
-                if record:
-                    self._drop(record)
+                self._drop(record)
             else:
                 inodes.add(inode)
                 present[path] = Stamp.of(status)
         return present, vanished
 
-    def _follow_content(self, doubtful: dict[str, Stamp], vacated: set[int], workers: int) -> set[int]:
+    def _follow_content(self, doubtful: dict[str, Stamp], vanished: list[Record], workers: int) -> set[int]:
         """Plan for new and changed files, extracting only unknown content. Returns the records that moved."""
         with self._store.reading() as catalogue:
             familiar = [path for path, stamp in doubtful.items() if stamp.size and catalogue.has_size(stamp.size)]
         digests = dict(zip(familiar, stream(_digest, familiar, workers), strict=True))
-        with self._store.reading() as catalogue:
-            twins = {
-                path: catalogue.with_content(doubtful[path].size, digest) for path, digest in digests.items() if digest
-            }
-
-        for path in list(doubtful):
+        vacated, unsettled = {record.id for record in vanished}, dict(doubtful)
+        for path in doubtful:
             record, digest = self._records.get(path), digests.get(path)
             if record and digest and record.digest == digest and not record.passing:
-                self._plan.follow.append((record, path, doubtful.pop(path), digest))
+                self._plan.follow.append((record, path, unsettled.pop(path), digest))
                 self._report.unchanged += not record.removed and not record.problem
             elif record:
                 vacated.add(record.id)
 
-        claimed: set[int] = set()
-        settled = set()
-        dropped = {record.id for record in self._plan.drop}
-        for path, candidates in twins.items():
-            for twin in candidates if path in doubtful else ():
-                if twin.name is not None or twin.path == path or twin.id in claimed or twin.id in dropped:
-                    continue
-                elsewhere = twin.path not in self._records
-                if elsewhere and same_file(twin.path, path):
-                    self._report.unchanged += 1
-                elif not twin.problem and (twin.id in vacated or (elsewhere and not os.path.lexists(twin.label))):
-                    claimed.add(twin.id)
-                    self._plan.follow.append((twin, path, doubtful[path], twin.digest))
-                    self._report.moved += not twin.removed
-                else:
-                    continue
-                settled.add(path)
-                break
-
-        for path, stamp in doubtful.items():
-            record = self._records.get(path)
-            previous = record if record and record.id not in claimed else None
-            if path in settled:
-                if previous:
-                    self._drop(previous)
-            elif previous and previous.removed:
-                self._plan.follow.append((previous, path, stamp, _digest(path)))
-            else:
+        moves = paired(self._candidates(unsettled, digests, vacated))
+        claimed = {record.id for record in moves.values()}
+        left_out = self._follow_removed_folders(moves, [*doubtful, *self._records])
+        edited = self._moved_and_edited(moves, unsettled)
+        for path, stamp in unsettled.items():
+            record, twin = self._records.get(path), moves.get(path)
+            previous = record if record and record.id not in claimed else edited.get(path)
+            if twin:
+                self._drop(previous)
+                previous = twin
+            if previous and previous.removed and self._is_restored(path):
+                self._drop(previous)
+                self._plan.extract.append(Source(path))
+            elif previous and (twin or previous.removed):
+                self._plan.follow.append((previous, path, stamp, digests.get(path) or _digest(path)))
+                self._report.moved += not previous.removed
+            elif previous or left_out.isdisjoint(lineage(path)) or self._is_restored(path):
                 self._plan.extract.append(Source(path, previous=previous))
-        return claimed
+        return claimed | {record.id for record in edited.values()}
 
-    def _drop_vanished(self, records: Iterable[Record]) -> None:
-        """A file counts as deleted only while its root still shows some image; otherwise the drive may be unplugged."""
-        reachable = cache(lambda folder: next(Walk().files(folder), None) is not None)
-        kept: Counter[str] = Counter()
+    def _candidates(
+        self, unsettled: dict[str, Stamp], digests: dict[str, bytes | None], vacated: set[int]
+    ) -> dict[str, list[Record]]:
+        """The records that may have moved to each path. Further paths to a known file are settled on the way."""
+        dropped, candidates = {record.id for record in self._plan.drop}, {}
+        with self._store.reading() as catalogue:
+            known = {path: digest for path in unsettled if (digest := digests.get(path))}
+            alike = {path: catalogue.with_content(unsettled[path].size, digest) for path, digest in known.items()}
+        for path, records in alike.items():
+            twins = [twin for twin in records if twin.name is None and twin.path != path and twin.id not in dropped]
+            outside = [twin for twin in twins if twin.path not in self._records]
+            # An editor keeps the old content as `photo.jpg_original` or `photo.jpg~`, while the photo stays.
+            backed_up = [twin for twin in twins if twin.path in unsettled and path.startswith(twin.label)]
+            if linked := next((twin for twin in outside if same_file(twin.path, path)), None):
+                self._report.unchanged += not linked.removed
+                self._drop(self._records.get(path))
+                del unsettled[path]
+            elif any(twin.removed for twin in backed_up):
+                self._plan.keep_out.append((path, unsettled.pop(path), known[path]))
+            elif not backed_up:
+                gone = (
+                    vacated | {twin.id for twin in outside if not os.path.lexists(twin.label)} if outside else vacated
+                )
+                candidates[path] = [twin for twin in twins if twin.id in gone and not twin.problem]
+        return candidates
+
+    def _follow_removed_folders(self, moves: dict[str, Record], present: list[str]) -> set[str]:
+        """The new places of removed folders. They stay out, unless one is named to bring it back."""
+        moved, found, named = moved_folders(moves), set(), self._paths or () if self._restore else ()
+        for folder in self._roots.of_kind(Kind.REMOVED):
+            if not os.path.isdir(folder) and (there := where_it_went(folder, moved, present)):
+                self._restored |= {path for path in named if is_within(path, there)}
+                if there not in named:
+                    self._plan.roots[there] = Kind.REMOVED
+                    self._stays_out(there, folder)
+                    found.add(there)
+        return found
+
+    def _moved_and_edited(self, moves: dict[str, Record], unsettled: dict[str, Stamp]) -> dict[str, Record]:
+        """Files with other content than before, under their old names in a folder that has moved."""
+        folders, found = {old: new for (old, new), _ in reversed(moved_folders(moves).most_common())}, {}
+        with self._store.reading() as catalogue:
+            left_behind = set(catalogue.under(folders).values()) - {*moves.values(), *self._plan.drop}
+        for record in left_behind:
+            old = next(folder for folder in lineage(record.label) if folder in folders)
+            path = carried(record.label, old, folders[old])
+            if path and path in unsettled and path not in moves and path not in self._records:
+                found[path] = record
+        return found
+
+    def _settle_vanished(self, records: list[Record]) -> None:
+        moved = {record.id: path for record, path, *_ in self._plan.follow if path}
+        kept = kept_by_root(self._store, records, moved)
+        spared = {record.id for some in kept.values() for record in some}
         for record in records:
-            root = self._roots.around(os.path.dirname(record.label))[0].path
-            if reachable(root):
-                self._drop(record)
+            if record.id in spared:
+                self._plan.absent += [record] * (not record.absent)
             elif not record.removed:
-                kept[root] += 1
-        for root, count in kept.items():
-            state = "has no images in it" if os.path.isdir(root) else "is missing"
-            self._report.notices.append(
-                f"{root} {state}; its {count} indexed file(s) are kept. If it moved, use `cbir index --relocate"
-                " OLD NEW`; if it is gone for good, `cbir remove` it"
-            )
+                self._drop(record)
+            elif self._roots.standing(record.label) != Kind.REMOVED:
+                self._plan.follow.append((record, None, record.stamp, record.digest))  # now known by its content alone
+        for root, some in kept.items():
+            if count := sum(not record.removed for record in some):
+                state = "shows none of the files that it had" if os.path.isdir(root) else "is missing"
+                self._report.notices.append(
+                    f"{root} {state}; its {count} indexed file(s) are kept. If it moved, use `cbir index --relocate"
+                    " OLD NEW`; if it is gone for good, `cbir remove` it"
+                )
 
-    def _drop(self, record: Record) -> None:
-        self._plan.drop.append(record)
-        self._report.removed += not record.removed and not record.problem
+    def _drop(self, record: Record | None) -> None:
+        if record:
+            self._plan.drop.append(record)
+            self._report.removed += not record.removed and not record.problem
 
 
 def _digest(path: str) -> bytes | None:

@@ -16,6 +16,7 @@ from cbir.engine.updating.sources import Source
 from cbir.engine.updating.survey import Survey
 from cbir.errors import ImageError, InputError
 from cbir.images import ImageLike, detach, file_of
+from cbir.images.finding import Exclusions
 from cbir.images.formats import install_advice, missing_extra, suffix_of
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -34,29 +35,28 @@ def absolute(path: PathLike) -> str:
 def update(
     upkeep: Upkeep,
     entries: Entries | None,
-    exclude: Sequence[str] | None = None,
+    exclude: Sequence[PathLike] | None = None,
     restore: bool = False,
     ingest: Ingest = ingest,
 ) -> UpdateReport:
     """Index `entries`, or bring everything recorded up to date if that is None. `exclude` replaces the globs."""
     store, report = upkeep.store, UpdateReport()
     recorded = store.state().exclude
-    exclude = recorded if exclude is None else list(dict.fromkeys(exclude))
+    globs = recorded if exclude is None else list(dict.fromkeys(map(_glob_of, exclude)))
     upkeep.writer.collect_garbage()
     paths: dict[str, None] = {}
     if entries is not None:
         ingest(upkeep, _named_sources(upkeep, entries, paths), None, report)
-    plan = Survey(store, None if entries is None else list(paths), exclude, restore, report).plan(upkeep.workers)
+    exclusions = Exclusions(globs)
+    plan = Survey(store, None if entries is None else list(paths), exclusions, restore, report).plan(upkeep.workers)
+    for glob in (glob for glob in globs if glob not in recorded and glob not in exclusions.matched):
+        report.notices.append(f"the pattern to exclude {glob} matches nothing so far")
     with store.reading() as catalogue:
         index_moved = catalogue.roots.index_moved
-    if plan.roots or plan.follow or plan.drop or index_moved or exclude != recorded:
+    if plan.changes_records or index_moved or globs != recorded:
         with upkeep.writer.commit() as changes:
-            changes.set_exclude(exclude)
-            for path, kind in plan.roots.items():
-                changes.roots.put(path, kind)
-            changes.delete(plan.drop)
-            for change in plan.follow:
-                changes.follow(*change)
+            changes.set_exclude(globs)
+            plan.apply(changes)
     ingest(upkeep, plan.extract, len(plan.extract), report)
     upkeep.finish()
     report.notices += upkeep.notices
@@ -67,6 +67,12 @@ def update(
         )
     _announce(report)
     return report
+
+
+def _glob_of(pattern: object) -> str:
+    if not isinstance(pattern, str | os.PathLike):
+        raise InputError(f"a pattern to exclude is a text or a path, not {type(pattern).__name__}")
+    return os.path.expanduser(os.fsdecode(pattern))
 
 
 def _named_sources(upkeep: Upkeep, entries: Any, paths: dict[str, None]) -> Iterator[Source]:

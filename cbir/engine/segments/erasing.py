@@ -1,0 +1,28 @@
+"""Taking the previews of removed and replaced entries off the disk."""
+
+from collections import defaultdict
+
+from cbir.engine.segments.merging import merge
+from cbir.engine.snapshot import Snapshot, previews
+from cbir.store import Writer
+
+
+def erase_previews(writer: Writer, workers: int) -> None:
+    for segment in writer.store.state().segments:
+        if len(segment.dead) == segment.erased:
+            continue
+        if "previews" in writer.store.read(segment.features):  # as format 2 had them
+            merge(writer, [segment], Snapshot(writer.store), workers)
+            continue
+        dead, rewritten = defaultdict(set), {}
+        for row in segment.dead:
+            dead[previews.part_name(row)].add(row % previews.ROWS)
+        for name, rows in dead.items():
+            file = segment.parts.get((name, ""))
+            if file and any(previews.preview_in(arrays, row) for arrays in [writer.store.read(file)] for row in rows):
+                arrays = writer.store.read(file, thorough=True)
+                kept = [b"" if row in rows else previews.preview_in(arrays, row) for row in range(len(arrays["keys"]))]
+                rewritten[name] = writer.write(name, previews.joined(kept, arrays["keys"], arrays["frames"]))
+        if rewritten:
+            with writer.commit() as changes:
+                changes.replace_own(segment, rewritten)
