@@ -104,11 +104,11 @@ class Index:
         ):
             new = not store.exists()
             settings.apply(writer, options, embedder)
-            globs = [*(() if clear_exclude else store.state().exclude), *_listed(exclude)]
+            globs = [*(() if clear_exclude else writer.state.exclude), *_listed(exclude)]
             try:
                 index.last_update = update(Upkeep(writer, workers, report), paths, globs, restore, ingest_on(client))
             except InputError:
-                if new and not store.state().segments:
+                if new and not writer.state.segments:
                     writer.discard()
                 raise
         return index

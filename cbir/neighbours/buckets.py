@@ -17,8 +17,6 @@ _BATCH = 64  # candidates that are sifted before the survivors are measured
 class BucketIndex(NeighbourIndex):
     """The nearest among the rows of some buckets. Its structure has the arrays of `filed` and of `digests_of`."""
 
-    revision = 1
-
     def fits(self, structure: Arrays) -> bool:
         return len(structure.get("digests", ())) == len(self.vectors)
 

@@ -26,7 +26,6 @@ class NeighbourIndex(ABC):
 
     default_effort: ClassVar[int] = 1
     takes_codes: ClassVar[bool] = False  # it can search packed bits by Hamming distance
-    revision: ClassVar[int] = 0  # of the structure's layout; a collection stores a new one under a new name
 
     def __init__(self, vectors: np.ndarray, structure: Arrays | None = None) -> None:
         self.vectors = frozen(vectors)

@@ -18,7 +18,6 @@ class MultiIndexHashing(NeighbourIndex):
 
     default_effort = 32
     takes_codes = True
-    revision = 1
 
     def fits(self, structure: Arrays) -> bool:
         return "code_words" in structure and structure["code_words"].shape[1] == len(self.vectors)

@@ -39,8 +39,7 @@ class VectorRanker(Ranker):
         self.indexes: dict[int, NeighbourIndex] = {}
         if (name := options.neighbours or self.implied_neighbours) not in (None, "exact"):
             kind, points = NEIGHBOURS[name or ""], [self.searchable(part["vectors"]) for part in self.parts]
-            stored_as = f"{name}-{kind.revision}" if kind.revision else name or ""
-            structures = source.structure(self.needs, stored_as, lambda segment: kind.build(points[segment]))
+            structures = source.structure(self.needs, name or "", lambda segment: kind.build(points[segment]))
             self.indexes = dict(enumerate(map(kind, points, structures)))
 
     @abstractmethod

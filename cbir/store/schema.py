@@ -65,9 +65,13 @@ def _imply(db: sqlite3.Connection, **options: object) -> None:
 
 
 def _declare_parts(db: sqlite3.Connection, parts: Path) -> None:
-    """Format 2 knew parts by their names, and named one that follows another `PART__NAME__FINGERPRINT`."""
+    """Format 2 knew parts by their names, and named one that follows another `PART__NAME__FINGERPRINT`.
+
+    The nearest-neighbour indexes that were laid out otherwise go, and are derived again on use.
+    """
     for statement in (
         "DELETE FROM models WHERE name IN ('faiss', 'lsh')",
+        *(f"DELETE FROM models WHERE instr(name, '__{kind}__')" for kind in ("lsh", "cph", "mih", "kd-trees")),
         "ALTER TABLE models ADD follows TEXT NOT NULL DEFAULT ''",
         "ALTER TABLE models ADD reads TEXT NOT NULL DEFAULT 'pictures'",
         *(f"ALTER TABLE models ADD {flag} INTEGER NOT NULL DEFAULT 0" for flag in ("at_update", "outgrown")),
@@ -106,6 +110,7 @@ def _keep_users_data(db: sqlite3.Connection, parts: Path) -> None:
         "CREATE TABLE checksums (name TEXT PRIMARY KEY, sum INTEGER NOT NULL)",
         "INSERT INTO settings VALUES ('commits', '0')",
         "ALTER TABLE files ADD absent INTEGER NOT NULL DEFAULT 0",
+        "UPDATE files SET passing = 1 WHERE problem IS NOT NULL",  # today's readers may manage them
         "ALTER TABLE roots ADD inode INTEGER",
         "ALTER TABLE segments ADD erased INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE segments ADD purge INTEGER NOT NULL DEFAULT 0",

@@ -22,7 +22,7 @@ from cbir.store.failures import damaged, translated
 from cbir.store.folder import Store
 from cbir.store.offers import offers_in
 from cbir.store.parts import PartFile, Pieces, sync_folder, write_part
-from cbir.store.records import Model
+from cbir.store.records import Model, State
 from cbir.store.roots import Roots
 from cbir.store.schema import FORMAT_1, FORMAT_VERSION, migrate
 
@@ -39,6 +39,13 @@ class Writer:
 
     def __init__(self, store: Store) -> None:
         self.store = store
+        self._state: State | None = None
+
+    @property
+    def state(self) -> State:
+        """The last commit, which nobody else can change."""
+        self._state = self._state or self.store.state()
+        return self._state
 
     @classmethod
     @contextmanager
@@ -97,6 +104,7 @@ class Writer:
             yield Changes(db, roots)
             put_setting(db, "generation", uuid.uuid4().hex)
             put_setting(db, "commits", setting(db, "commits") + 1)
+            self._state = None
 
     def write(self, kind: str, arrays: Mapping[str, np.ndarray | Pieces], model: Model | None = None) -> PartFile:
         return write_part(self.store.parts, kind, arrays, model.file.name if model else "")
@@ -133,7 +141,7 @@ class Writer:
 
     def collect_garbage(self) -> None:
         """Delete the parts that the catalogue does not name. Readers that have mapped them keep their view."""
-        named = {part.name for part in self.store.state().files()}
+        named = {part.name for part in self.state.files()}
         strays = [path for path in self.store.part_files() if path.name not in named]
         if not strays:
             return

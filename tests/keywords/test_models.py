@@ -8,7 +8,7 @@ from cbir.images import constancy
 from cbir.keywords import semantic
 from cbir.keywords.regions import columns_of, describe_regions
 from cbir.keywords.segmenters import SEGMENTERS
-from cbir.keywords.segmenters.graphs import merged_by_words
+from cbir.keywords.segmenters.graphs import merged_by_keywords
 from cbir.keywords.segmenters.normalized_cuts import best_cut
 from cbir.keywords.translation import TranslationModel
 from tests.helpers import landscape, photo
@@ -93,7 +93,7 @@ def test_region_features_worked_by_hand():
 
 def test_only_neighbours_with_like_words_merge():
     posteriors = np.array([[0.9, 0.1], [0.8, 0.2], [0.0, 1.0], [0.9, 0.1]])
-    assert merged_by_words(np.array([[0, 1, 2, 3]]), posteriors).tolist() == [0, 0, 1, 2]
+    assert merged_by_keywords(np.array([[0, 1, 2, 3]]), posteriors).tolist() == [0, 0, 1, 2]
 
 
 @pytest.mark.parametrize("method", constancy.ESTIMATORS)

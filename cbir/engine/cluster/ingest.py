@@ -72,7 +72,7 @@ class _Run:
         self._store = upkeep.store
         # Outside `parts`, where a merge would take an uncommitted file for garbage.
         self._incoming = self._store.incoming / os.urandom(8).hex()
-        self._keys = count(self._store.state().last_key + 1, _KEYS_PER_TASK)
+        self._keys = count(self._upkeep.writer.state.last_key + 1, _KEYS_PER_TASK)
         self._pending: deque[tuple[_Task, Any]] = deque()
 
     def commit_all(self, sources: Iterator[tuple[int, Source]]) -> Iterator[int]:
@@ -128,7 +128,7 @@ class _Run:
         self._commit(batch)
 
     def _commit(self, batch: Batch) -> None:
-        current = self._store.state().models.values()
+        current = self._upkeep.writer.state.models.values()
         batch.derived = {model: part for model, part in batch.derived.items() if model in current}
         self._upkeep.writer.adopt(self._incoming, [*batch.own.values(), *batch.derived.values()])
         arrays = {

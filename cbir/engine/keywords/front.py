@@ -12,7 +12,7 @@ from cbir.engine.segments.parts import Parts
 from cbir.images import ImageLike
 from cbir.keywords.regions import DEFAULT_GROUPS
 from cbir.keywords.segmenters import DEFAULT_SEGMENTER
-from cbir.keywords.segmenters.graphs import merged_by_words
+from cbir.keywords.segmenters.graphs import merged_by_keywords
 from cbir.options import whole_number
 from cbir.ranking.protocols import TAGGER
 from cbir.reranking.reranker import Result, best_positions
@@ -66,7 +66,7 @@ class Keywords:
         def label(parts: Parts) -> Regions:
             labels, features, _ = predictions.regions_of(parts, image)
             posteriors = parts.encoder(TAGGER).translation.of_regions(features[features.any(axis=1)])
-            groups = merged_by_words(labels, posteriors) if merge else np.arange(len(posteriors))
+            groups = merged_by_keywords(labels, posteriors) if merge else np.arange(len(posteriors))
             words = [_ranked(parts, posteriors[groups == group].mean(axis=0), k) for group in range(groups.max() + 1)]
             return Regions(np.append(groups, -1)[np.minimum(labels, len(groups))], words)
 

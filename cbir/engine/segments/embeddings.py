@@ -27,7 +27,7 @@ class Embeddings:
 
     @cached_property
     def model(self) -> Model:
-        return self._writer.store.state().models.get(EMBEDDINGS) or self._writer.install(
+        return self._writer.state.models.get(EMBEDDINGS) or self._writer.install(
             EMBEDDINGS, {"dimension": np.array([self.chosen["dimension"]])}, EmbeddingEncoder.declared
         )
 

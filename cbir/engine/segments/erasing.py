@@ -8,7 +8,7 @@ from cbir.store import Writer
 
 
 def erase_previews(writer: Writer, workers: int) -> None:
-    for segment in writer.store.state().segments:
+    for segment in writer.state.segments:
         if len(segment.dead) == segment.erased:
             continue
         if "previews" in writer.store.read(segment.features):  # as format 2 had them

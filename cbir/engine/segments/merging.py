@@ -44,7 +44,7 @@ def next_merge(candidates: Sequence[Segment], full: int, purge: bool) -> list[Se
 def merge_all(writer: Writer, options: BuildOptions, workers: int, purge: bool = False) -> None:
     """`purge` also rewrites each segment that the user has removed something from."""
     full = min(_MOST_FULL, _FULL_FEATURES // options.features)
-    while group := next_merge((state := writer.store.state()).segments, full, purge):
+    while group := next_merge((state := writer.state).segments, full, purge):
         if any(segment.live for segment in group):
             merge(writer, group, Snapshot(writer.store, state=state), workers)
         else:

@@ -26,7 +26,7 @@ class Upkeep:
 
     def __init__(self, writer: Writer, workers: int, report: Reporter) -> None:
         self.writer, self.workers, self.report, self.store = writer, workers, report, writer.store
-        self.options = BuildOptions(**(state := self.store.state()).options)
+        self.options = BuildOptions(**(state := self.writer.state).options)
         self.extractor = Extractor(self.options)
         self.embeddings = Embeddings(writer, state.embedder, workers, report) if state.embedder else None
         self.notices: list[str] = []
@@ -52,10 +52,10 @@ class Upkeep:
     def settle(self, least_new: int | None = None) -> None:
         """Between batches, a model is retrained only after many new images."""
         merge_all(self.writer, self.options, self.workers)
-        kept_up = (model.name for model in self.encoding_now(self.store.state()) if model.declared.at_update)
+        kept_up = (model.name for model in self.encoding_now(self.writer.state) if model.declared.at_update)
         for name in dict.fromkeys([WORDS, *kept_up]):
             self._train(name, least_new or _TRAIN_MIDWAY)
-        if not self.needs_descriptors(self.store.state()):
+        if not self.needs_descriptors(self.writer.state):
             self._drop_held()
 
     def finish(self, purge: bool = True) -> None:
@@ -63,7 +63,7 @@ class Upkeep:
         self._drop_held()
         merge_all(self.writer, self.options, self.workers, purge)
         erase_previews(self.writer, self.workers)
-        state = self.store.state()
+        state = self.writer.state
         # Such a model is trained again when its method is next used.
         self.writer.drop([model.file for model in state.every_model if self._is_stale(model, state)])
 
@@ -74,7 +74,7 @@ class Upkeep:
         return not declared.at_update and self._is_outgrown(model, state, 1)
 
     def _drop_held(self) -> None:
-        self.writer.drop([segment.held for segment in self.store.state().segments if segment.held])
+        self.writer.drop([segment.held for segment in self.writer.state.segments if segment.held])
 
     def _is_final(self, model: Model | None) -> bool:
         return model is not None and not (
@@ -90,7 +90,7 @@ class Upkeep:
 
     def _train(self, name: str, least_new: int) -> None:
         """Stage a model if one is due, encode each segment in a commit of its own, then switch."""
-        state = (snapshot := Snapshot(self.store)).state
+        state = (snapshot := Snapshot(self.store, state=self.writer.state)).state
         active, staged = state.models.get(name), state.staged.get(name)
         model = staged or active
         due = self._is_outgrown(model, state, least_new)

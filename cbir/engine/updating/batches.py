@@ -43,7 +43,7 @@ class BatchWriter:
     @classmethod
     def of(cls, upkeep: Upkeep) -> Self:
         embedder = (upkeep.embeddings.chosen, upkeep.embeddings.model) if upkeep.embeddings else None
-        state = upkeep.store.state()
+        state = upkeep.writer.state
         return cls(
             upkeep.store.parts, upkeep.options, upkeep.encoding_now(state), upkeep.needs_descriptors(state), embedder
         )

@@ -29,7 +29,7 @@ def store_extractions(
 
     def flush() -> None:
         if waiting:
-            batch = BatchWriter.of(upkeep).write(waiting, store.state().last_key + 1, store.parts, upkeep.workers)
+            batch = BatchWriter.of(upkeep).write(waiting, upkeep.writer.state.last_key + 1, store.parts, upkeep.workers)
             commit(upkeep.writer, batch, report)
             waiting.clear()
 

@@ -55,7 +55,7 @@ def check(
 
 def _mend(upkeep: Upkeep, damaged: set[PartFile], result: CheckReport) -> None:
     """Each step is a commit that loses nothing intact, so a repair that is interrupted can be run again."""
-    writer, state = upkeep.writer, upkeep.store.state()
+    writer, state = upkeep.writer, upkeep.writer.state
     for model in (model for model in state.every_model if model.file in damaged):
         if model.declared.given:
             result.lost.append(f"the model `{model.name}`, which was given to this index")

@@ -74,7 +74,7 @@ def rescue(upkeep: Upkeep, ruined: Sequence[Segment], damaged: Collection[PartFi
         ]
         extracted = filter(None, stream(lambda each: _from_previews(upkeep, *each), complete, upkeep.workers))
         while items := list(islice(extracted, ingest.BATCH)):
-            batch = BatchWriter.of(upkeep).write(items, store.state().last_key + 1, store.parts, upkeep.workers)
+            batch = BatchWriter.of(upkeep).write(items, upkeep.writer.state.last_key + 1, store.parts, upkeep.workers)
             ingest.commit(upkeep.writer, batch, UpdateReport())
 
 

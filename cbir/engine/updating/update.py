@@ -41,7 +41,7 @@ def update(
 ) -> UpdateReport:
     """Index `entries`, or bring everything recorded up to date if that is None. `exclude` replaces the globs."""
     store, report = upkeep.store, UpdateReport()
-    recorded = store.state().exclude
+    recorded = upkeep.writer.state.exclude
     globs = recorded if exclude is None else list(dict.fromkeys(map(_glob_of, exclude)))
     upkeep.writer.collect_garbage()
     paths: dict[str, None] = {}

@@ -28,7 +28,7 @@ def means(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
     return members @ values.reshape(len(flat), -1) / np.maximum(np.bincount(flat), 1)[:, None]
 
 
-def merged_by_words(labels: np.ndarray, posteriors: np.ndarray, least: float = 0.8) -> np.ndarray:
+def merged_by_keywords(labels: np.ndarray, posteriors: np.ndarray, least: float = 0.8) -> np.ndarray:
     """The group of each region, where neighbours join if their keyword posteriors overlap enough (Bhattacharyya)."""
     first, second = neighbours(labels)
     known = np.maximum(first, second) < len(posteriors)
