@@ -9,7 +9,7 @@ from cbir.errors import InputError
 DEFAULT_MAX_SIDE = 640
 DEFAULT_FEATURES = 2000
 PRESETS: dict[str, dict[str, Any]] = {
-    "fast": {"features": 784, "detector": "dog-quick", "keep_descriptors": False},
+    "fast": {"features": 784, "detector": "dog-quick"},
     "balanced": {},
     "accurate": {"features": 2500, "max_side": 800, "detector": "hessian"},
 }
@@ -93,7 +93,7 @@ class BuildOptions:
     detector: str = _option("dog", "See `cbir methods`.", "NAME")
     descriptor: str = _option("rootsift", "Or a learned one's file.", "NAME")
     preset: str = _option("balanced", "What the other options start from.")
-    keep_descriptors: bool = True  # without them an index is far smaller, and needs the photos to retrain
+    keep_descriptors: bool = _option(False, "Store raw descriptors, so that no method or retraining needs the photos.")
     affine: bool = _option(False, "Adapt blobs to ellipses.")
     canonical: bool = _option(True, "Flip pictures to one handedness; off only to measure what that hides.")
     kmeans: str = _option("approximate", "How the vocabulary is trained.")

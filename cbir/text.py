@@ -1,6 +1,7 @@
 """Reading and showing users' text."""
 
 import unicodedata
+from contextlib import suppress
 
 _BIDI_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 
@@ -11,6 +12,13 @@ def decoded(content: bytes) -> tuple[str, str]:
 
     text, encoding = guess_bytes(content)
     return text.removeprefix("\ufeff"), encoding
+
+
+def composed(name: str) -> str:
+    """With its accents in one form, even where an ASCII locale has left a file name's UTF-8 undecoded."""
+    with suppress(UnicodeError):
+        name = name.encode(errors="surrogateescape").decode()
+    return unicodedata.normalize("NFC", name)
 
 
 def printable(text: object) -> str:

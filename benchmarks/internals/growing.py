@@ -60,7 +60,7 @@ def grow(folder: Path, size: int, real: Sequence[Path], pool: Sequence[Path], wo
         restart_after_training("Encoding", 0, 0)
         store_extractions(upkeep, made(numbers), None, UpdateReport())
         steady = (time.perf_counter() - since["time"] - since["making"], since["images"])
-        upkeep.settle(1)  # not `finish`: the next size needs the descriptors, until the vocabulary is final
+        upkeep.settle(midway=False)  # not `finish`: the next size needs the descriptors, until the vocabulary is final
     return {
         "images a second": len(numbers) / (time.perf_counter() - start),
         "commit ms": 1000 * steady[0] / max(steady[1], 1),

@@ -39,6 +39,7 @@ def index(
     relocate: Annotated[
         tuple[str, str] | None, typer.Option(metavar="OLD NEW", help="Follow a changed folder or mount point.")
     ] = None,
+    rebuild: Annotated[bool, typer.Option("--rebuild", help="Extract all again, with today's defaults.")] = False,
     semantic: AddSemantic = False,
     model: ModelName = None,
     workers: Workers = None,
@@ -59,6 +60,7 @@ def index(
             exclude=exclude or (),
             clear_exclude=clear_exclude,
             restore=listing is None,  # a list that is run again must not undo `cbir remove`
+            rebuild=rebuild,
             workers=workers,
             progress=True,
             client=scheduler,
@@ -73,6 +75,7 @@ def index(
         counts = {name: getattr(report, name) for name in ("added", "changed", "moved", "removed", "unchanged")}
         counts["skipped"] = len({item.id for item in (*built.skipped, *report.skipped)})
         changes = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "nothing to do"
+        changes += ", all extracted again" * rebuild
         print(printable(f"{counted(len(built), 'image')} in {built.directory}: {changes}"))
         if report.passed_over:
             kinds = ", ".join(

@@ -23,6 +23,7 @@ from cbir.engine.segments.parts import Parts
 from cbir.engine.segments.upkeep import Upkeep
 from cbir.engine.snapshot import Snapshot
 from cbir.engine.updating import removing, settings
+from cbir.engine.updating.rebuild import rebuild_with
 from cbir.engine.updating.update import Entries, PathLike, absolute, update
 from cbir.errors import IndexDamagedError, InputError
 from cbir.images import ImageLike, Region, detach, load
@@ -74,6 +75,7 @@ class Index:
         exclude: Iterable[PathLike] | PathLike = (),
         clear_exclude: bool = False,
         restore: bool = False,
+        rebuild: bool = False,
         workers: int | None = None,
         progress: Progress = False,
         client: Client | None = None,
@@ -85,6 +87,7 @@ class Index:
         `semantic` adds embeddings from the default model, a hub name or a folder, and the index then keeps them.
         `exclude` adds globs to the recorded ones, which `clear_exclude` first empties.
         With `restore`, a removed file or folder that `paths` names comes back.
+        `rebuild` then extracts every image again, with today's defaults and the `options` given.
         `client` is a Dask client or a scheduler's address, whose workers then do the extraction.
         `options` are the fields of `cbir.options.BuildOptions`, such as `preset` and `max_side`.
 
@@ -96,14 +99,15 @@ class Index:
         for name in options.keys() - offered(BuildOptions):
             raise TypeError(f"Index.build() got an unexpected keyword argument {name!r}")
         index, workers = cls(store := Store(directory)), worker_count(workers)
-        embedder = settings.prepare(store, options, semantic)
+        embedder = settings.prepare(store, options, semantic, rebuild)
         with (
             connected(client) as client,
             Writer.locked(store, create=paths is not None) as writer,
             reporting(progress) as report,
         ):
             new = not store.exists()
-            settings.apply(writer, options, embedder)
+            chosen, rebuild = settings.revised(store, options, rebuild), rebuild and not new
+            settings.apply(writer, index.options if rebuild else chosen, embedder)
             globs = [*(() if clear_exclude else writer.state.exclude), *_listed(exclude)]
             try:
                 index.last_update = update(Upkeep(writer, workers, report), paths, globs, restore, ingest_on(client))
@@ -111,6 +115,8 @@ class Index:
                 if new and not writer.state.segments:
                     writer.discard()
                 raise
+            if rebuild:
+                rebuild_with(chosen, Upkeep(writer, workers, report))
         return index
 
     def add(

@@ -3,12 +3,12 @@
 import fnmatch
 import os
 import re
-import unicodedata
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from cbir.images.formats import has_image_suffix, is_image_file, suffix_of
+from cbir.text import composed
 
 _LITTER = re.compile(
     r"\._.*|\.thumbnails|@eaDir|\.@__thumb|@Recycle|#recycle|#snapshot|__MACOSX|\.AppleDouble|\.DS_Store|\.git"
@@ -42,7 +42,7 @@ class Exclusions:
 
 
 def _folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text.replace(os.sep, "/").casefold())
+    return composed(text).replace(os.sep, "/").casefold()
 
 
 def _matches(glob: str, path: str, root: str) -> bool:

@@ -3,7 +3,7 @@
 Posting lists are kept per word pair. An entry is `2 * row + (word & 1)`, so one pass scores both handednesses.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -42,6 +42,19 @@ class WordEncoder:
         sample = collection.sample(pairs * _SAMPLES_PER_PAIR)
         codebook = train_codebook(sample, pairs, space.permutation, workers, exact, space.least_spread)
         return {**codebook, "rotation": random_rotation(space.dimension)}
+
+    def misfit(self, images: Iterable[tuple[Arrays, int]]) -> float:
+        """How unevenly some images, as (part, row), fill the words: 1 or more, or 0 if the vocabulary can still grow.
+
+        Pictures of a kind that it was not trained on crowd into few words.
+        """
+        if self.pairs < _MOST_PAIRS:
+            return 0
+        holders = np.zeros(self.pairs)
+        for part, row in images:
+            first = part["feature_counts"][:row].sum()
+            holders[part["feature_words"][first : first + part["feature_counts"][row]] >> 1] += 1
+        return max(1, float(self.pairs * holders @ (holders - 1) / max(holders.sum(), 1) ** 2))
 
     def query_points(self, features: Features) -> np.ndarray:
         """A row for each feature or, where mirroring takes a second description, two."""

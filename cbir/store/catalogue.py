@@ -26,17 +26,33 @@ def _decode_text(value: bytes | None) -> str | None:
 
 def model_of(row: Sequence[Any]) -> Model:
     """From the columns of `row_of`."""
-    file, size, checksum, name, images, last_key, follows, reads, *flags = row
+    file, size, checksum, name, images, last_key, follows, misfit, reads, *flags = row
     return Model(
-        name, PartFile(file, size, checksum), Declaration(Reads(reads), *map(bool, flags)), images, last_key, follows
+        name,
+        PartFile(file, size, checksum),
+        Declaration(Reads(reads), *map(bool, flags)),
+        images,
+        last_key,
+        follows,
+        misfit,
     )
 
 
 def row_of(model: Model) -> tuple[Any, ...]:
-    return (*model.file, model.name, model.images, model.last_key, model.follows, *vars(model.declared).values())
+    return (
+        *model.file,
+        model.name,
+        model.images,
+        model.last_key,
+        model.follows,
+        model.misfit,
+        *vars(model.declared).values(),
+    )
 
 
-MODEL_COLUMNS = "file, size, checksum, name, images, last_key, follows, reads, at_update, outgrown, merges, given"
+MODEL_COLUMNS = (
+    "file, size, checksum, name, images, last_key, follows, misfit, reads, at_update, outgrown, merges, given"
+)
 
 
 class Catalogue:
@@ -135,6 +151,10 @@ class Catalogue:
         for file, keyword in self._db.execute("SELECT * FROM tags WHERE file IN (SELECT file FROM images)"):
             found[file].add(_decode_text(keyword) or "")
         return found
+
+    def places_of_images(self) -> list[tuple[int, int | None, int, int]]:
+        """Each one's key, page, segment and row."""
+        return self._db.execute("SELECT key, page, segment, row FROM images").fetchall()
 
     def images_after(self, key: int) -> int:
         return self._db.execute("SELECT count(*) FROM images WHERE key > ?", (key,)).fetchone()[0]

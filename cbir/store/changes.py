@@ -7,7 +7,7 @@ from typing import Any
 from cbir.store.catalogue import MODEL_COLUMNS, Catalogue, encode_text, row_of
 from cbir.store.connection import put_setting
 from cbir.store.parts import PartFile
-from cbir.store.records import Model, Record, Segment, Stamp
+from cbir.store.records import Model, Record, Segment, Stamp, State
 from cbir.store.roots import Kind, encode_path
 
 
@@ -23,8 +23,32 @@ class Changes(Catalogue):
     def set_exclude(self, globs: Iterable[str]) -> None:
         put_setting(self._db, "exclude", list(globs))
 
-    def set_embedder(self, model: str, revision: str, dimension: int) -> None:
-        put_setting(self._db, "semantic", {"model": model, "revision": revision, "dimension": dimension})
+    def set_embedder(self, embedder: Mapping[str, Any]) -> None:
+        put_setting(self._db, "semantic", embedder)
+
+    def take_over(self, state: State, images: Iterable[tuple[int, int | None, int, int]]) -> None:
+        """Put another index's options, models and segments in the place of these. Records and tags stay.
+
+        `images` are its own, as `Catalogue.places_of_images` gives them, and have the keys that they have here.
+        """
+        before = self.state()
+        self.set_options(state.options)
+        self.drop_files(model.file for model in before.every_model)
+        for model in state.models.values():
+            self.activate_model(model)
+        numbers = {
+            segment.id: self.add_segment(
+                segment.size,
+                {name: file for (name, model), file in segment.parts.items() if not model},
+                {model: part for model in state.models.values() if (part := segment.part(model))},
+            )
+            for segment in state.segments
+        }
+        rows = [(page, numbers[segment], row, key) for key, page, segment, row in images]
+        self._db.executemany("UPDATE images SET page = ?, segment = ?, row = ? WHERE key = ?", rows)
+        # Such as the levels of a pyramid, which an earlier reader took for pages.
+        self._db.execute("DELETE FROM images WHERE segment <= ?", [max((old.id for old in before.segments), default=0)])
+        self.drop_segments(before.segments)
 
     def _place(self, path: str | None) -> tuple[int | None, bytes | None]:
         if path is None:
@@ -131,7 +155,8 @@ class Changes(Catalogue):
         """Switch to `model`, staged or not. The one before it goes, with its parts and all that follows from them."""
         self.stage_model(model)
         self._db.execute("DELETE FROM models WHERE name = ? AND file != ?", (model.name, model.file.name))
-        self._db.execute("UPDATE models SET active = 1 WHERE file = ?", (model.file.name,))
+        figures = model.images, model.last_key, model.misfit, model.file.name
+        self._db.execute("UPDATE models SET active = 1, images = ?, last_key = ?, misfit = ? WHERE file = ?", figures)
 
     def drop_followers(self, model: Model) -> None:
         """Also what is trained on the tags, as that may have read its part."""

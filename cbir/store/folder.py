@@ -36,6 +36,7 @@ class Store:
         self.lock = self.folder / "cbir.lock"
         self.parts = self.folder / "parts"
         self.incoming = self.folder / "incoming"  # parts from a cluster's workers, until they are committed
+        self.rebuilding = self.folder / "rebuild"  # an index with new options, until it takes this one's place
         self.unclaimed = self.folder / "unclaimed"  # what a repair could not account for
         self._seen: _Seen | None = None
         self._sharing = threading.RLock()

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +36,7 @@ class Record(NamedTuple):
     digest: bytes | None
     removed: bool  # by the user, so it stays out
     problem: str | None  # why it, or one of its pages, was skipped
-    passing: bool  # the problem may pass, so the next update tries again
+    passing: bool  # the problem may pass, or an earlier cbir read it, so it is read again at the next chance
     absent: bool  # it was not there at the last look, and was kept as its drive may be unplugged
 
     @property
@@ -51,9 +51,10 @@ class Model:
     name: str
     file: PartFile
     declared: Declaration
-    images: int = 0  # how many it was trained on
-    last_key: int = 0  # images with a higher key came later
+    images: int = field(default=0, compare=False)  # how many it was trained on, or has been found to suit
+    last_key: int = field(default=0, compare=False)  # images with a higher key came later
     follows: str = ""  # the file of the model whose part it reads
+    misfit: float = field(default=0, compare=False)  # its encoder's figure for its own images, once it is full
 
 
 @dataclass(frozen=True)

@@ -75,6 +75,7 @@ def _declare_parts(db: sqlite3.Connection, parts: Path) -> None:
         "ALTER TABLE models ADD follows TEXT NOT NULL DEFAULT ''",
         "ALTER TABLE models ADD reads TEXT NOT NULL DEFAULT 'pictures'",
         *(f"ALTER TABLE models ADD {flag} INTEGER NOT NULL DEFAULT 0" for flag in ("at_update", "outgrown")),
+        "ALTER TABLE models ADD misfit REAL NOT NULL DEFAULT 0",
         "ALTER TABLE models ADD merges INTEGER NOT NULL DEFAULT 1",
         "ALTER TABLE models ADD given INTEGER NOT NULL DEFAULT 0",
         "CREATE TRIGGER basis_deleted AFTER DELETE ON models BEGIN DELETE FROM models WHERE follows = old.file; END",
@@ -110,7 +111,8 @@ def _keep_users_data(db: sqlite3.Connection, parts: Path) -> None:
         "CREATE TABLE checksums (name TEXT PRIMARY KEY, sum INTEGER NOT NULL)",
         "INSERT INTO settings VALUES ('commits', '0')",
         "ALTER TABLE files ADD absent INTEGER NOT NULL DEFAULT 0",
-        "UPDATE files SET passing = 1 WHERE problem IS NOT NULL",  # today's readers may manage them
+        # Today's readers may manage a skipped file, and an entry that is added again gets a full preview.
+        "UPDATE files SET passing = 1 WHERE problem IS NOT NULL OR name IS NOT NULL",
         "ALTER TABLE roots ADD inode INTEGER",
         "ALTER TABLE segments ADD erased INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE segments ADD purge INTEGER NOT NULL DEFAULT 0",

@@ -128,6 +128,23 @@ class Writer:
                 os.replace(folder / part.name, self.store.parts / part.name)
             sync_folder(self.store.parts)
 
+    def take_over(self, other: Store) -> None:
+        """Switch to the parts of an index of the same images, in one commit, and delete it."""
+        with other.reading() as catalogue:
+            state, images = catalogue.state(), catalogue.places_of_images()
+        with translated(self.store.parts):
+            self.store.parts.mkdir(exist_ok=True)
+            for file in state.files():  # linked, so that the other is whole until the commit
+                (self.store.parts / file.name).unlink(missing_ok=True)
+                try:
+                    os.link(other.parts / file.name, self.store.parts / file.name)
+                except OSError:  # as on FAT; an interruption just now means starting again
+                    os.replace(other.parts / file.name, self.store.parts / file.name)
+            sync_folder(self.store.parts)
+        with self.commit() as changes:
+            changes.take_over(state, images)
+        shutil.rmtree(other.folder, ignore_errors=True)
+
     def _adopt_offers(self) -> None:
         if offers := offers_in(self.store.parts, self.store.generation()):
             with self.commit() as changes:

@@ -58,7 +58,7 @@ def test_it_goes_through_add_merge_retrain_repair_and_reopen(build, monkeypatch,
     monkeypatch.setattr(CentredMeans, "calls", calls := [])
     ENCODERS.register(centred_means=CentredMeans)
     RANKERS.register(means=ByMeans)
-    index = build([(seed, tiny(seed)) for seed in range(8)])
+    index = build([(seed, tiny(seed)) for seed in range(8)], keep_descriptors=True)
 
     def work_to_find(seeds):
         """What it takes for a newly opened index to give each picture itself, at a distance of 0."""
@@ -79,10 +79,9 @@ def test_it_goes_through_add_merge_retrain_repair_and_reopen(build, monkeypatch,
     index.add([(seed, tiny(seed)) for seed in range(12, 16)])
     assert ("fit", 16) in work_to_find(range(16))
 
-    index.remove(["0"])
     state = Store(index.directory).state()
     victim = state.segments[0].part(state.models["centred-means"])
     (index.directory / "parts" / victim.name).unlink()
     calls.clear()
     assert cbir.check(index.directory, repair=True).ok
-    assert work_to_find(range(1, 16)) == [("encode", state.segments[0].size)]
+    assert work_to_find(range(16)) == [("encode", state.segments[0].size)]

@@ -35,13 +35,24 @@ def test_a_vocabulary_for_other_descriptors_is_refused_and_leaves_no_index(build
 @pytest.mark.parametrize("change", [{"descriptor": "sift"}, {"kmeans": "exact"}])
 def test_a_change_reads_no_photo_and_equals_a_fresh_build(build, tmp_path, extractions, change):
     paths = album(tmp_path / "photos", range(5))
-    fresh = cbir.Index.build(tmp_path / "fresh", paths, max_side=128, **change)
-    build(paths).search(paths[0], method="vlad")
+    fresh = cbir.Index.build(tmp_path / "fresh", paths, max_side=128, keep_descriptors=True, **change)
+    build(paths, keep_descriptors=True).search(paths[0], method="vlad")
     extractions.clear()
     changed = build(**change)
     assert not extractions
     for method in ("asmk", "vlad"):
         assert changed.search(paths[1], method=method) == fresh.search(paths[1], method=method)
+
+
+def test_without_descriptors_a_change_waits_for_the_photos(build, tmp_path):
+    paths = album(tmp_path / "photos", range(5))
+    index = build(paths)
+    (tmp_path / "photos").rename(tmp_path / "away")
+    with pytest.raises(cbir.InputError, match="needs its photos"):
+        build(kmeans="exact")
+    assert (index.options.kmeans, best(index, tiny(1))) == ("approximate", str(paths[1]))
+    (tmp_path / "away").rename(tmp_path / "photos")
+    assert (build(kmeans="exact").options.kmeans, best(index, tiny(1))) == ("exact", str(paths[1]))
 
 
 def test_sift_comes_back_from_its_root():

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -23,6 +22,7 @@ from cbir.keywords.tagger import Tagger
 from cbir.parallel import stream, worker_count
 from cbir.ranking.protocols import TAGGER
 from cbir.store import Model, Writer
+from cbir.text import composed
 
 Tags = PathLike | Mapping[PathLike, Iterable[str] | str] | None
 
@@ -51,7 +51,7 @@ class _Names:
 
 
 def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).lower().replace("\\", "/")
+    return composed(name).lower().replace("\\", "/")
 
 
 def _from_photos(entries: Mapping[int, Entry], unmatched: list[str]) -> dict[int, set[str]]:

@@ -1,6 +1,9 @@
 """Keeping an index in shape: when to merge, to train and retrain, and to let go of held descriptors."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
 
 from cbir.declarations import Reads
 from cbir.engine.progress import Reporter
@@ -11,14 +14,18 @@ from cbir.engine.snapshot import Snapshot
 from cbir.engine.snapshot.descriptors import collection_of, with_descriptors
 from cbir.errors import ImageError
 from cbir.features import Extractor, FeatureTable
+from cbir.features.table import locate
 from cbir.options import BuildOptions
 from cbir.ranking import ENCODERS
 from cbir.ranking.inverted_file import DESCRIPTORS_FOR_MOST_PAIRS
 from cbir.ranking.protocols import WORDS
 from cbir.store import Model, State, Writer
 
-_TRAINED_ENOUGH = 32_768  # images; a model trained on this many is kept for good
-_TRAIN_MIDWAY = 2048  # new images after which a long update trains without waiting for its end
+_TRAINED_ENOUGH = 32_768  # images; a model trained on this many grows no further
+_FEATURES_MIDWAY = DESCRIPTORS_FOR_MOST_PAIRS
+_GROWTH_TO_CHECK = 0.5  # so all retraining together costs at most three builds
+_MOST_DRIFT = 1.4  # in a trial, other photos raised the misfit by up to 1.36, and photos after letters by 1.6 or more
+_MISFIT_SAMPLE = 1000  # images
 
 
 class Upkeep:
@@ -31,9 +38,6 @@ class Upkeep:
         self.embeddings = Embeddings(writer, state.embedder, workers, report) if state.embedder else None
         self.notices: list[str] = []
         self._may_retrain = True
-        # Without stored descriptors a retrain reads the photos, so it stops once the vocabulary has its full size.
-        full_size = min(_TRAINED_ENOUGH, DESCRIPTORS_FOR_MOST_PAIRS // self.options.features)
-        self._trained_enough = _TRAINED_ENOUGH if self.options.keep_descriptors else full_size
 
     def encoding_now(self, state: State) -> list[Model]:
         """The models that encode new images. The others wait for their first use, unless that would need the photos."""
@@ -46,20 +50,20 @@ class Upkeep:
         ]
 
     def needs_descriptors(self, state: State) -> bool:
-        """Whether a vocabulary is still to be trained."""
-        return not self._is_final(state.models.get(WORDS))
+        """Whether the vocabulary is still to be trained, or to grow."""
+        return (model := state.models.get(WORDS)) is None or self._may_grow(model)
 
-    def settle(self, least_new: int | None = None) -> None:
-        """Between batches, a model is retrained only after many new images."""
+    def settle(self, midway: bool = True) -> None:
+        """Midway through an update, a model is trained only when there is enough for a vocabulary of full size."""
         merge_all(self.writer, self.options, self.workers)
         kept_up = (model.name for model in self.encoding_now(self.writer.state) if model.declared.at_update)
         for name in dict.fromkeys([WORDS, *kept_up]):
-            self._train(name, least_new or _TRAIN_MIDWAY)
+            self._train(name, midway)
         if not self.needs_descriptors(self.writer.state):
             self._drop_held()
 
     def finish(self, purge: bool = True) -> None:
-        self.settle(1)
+        self.settle(midway=False)
         self._drop_held()
         merge_all(self.writer, self.options, self.workers, purge)
         erase_previews(self.writer, self.workers)
@@ -71,29 +75,44 @@ class Upkeep:
         declared = model.declared
         if not state.segments:
             return not declared.given and (declared.outgrown or not declared.at_update)
-        return not declared.at_update and self._is_outgrown(model, state, 1)
+        return not declared.at_update and self._is_outgrown(model)
 
     def _drop_held(self) -> None:
         self.writer.drop([segment.held for segment in self.writer.state.segments if segment.held])
 
-    def _is_final(self, model: Model | None) -> bool:
-        return model is not None and not (
-            model.declared.outgrown and model.images < self._trained_enough and self._may_retrain
-        )
+    def _may_grow(self, model: Model) -> bool:
+        return self._may_retrain and model.declared.outgrown and not model.misfit and model.images < _TRAINED_ENOUGH
 
-    def _is_outgrown(self, model: Model | None, state: State, least_new: int) -> bool:
-        """Whether as many images have arrived since training as the model was trained on."""
-        if model is None:
-            return state.live >= least_new
+    def _is_outgrown(self, model: Model) -> bool:
+        """A growing model is when the collection has doubled; one of full size, when what came since is unlike it."""
         with self.store.reading() as catalogue:
-            return not self._is_final(model) and catalogue.images_after(model.last_key) >= max(model.images, least_new)
+            growth = catalogue.images_after(model.last_key) / max(model.images, 1)
+        if not (model.misfit and self._may_retrain and growth >= _GROWTH_TO_CHECK):
+            return growth >= 1 and self._may_grow(model)
+        if self._misfit(model, model.last_key) > _MOST_DRIFT * model.misfit:
+            return True
+        with self.writer.commit() as changes:  # it serves these too
+            changes.activate_model(replace(model, images=self.writer.state.live, last_key=self.writer.state.last_key))
+        return False
 
-    def _train(self, name: str, least_new: int) -> None:
+    def _misfit(self, model: Model, after_key: int = 0) -> float:
+        if not hasattr(encoder := encoder_of(self.store.parts, model, self.options), "misfit"):
+            return 0
+        snapshot = Snapshot(self.store, state=self.writer.state)
+        chosen = np.flatnonzero(snapshot.live & (snapshot.keys > after_key))
+        by_content = np.argsort(snapshot.column("hashes", np.empty(0, np.uint64))[chosen])[:_MISFIT_SAMPLE]
+        places = [locate(snapshot.starts, position) for position in chosen[by_content]]
+        files = [segment.part(model) for segment in snapshot.state.segments]
+        return encoder.misfit((snapshot.read(file), row) for segment, row in places if (file := files[segment]))
+
+    def _train(self, name: str, midway: bool) -> None:
         """Stage a model if one is due, encode each segment in a commit of its own, then switch."""
         state = (snapshot := Snapshot(self.store, state=self.writer.state)).state
         active, staged = state.models.get(name), state.staged.get(name)
         model = staged or active
-        due = self._is_outgrown(model, state, least_new)
+        due = state.live > 0 if model is None else not staged and self._is_outgrown(model)
+        if due and midway:
+            due = sum(snapshot.table(segment).starts[-1] for segment in snapshot.segments) >= _FEATURES_MIDWAY
         try:
             tables = self._tables(snapshot, None if due else model) if due or model else {}
         except ImageError as error:
@@ -108,6 +127,7 @@ class Upkeep:
         if model:
             self._encode(model, state, tables)
         if model and model != active:
+            model = replace(model, misfit=self._misfit(model))
             with self.writer.commit() as changes:
                 changes.activate_model(model)
             self.writer.collect_garbage()

@@ -19,14 +19,19 @@ def collection_of(snapshot: Snapshot, tables: Mapping[int, FeatureTable]) -> Col
     return Collection([images[at] for at in order], snapshot.extractor.descriptor, snapshot.options)
 
 
+def readers_of(snapshot: Snapshot, segments: Iterable[int]) -> dict[int, dict[int, Callable[[], Picture]]]:
+    """A way to each row's pixels, for those segments that have no descriptors. Raises `ImageError` if one has none."""
+    return {
+        segment: {row: snapshot.original(entry) for row, entry in snapshot.entries_in(segment).items()}
+        for segment in segments
+        if not snapshot.table(segment).has_descriptors
+    }
+
+
 def with_descriptors(snapshot: Snapshot, segments: Iterable[int], workers: int) -> tuple[dict[int, FeatureTable], int]:
     """Their tables, complete, and the number of images read for that. Raises `ImageError` if one cannot be."""
     tables = {segment: snapshot.table(segment, thorough=True) for segment in segments}
-    lacking = {  # all are looked for before any slow work
-        segment: {row: snapshot.original(entry) for row, entry in snapshot.entries_in(segment).items()}
-        for segment, table in tables.items()
-        if not table.has_descriptors
-    }
+    lacking = readers_of(snapshot, tables)  # before any slow work
     tables |= {at: _described(tables[at], readers, snapshot.extractor, workers) for at, readers in lacking.items()}
     return tables, sum(map(len, lacking.values()))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,10 +23,9 @@ from cbir.store.parts import PartFile, write_part
 
 @dataclass
 class Batch:
-    """Written, but not yet committed. The extractions keep only their pages' numbers."""
+    """Written, but not yet committed. The extractions keep only their pages' keys."""
 
     items: list[Extraction]
-    first_key: int
     own: dict[str, PartFile] = field(default_factory=dict)  # the parts that no model made
     derived: dict[Model, PartFile] = field(default_factory=dict)
 
@@ -59,12 +59,16 @@ class BatchWriter:
         for item in items:
             if item.problem and item.problem.passing:
                 item.pages = []  # keep what the index has until the whole file reads
-        emptied = [replace(item, pages=[], page_numbers=[page.number for page in item.pages]) for item in items]
-        batch, images = Batch(emptied, first_key), [(item, page) for item in items for page in item.pages]
+        unused = count(first_key)
+        emptied = [
+            replace(item, pages=[], keys={page.number: page.key or next(unused) for page in item.pages})
+            for item in items
+        ]
+        batch, images = Batch(emptied), [(item, page) for item in items for page in item.pages]
         if not images:
             return batch
         arrays = FeatureTable.join([page.features for _, page in images])
-        arrays["keys"] = np.arange(first_key, first_key + len(images))
+        arrays["keys"] = np.array([key for item in emptied for key in item.keys.values()], np.int64)
         arrays["hashes"] = np.array([short_hash(item.digest) for item, _ in images], np.uint64)
         for name, part in previews.parts_of((page.preview for _, page in images), arrays):
             batch.own[name] = write_part(folder, name, part)

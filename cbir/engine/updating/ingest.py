@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
+
+import numpy as np
 
 from cbir.engine.results import Skipped, UpdateReport
 from cbir.engine.segments.upkeep import Upkeep
@@ -13,7 +15,17 @@ from cbir.parallel import stream
 from cbir.store import Changes, Writer
 
 BATCH = 128  # images: the most work that a crash can undo
+_FEWEST_TO_SAMPLE, _SAMPLE = 1024, 16_384
+T = TypeVar("T")
 Ingest: TypeAlias = Callable[[Upkeep, Iterable[Source], int | None, UpdateReport], None]
+
+
+def sample_first(sources: list[T]) -> list[T]:
+    """A long update trains its vocabulary on what comes first, so that is drawn from all. The rest keep their order."""
+    if len(sources) <= _FEWEST_TO_SAMPLE:
+        return sources
+    sample = np.random.default_rng(0).permutation(len(sources))[:_SAMPLE]
+    return [sources[at] for at in (*sample, *np.setdiff1d(np.arange(len(sources)), sample))]
 
 
 def ingest(upkeep: Upkeep, sources: Iterable[Source], total: int | None, report: UpdateReport) -> None:
@@ -50,25 +62,25 @@ def commit(writer: Writer, batch: Batch, report: UpdateReport) -> None:
     report.unchanged += len(batch.items) - len(items)
     if not items:
         return
-    images = sum(len(item.page_numbers) for item in items)
+    images = sum(len(item.keys) for item in items)
     with writer.commit() as changes:
         segment = changes.add_segment(images, batch.own, batch.derived) if images else 0
         row = 0
         for item in items:
             file = _record(changes, item, report)
-            for page in item.page_numbers:
-                changes.add_image(batch.first_key + row, file, page, segment, row)
+            for page, key in item.keys.items():
+                changes.add_image(key, file, page, segment, row)
                 row += 1
 
 
 def _record(changes: Changes, item: Extraction, report: UpdateReport) -> int:
     previous = item.previous if item.name is None else changes.named(item.name)
     # A failure takes nothing away, unless the file itself has been overwritten with something unreadable.
-    if previous and item.problem and not item.page_numbers and (item.problem.passing or item.name is not None):
+    if previous and item.problem and not item.keys and (item.problem.passing or item.name is not None):
         file = previous.id
     else:
-        report.changed += bool(item.page_numbers and previous and changes.keys_of(previous))
-        report.added += bool(item.page_numbers and not (previous and changes.keys_of(previous)))
+        report.changed += bool(item.keys and previous and changes.keys_of(previous))
+        report.added += bool(item.keys and not (previous and changes.keys_of(previous)))
         if previous:
             changes.renew(previous, item.path, item.stamp, item.digest)
         file = previous.id if previous else changes.insert(item.path, item.name, item.stamp, item.digest)

@@ -1,14 +1,15 @@
 """Taking images out of an index, and following folders that have moved."""
 
 import os
+import shutil
 from collections.abc import Iterable, Iterator
-from unicodedata import normalize
 
 from cbir.engine.snapshot.identity import records_of_image, same_file
 from cbir.engine.updating.update import PathLike, absolute
 from cbir.errors import InputError
 from cbir.store import Catalogue, Changes, Record, Writer
 from cbir.store.roots import Kind, is_within, lineage
+from cbir.text import composed
 
 
 def remove(writer: Writer, targets: Iterable[object]) -> None:
@@ -20,6 +21,7 @@ def remove(writer: Writer, targets: Iterable[object]) -> None:
                 changes.delete(records)
             elif len(records) != 1 or is_within(os.path.dirname(records[0].label), path):
                 _remove_folder(changes, path, records)
+        shutil.rmtree(writer.store.rebuilding, ignore_errors=True)  # an unfinished rebuild may hold them too
 
 
 def _found(catalogue: Catalogue, target: object) -> tuple[str | None, list[Record]]:
@@ -42,7 +44,7 @@ def _spellings(catalogue: Catalogue, path: str) -> Iterator[str]:
         for known in (*catalogue.under(None), *(root.path for root in catalogue.roots))
         for folder in lineage(known)
     }
-    yield from sorted(known for known in recorded if normalize("NFC", known) == normalize("NFC", path))
+    yield from sorted(known for known in recorded if composed(known) == composed(path))
     if os.path.isdir(path):
         yield from sorted(known for known in recorded if same_file(known, path))
 

@@ -8,11 +8,10 @@ from pathlib import Path
 from cbir.engine.results import CheckReport, UpdateReport
 from cbir.engine.segments.upkeep import Upkeep
 from cbir.engine.snapshot.identity import fingerprint
-from cbir.engine.snapshot.pictures import embedding_input, preview_as_picture
 from cbir.engine.snapshot.previews import part_name, preview_in
 from cbir.engine.updating import ingest
 from cbir.engine.updating.batches import BatchWriter
-from cbir.engine.updating.sources import Extraction, Page
+from cbir.engine.updating.sources import Extraction, extract_previews
 from cbir.errors import ImageError, IndexDamagedError
 from cbir.features import Frame
 from cbir.parallel import stream
@@ -85,12 +84,10 @@ def _has_its_file(record: Record) -> bool:
 
 
 def _from_previews(upkeep: Upkeep, record: Record, places: dict[int | None, tuple[Arrays, int]]) -> Extraction | None:
-    item = Extraction(record.path, record.name, record, record.stamp, record.digest)
+    pages = {
+        page: (preview_in(arrays, row), Frame(*arrays["frames"][row].tolist()))
+        for page, (arrays, row) in places.items()
+    }
     with suppress(ImageError):
-        for page, (arrays, row) in places.items():
-            preview, frame = preview_in(arrays, row), Frame(*arrays["frames"][row].tolist())
-            features = upkeep.extractor.extract(preview_as_picture(record.label, preview, frame, upkeep.extractor))
-            seen = embedding_input(preview, features.frame.flipped) if upkeep.embeddings else None
-            item.pages.append(Page(page, features, seen, preview))
-        return item
+        return extract_previews(upkeep.extractor, upkeep.embeddings is not None, record, pages)
     return None

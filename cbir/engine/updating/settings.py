@@ -4,18 +4,22 @@ import os
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from cbir.declarations import Reads
-from cbir.errors import InputError
+from cbir.engine.snapshot import Snapshot
+from cbir.engine.snapshot.descriptors import readers_of
+from cbir.errors import ImageError, InputError
 from cbir.features import Extractor
-from cbir.features.embedding import DEFAULT_MODEL, Embedder, full_name, load_embedder
+from cbir.features.embedding import DEFAULT_MODEL, full_name, load_embedder
 from cbir.features.extractor import descriptor_options
 from cbir.images import file_of
 from cbir.options import BuildOptions
 from cbir.ranking import ENCODERS, Arrays
 from cbir.ranking.protocols import WORDS
 from cbir.store import Model, Store, Writer
+
+Embedder: TypeAlias = Mapping[str, Any]  # as a state records it
 
 
 def borrowed_vocabulary(options: BuildOptions) -> Arrays:
@@ -27,8 +31,8 @@ def borrowed_vocabulary(options: BuildOptions) -> Arrays:
     return lender.read(state.models[WORDS].file, thorough=True)
 
 
-def revised(store: Store, asked: Mapping[str, Any]) -> BuildOptions:
-    """The options after this request. Only those that need no new features may change."""
+def revised(store: Store, asked: Mapping[str, Any], rebuild: bool = False) -> BuildOptions:
+    """The options after this request. Short of a rebuild, only those that need no new features may change."""
     given = {name: value for name, value in asked.items() if value is not None}
     if "descriptor" in given:
         given |= descriptor_options(os.fspath(given["descriptor"]))
@@ -39,51 +43,67 @@ def revised(store: Store, asked: Mapping[str, Any]) -> BuildOptions:
     if not store.exists():
         return BuildOptions.choose(**given)
     recorded = BuildOptions(**store.state().options)
+    if rebuild:  # the preset and the colours' treatment say what the user wants, whatever the defaults become
+        kept: dict[str, Any] = {"preset": recorded.preset, "colour_constancy": recorded.colour_constancy}
+        return BuildOptions.choose(**kept | given)
     wanted = replace(replace(recorded, vocabulary=None) if "kmeans" in given else recorded, **given)
-    free = {"colour_constancy", *(("kmeans", "vocabulary") if recorded.keep_descriptors else ())}
-    if recorded.keep_descriptors and not wanted.vocabulary and wanted.describing == recorded.describing:
+    free = {"colour_constancy", "kmeans", "vocabulary"}
+    if not wanted.vocabulary and wanted.describing == recorded.describing:
         free.add("descriptor")
     for name, value in asdict(wanted).items():
         if value != (old := getattr(recorded, name)) and name not in free:
             old, value = ("descriptor", "another") if name == "learned" else (old, value)
-            raise InputError(f"the index in {store.folder} was built with {name} {old}; for {value}, use a new folder")
+            raise InputError(f"the index in {store.folder} was built with {name} {old}; for {value}, add --rebuild")
     return wanted
 
 
-def prepare(store: Store, asked: Mapping[str, Any], semantic: bool | str | Path) -> Embedder | None:
+def prepare(store: Store, asked: Mapping[str, Any], semantic: bool | str | Path, rebuild: bool) -> Embedder | None:
     """Refuse what makes no sense before anything is written. Returns the embedder to switch on, if there is one."""
-    Extractor(options := revised(store, asked))
-    if options.vocabulary and not store.exists():
+    Extractor(options := revised(store, asked, rebuild))
+    if options.vocabulary and (rebuild or not store.exists()):
         borrowed_vocabulary(options)
     recorded = store.state().embedder if store.exists() else None
     if isinstance(semantic, bool):
-        return load_embedder(DEFAULT_MODEL) if semantic and not recorded else None
-    if recorded and recorded["model"] != full_name(semantic):
+        chosen = DEFAULT_MODEL if semantic and not recorded else None
+    elif recorded and recorded["model"] != full_name(semantic):
         raise InputError(
             f"the index in {store.folder} uses the model {recorded['model']}; for another, use a new folder"
         )
-    return None if recorded else load_embedder(semantic)
+    else:
+        chosen = None if recorded else os.fspath(semantic)
+    if chosen is None:
+        return None
+    loaded = load_embedder(chosen)
+    return {"model": loaded.name, "revision": loaded.revision, "dimension": loaded.dimension}
 
 
-def apply(writer: Writer, asked: Mapping[str, Any], embedder: Embedder | None) -> None:
+def apply(writer: Writer, options: BuildOptions, embedder: Embedder | None) -> None:
     """Create the index, or switch its options and drop what was derived under the old ones, in one commit."""
-    options = revised(store := writer.store, asked)
-    if not store.exists():
+    if not writer.store.exists():
         writer.create(asdict(replace(options, vocabulary=None)))
-    recorded = BuildOptions(**(state := store.state()).options)
-    if options == recorded and not embedder:
+    recorded = BuildOptions(**(state := writer.state).options)
+    if options == recorded and embedder in (None, state.embedder):
         return
     stale = {
         **dict.fromkeys((Reads.PICTURES, Reads.TAGS), options.colour_constancy != recorded.colour_constancy),
         Reads.DESCRIPTORS: replace(options, colour_constancy=recorded.colour_constancy) != recorded,
     }
-    lent = (
-        options.vocabulary and stale[Reads.DESCRIPTORS] and writer.write(f"{WORDS}-model", borrowed_vocabulary(options))
-    )
+    lent = None
+    if stale[Reads.DESCRIPTORS]:
+        _require_descriptors(Snapshot(writer.store))
+        lent = options.vocabulary and writer.write(f"{WORDS}-model", borrowed_vocabulary(options))
     with writer.commit() as changes:
         changes.set_options(asdict(options))
         changes.drop_files(model.file for model in state.every_model if stale.get(model.declared.reads))
         if lent:
             changes.activate_model(Model(WORDS, lent, replace(ENCODERS[WORDS].declared, outgrown=False, given=True)))
         if embedder:
-            changes.set_embedder(embedder.name, embedder.revision, embedder.dimension)
+            changes.set_embedder(embedder)
+
+
+def _require_descriptors(snapshot: Snapshot) -> None:
+    """Without them, an index that gave up its words could not be searched."""
+    try:
+        readers_of(snapshot, snapshot.segments)
+    except ImageError as error:
+        raise InputError(f"this index stores no descriptors, so that change needs its photos: {error}") from error

@@ -1,6 +1,7 @@
 """What gets indexed, and turning one such source into features."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,9 +9,9 @@ import numpy as np
 
 from cbir.engine.snapshot import previews
 from cbir.engine.snapshot.identity import fingerprint
-from cbir.engine.snapshot.pictures import as_jpeg, embedding_input, reduced
+from cbir.engine.snapshot.pictures import as_jpeg, embedding_input, preview_as_picture, reduced
 from cbir.errors import ImageError
-from cbir.features import Extractor, Features
+from cbir.features import Extractor, Features, Frame
 from cbir.images import ImageLike, check_header, load_pages
 from cbir.images.formats import reading
 from cbir.store import Record, Stamp
@@ -35,6 +36,7 @@ class Page(NamedTuple):
     features: Features
     embedding_input: np.ndarray | None
     preview: bytes = b""  # a JPEG, of an image under an id
+    key: int | None = None  # if it must keep the one that it has
 
 
 @dataclass
@@ -45,7 +47,7 @@ class Extraction:
     stamp: Stamp = field(default_factory=Stamp)
     digest: bytes | None = None
     pages: list[Page] = field(default_factory=list)
-    page_numbers: list[int | None] = field(default_factory=list)  # what is left of `pages` once they are written
+    keys: dict[int | None, int] = field(default_factory=dict)  # by page: what is left of `pages` once they are written
     problem: ImageError | None = None
     unchanged: bool = False
 
@@ -62,7 +64,8 @@ def extract(extractor: Extractor, semantic: bool, source: Source) -> Extraction:
                 result.stamp = Stamp.of(os.stat(image))
             check_header(image)  # before hashing what may be gigabytes
         result.stamp, result.digest = fingerprint(image)
-        if previous and not previous.problem and (previous.digest, previous.path) == (result.digest, source.path):
+        settled = previous and not previous.problem and not previous.passing
+        if previous and settled and (previous.digest, previous.path) == (result.digest, source.path):
             result.unchanged = True
         else:
             _extract_pages(extractor, semantic, image, result)
@@ -70,6 +73,18 @@ def extract(extractor: Extractor, semantic: bool, source: Source) -> Extraction:
         result.problem = error
     if result.problem:  # a fresh error, as the traceback would keep the decoder's buffers alive
         result.problem = ImageError(source.label, result.problem.cause, result.problem.passing)
+    return result
+
+
+def extract_previews(
+    extractor: Extractor, semantic: bool, record: Record, pages: Mapping[int | None, tuple[bytes, Frame]]
+) -> Extraction:
+    """An entry that has no file, again: from each page's preview, and the frame that it had."""
+    result = Extraction(record.path, record.name, record, record.stamp, record.digest)
+    for page, (preview, frame) in pages.items():
+        features = extractor.extract(preview_as_picture(record.label, preview, frame, extractor))
+        seen = embedding_input(preview, features.frame.flipped) if semantic else None
+        result.pages.append(Page(page, features, seen, preview))
     return result
 
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 from cbir.engine.results import UpdateReport
 from cbir.engine.segments.upkeep import Upkeep
-from cbir.engine.updating.ingest import Ingest, ingest
+from cbir.engine.updating.ingest import Ingest, ingest, sample_first
 from cbir.engine.updating.sources import Source
 from cbir.engine.updating.survey import Survey
 from cbir.errors import ImageError, InputError
@@ -57,7 +57,7 @@ def update(
         with upkeep.writer.commit() as changes:
             changes.set_exclude(globs)
             plan.apply(changes)
-    ingest(upkeep, plan.extract, len(plan.extract), report)
+    ingest(upkeep, sample_first(plan.extract), len(plan.extract), report)
     upkeep.finish()
     report.notices += upkeep.notices
     if upkeep.embeddings and (left := upkeep.embeddings.fill_in()):

@@ -1,0 +1,87 @@
+"""Extracting every image again with other options, beside the index, which goes on answering until the switch.
+
+The new parts grow as an index of their own in `rebuild/`, under the same keys. That is what makes it resumable.
+"""
+
+import logging
+import os
+import shutil
+from collections import defaultdict
+from dataclasses import replace
+from functools import partial
+
+from cbir.engine.results import UpdateReport
+from cbir.engine.segments.upkeep import Upkeep
+from cbir.engine.snapshot import Entry, Snapshot
+from cbir.engine.updating.ingest import sample_first, store_extractions
+from cbir.engine.updating.settings import apply
+from cbir.engine.updating.sources import Extraction, Source, extract, extract_previews
+from cbir.errors import Error, ImageError, InputError
+from cbir.options import BuildOptions, offered
+from cbir.parallel import stream
+from cbir.store import Record, Store, Writer
+
+_log = logging.getLogger("cbir")
+
+
+def rebuild_with(options: BuildOptions, upkeep: Upkeep) -> None:
+    """The index must be up to date. Nothing changes unless every image can be read, from its file or its preview."""
+    old, records = Snapshot(upkeep.store), defaultdict[Record, list[Entry]](list)
+    for entry in sorted(old.entries().values(), key=lambda entry: entry.order):
+        records[entry.record].append(entry)
+    _require_pixels(old, records)
+    with Writer.locked(_resumable(upkeep.store.rebuilding, options, old), create=True) as writer:
+        apply(writer, options, old.state.embedder)
+        fresh = Upkeep(writer, upkeep.workers, upkeep.report)
+        done = {entry.key for entry in Snapshot(writer.store).entries().values()}
+        waiting = sample_first([entries for entries in records.values() if entries[0].key not in done])
+        extractions = stream(partial(_extracted, old, fresh), waiting, upkeep.workers)
+        store_extractions(fresh, extractions, len(waiting), UpdateReport())
+        fresh.finish()
+    upkeep.writer.take_over(writer.store)
+    values = ((name, getattr(options, name), getattr(old.options, name)) for name in offered(options))
+    if changed := [f"{name} {new} (was {was})" for name, new, was in values if new != was]:
+        _log.warning("rebuilt with %s", ", ".join(changed))
+
+
+def _require_pixels(old: Snapshot, records: dict[Record, list[Entry]]) -> None:
+    errors = []
+    for entries in records.values():
+        try:
+            old.original(entries[0])
+        except ImageError as error:
+            errors.append(error)
+    if errors:
+        raise InputError(
+            f"cannot rebuild {old.store.folder}, as {len(errors)} image(s) cannot be read, such as {errors[0].name}"
+            f" ({errors[0].cause}); bring them back, add them again or `cbir remove` them. The index works as before"
+        )
+
+
+def _resumable(folder: os.PathLike[str], options: BuildOptions, old: Snapshot) -> Store:
+    """What an earlier run left, if it is whole, has these options, and holds no image that has gone since."""
+    try:
+        (store := Store(folder)).require_whole()
+        begun = Snapshot(store)
+        if (begun.options, begun.state.embedder) == (options, old.state.embedder) and {*begun.keys} <= {
+            *old.keys[old.live]
+        }:
+            return store
+    except Error:
+        pass
+    shutil.rmtree(folder, ignore_errors=True)
+    return Store(folder)
+
+
+def _extracted(old: Snapshot, fresh: Upkeep, entries: list[Entry]) -> Extraction:
+    record, semantic = entries[0].record, fresh.embeddings is not None
+    if isinstance(old.source(entries[0]), bytes):
+        previews = {entry.page: (old.preview(entry.position), entry.frame) for entry in entries}
+        item = extract_previews(fresh.extractor, semantic, record, previews)
+    else:
+        item = extract(fresh.extractor, semantic, Source(record.path, record.name))
+    if item.problem and (item.problem.passing or not item.pages):
+        raise InputError(f"{item.problem}; mend or `cbir remove` it, and the same command carries on from here")
+    # Its record stays in the index, and here its number names it. Pages beyond those that it had wait for a change.
+    pages = [page._replace(key=entry.key) for page, entry in zip(item.pages, entries, strict=False)]
+    return replace(item, name=str(record.id), previous=None, pages=pages, problem=None)

@@ -1,0 +1,101 @@
+"""`--rebuild`, and keeping a vocabulary fit without stored descriptors."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cbir
+from cbir.engine.gallery import Gallery
+from cbir.engine.updating import ingest
+from cbir.options import BuildOptions
+from cbir.ranking import inverted_file
+from tests.helpers import album, best, on_disk, tiny
+
+
+def keys(index):
+    return {(entry.id, entry.page): entry.key for entry in Gallery(index).page(0, 99)}
+
+
+def interrupted_at(count):
+    def progress(stage, done, total):
+        if (stage, done) == ("Extracting", count):
+            raise KeyboardInterrupt
+
+    return progress
+
+
+def test_an_index_of_format_1_gets_todays_defaults_and_keeps_what_is_the_users(tmp_path, run):
+    folder = shutil.copytree(Path(__file__).parents[1] / "store/format-1", tmp_path / "old")
+    index, photos = cbir.Index.open(folder / "index"), folder / "photos"
+    status, _, notices = run("index", "-i", index.directory, "--rebuild")
+    assert (status, "such as an entry" in notices, index.options.max_side) == (1, True, 128)  # it has no preview
+    index.add([("an entry", tiny(7))])
+    index.words.learn({"0.png": "tiger", "an entry": "grass"}, segmenter="grid")
+    before = keys(index)
+    assert run("index", "-i", index.directory, "--rebuild")[0] == 0
+    assert (index.options, keys(index), cbir.check(index.directory).damage) == (BuildOptions(), before, [])
+    expected = [
+        *(str(photos / f"{seed}.png") for seed in range(4)),
+        None,
+        *[str(photos / "pages.tif")] * 2,
+        "an entry",
+        None,
+    ]
+    assert [best(cbir.Index.build(index.directory), tiny(seed)) for seed in range(9)] == expected
+    assert [index.words.search(word)[0].id for word in ("tiger", "grass")] == [str(photos / "0.png"), "an entry"]
+    assert not (index.directory / "rebuild").exists()
+
+
+def test_it_resumes_answers_meanwhile_and_equals_a_fresh_build(build, tmp_path, extractions, monkeypatch):
+    monkeypatch.setattr(ingest, "BATCH", 2)
+    paths = album(tmp_path / "photos", range(7))
+    index = build(paths, max_side=96)
+    with pytest.raises(KeyboardInterrupt):
+        build(rebuild=True, progress=interrupted_at(4), workers=1)
+    assert (index.options.max_side, best(index, tiny(6))) == (96, str(paths[6]))
+    extractions.clear()
+    build(rebuild=True)
+    assert len(extractions) == 3
+    assert index.search(tiny(3)[9:]) == cbir.Index.build(tmp_path / "fresh", paths, max_side=128).search(tiny(3)[9:])
+
+
+def test_what_is_removed_during_a_pause_leaves_the_unfinished_rebuild_too(build, monkeypatch):
+    monkeypatch.setattr(ingest, "BATCH", 2)
+    index = build([(seed, tiny(seed)) for seed in range(3)])
+    with pytest.raises(KeyboardInterrupt):
+        build(rebuild=True, progress=interrupted_at(2), workers=1)
+    index.remove(["0", "1"])
+    assert on_disk(index.directory).count(b"JFIF") == 1
+    assert [best(build(rebuild=True), tiny(seed)) for seed in range(3)] == [None, None, "2"]
+
+
+def test_entries_without_a_file_go_through_retraining_and_every_method(build):
+    before = build([(seed, tiny(seed)) for seed in range(6)]).info().words
+    index = build([(seed, tiny(seed)) for seed in range(6, 30)])
+    assert index.info().words > before
+    assert [best(index, tiny(2), method=method) for method in ("asmk", "vlad")] == ["2", "2"]
+
+
+def blocks(seed):
+    """Pictures of one narrow kind."""
+    random = np.random.default_rng(seed)
+    return np.kron(random.random((12, 16)) < 0.12, np.full((8, 8), 255)).astype(np.uint8)
+
+
+@pytest.mark.parametrize(("later", "retrained"), [(blocks, False), (tiny, True)])
+def test_a_full_vocabulary_is_trained_again_only_for_another_kind_of_picture(build, monkeypatch, later, retrained):
+    monkeypatch.setattr(inverted_file, "_MOST_PAIRS", 96)
+    monkeypatch.setattr(inverted_file, "_DESCRIPTORS_PER_PAIR", 10)
+    index = build([(seed, blocks(seed)) for seed in range(30)])
+    before = index.store.state().models["words"]
+    assert index.info().words == 2 * 96
+    index.add([(seed, later(seed)) for seed in range(30, 60)])
+    assert (index.store.state().models["words"] != before) == retrained
+
+
+def test_a_long_update_draws_its_first_images_from_all_of_them():
+    order = ingest.sample_first(list(range(50_000)))
+    assert sorted(order) == list(range(50_000))
+    assert np.histogram(order[:3000], 5, (0, 50_000))[0].min() > 500
