@@ -9,6 +9,8 @@ NAMES = (
     "trust",
     "updates",
     "scale",
+    "million",
+    "interfaces",
     "features",
     "methods",
     "neighbours",

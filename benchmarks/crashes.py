@@ -206,9 +206,9 @@ class Bench:
         self._require_searchable(after)
         if unplugged:
             away.rename(self.drive)
-        self.work(phase)
-        if lost:
+        if report.lost:
             cbir.Index.build(self.folder)
+        self.work(phase)
         _require(
             indexed(self.folder) == goal and _tags(self.folder) == tags, "a rerun gives it all back, with its tags"
         )

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import logging
 import signal
 import sys
 import threading
@@ -20,6 +21,7 @@ def run() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     sys.unraisablehook = _keep_ctrl_c
+    logging.getLogger("cbir").setLevel(logging.INFO)
     from cbir.cli import main
 
     main()

@@ -1,24 +1,45 @@
 """Compiling the hot loops."""
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 SIGNATURE_BITS = 128
 
 
+class _Cache(FunctionCache):
+    """numba's own sets up the whole compiler before it loads anything, which takes a third of a command's time."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            if loaded := self._load_overload(signature, context):
+                return loaded
+        _announce_compiling()
+        return None
+
+
+@cache
+def _announce_compiling() -> None:
+    logging.getLogger("cbir").info("Compiling for this machine, which takes some seconds and is done once")
+
+
 def kernel(function: F) -> F:
     """Compile `function` on first use. It releases the GIL and is cached on disk where that is possible."""
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
     with suppress(RuntimeError):  # no cache folder is writable
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return compiled
 
 

@@ -43,18 +43,24 @@ class WordEncoder:
         codebook = train_codebook(sample, pairs, space.permutation, workers, exact, space.least_spread)
         return {**codebook, "rotation": random_rotation(space.dimension)}
 
-    def misfit(self, images: Iterable[tuple[Arrays, int]]) -> float:
-        """How unevenly some images, as (part, row), fill the words: 1 or more, or 0 if the vocabulary can still grow.
+    @property
+    def is_full(self) -> bool:
+        return self.pairs == _MOST_PAIRS
 
-        Pictures of a kind that it was not trained on crowd into few words.
+    def likeness(self, *groups: Iterable[tuple[Arrays, int]]) -> float:
+        """The cosine between the word histograms of two groups of images, each given as (part, row).
+
+        An image's products with itself are left out, so that two small samples of one kind still give about 1.
         """
-        if self.pairs < _MOST_PAIRS:
-            return 0
-        holders = np.zeros(self.pairs)
-        for part, row in images:
-            first = part["feature_counts"][:row].sum()
-            holders[part["feature_words"][first : first + part["feature_counts"][row]] >> 1] += 1
-        return max(1, float(self.pairs * holders @ (holders - 1) / max(holders.sum(), 1) ** 2))
+        histograms, squares = np.zeros((2, self.pairs)), np.zeros(2)
+        for at, images in enumerate(groups):
+            for part, row in images:
+                words = part["feature_words"][part["feature_counts"][:row].sum() :][: part["feature_counts"][row]]
+                pairs, counts = np.unique(words >> 1, return_counts=True)
+                histograms[at, pairs] += counts
+                squares[at] += counts @ counts
+        norms = np.sqrt(np.maximum((histograms**2).sum(axis=1) - squares, 1))
+        return float(histograms[0] @ histograms[1] / norms.prod())
 
     def query_points(self, features: Features) -> np.ndarray:
         """A row for each feature or, where mirroring takes a second description, two."""

@@ -24,35 +24,18 @@ def _decode_text(value: bytes | None) -> str | None:
     return None if value is None else value.decode(errors="surrogatepass")
 
 
-def model_of(row: Sequence[Any]) -> Model:
-    """From the columns of `row_of`."""
-    file, size, checksum, name, images, last_key, follows, misfit, reads, *flags = row
-    return Model(
-        name,
-        PartFile(file, size, checksum),
-        Declaration(Reads(reads), *map(bool, flags)),
-        images,
-        last_key,
-        follows,
-        misfit,
-    )
+MODEL_COLUMNS = "file, size, checksum, name, images, last_key, follows, full, reads, at_update, outgrown, merges, given"
 
 
 def row_of(model: Model) -> tuple[Any, ...]:
-    return (
-        *model.file,
-        model.name,
-        model.images,
-        model.last_key,
-        model.follows,
-        model.misfit,
-        *vars(model.declared).values(),
-    )
+    figures = model.images, model.last_key, model.follows, model.full
+    return (*model.file, model.name, *figures, *vars(model.declared).values())
 
 
-MODEL_COLUMNS = (
-    "file, size, checksum, name, images, last_key, follows, misfit, reads, at_update, outgrown, merges, given"
-)
+def model_of(row: Sequence[Any]) -> Model:
+    *file, name, images, last_key, follows, full, reads = row[:9]
+    declared = Declaration(Reads(reads), *map(bool, row[9:]))
+    return Model(name, PartFile(*file), declared, images, last_key, follows, bool(full))
 
 
 class Catalogue:

@@ -155,8 +155,8 @@ class Changes(Catalogue):
         """Switch to `model`, staged or not. The one before it goes, with its parts and all that follows from them."""
         self.stage_model(model)
         self._db.execute("DELETE FROM models WHERE name = ? AND file != ?", (model.name, model.file.name))
-        figures = model.images, model.last_key, model.misfit, model.file.name
-        self._db.execute("UPDATE models SET active = 1, images = ?, last_key = ?, misfit = ? WHERE file = ?", figures)
+        figures = model.images, model.last_key, model.file.name
+        self._db.execute("UPDATE models SET active = 1, images = ?, last_key = ? WHERE file = ?", figures)
 
     def drop_followers(self, model: Model) -> None:
         """Also what is trained on the tags, as that may have read its part."""

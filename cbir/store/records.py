@@ -54,7 +54,7 @@ class Model:
     images: int = field(default=0, compare=False)  # how many it was trained on, or has been found to suit
     last_key: int = field(default=0, compare=False)  # images with a higher key came later
     follows: str = ""  # the file of the model whose part it reads
-    misfit: float = field(default=0, compare=False)  # its encoder's figure for its own images, once it is full
+    full: bool = field(default=False, compare=False)  # more images of the same kind would not improve it
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,7 @@ def _declare_parts(db: sqlite3.Connection, parts: Path) -> None:
         "ALTER TABLE models ADD follows TEXT NOT NULL DEFAULT ''",
         "ALTER TABLE models ADD reads TEXT NOT NULL DEFAULT 'pictures'",
         *(f"ALTER TABLE models ADD {flag} INTEGER NOT NULL DEFAULT 0" for flag in ("at_update", "outgrown")),
-        "ALTER TABLE models ADD misfit REAL NOT NULL DEFAULT 0",
+        "ALTER TABLE models ADD full INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE models ADD merges INTEGER NOT NULL DEFAULT 1",
         "ALTER TABLE models ADD given INTEGER NOT NULL DEFAULT 0",
         "CREATE TRIGGER basis_deleted AFTER DELETE ON models BEGIN DELETE FROM models WHERE follows = old.file; END",

@@ -79,6 +79,7 @@ def test_it_goes_through_add_merge_retrain_repair_and_reopen(build, monkeypatch,
     index.add([(seed, tiny(seed)) for seed in range(12, 16)])
     assert ("fit", 16) in work_to_find(range(16))
 
+    build()  # adopts what the last search derived
     state = Store(index.directory).state()
     victim = state.segments[0].part(state.models["centred-means"])
     (index.directory / "parts" / victim.name).unlink()

@@ -8,10 +8,11 @@ import pytest
 
 import cbir
 from cbir.engine.gallery import Gallery
+from cbir.engine.segments import upkeep
 from cbir.engine.updating import ingest
+from cbir.evaluation.synthetic import text_page
 from cbir.options import BuildOptions
-from cbir.ranking import inverted_file
-from tests.helpers import album, best, on_disk, tiny
+from tests.helpers import album, best, on_disk, photo, tiny
 
 
 def keys(index):
@@ -78,19 +79,15 @@ def test_entries_without_a_file_go_through_retraining_and_every_method(build):
     assert [best(index, tiny(2), method=method) for method in ("asmk", "vlad")] == ["2", "2"]
 
 
-def blocks(seed):
-    """Pictures of one narrow kind."""
-    random = np.random.default_rng(seed)
-    return np.kron(random.random((12, 16)) < 0.12, np.full((8, 8), 255)).astype(np.uint8)
+def page(seed):
+    return text_page(np.random.default_rng(seed), 400, 300, 14)
 
 
-@pytest.mark.parametrize(("later", "retrained"), [(blocks, False), (tiny, True)])
+@pytest.mark.parametrize(("later", "retrained"), [(page, False), (photo, True)])
 def test_a_full_vocabulary_is_trained_again_only_for_another_kind_of_picture(build, monkeypatch, later, retrained):
-    monkeypatch.setattr(inverted_file, "_MOST_PAIRS", 96)
-    monkeypatch.setattr(inverted_file, "_DESCRIPTORS_PER_PAIR", 10)
-    index = build([(seed, blocks(seed)) for seed in range(30)])
+    monkeypatch.setattr(upkeep, "_TRAINED_ENOUGH", 30)
+    index = build([(seed, page(seed)) for seed in range(30)], max_side=400)
     before = index.store.state().models["words"]
-    assert index.info().words == 2 * 96
     index.add([(seed, later(seed)) for seed in range(30, 60)])
     assert (index.store.state().models["words"] != before) == retrained
 

@@ -29,6 +29,11 @@ def encoder_of(parts: Path, model: Model, options: BuildOptions) -> Encoder:
     return ENCODERS[model.name](read_part(parts, model.file, thorough=True), Extractor(options).descriptor)
 
 
+def full_size(options: BuildOptions) -> int:
+    """The images in a segment that is merged no further."""
+    return min(_MOST_FULL, _FULL_FEATURES // options.features)
+
+
 def next_merge(candidates: Sequence[Segment], full: int, purge: bool) -> list[Segment]:
     """Segments to rewrite as one: any with many tombstones, or several of like size, so that few images are copied."""
     tiers = defaultdict(list)
@@ -43,8 +48,7 @@ def next_merge(candidates: Sequence[Segment], full: int, purge: bool) -> list[Se
 
 def merge_all(writer: Writer, options: BuildOptions, workers: int, purge: bool = False) -> None:
     """`purge` also rewrites each segment that the user has removed something from."""
-    full = min(_MOST_FULL, _FULL_FEATURES // options.features)
-    while group := next_merge((state := writer.state).segments, full, purge):
+    while group := next_merge((state := writer.state).segments, full_size(options), purge):
         if any(segment.live for segment in group):
             merge(writer, group, Snapshot(writer.store, state=state), workers)
         else:

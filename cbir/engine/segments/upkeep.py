@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from cbir.errors import ImageError
 from cbir.features import Extractor, FeatureTable
 from cbir.features.table import locate
 from cbir.options import BuildOptions
-from cbir.ranking import ENCODERS
+from cbir.ranking import ENCODERS, Arrays
 from cbir.ranking.inverted_file import DESCRIPTORS_FOR_MOST_PAIRS
 from cbir.ranking.protocols import WORDS
 from cbir.store import Model, State, Writer
@@ -24,8 +25,8 @@ from cbir.store import Model, State, Writer
 _TRAINED_ENOUGH = 32_768  # images; a model trained on this many grows no further
 _FEATURES_MIDWAY = DESCRIPTORS_FOR_MOST_PAIRS
 _GROWTH_TO_CHECK = 0.5  # so all retraining together costs at most three builds
-_MOST_DRIFT = 1.4  # in a trial, other photos raised the misfit by up to 1.36, and photos after letters by 1.6 or more
-_MISFIT_SAMPLE = 1000  # images
+_LEAST_LIKENESS = 0.5  # it is 0.7 to 1 between sets of photos, and about 0.2 between photos and scanned letters
+_SAMPLE = 500  # images
 
 
 class Upkeep:
@@ -81,29 +82,22 @@ class Upkeep:
         self.writer.drop([segment.held for segment in self.writer.state.segments if segment.held])
 
     def _may_grow(self, model: Model) -> bool:
-        return self._may_retrain and model.declared.outgrown and not model.misfit and model.images < _TRAINED_ENOUGH
+        return self._may_retrain and model.declared.outgrown and not model.full and model.images < _TRAINED_ENOUGH
 
     def _is_outgrown(self, model: Model) -> bool:
         """A growing model is when the collection has doubled; one of full size, when what came since is unlike it."""
         with self.store.reading() as catalogue:
             growth = catalogue.images_after(model.last_key) / max(model.images, 1)
-        if not (model.misfit and self._may_retrain and growth >= _GROWTH_TO_CHECK):
+        if not (model.full and self._may_retrain and growth >= _GROWTH_TO_CHECK):
             return growth >= 1 and self._may_grow(model)
-        if self._misfit(model, model.last_key) > _MOST_DRIFT * model.misfit:
+        snapshot = Snapshot(self.store, state=(state := self.writer.state))
+        groups = (_sample(snapshot, model, (snapshot.keys > model.last_key) == new) for new in (False, True))
+        encoder: Any = encoder_of(self.store.parts, model, self.options)
+        if encoder.likeness(*groups) < _LEAST_LIKENESS:
             return True
         with self.writer.commit() as changes:  # it serves these too
-            changes.activate_model(replace(model, images=self.writer.state.live, last_key=self.writer.state.last_key))
+            changes.activate_model(replace(model, images=state.live, last_key=state.last_key))
         return False
-
-    def _misfit(self, model: Model, after_key: int = 0) -> float:
-        if not hasattr(encoder := encoder_of(self.store.parts, model, self.options), "misfit"):
-            return 0
-        snapshot = Snapshot(self.store, state=self.writer.state)
-        chosen = np.flatnonzero(snapshot.live & (snapshot.keys > after_key))
-        by_content = np.argsort(snapshot.column("hashes", np.empty(0, np.uint64))[chosen])[:_MISFIT_SAMPLE]
-        places = [locate(snapshot.starts, position) for position in chosen[by_content]]
-        files = [segment.part(model) for segment in snapshot.state.segments]
-        return encoder.misfit((snapshot.read(file), row) for segment, row in places if (file := files[segment]))
 
     def _train(self, name: str, midway: bool) -> None:
         """Stage a model if one is due, encode each segment in a commit of its own, then switch."""
@@ -127,7 +121,6 @@ class Upkeep:
         if model:
             self._encode(model, state, tables)
         if model and model != active:
-            model = replace(model, misfit=self._misfit(model))
             with self.writer.commit() as changes:
                 changes.activate_model(model)
             self.writer.collect_garbage()
@@ -154,7 +147,19 @@ class Upkeep:
         self.report("Training", 0, 1)
         file = self.writer.write(f"{name}-model", ENCODERS[name].fit(collection_of(snapshot, tables), self.workers))
         model = Model(name, file, ENCODERS[name].declared, snapshot.state.live, snapshot.state.last_key)
+        encoder: Any = encoder_of(self.store.parts, model, self.options)
+        if hasattr(encoder, "likeness"):
+            model = replace(model, full=encoder.is_full or model.images >= _TRAINED_ENOUGH)
         with self.writer.commit() as changes:
             changes.stage_model(model)
         self.report("Training", 1, 1)
         return model
+
+
+def _sample(snapshot: Snapshot, model: Model, among: np.ndarray) -> list[tuple[Arrays, int]]:
+    """Some live images, chosen by their content, as rows of the model's parts."""
+    positions = np.flatnonzero(snapshot.live & among)
+    chosen = positions[np.argsort(snapshot.column("hashes", np.empty(0, np.uint64))[positions])[:_SAMPLE]]
+    files = [segment.part(model) for segment in snapshot.state.segments]
+    places = (locate(snapshot.starts, position) for position in chosen)
+    return [(snapshot.read(file), row) for segment, row in places if (file := files[segment])]

@@ -1,0 +1,113 @@
+"""Every feature through the API, the command and HTTP, on a small and a large folder of real photos.
+
+The command's times include starting its process. The server gets the index that the API has used.
+"""
+
+import argparse
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from statistics import median
+
+import httpx
+import numpy as np
+
+import cbir
+from benchmarks.common import print_table, timed
+from benchmarks.server import command
+from cbir.images.finding import Walk
+
+Work = dict[str, Callable[[], object]]  # by feature
+FEATURES = ("build", "update", "search", "compare", "duplicates", "pairs", "keywords: learn", "keywords: search")
+_REPEATED = {"update", "search", "compare", "keywords: search"}  # the median of three; the others run once
+_TAGGED = 100
+
+
+def _by_api(folder: Path, photos: Sequence[Path], tags: Path) -> Work:
+    index = cache(lambda: cbir.Index.open(folder))
+    return {
+        "build": lambda: cbir.Index.build(folder, [photos[0].parent]),
+        "update": lambda: cbir.Index.build(folder),
+        "search": lambda: index().search(photos[0]),
+        "compare": lambda: cbir.similarity(photos[0], photos[1]),
+        "duplicates": lambda: index().duplicates(),
+        "pairs": lambda: index().pairs(),
+        "keywords: learn": lambda: index().words.learn(tags),
+        "keywords: search": lambda: index().words.search("kind0"),
+    }
+
+
+def _by_command(folder: Path, photos: Sequence[Path], tags: Path) -> Work:
+    def run(*arguments: object) -> Callable[[], object]:
+        where = () if arguments[0] == "compare" else ("-i", folder)
+        return lambda: subprocess.run(command(*arguments, *where), check=True, capture_output=True)
+
+    return {
+        "build": run("index", photos[0].parent),
+        "update": run("index"),
+        "search": run("search", photos[0]),
+        "compare": run("compare", *photos[:2]),
+        "duplicates": run("duplicates"),
+        "pairs": run("pairs"),
+        "keywords: learn": run("words", "learn", tags),
+        "keywords: search": run("words", "search", "kind0"),
+    }
+
+
+@contextmanager
+def _by_http(folder: Path, photos: Sequence[Path]) -> Iterator[Work]:
+    with subprocess.Popen(command("serve", "-i", folder, "--port", 0), stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address = server.stdout.readline().strip() if server.stdout else ""
+            with httpx.Client(base_url=address, timeout=600, trust_env=False) as client:
+                upload, key = {"image": photos[0].read_bytes()}, client.get("/api/images").json()["images"][1]["key"]
+
+                def duplicates() -> None:
+                    while not client.get("/api/duplicates").raise_for_status().json()["done"]:
+                        time.sleep(0.05)
+
+                yield {
+                    "search": lambda: client.post("/api/search", files=upload).raise_for_status(),
+                    "compare": lambda: client.post("/api/match", files=upload, data={"hit": key}).raise_for_status(),
+                    "duplicates": duplicates,
+                    "keywords: search": lambda: client.get("/api/words/search?q=kind0").raise_for_status(),
+                }
+        finally:
+            server.terminate()
+
+
+def _seconds(work: Work, only: Sequence[str]) -> dict[str, float]:
+    chosen = (name for name in work if name in only or name == "build")
+    return {name: median(timed(work[name])[1] for _ in range(3 if name in _REPEATED else 1)) for name in chosen}
+
+
+def measure(sources: Sequence[str], scratch: Path, only: Sequence[str]) -> list[dict[str, float]]:
+    (folder := scratch / "photos").mkdir()
+    photos = [Path(shutil.copy(source, folder / f"{at:05}{Path(source).suffix}")) for at, source in enumerate(sources)]
+    (tags := scratch / "tags.tsv").write_text(
+        "".join(f"{path}\tkind{at % 5}\n" for at, path in enumerate(photos[:_TAGGED]))
+    )
+    columns = [_seconds(by(scratch / by.__name__, photos, tags), only) for by in (_by_api, _by_command)]
+    with _by_http(scratch / "_by_api", photos) as work:
+        return [*columns, _seconds(work, only)]
+
+
+def main() -> None:
+    options = argparse.ArgumentParser(description=__doc__)
+    options.add_argument("data", type=Path, help="a folder with at least as many photos as the largest size")
+    options.add_argument("--only", nargs="+", choices=FEATURES, default=FEATURES, help="the features to time")
+    options.add_argument("--sizes", nargs="+", type=int, default=[100, 10_000])
+    arguments = options.parse_args()
+    found = list(Walk().files(str(arguments.data)))
+    sources, columns = np.random.default_rng(0).permutation(found).tolist(), []
+    for size in [20, *arguments.sizes]:  # the first loads the kernels
+        with tempfile.TemporaryDirectory() as scratch:
+            columns += measure(sources[:size], Path(scratch), arguments.only)
+    headings = [f"{name}, {size:,}" for size in arguments.sizes for name in ("API", "command", "HTTP")]
+    rows = ([name, *(f"{each[name]:.3g}" if name in each else "" for each in columns[3:])] for name in FEATURES)
+    print_table(["seconds", *headings], rows)
