@@ -37,6 +37,8 @@ class IndexDamagedError(Error):
 class IndexVersionError(Error):
     """The index was written in a newer format."""
 
+    version = 0
+
 
 class StorageError(Error):
     """The index cannot be read or written: a full disk, a permission, a device error."""

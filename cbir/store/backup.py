@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from cbir.errors import IndexDamagedError
+from cbir.errors import IndexDamagedError, IndexVersionError
 from cbir.store import checksums
 from cbir.store.connection import setting, transaction
 from cbir.store.failures import damaged, translated
@@ -49,7 +49,7 @@ def lead_of(backup: Path, db: sqlite3.Connection) -> int | None:
     """By how many commits the backup is ahead of this catalogue. None if it is unreadable or of an older format."""
     own = setting(db, "commits")
     if backup.exists():
-        with suppress(IndexDamagedError), transaction(backup) as copy:
+        with suppress(IndexDamagedError, IndexVersionError), transaction(backup) as copy:
             if version_of(copy) == FORMAT_VERSION:
                 checksums.verify(copy, checksums.SMALL)
                 return setting(copy, "commits") - own

@@ -40,10 +40,12 @@ def transaction(path: Path, write: bool = False) -> Iterator[sqlite3.Connection]
         if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID or (version := version_of(db)) < 1:
             raise damaged(path, "is not a cbir catalogue")
         if version > FORMAT_VERSION:
-            raise IndexVersionError(
+            error = IndexVersionError(
                 f"{path.parent} is in the newer format version {version}, and this cbir reads up to"
                 f" {FORMAT_VERSION}; upgrade cbir"
             )
+            error.version = version
+            raise error
         yield db
         db.execute("COMMIT")
 

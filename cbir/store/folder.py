@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.errors import IndexDamagedError, IndexNotFoundError
+from cbir.errors import IndexDamagedError, IndexNotFoundError, IndexVersionError
 from cbir.store import checksums
 from cbir.store.backup import lead_of
 from cbir.store.catalogue import Catalogue
 from cbir.store.connection import setting, transaction
 from cbir.store.failures import damaged, translated
+from cbir.store.offers import offers_in
 from cbir.store.parts import FILE_NAME, PartFile, fault_of, read_part
 from cbir.store.records import State
 from cbir.store.roots import Roots
@@ -112,6 +113,13 @@ class Store:
         try:
             with transaction(path) as db:
                 return self._catalogue_in(db).fault()
+        except IndexVersionError as error:
+            # A later cbir migrates both files. One bit of difference from a sound twin is damage.
+            if path == self.catalogue and (
+                self._fault_of(self.backup) or (error.version ^ FORMAT_VERSION).bit_count() > 1
+            ):
+                raise
+            return "has a wrong format version"
         except (IndexDamagedError, ValueError, TypeError, KeyError):  # an older format has no checksums to warn first
             return "cannot be read"
 
@@ -136,8 +144,14 @@ class Store:
 
     def faults(self, thorough: bool) -> dict[PartFile, str]:
         """The damaged files of the current state, with what is wrong. Files that a writer retires do not count."""
-        faults = {part: fault for part in self.state().files() if (fault := fault_of(self.parts, part, thorough))}
-        return {part: faults[part] for part in self.state().files() if part in faults} if faults else {}
+
+        def files() -> list[PartFile]:
+            state = self.state()
+            offers = offers_in(self.parts, state.generation) if thorough else []
+            return [*state.files(), *(file for model, parts in offers for file in (model.file, *parts.values()))]
+
+        faults = {part: fault for part in files() if (fault := fault_of(self.parts, part, thorough))}
+        return {part: faults[part] for part in files() if part in faults} if faults else {}
 
     def require_whole(self) -> None:
         """Refuse an index with a missing or cut file. Reads no file's content."""

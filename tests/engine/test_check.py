@@ -175,3 +175,22 @@ def test_a_lost_preview_is_named_and_its_entry_stays(build):
     assert best(index, tiny(0)) == "entry"
     index.add([("entry", tiny(0))])
     assert (index.skipped, index.search(tiny(0), copies=True)[0].id) == ([], "entry")
+
+
+@pytest.mark.parametrize("name", ["catalogue.sqlite", "catalogue.backup"])
+def test_a_flipped_bit_in_the_format_version_is_damage(build, name):
+    folder = build([("entry", tiny(0))]).directory
+    content = bytearray((folder / name).read_bytes())
+    content[63] ^= 0x40  # SQLite keeps user_version at 60
+    (folder / name).write_bytes(content)
+    assert [name in line for line in cbir.check(folder).damage] == [True]
+    assert (cbir.check(folder, repair=True).ok, cbir.check(folder).damage) == (True, [])
+
+
+def test_what_a_search_derived_is_checked_too(build):
+    index = build([("entry", tiny(0))])
+    index.search(tiny(0), method="lbp")
+    flip_a_bit(next(index.directory.glob("parts/lbp-[0-9a-f]*.h5")))
+    assert not cbir.check(index.directory).ok
+    assert cbir.check(index.directory, repair=True).ok
+    assert best(cbir.Index.open(index.directory), tiny(0), method="lbp") == "entry"

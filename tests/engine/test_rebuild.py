@@ -52,11 +52,12 @@ def test_an_index_of_format_1_gets_todays_defaults_and_keeps_what_is_the_users(t
 def test_it_resumes_answers_meanwhile_and_equals_a_fresh_build(build, tmp_path, extractions, monkeypatch):
     monkeypatch.setattr(ingest, "BATCH", 2)
     paths = album(tmp_path / "photos", range(7))
-    index = build(paths, max_side=96)
+    index = build([tmp_path / "photos"], max_side=96)
     with pytest.raises(KeyboardInterrupt):
         build(rebuild=True, progress=interrupted_at(4), workers=1)
     assert (index.options.max_side, best(index, tiny(6))) == (96, str(paths[6]))
     extractions.clear()
+    paths.pop(0).unlink()
     build(rebuild=True)
     assert len(extractions) == 3
     assert index.search(tiny(3)[9:]) == cbir.Index.build(tmp_path / "fresh", paths, max_side=128).search(tiny(3)[9:])

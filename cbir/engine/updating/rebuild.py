@@ -7,6 +7,7 @@ import logging
 import os
 import shutil
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -33,7 +34,11 @@ def rebuild_with(options: BuildOptions, upkeep: Upkeep) -> None:
     with Writer.locked(_resumable(upkeep.store.rebuilding, options, old), create=True) as writer:
         apply(writer, options, old.state.embedder)
         fresh = Upkeep(writer, upkeep.workers, upkeep.report)
-        done = {entry.key for entry in Snapshot(writer.store).entries().values()}
+        done = {entry.key: entry.record for entry in Snapshot(writer.store).entries().values()}
+        if gone := [done[key] for key in done.keys() - old.keys[old.live].tolist()]:  # since an earlier run
+            with writer.commit() as changes:
+                changes.keep_out(gone)
+                changes.delete(gone)
         waiting = sample_first([entries for entries in records.values() if entries[0].key not in done])
         extractions = stream(partial(_extracted, old, fresh), waiting, upkeep.workers)
         store_extractions(fresh, extractions, len(waiting), UpdateReport())
@@ -59,16 +64,11 @@ def _require_pixels(old: Snapshot, records: dict[Record, list[Entry]]) -> None:
 
 
 def _resumable(folder: os.PathLike[str], options: BuildOptions, old: Snapshot) -> Store:
-    """What an earlier run left, if it is whole, has these options, and holds no image that has gone since."""
-    try:
-        (store := Store(folder)).require_whole()
-        begun = Snapshot(store)
-        if (begun.options, begun.state.embedder) == (options, old.state.embedder) and {*begun.keys} <= {
-            *old.keys[old.live]
-        }:
+    """What an earlier run left, if it is whole and has these options."""
+    with suppress(Error):
+        begun = Snapshot(store := Store(folder))
+        if (begun.options, begun.state.embedder) == (options, old.state.embedder) and not store.faults(thorough=True):
             return store
-    except Error:
-        pass
     shutil.rmtree(folder, ignore_errors=True)
     return Store(folder)
 
