@@ -9,13 +9,13 @@ from cbir.errors import InputError
 DEFAULT_MAX_SIDE = 640
 DEFAULT_FEATURES = 2000
 PRESETS: dict[str, dict[str, Any]] = {
-    "fast": {"features": 784, "detector": "dog-quick"},
+    "fast": {"features": 600, "max_side": 512},
     "balanced": {},
-    "accurate": {"features": 2500, "max_side": 800, "detector": "hessian"},
+    "accurate": {"features": 3500, "max_side": 900},
 }
 CHOICES = {
     "preset": {
-        "fast": "Fewer features, for the smallest index and the quickest build.",
+        "fast": "Fewer pixels and features, for the smallest index and the quickest build.",
         "balanced": "The default.",
         "accurate": "More pixels and more features.",
     },
@@ -90,8 +90,8 @@ class BuildOptions:
 
     max_side: int = _option(DEFAULT_MAX_SIDE, "Long side after downscaling.", "PIXELS", (32, 4096))
     features: int = _option(DEFAULT_FEATURES, "Keypoints per image; more with --max-side.", "N", (1, 50_000))
-    detector: str = _option("dog", "See `cbir methods`.", "NAME")
-    descriptor: str = _option("rootsift", "Or a learned one's file.", "NAME")
+    detector: str = _option("dog-saddles", "See `cbir methods`.", "NAME")
+    descriptor: str = _option("rootsift-quick", "Or a learned one's file.", "NAME")
     preset: str = _option("balanced", "What the other options start from.")
     keep_descriptors: bool = _option(False, "Store raw descriptors, so that no method or retraining needs the photos.")
     affine: bool = _option(False, "Adapt blobs to ellipses.")
@@ -107,7 +107,8 @@ class BuildOptions:
     @property
     def describing(self) -> tuple[object, ...]:
         """Features made with the same of these are interchangeable. SIFT is stored as its root."""
-        return self.detector, self.affine, self.learned, {"sift": "rootsift"}.get(self.descriptor, self.descriptor)
+        stored = {"sift": "rootsift", "sift-quick": "rootsift-quick"}.get(self.descriptor, self.descriptor)
+        return self.detector, self.affine, self.learned, stored
 
     @classmethod
     def choose(cls, max_side: int | None = None, features: int | None = None, **asked: Any) -> "BuildOptions":

@@ -8,7 +8,7 @@ from sklearn.decomposition import PCA
 
 from cbir.features import Extractor
 from cbir.features.descriptors.projected import Gloh, PcaSift
-from cbir.features.patches import Sampler
+from cbir.features.pyramid import Pyramid
 from cbir.images import load
 from cbir.options import BuildOptions
 
@@ -17,9 +17,15 @@ if __name__ == "__main__":
         load(getattr(data, name)()).pixels
         for name in ("astronaut", "camera", "chelsea", "coffee", "rocket", "brick", "grass")
     ]
-    found, projections = [(Sampler(grey), Extractor(BuildOptions()).keypoints(grey, 1500)) for grey in greys], {}
+    found, projections = (
+        [
+            (pyramid, Extractor(BuildOptions(detector="dog")).keypoints(pyramid, 1500))
+            for pyramid in map(Pyramid, greys)
+        ],
+        {},
+    )
     for descriptor in (PcaSift(), Gloh()):
-        patches = np.concatenate([descriptor.patches(sampler, keypoints) for sampler, keypoints in found])
+        patches = np.concatenate([descriptor.patches(pyramid, keypoints) for pyramid, keypoints in found])
         pca = PCA(descriptor.dimension, random_state=0).fit(
             descriptor.unreduced(np.concatenate([patches, patches[:, ::-1]]))
         )

@@ -8,7 +8,7 @@ import numpy as np
 
 from cbir.engine.index import Index
 from cbir.engine.results import Hit
-from cbir.engine.searching.neighbours import verification_of
+from cbir.engine.searching.neighbours import ranker_of, verification_of
 from cbir.engine.searching.query import ImageQuery
 from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot import Entry
@@ -17,6 +17,7 @@ from cbir.errors import InputError
 from cbir.images import ImageLike, Region, load
 from cbir.measures.matching import Match, match_of
 from cbir.options import SearchOptions
+from cbir.reranking import Reranker
 
 T = TypeVar("T")
 
@@ -61,9 +62,12 @@ class Gallery:
         """The very matches by which a search verifies this hit."""
 
         def check(parts: Parts, entry: Entry) -> Match:
-            query = ImageQuery(parts, image, region, SearchOptions())
-            agreement = verification_of(parts, query).check(entry.position)
-            return match_of(agreement, query.features.frame, entry.frame, query.origin)
+            query = ImageQuery(parts, image, region, SearchOptions(expand=False))
+            checks = verification_of(parts, query)
+            checks.check(entry.position)
+            if len(query.features.keypoints):  # the search may describe the query again, at another angle
+                Reranker(query, ranker_of(parts, query.options), checks, query.options).best(1)
+            return match_of(checks.check(entry.position), query.features.frame, entry.frame, query.origin)
 
         return self._with_entry(key, check)
 

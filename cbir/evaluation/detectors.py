@@ -13,6 +13,7 @@ from scipy.spatial import KDTree
 from cbir.evaluation.sequences import ViewPair, carried, near_pairs, one_to_one, places_of
 from cbir.features import Extractor
 from cbir.features.patches import axes_of, grid
+from cbir.features.pyramid import Pyramid
 from cbir.features.whole import fitted
 from cbir.geometry.placement import project
 from cbir.images import load
@@ -38,7 +39,7 @@ def repeatability(extractor: Extractor, pairs: Sequence[ViewPair]) -> float:
     @cache
     def detected(path: Path) -> tuple[np.ndarray, tuple[int, ...]]:
         pixels = load(path, colour=extractor.detector.needs_colour).pixels
-        keypoints = extractor.keypoints(pixels, extractor.options.features)
+        keypoints = extractor.keypoints(Pyramid(pixels), extractor.options.features)
         return keypoints[np.unique(places_of(keypoints), axis=0, return_index=True)[1]], pixels.shape[1::-1]
 
     def seen_in_both(keypoints: np.ndarray, homography: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
@@ -71,8 +72,8 @@ def reflection_audit(extractor: Extractor, images: Sequence[Path]) -> dict[str, 
     distances, seconds = [np.empty(0)], []
     for path in images:
         pixels = audit_picture(path, extractor.detector.needs_colour)
-        mirrored = places_of(extractor.detector.detect(cv2.flip(pixels, 1))) * (-1, 1) + (pixels.shape[1], 0)
-        start, own = time.perf_counter(), places_of(extractor.detector.detect(pixels))
+        mirrored = places_of(extractor.detector.detect(Pyramid(cv2.flip(pixels, 1)))) * (-1, 1) + (pixels.shape[1], 0)
+        start, own = time.perf_counter(), places_of(extractor.detector.detect(Pyramid(pixels)))
         seconds.append(time.perf_counter() - start)
         distances.append(np.minimum(KDTree(mirrored).query(own)[0], max(pixels.shape)))
     every = np.concatenate(distances)

@@ -13,7 +13,8 @@ from cbir.evaluation.pavlidis import images_in
 from cbir.evaluation.sequences import ViewPair, carried, near_pairs, one_to_one, places_of, read_sequences, warped_views
 from cbir.features import Descriptor
 from cbir.features.learned.training import Pairs, errors_at
-from cbir.features.patches import Sampler, blocks_of
+from cbir.features.patches import blocks_of, cut
+from cbir.features.pyramid import Pyramid
 from cbir.features.sift import DifferenceOfGaussians
 from cbir.features.spread import spread
 from cbir.images import load
@@ -25,7 +26,7 @@ _MOST_SHIFT, _MOST_OCTAVES, _MOST_TURN = 5 * 2 * Descriptor.radius / PATCH_SIDE,
 _OTHERS_EACH = 8
 _FEWEST = 50
 
-Detected = tuple[Sampler, np.ndarray]
+Detected = tuple[Pyramid, np.ndarray]
 
 
 def read_pairs(folder: Path, count: int, only: Sequence[str] = ()) -> Pairs:
@@ -56,7 +57,8 @@ def read_pairs(folder: Path, count: int, only: Sequence[str] = ()) -> Pairs:
 
 
 def _detected(grey: np.ndarray) -> Detected:
-    return Sampler(grey), spread(DifferenceOfGaussians().detect(grey), grey.shape, 3000)
+    pyramid = Pyramid(grey)
+    return pyramid, spread(DifferenceOfGaussians().detect(pyramid), grey.shape, 3000)
 
 
 def _of_views(pair: ViewPair, firsts: Callable[[Path], Detected], most: int) -> np.ndarray:
@@ -83,11 +85,11 @@ def _matching_patches(first: Detected, second: Detected, homography: np.ndarray,
     )
     fits = (distances < _MOST_SHIFT * scales) & (np.abs(octaves) < _MOST_OCTAVES) & (np.abs(turns) < _MOST_TURN)
     chosen = np.random.default_rng(0).permutation(one_to_one(own[fits], other[fits], distances[fits]))[:most]
-    cut = (
-        sampler.cut(keypoints[rows], PATCH_SIDE, Descriptor.radius, 0.3)
-        for (sampler, keypoints), rows in zip((first, second), chosen.T, strict=True)
+    patches = (
+        cut(pyramid, keypoints[rows], PATCH_SIDE, Descriptor.radius, 0.3)
+        for (pyramid, keypoints), rows in zip((first, second), chosen.T, strict=True)
     )
-    return np.rint(255 * np.stack(list(cut), axis=1)).astype(np.uint8)
+    return np.rint(255 * np.stack(list(patches), axis=1)).astype(np.uint8)
 
 
 def _brown(folder: Path, count: int) -> Pairs:

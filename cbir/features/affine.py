@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from cbir.features.patches import Sampler, gradients, grid, shapes_of, smoothing
+from cbir.features.patches import cut, gradients, grid, shapes_of, smoothing
+from cbir.features.pyramid import Pyramid
 
 _SIDE, _RADIUS, _WINDOW = 19, 5.0, 2.0  # the last two in units of a keypoint's scale
 _ROUNDS = 8
@@ -10,7 +11,7 @@ _SETTLED = 0.025  # the log of the root of a ratio of eigenvalues, halved
 _MOST_RATIO = 6  # of the axes; longer ones lie along an edge
 
 
-def adapted(sampler: Sampler, keypoints: np.ndarray) -> np.ndarray:
+def adapted(pyramid: Pyramid, keypoints: np.ndarray) -> np.ndarray:
     """The keypoints that settle as ellipses. They have no angle yet."""
     _, first = np.unique(np.stack([keypoints[name] for name in ("x", "y", "size")]), axis=1, return_index=True)
     keypoints = keypoints[np.sort(first)]  # one blob may come with several angles
@@ -19,7 +20,7 @@ def adapted(sampler: Sampler, keypoints: np.ndarray) -> np.ndarray:
     window = np.exp(-np.square(grid(_SIDE))[:, 1:-1, 1:-1].sum(axis=0) * (_RADIUS / _WINDOW) ** 2 / 2).ravel()
     for _ in range(_ROUNDS):
         # Blurred in the patch and not in the picture, where a round blur would pull every ellipse towards a circle.
-        across, down = gradients(blur @ sampler.cut(keypoints[moving], _SIDE, _RADIUS, blur=0.22) @ blur.T)
+        across, down = gradients(blur @ cut(pyramid, keypoints[moving], _SIDE, _RADIUS, blur=0.22) @ blur.T)
         xx, xy, yy = (
             (product.reshape(-1, len(window)) @ window).astype(float) for product in (across**2, across * down, down**2)
         )

@@ -1,8 +1,9 @@
 """From a decoded picture to its features."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,9 @@ import numpy as np
 from cbir.errors import InputError
 from cbir.features.affine import adapted
 from cbir.features.handedness import needs_flip
-from cbir.features.patches import Sampler
+from cbir.features.orientation import UP
 from cbir.features.protocols import DESCRIPTORS, DETECTORS, Descriptor
+from cbir.features.pyramid import Pyramid
 from cbir.features.spread import spread
 from cbir.features.table import Features, Frame, pack, unpack
 from cbir.images import ImageLike, Picture, Region, load
@@ -46,18 +48,43 @@ class Extractor:
         return min(fitted, max(1, *(min(side / long, factor) for side, factor in _ENLARGEMENTS)))
 
     def extract(self, picture: Picture) -> Features:
+        frame, pyramid, keypoints = self._detected(picture)
+        return self._described(frame, pyramid, keypoints, False)
+
+    def extract_query(self, picture: Picture) -> Features:
+        frame, pyramid, keypoints = self._detected(picture)
+        features = self._described(frame, pyramid, keypoints, self.describes_twice)
+        upright = keypoints[keypoints["angle"] == UP]
+        if not (self.detector.falls_back_on_up and len(upright)):
+            return features
+        return replace(features, with_up=partial(self._with_up, features, pyramid, upright))
+
+    def _detected(self, picture: Picture) -> tuple[Frame, Pyramid, np.ndarray]:
         scale = self.scale(picture.width, picture.height)
         size = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
         frame = Frame(*size, picture.width, picture.height, int(self.options.canonical and needs_flip(picture.pixels)))
-        pixels = in_frame(picture.pixels, frame)
-        sampler, panorama_share = _sampler(pixels), max(1, frame.width * frame.height / self.options.max_side**2)
-        keypoints = self.keypoints(pixels, round(self.options.features * panorama_share), sampler)
+        pyramid = Pyramid(in_frame(picture.pixels, frame))
+        panorama_share = max(1, frame.width * frame.height / self.options.max_side**2)
+        return frame, pyramid, self.keypoints(pyramid, round(self.options.features * panorama_share))
+
+    def _described(self, frame: Frame, pyramid: Pyramid, keypoints: np.ndarray, twice: bool) -> Features:
+        describe = partial(self.descriptor.describe, pyramid, keypoints)
         return Features(
-            frame, pack(keypoints, frame, self.options.affine), self.descriptor.describe(sampler, keypoints)
+            frame, pack(keypoints, frame, self.options.affine), describe(), describe(True) if twice else None
         )
 
-    def extract_query(self, picture: Picture) -> Features:
-        return self.as_query(self.extract(picture), picture)
+    def _with_up(self, features: Features, pyramid: Pyramid, upright: np.ndarray, ups: Sequence[float]) -> Features:
+        turned = np.tile(upright, len(ups))
+        turned["angle"] = np.repeat(ups, len(upright))
+        more = self._described(features.frame, pyramid, turned, self.describes_twice)
+        return Features(
+            features.frame,
+            np.vstack([features.keypoints, more.keypoints]),
+            np.vstack([features.descriptors, more.descriptors]),
+            None
+            if features.mirrored is None or more.mirrored is None
+            else np.vstack([features.mirrored, more.mirrored]),
+        )
 
     @property
     def describes_twice(self) -> bool:
@@ -69,19 +96,17 @@ class Extractor:
             return features
         return replace(features, mirrored=self.describe_again(picture, features.frame, features.keypoints, True))
 
-    def keypoints(self, pixels: np.ndarray, count: int, sampler: Sampler | None = None) -> np.ndarray:
-        sampler = sampler or _sampler(pixels)
-        seen = pixels if self.detector.needs_colour else sampler.grey
-        keypoints = spread(self.detector.detect(seen), pixels.shape, count)
+    def keypoints(self, pyramid: Pyramid, count: int) -> np.ndarray:
+        keypoints = spread(self.detector.detect(pyramid), pyramid.grey.shape, count, self.detector.size_power)
         if self.options.affine:
-            keypoints = adapted(sampler, keypoints)
+            keypoints = adapted(pyramid, keypoints)
         if len(keypoints) and (self.options.affine or not self.detector.oriented):
-            keypoints["angle"] = self.detector.orient(sampler, keypoints)
+            keypoints["angle"] = self.detector.orient(pyramid, keypoints)
         return keypoints
 
     def describe_again(self, picture: Picture, frame: Frame, packed: np.ndarray, mirrored: bool = False) -> np.ndarray:
         """The descriptors of an image's stored keypoints."""
-        return self.descriptor.describe(_sampler(in_frame(picture.pixels, frame)), unpack(packed, frame), mirrored)
+        return self.descriptor.describe(Pyramid(in_frame(picture.pixels, frame)), unpack(packed, frame), mirrored)
 
 
 def descriptor_options(name: str) -> dict[str, Any]:
@@ -100,10 +125,6 @@ def _descriptor(name: str, learned: str | None) -> Descriptor:
     from cbir.features.learned.model import Learned
 
     return Learned.from_text(learned)
-
-
-def _sampler(pixels: np.ndarray) -> Sampler:
-    return Sampler(pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY))
 
 
 def in_frame(pixels: np.ndarray, frame: Frame) -> np.ndarray:

@@ -1,16 +1,16 @@
 """Cutting the normalised patches of many keypoints at once."""
 
+import math
 from collections.abc import Iterator
-from functools import cached_property
 
 import cv2
 import numpy as np
 
-from cbir.features.pyramid import LEVELS, Octave, octaves
-from cbir.kernels import kernel
+from cbir.features.lanes import LANES, bilinear, greater, lesser, load, store
+from cbir.features.pyramid import DEPTH, LEVELS, Pyramid
+from cbir.kernels import frozen, kernel
 
 BLOCK = 256  # patches at a time, so that their maps stay in the cache
-_FIRST_BLUR = 0.8
 
 
 def axes_of(keypoints: np.ndarray) -> np.ndarray:
@@ -29,54 +29,92 @@ def shapes_of(stretch: np.ndarray, shear: np.ndarray) -> np.ndarray:
     return np.stack(entries, axis=1).reshape(-1, 2, 2)
 
 
-class Sampler:
-    """One picture at many blurs, so that a patch of any size is read without aliasing."""
+def _placements(
+    pyramid: Pyramid, keypoints: np.ndarray, pitch: float, blur: float, mirrored: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Where `_read` finds each block of `LANES` keypoints: their planes, and their maps into those.
 
-    def __init__(self, grey: np.ndarray) -> None:
-        self.grey = grey
-
-    @cached_property
-    def _octaves(self) -> list[Octave]:
-        return list(octaves(self.grey, _FIRST_BLUR, extra=1))
-
-    def cut(self, keypoints: np.ndarray, side: int, radius: float, blur: float, mirrored: bool = False) -> np.ndarray:
-        """(n, side, side) patches out to `radius`, blurred by about `blur`, both in units of a keypoint's scale.
-
-        A patch's x axis points along its keypoint's angle, so the mirror image's patch is this one upside down.
-        """
-        axes = axes_of(keypoints) * (2 * radius / side * np.array([1, -1 if mirrored else 1]))
-        thinnest = keypoints["size"] / 2 * np.exp(-np.hypot(keypoints["stretch"], keypoints["shear"]) / 2)
-        steps = np.rint(LEVELS * np.log2(np.maximum(blur * thinnest / _FIRST_BLUR, 1))).astype(np.int64)
-        numbers = np.clip((steps - 1) // LEVELS, 0, len(self._octaves) - 1)
-        levels = np.minimum(steps - LEVELS * numbers, LEVELS)
-        centres = np.stack([keypoints["x"], keypoints["y"]], axis=1)
-        patches = np.empty((len(keypoints), side, side), np.float32)
-        for number, octave in enumerate(self._octaves):
-            if len(rows := np.flatnonzero(numbers == number)):
-                places = np.dstack([axes[rows], centres[rows] - octave.origin]) / octave.step
-                _read(octave.levels, levels[rows], places.astype(np.float32), rows, patches)
-        return patches
+    Samples are `pitch` apart and blurred by about `blur`, both in units of a keypoint's scale. A patch's x axis points
+    along its keypoint's angle, so the mirror image's patch is this one upside down.
+    """
+    octaves = np.array([(*octave.levels.shape[1:], octave.step, *octave.origin) for octave in pyramid.octaves])
+    columns = np.ascontiguousarray(keypoints).view(np.float32).reshape(-1, keypoints.itemsize // 4)
+    return _place(frozen(columns), octaves, pitch, -1.0 if mirrored else 1.0, blur / pyramid.first_blur)
 
 
 @kernel
-def _read(planes: np.ndarray, levels: np.ndarray, places: np.ndarray, rows: np.ndarray, patches: np.ndarray) -> None:
-    """Bilinear samples under 2x3 maps. Beyond its border, a picture repeats its edge."""
-    side, zero = patches.shape[1], np.float32(0)
-    right, bottom, middle = np.float32(planes.shape[2] - 1), np.float32(planes.shape[1] - 1), np.float32(side - 1) / 2
-    for at in range(len(rows)):
-        plane, place, patch = planes[levels[at]], places[at], patches[rows[at]]
+def _place(
+    keypoints: np.ndarray, octaves: np.ndarray, pitch: float, hand: float, blur: float
+) -> tuple[np.ndarray, np.ndarray]:
+    blocks = (len(keypoints) + LANES - 1) // LANES
+    planes, maps = np.empty((blocks, 2, LANES), np.int32), np.empty((blocks, 8, LANES), np.float32)
+    for at in range(blocks * LANES):
+        row, block, lane = min(at, len(keypoints) - 1), at // LANES, at % LANES
+        scale, turn = keypoints[row, 2] / 2, np.float32(math.radians(keypoints[row, 4]))
+        stretch, shear = keypoints[row, 5], keypoints[row, 6]
+        along, across, thinnest = 1.0, 0.0, scale
+        if stretch or shear:
+            length = math.hypot(stretch, shear)
+            along, across, thinnest = math.cosh(length), math.sinh(length) / length, scale * math.exp(-length / 2)
+        steps = max(int(LEVELS * math.log2(max(blur * thinnest, 1.0)) + 0.5), 0)
+        octave, start = min(max(steps - 1, 0) // LEVELS, len(octaves) - 1), 0.0
+        for finer in range(octave):
+            start += DEPTH * octaves[finer, 0] * octaves[finer, 1]
+        height, width, step = octaves[octave, 0], octaves[octave, 1], octaves[octave, 2]
+        planes[block, 0, lane] = start + min(steps - LEVELS * octave, LEVELS) * height * width
+        planes[block, 1, lane] = width
+        cosine, sine = pitch * scale / step * math.cos(turn), pitch * scale / step * math.sin(turn)
+        xx, xy, yy = along + across * stretch, across * shear, along - across * stretch
+        maps[block, 0, lane] = (keypoints[row, 0] - octaves[octave, 3]) / step
+        maps[block, 1, lane] = (keypoints[row, 1] - octaves[octave, 4]) / step
+        maps[block, 2, lane], maps[block, 3, lane] = xx * cosine + xy * sine, xy * cosine + yy * sine
+        maps[block, 4, lane] = hand * (xy * cosine - xx * sine)
+        maps[block, 5, lane] = hand * (yy * cosine - xy * sine)
+        maps[block, 6, lane], maps[block, 7, lane] = width - 1, height - 1
+    return planes, maps
+
+
+@kernel
+def _read(pixels: np.ndarray, planes: np.ndarray, maps: np.ndarray, patches: np.ndarray) -> None:
+    side = patches.shape[1]
+    middle = (side - 1) / 2
+    for block in range(len(patches)):
+        own, at, to = planes[block], block * 8 * LANES, block * side * side * LANES
         for row in range(side):
-            v = np.float32(row - middle)
+            x = load(maps, at) + (row - middle) * load(maps, at + 4 * LANES)
+            y = load(maps, at + LANES) + (row - middle) * load(maps, at + 5 * LANES)
             for column in range(side):
-                u = np.float32(column - middle)
-                x = min(right, max(zero, place[0, 0] * u + place[0, 1] * v + place[0, 2]))
-                y = min(bottom, max(zero, place[1, 0] * u + place[1, 1] * v + place[1, 2]))
-                left, top = np.uint32(x), np.uint32(y)
-                after, under = np.uint32(min(x + 1, right)), np.uint32(min(y + 1, bottom))
-                across, down = x - np.float32(left), y - np.float32(top)
-                upper = plane[top, left] + across * (plane[top, after] - plane[top, left])
-                lower = plane[under, left] + across * (plane[under, after] - plane[under, left])
-                patch[row, column] = upper + down * (lower - upper)
+                across = greater(x + (column - middle) * load(maps, at + 2 * LANES), 0)
+                down = greater(y + (column - middle) * load(maps, at + 3 * LANES), 0)
+                across, down = lesser(across, load(maps, at + 6 * LANES)), lesser(down, load(maps, at + 7 * LANES))
+                store(patches, to + (row * side + column) * LANES, bilinear(pixels, own, across, down))
+
+
+def cut_in_lanes(
+    pyramid: Pyramid, keypoints: np.ndarray, side: int, radius: float, blur: float, mirrored: bool = False
+) -> np.ndarray:
+    """The patches of `cut` as (blocks, side, side, LANES). The last block is filled up with the last patch."""
+    planes, maps = _placements(pyramid, keypoints, 2 * radius / side, blur, mirrored)
+    patches = np.empty((len(planes), side, side, LANES), np.float32)
+    _read(pyramid.flat, planes, maps, patches)
+    return patches
+
+
+def cut(
+    pyramid: Pyramid, keypoints: np.ndarray, side: int, radius: float, blur: float, mirrored: bool = False
+) -> np.ndarray:
+    """(n, side, side) patches out to `radius`, blurred by about `blur`, both in units of a keypoint's scale.
+
+    Each is read from the level whose blur suits it, without aliasing. Beyond its border, a picture repeats its edge.
+    """
+    patches = cut_in_lanes(pyramid, keypoints, side, radius, blur, mirrored)
+    return np.ascontiguousarray(patches.transpose(0, 3, 1, 2)).reshape(-1, side, side)[: len(keypoints)]
+
+
+def in_lanes(patches: np.ndarray) -> np.ndarray:
+    """(n, side, side) patches laid out as `cut_in_lanes` gives them."""
+    padded = np.pad(patches.astype(np.float32), ((0, -len(patches) % LANES), (0, 0), (0, 0)))
+    return np.ascontiguousarray(padded.reshape(-1, LANES, *patches.shape[1:]).transpose(0, 2, 3, 1))
 
 
 def gradients(patches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

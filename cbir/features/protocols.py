@@ -1,11 +1,13 @@
 """What a detector and a descriptor provide, and the tables of them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 
 import numpy as np
 
 from cbir.features.orientation import dominant_directions
-from cbir.features.patches import BLOCK, Sampler
+from cbir.features.patches import BLOCK, cut
+from cbir.features.pyramid import Pyramid
 from cbir.registry import Registry
 
 _PATCH_BLUR = 0.6
@@ -23,18 +25,25 @@ def keypoints_of(*columns: np.ndarray | float) -> np.ndarray:
     return keypoints
 
 
+def joined(parts: Iterable[np.ndarray]) -> np.ndarray:
+    """`KEYPOINT` arrays end to end. As plain numbers, they need no matching of fields, which is slow."""
+    return np.concatenate([part.view(np.float32) for part in parts]).view(KEYPOINT)
+
+
 class Detector(ABC):
     oriented = False  # it gives angles itself
     finds_blobs = False  # with a scale, so that they can be adapted to ellipses
     needs_colour = False
+    size_power = 1.0  # how much larger keypoints are preferred
+    falls_back_on_up = False  # for keypoints with no clear direction
 
     @abstractmethod
-    def detect(self, pixels: np.ndarray) -> np.ndarray:
-        """All keypoints of an 8-bit image, as a `KEYPOINT` array."""
+    def detect(self, pyramid: Pyramid) -> np.ndarray:
+        """All keypoints of a picture, as a `KEYPOINT` array."""
 
-    def orient(self, sampler: Sampler, keypoints: np.ndarray) -> np.ndarray:
+    def orient(self, pyramid: Pyramid, keypoints: np.ndarray) -> np.ndarray:
         """Angles for the keypoints that are kept."""
-        return dominant_directions(sampler, keypoints)
+        return dominant_directions(pyramid, keypoints)[0]
 
 
 class Descriptor(ABC):
@@ -50,13 +59,13 @@ class Descriptor(ABC):
     def of_patches(self, patches: np.ndarray) -> np.ndarray:
         """One row for each of some (n, side, side) float32 patches."""
 
-    def patches(self, sampler: Sampler, keypoints: np.ndarray, mirrored: bool = False) -> np.ndarray:
-        return sampler.cut(keypoints, self.side, self.radius, _PATCH_BLUR, mirrored)
+    def patches(self, pyramid: Pyramid, keypoints: np.ndarray, mirrored: bool = False) -> np.ndarray:
+        return cut(pyramid, keypoints, self.side, self.radius, _PATCH_BLUR, mirrored)
 
-    def describe(self, sampler: Sampler, keypoints: np.ndarray, mirrored: bool = False) -> np.ndarray:
+    def describe(self, pyramid: Pyramid, keypoints: np.ndarray, mirrored: bool = False) -> np.ndarray:
         """One row for each keypoint or, if `mirrored`, for its counterpart in the mirror image."""
         blocks = (keypoints[first : first + BLOCK] for first in range(0, len(keypoints), BLOCK))
-        rows = (self.of_patches(self.patches(sampler, block, mirrored)) for block in blocks)
+        rows = (self.of_patches(self.patches(pyramid, block, mirrored)) for block in blocks)
         return np.concatenate([np.empty((0, self.dimension), self.dtype), *rows])
 
     def as_bytes(self, descriptors: np.ndarray) -> np.ndarray:
@@ -66,6 +75,7 @@ class Descriptor(ABC):
 
 DETECTORS: Registry[Detector] = Registry(
     "detector",
+    dog_saddles="cbir.features.detectors.blobs:BlobsAndSaddles",
     dog="cbir.features.sift:DifferenceOfGaussians",
     dog_quick="cbir.features.detectors.blobs:QuickDifferenceOfGaussians",
     dog_exact="cbir.features.detectors.blobs:ExactDifferenceOfGaussians",
@@ -84,6 +94,8 @@ DETECTORS: Registry[Detector] = Registry(
 )
 DESCRIPTORS: Registry[Descriptor] = Registry(
     "descriptor",
+    rootsift_quick="cbir.features.quick_sift:QuickRootSift",
+    sift_quick="cbir.features.quick_sift:QuickSift",
     rootsift="cbir.features.sift:RootSift",
     sift="cbir.features.sift:Sift",
     pca_sift="cbir.features.descriptors.projected:PcaSift",

@@ -1,47 +1,90 @@
 """A Gaussian scale space whose sampling is the same from left and right (Lindeberg 1998; Lowe 2004)."""
 
 import math
-from collections.abc import Iterator
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from cbir.features.lanes import LANES
+
 LEVELS = 3  # to a doubling of the blur
-CAMERA_BLUR = 0.5  # assumed in any picture, in its pixels
+DEPTH = LEVELS + 3  # levels in an octave: their differences can then peak at `LEVELS` scales
+FIRST_BLUR = 1.0
+_CAMERA_BLUR = 0.5  # assumed in any picture, in its pixels
 _SMALLEST_SIDE = 12
 
 
 class Octave(NamedTuple):
-    levels: np.ndarray  # (levels, height, width)
+    levels: np.ndarray  # (DEPTH, height, width)
     blurs: np.ndarray  # of each level, in this octave's pixels
     step: float  # picture pixels between samples
     origin: tuple[float, float]  # x and y of the first sample in the picture
 
 
-def octaves(
-    grey: np.ndarray, first_blur: float, extra: int, doubled: bool = False, dtype: type = np.float32
-) -> Iterator[Octave]:
-    """Octaves of `LEVELS + extra` levels, with grey values from 0 to 1. There is at least one."""
-    base, step, origin, blur = grey.astype(dtype) / 255, 1.0, (0.5, 0.5), CAMERA_BLUR
-    if doubled:
-        base, step, origin, blur = cv2.resize(base, None, fx=2, fy=2), 0.5, (0.25, 0.25), 2 * CAMERA_BLUR
-    blurs = first_blur * 2 ** (np.arange(LEVELS + extra) / LEVELS)
-    while True:
-        levels: np.ndarray = np.empty((len(blurs), *base.shape), dtype)
-        for level, wanted in zip(levels, blurs, strict=True):
-            added = math.sqrt(max(wanted**2 - blur**2, 1e-4))
-            base, blur = cv2.GaussianBlur(base, (2 * math.ceil(3 * added) + 1,) * 2, added, level), wanted
-        yield Octave(levels, blurs, step, origin)
-        if min(base.shape) < 2 * _SMALLEST_SIDE:
-            return
-        base, shifts = _halved(levels[LEVELS])
-        origin, step, blur = (origin[0] + shifts[0] * step, origin[1] + shifts[1] * step), 2 * step, first_blur
+class Pyramid:
+    """One 8-bit picture, grey or RGB, at many blurs, with grey values from 0 to 1. It is built when it is first read.
+
+    Detection, orientation and description share it. There is at least one octave.
+    """
+
+    def __init__(
+        self, pixels: np.ndarray, first_blur: float = FIRST_BLUR, doubled: bool = False, dtype: type = np.float32
+    ) -> None:
+        self.pixels, self.first_blur, self._doubled, self._dtype = pixels, first_blur, doubled, dtype
+        self.grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+
+    @property
+    def flat(self) -> np.ndarray:
+        """All levels end to end, then enough zeros for a kernel to read a row and some lanes too far."""
+        return self._built[0]
+
+    @property
+    def octaves(self) -> list[Octave]:
+        return self._built[1]
+
+    @cached_property
+    def _built(self) -> tuple[np.ndarray, list[Octave]]:
+        base, step, origin, blur = np.multiply(self.grey, 1 / 255, dtype=self._dtype), 1.0, (0.5, 0.5), _CAMERA_BLUR
+        if self._doubled:
+            base, step, origin, blur = cv2.resize(base, None, fx=2, fy=2), 0.5, (0.25, 0.25), 2 * _CAMERA_BLUR
+        shapes = [base.shape]
+        while min(shapes[-1]) >= 2 * _SMALLEST_SIDE:
+            shapes.append(tuple((side + 1) // 2 for side in shapes[-1]))
+        flat: np.ndarray = np.empty(DEPTH * sum(map(math.prod, shapes)) + base.shape[1] + 2 * LANES, self._dtype)
+        blurs, octaves, at = self.first_blur * 2 ** (np.arange(DEPTH) / LEVELS), list[Octave](), 0
+        for height, width in shapes:
+            levels = flat[at : (at := at + DEPTH * height * width)].reshape(DEPTH, height, width)
+            if octaves:
+                shifts = _halve(octaves[-1].levels[LEVELS], levels[0])
+                origin, step = (origin[0] + shifts[0] * step, origin[1] + shifts[1] * step), 2 * step
+            else:
+                _blur(base, blur, blurs[0], levels[0])
+            for level in range(1, DEPTH):
+                _blur(levels[level - 1], blurs[level - 1], blurs[level], levels[level])
+            octaves.append(Octave(levels, blurs, step, origin))
+        flat[at:] = 0
+        return flat, octaves
 
 
-def _halved(level: np.ndarray) -> tuple[np.ndarray, tuple[float, float]]:
-    """Every other sample of an odd side keeps both ends; of an even side it would not, so pairs are averaged."""
-    height, width = level.shape
-    level = level[::2] if height % 2 else (level[::2] + level[1::2]) / 2
-    level = level[:, ::2] if width % 2 else (level[:, ::2] + level[:, 1::2]) / 2
-    return np.ascontiguousarray(level), (0 if width % 2 else 0.5, 0 if height % 2 else 0.5)
+@cache
+def _taps(blur: float, wanted: float) -> np.ndarray:
+    added = math.sqrt(wanted**2 - blur**2)
+    return cv2.getGaussianKernel(2 * math.ceil(3 * added) + 1, added)
+
+
+def _blur(source: np.ndarray, blur: float, wanted: float, target: np.ndarray) -> None:
+    cv2.sepFilter2D(source, -1, _taps(blur, wanted), _taps(blur, wanted), target)
+
+
+def _halve(level: np.ndarray, target: np.ndarray) -> tuple[float, float]:
+    """Every other sample of an odd side keeps both ends; of an even side it would not, so pairs are averaged.
+
+    Returns how far that moves the first sample.
+    """
+    down, across = (1 - side % 2 for side in level.shape)
+    rows = level[::2] + level[down::2]
+    np.add(rows[:, ::2], rows[:, across::2], target)
+    target *= 0.25
+    return across / 2, down / 2

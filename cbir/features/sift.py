@@ -1,44 +1,45 @@
-"""DoG keypoints (Lowe 2004) and RootSIFT (Arandjelović and Zisserman 2012), through OpenCV."""
+"""DoG keypoints (Lowe 2004) and RootSIFT (Arandjelović and Zisserman 2012), through OpenCV.
+
+They are the reference that the kernels are tested against, and the default of indexes made by cbir 0.2.
+"""
 
 import cv2
 import numpy as np
 
 from cbir.features.opencv import describe_tiles, from_opencv, to_opencv
-from cbir.features.patches import Sampler
 from cbir.features.protocols import Descriptor, Detector
+from cbir.features.pyramid import Pyramid
+from cbir.features.quick_sift import NORM, SIFT_MIRROR, squared
 
-_NORM = 512  # the length of a stored descriptor
 _LEVELS = 3  # in an octave
 _BLUR = 1.6  # of each octave's first level, in its pixels
-# A mirror reverses the rows of the 4x4 grid and sends orientation bin o to -o.
-SIFT_MIRROR = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8) % 8].ravel()
 
 
 class DifferenceOfGaussians(Detector):
-    """SIFT's blobs; the default.
+    """SIFT's blobs, by OpenCV.
 
     A keypoint's size is twice the lesser of the two blurs whose difference peaks.
     """
 
     oriented = finds_blobs = True
 
-    def detect(self, pixels: np.ndarray) -> np.ndarray:
+    def detect(self, pyramid: Pyramid) -> np.ndarray:
         sift = cv2.SIFT_create(contrastThreshold=0.01, sigma=_BLUR, enable_precise_upscale=True)
-        return from_opencv(sift.detect(pixels, None))
+        return from_opencv(sift.detect(pyramid.grey, None))
 
 
 class RootSift(Descriptor):
-    """The square root of SIFT; the default."""
+    """The square root of OpenCV's SIFT."""
 
     dimension = 128
     mirror_permutation: np.ndarray | None = SIFT_MIRROR
     side = 33  # odd, as OpenCV describes the centre of a pixel
 
-    def describe(self, sampler: Sampler, keypoints: np.ndarray, mirrored: bool = False) -> np.ndarray:
+    def describe(self, pyramid: Pyramid, keypoints: np.ndarray, mirrored: bool = False) -> np.ndarray:
         if mirrored or not len(keypoints) or keypoints["stretch"].any():
-            return super().describe(sampler, keypoints, mirrored)
-        located = to_opencv(keypoints, _in_undoubled_pyramid(keypoints["size"], min(sampler.grey.shape)))
-        return self.finished(cv2.SIFT_create(sigma=_BLUR / 2).compute(sampler.grey, located)[1])
+            return super().describe(pyramid, keypoints, mirrored)
+        located = to_opencv(keypoints, _in_undoubled_pyramid(keypoints["size"], min(pyramid.grey.shape)))
+        return self.finished(cv2.SIFT_create(sigma=_BLUR / 2).compute(pyramid.grey, located)[1])
 
     def of_patches(self, patches: np.ndarray) -> np.ndarray:
         sift = cv2.SIFT_create(nOctaveLayers=1, sigma=1.0)  # one level is read, so it builds as few as it can
@@ -46,16 +47,14 @@ class RootSift(Descriptor):
 
     def finished(self, sift: np.ndarray) -> np.ndarray:
         rooted = np.sqrt(sift / np.maximum(sift.sum(axis=1, keepdims=True), 1))
-        return np.minimum(rooted * _NORM + 0.5, 255).astype(np.uint8)
+        return np.minimum(rooted * NORM + 0.5, 255).astype(np.uint8)
 
 
 class Sift(RootSift):
-    """Gradient histograms on a 4x4 grid. It is stored as its root, so an index can change between the two."""
+    """OpenCV's SIFT. It is stored as its root, so an index can change between the two."""
 
     def as_bytes(self, descriptors: np.ndarray) -> np.ndarray:
-        squares = descriptors.astype(np.float32) ** 2
-        lengths = np.maximum(np.linalg.norm(squares, axis=1, keepdims=True), 1)
-        return np.minimum(squares * (_NORM / lengths) + 0.5, 255).astype(np.uint8)
+        return squared(descriptors)
 
 
 def _in_undoubled_pyramid(sizes: np.ndarray, side: int) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The features of one image, and of many in flat arrays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -38,6 +38,8 @@ class Features:
     keypoints: np.ndarray  # (n, 4 or 6) uint16, packed
     descriptors: np.ndarray  # (n, dimension)
     mirrored: np.ndarray | None = None  # a query's descriptors in its mirror image, where no permutation gives them
+    # A query's features, followed by its upright ones described again with each of some directions, in degrees, as up.
+    with_up: "Callable[[Sequence[float]], Features] | None" = None
 
 
 def pack(keypoints: np.ndarray, frame: Frame, shaped: bool = False) -> np.ndarray:

@@ -14,6 +14,7 @@ from cbir.kernels import kernel
 
 FEWEST_INLIERS = 6
 LEAST_EVIDENCE = 3.5
+UPRIGHT_DISCOUNT = 0.5  # of an inlier with no direction of its own, as such angles agree in any two upright pictures
 
 _SAME_PLACE = 3.0  # pixels
 _EXACT = 0.6  # pixels

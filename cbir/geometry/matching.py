@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from cbir.features.orientation import UP
 from cbir.features.table import POSITION_STEPS, ROUND, SHAPE_STEPS, STEPS_PER_OCTAVE, STEPS_PER_TURN
 from cbir.kernels import hamming, kernel
 
@@ -13,7 +14,9 @@ NO_RIVAL = MAX_DISTANCE + 8
 
 # The columns of a match. The hit is mirrored first when the match is between opposite handednesses.
 # Between ellipses, the local map is a similarity plus [[STRETCH, SHEAR], [SHEAR, -STRETCH]].
-QUERY_X, QUERY_Y, HIT_X, HIT_Y, SCALE, COSINE, SINE, WEIGHT, STRETCH, SHEAR = range(10)
+# UPRIGHT is 1 where the hit's keypoint has no direction of its own.
+QUERY_X, QUERY_Y, HIT_X, HIT_Y, SCALE, COSINE, SINE, WEIGHT, STRETCH, SHEAR, UPRIGHT = range(11)
+_UP = UP * STEPS_PER_TURN // 360
 
 
 @kernel
@@ -65,7 +68,7 @@ def mutual_matches(
 
     The weight falls towards 0 where a rival is almost as close, as on text and repeated texture.
     """
-    matches = np.zeros((min(len(of_query), len(of_hit)), 10), np.float32)
+    matches = np.zeros((min(len(of_query), len(of_hit)), 11), np.float32)
     count = 0
     for row in range(len(of_hit)):
         partner, distance = of_hit[row, 0], of_hit[row, 1]
@@ -81,6 +84,7 @@ def mutual_matches(
         matches[count, HIT_Y] = keypoints[row, 1] * sizes[3] / POSITION_STEPS
         matches[count, SCALE] = 2 ** ((float(keypoints[row, 2]) - query_keypoints[partner, 2]) / STEPS_PER_OCTAVE)
         matches[count, COSINE], matches[count, SINE] = math.cos(turn), math.sin(turn)
+        matches[count, UPRIGHT] = keypoints[row, 3] == _UP
         if keypoints.shape[1] > 4:
             hand = -1.0 if opposite else 1.0
             ours = complex(float(query_keypoints[partner, 4]) - ROUND, float(query_keypoints[partner, 5]) - ROUND)

@@ -129,7 +129,8 @@ def _from_centre(points: np.ndarray, width: float, height: float) -> np.ndarray:
 
 def _content_breadth(keypoints: tuple[np.ndarray, ...]) -> float:
     everything = (_from_centre(own[:, 0] + 1j * own[:, 1], POSITION_STEPS, POSITION_STEPS) for own in keypoints)
-    return max(_breadth(points, 0.01) for points in everything)
+    # Content that fills the frame has no long axis, and would measure more across a diagonal.
+    return min(1, max(_breadth(points, 0.01) for points in everything))
 
 
 def _breadth(points: np.ndarray, trimmed: float) -> float:

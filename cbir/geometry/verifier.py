@@ -1,6 +1,6 @@
 """Checking one query's geometry against many images."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,11 +12,12 @@ from cbir.geometry.consensus import find_consensus
 from cbir.geometry.evidence import (
     FEWEST_INLIERS,
     LEAST_EVIDENCE,
+    UPRIGHT_DISCOUNT,
     evidence_of,
     exactness_of,
     one_per_location,
 )
-from cbir.geometry.matching import WEIGHT, closest, mutual_matches
+from cbir.geometry.matching import UPRIGHT, WEIGHT, closest, mutual_matches
 from cbir.geometry.overlays import without_overlays
 from cbir.kernels import frozen
 from cbir.vocabulary import Words
@@ -30,7 +31,7 @@ class Candidate(NamedTuple):
     frame: Frame
     keypoints: np.ndarray
     words: np.ndarray
-    signatures: np.ndarray
+    signatures: Callable[[np.ndarray | None], np.ndarray]  # of all features, or right only for those in a mask
 
 
 @dataclass(frozen=True)
@@ -45,23 +46,30 @@ class Agreement:
     count: int  # of those
     evidence: float
     exactness: float
+    upright: int  # of `count`
 
     @property
     def verified(self) -> bool:
-        return self.reaches(LEAST_EVIDENCE)
+        return self.reaches(LEAST_EVIDENCE) and self.count - UPRIGHT_DISCOUNT * self.upright >= FEWEST_INLIERS
 
     def reaches(self, evidence: float) -> bool:
         return self.count >= FEWEST_INLIERS and self.evidence >= evidence
 
+    def merit(self) -> tuple[bool, int]:
+        """Of two agreements with one image, the better has more."""
+        return self.verified, self.count
+
 
 class Verifier:
     def __init__(self, features: Features, words: Words, pairs: int) -> None:
-        self.frame = features.frame
+        self.frame, self.pairs = features.frame, pairs
         self._keypoints = features.keypoints
         order = np.argsort(words.words, axis=None)
         listed = words.words.ravel()[order]
+        sizes = np.bincount(listed >> 1, minlength=pairs)
+        self._has_word = np.repeat(sizes > 0, 2)
         self._lists = (
-            starts_of(np.bincount(listed >> 1, minlength=pairs)),
+            starts_of(sizes),
             order // words.words.shape[1],
             listed,
             words.signatures.reshape(-1, 2).take(order, axis=0),
@@ -70,7 +78,8 @@ class Verifier:
 
     def check(self, candidate: Candidate, hands: tuple[bool, ...] = (False, True)) -> Agreement | None:
         """The better agreement of the handednesses allowed, if there is any."""
-        of_query, of_hit = closest(*self._lists, candidate.words, candidate.signatures)
+        signatures = candidate.signatures(self._has_word.take(candidate.words, mode="clip"))
+        of_query, of_hit = closest(*self._lists, candidate.words, signatures)
         tables = {opposite: (of_query[int(opposite)], of_hit[int(opposite)]) for opposite in hands}
         return best_agreement(tables, (self.frame, candidate.frame), (self._keypoints, candidate.keypoints))
 
@@ -94,7 +103,8 @@ def best_agreement(
         if count >= FEWEST_INLIERS:
             telling = without_overlays(columns, inliers, affine, sizes, keypoints, opposite)
         evidence, exactness = evidence_of(columns, telling, affine, sizes), exactness_of(columns, affine, count)
-        found = Agreement(opposite, affine, columns, inliers, telling, int(telling.sum()), evidence, exactness)
-        if not best or (found.verified, found.count) > (best.verified, best.count):
+        exactness, upright = exactness_of(columns, affine, count), int(columns[UPRIGHT] @ telling)
+        found = Agreement(opposite, affine, columns, inliers, telling, int(telling.sum()), evidence, exactness, upright)
+        if not best or found.merit() > best.merit():
             best = found
     return best

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir.features import Extractor, Features
-from cbir.features.sift import SIFT_MIRROR
+from cbir.features.quick_sift import SIFT_MIRROR
 from cbir.geometry.exhaustive import agreement_of, two_nearest
 from cbir.geometry.placement import place
 from cbir.geometry.warping import MIRROR, shrunk

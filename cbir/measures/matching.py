@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cbir.features import Extractor, Features, Frame
-from cbir.features.sift import SIFT_MIRROR
+from cbir.features.quick_sift import SIFT_MIRROR
 from cbir.geometry import Agreement
 from cbir.geometry.exhaustive import agreement_of
 from cbir.geometry.matching import HIT_X, QUERY_X

@@ -98,5 +98,5 @@ def _scan(
 
 @kernel
 def _fetch(entries: np.ndarray, signatures: np.ndarray, posting: int) -> None:
-    prefetch(entries, 4 * posting)
+    prefetch(entries, entries.itemsize * posting)
     prefetch(signatures, 16 * posting)

@@ -9,6 +9,7 @@ from cbir.features.table import STEPS_PER_OCTAVE, positions
 from cbir.kernels import frozen, kernel
 from cbir.options import SearchOptions
 from cbir.parallel import stream, worker_count
+from cbir.ranking.feature_words import FeatureWords
 from cbir.ranking.minhash import (
     NO_WORD,
     Orders,
@@ -77,11 +78,11 @@ class GeometricMinHash(Ranker):
         self._orders = orders_of(2 * self.encoder.pairs << self._bits, 2 * SKETCHES)
 
         def sketch(segment: int) -> Arrays:
-            table, part = source.tables[segment], self.parts[segment]
-            words = divided(part["feature_words"], part["feature_signatures"], self._bits)
+            table, stored = source.tables[segment], FeatureWords(self.parts[segment])
 
             def of_row(row: int) -> np.ndarray:
-                return sketches_of(self._orders, table.frame(row), table.keypoints(row), words[table.span(row)])
+                words = divided(stored.words(row), stored.signatures(row), self._bits)
+                return sketches_of(self._orders, table.frame(row), table.keypoints(row), words)
 
             return sketch_table(np.array(list(stream(of_row, range(len(table)), worker_count(None)))))
 

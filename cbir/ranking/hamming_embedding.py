@@ -8,6 +8,7 @@ from cbir.features.table import starts_of
 from cbir.kernels import SIGNATURE_BITS, frozen, hamming, kernel
 from cbir.options import SearchOptions
 from cbir.ranking.expanded_bag import expand
+from cbir.ranking.feature_words import FeatureWords
 from cbir.ranking.lists import list_of
 from cbir.ranking.protocols import WORDS, Arrays, Query, Source, Support
 from cbir.ranking.word_ranker import WordRanker, nearest_bag, nearest_words
@@ -35,7 +36,7 @@ class HammingEmbedding(WordRanker):
         return {
             "offsets": starts_of(np.bincount(words >> 1, minlength=self.encoder.pairs)),
             "entries": entries[order].astype(np.uint32),
-            "signatures": part["feature_signatures"].take(order, axis=0),
+            "signatures": FeatureWords(part).all_signatures().take(order, axis=0),
             "norms": np.sqrt(np.maximum(squares, 1)),
         }
 

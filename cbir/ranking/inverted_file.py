@@ -12,6 +12,7 @@ from cbir.features import Descriptor, Features, FeatureTable
 from cbir.features.table import starts_of
 from cbir.kernels import frozen, kernel
 from cbir.parallel import stream
+from cbir.ranking.feature_words import FeatureWords
 from cbir.ranking.lists import live_list_lengths
 from cbir.ranking.protocols import Arrays, Collection
 from cbir.vocabulary import Codebook, Signer, Words, train_codebook
@@ -91,32 +92,28 @@ class WordEncoder:
         words, signatures, counts = (np.concatenate(column) for column in zip(*(i.bag for i in images), strict=True))
         order = np.argsort((words >> 1).astype(np.min_scalar_type(self.pairs - 1)), kind="stable")
         entries = 2 * np.repeat(np.arange(len(images)), lengths) + (words & 1)
+        alone = [image.alone() for image in images]
+        own = [image.signatures[:, 0].compress(~mask, axis=0) for image, mask in zip(images, alone, strict=True)]
         return {
             "feature_counts": np.array([len(image.words) for image in images], np.int64),
-            "feature_words": np.concatenate([image.words[:, 0] for image in images]).astype(np.uint32),
-            "feature_signatures": np.concatenate([image.signatures[:, 0] for image in images]),
+            "feature_words": np.concatenate([image.words[:, 0] for image in images]).astype(_holding(2 * self.pairs)),
+            "in_postings": np.packbits(np.concatenate(alone)),
+            "own_counts": np.array(list(map(len, own)), np.int64),
+            "feature_signatures": np.concatenate(own),
             "lengths": lengths,
             "offsets": starts_of(np.bincount(words >> 1, minlength=self.pairs)),
-            "entries": entries[order].astype(np.uint32),
+            "entries": entries.astype(_holding(2 * len(images)))[order],
             "signatures": signatures.take(order, axis=0),
-            "counts": np.minimum(counts[order], 255).astype(np.uint8),
+            "counts": np.minimum(counts, 255).astype(np.uint8)[order],
         }
 
     def merge(self, parts: Sequence[Arrays], keep: Sequence[np.ndarray]) -> Arrays:
         rows = list(zip(parts, keep, strict=True))
-        features = [(part, np.repeat(kept, part["feature_counts"])) for part, kept in rows]
-        merged = {
-            name: np.concatenate(
-                [part[name] if kept.all() else part[name].compress(kept, axis=0) for part, kept in selection]
-            )
-            for names, selection in (
-                (("feature_counts", "lengths"), rows),
-                (("feature_words", "feature_signatures"), features),
-            )
-            for name in names
-        }
+        pieces = [_of_kept_images(part, kept) for part, kept in rows]
+        merged = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+        merged["in_postings"] = np.packbits(merged["in_postings"])
         merged["offsets"] = offsets = starts_of(live_list_lengths(parts, keep, self.pairs))
-        merged["entries"] = np.empty(offsets[-1], np.uint32)
+        merged["entries"] = np.empty(offsets[-1], _holding(2 * len(merged["lengths"])))
         merged["signatures"] = np.empty((offsets[-1], 2), np.uint64)
         merged["counts"] = np.empty(offsets[-1], np.uint8)
         cursors, first_row = offsets[:-1].copy(), 0
@@ -127,6 +124,27 @@ class WordEncoder:
             _copy_postings(new_rows, cursors, *source, *(merged[name] for name in postings))
             first_row += int(kept.sum())
         return merged
+
+
+def _holding(values: int) -> type[np.unsignedinteger]:
+    return np.uint16 if values <= 2**16 else np.uint32
+
+
+def _of_kept_images(part: Arrays, kept: np.ndarray) -> dict[str, np.ndarray]:
+    """The arrays that go image by image, with `in_postings` unpacked."""
+    features = FeatureWords(part)
+    runs: dict[str, tuple[np.ndarray, np.ndarray | int]] = {
+        "feature_counts": (part["feature_counts"], 1),
+        "feature_words": (part["feature_words"], part["feature_counts"]),
+        "in_postings": (features.in_postings(0, features.starts[-1]), part["feature_counts"]),
+        "own_counts": (features.own_counts, 1),
+        "feature_signatures": (part["feature_signatures"], features.own_counts),
+        "lengths": (part["lengths"], 1),
+    }
+    return {
+        name: array if kept.all() else array.compress(np.repeat(kept, sizes), axis=0)
+        for name, (array, sizes) in runs.items()
+    }
 
 
 @kernel

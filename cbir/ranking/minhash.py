@@ -10,6 +10,7 @@ from cbir.features.table import starts_of
 from cbir.kernels import frozen, kernel
 from cbir.options import SearchOptions
 from cbir.ranking.expanded_bag import expand
+from cbir.ranking.feature_words import FeatureWords
 from cbir.ranking.lists import list_of
 from cbir.ranking.protocols import WORDS, Arrays, Query, Ranker, Source, Support
 from cbir.ranking.word_ranker import nearest_bag, nearest_words
@@ -138,7 +139,7 @@ class MinHash(Ranker):
         part = self.parts[segment]
         starts = starts_of(part["feature_counts"])
         if self._bits:  # the inverted file knows only the undivided words
-            words = divided(part["feature_words"], part["feature_signatures"], self._bits)
+            words = divided(part["feature_words"], FeatureWords(part).all_signatures(), self._bits)
             signatures = np.array([signature_of(self._orders, frozen(own)) for own in np.split(words, starts[1:-1])])
         else:
             postings = part["offsets"], part["entries"]

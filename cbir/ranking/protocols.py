@@ -61,6 +61,10 @@ class Query:
         self.features, self.words = features, words
         self.allowed = allowed  # (images, 2): whether each may match as it is stored, and as its mirror image
 
+    def turn(self, ups: Sequence[float]) -> bool:
+        """Add features that take these directions as up, and say whether there were any. That needs its pixels."""
+        return False
+
 
 @dataclass(frozen=True)
 class Support:

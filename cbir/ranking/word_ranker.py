@@ -5,9 +5,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from cbir.features.table import locate, starts_of
+from cbir.features.table import locate
 from cbir.options import SearchOptions
 from cbir.ranking.discriminative import word_weights
+from cbir.ranking.feature_words import FeatureWords
 from cbir.ranking.lists import inverse_document_frequency, live_list_lengths, lp_norm_idf
 from cbir.ranking.protocols import WORDS, Query, Ranker, Source, Support
 from cbir.vocabulary import Bag
@@ -20,7 +21,7 @@ class WordRanker(Ranker):
     def __init__(self, source: Source, options: SearchOptions) -> None:
         super().__init__(source, options)
         self.list_lengths = live_list_lengths(self.parts, self.alive, self.encoder.pairs)
-        self._feature_starts = [starts_of(part["feature_counts"]) for part in self.parts]
+        self._features = [FeatureWords(part) for part in self.parts]
         self.idf = (  # for each pair of words
             lp_norm_idf(self.parts, self.alive, self.list_lengths)
             if options.idf == "lp"
@@ -28,8 +29,7 @@ class WordRanker(Ranker):
         )
 
     def words_of(self, segment: int, row: int) -> np.ndarray:
-        starts = self._feature_starts[segment]
-        return self.parts[segment]["feature_words"][starts[row] : starts[row + 1]]
+        return self._features[segment].words(row)
 
     def discriminate(self, words: np.ndarray, query: Query, support: Sequence[Support]) -> np.ndarray:
         """A linear SVM's weight for each of `words`, between the query with its supporters and its negatives."""

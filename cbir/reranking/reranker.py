@@ -1,4 +1,4 @@
-"""The order of the stages after extraction: rank, verify, expand, rank and verify again."""
+"""The order of the stages after extraction: rank and verify; again if a hit is turned; expand, and again."""
 
 from collections.abc import Sequence
 from copy import copy
@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir.geometry import Agreement
-from cbir.geometry.evidence import LEAST_EVIDENCE
+from cbir.geometry.turns import other_ups
 from cbir.options import SearchOptions
 from cbir.ranking import Query, Scorer, Support
 from cbir.reranking.expansion import back_project, merged_rankings
@@ -44,6 +44,10 @@ class Reranker:
         scores = self._likeness(self._ranker.score(self._query))
         if self._options.verify:
             self._check(scores)
+            ups = other_ups(self._agreements.values(), len(self._query.features.keypoints))
+            if ups and self._query.turn(ups):
+                self._verification.start_again(self._query)
+                self._check(scores := np.maximum(scores, self._likeness(self._ranker.score(self._query))))
             if self._options.expand:
                 scores = self._expanded(scores)
             if self._options.verified_only:
@@ -52,7 +56,8 @@ class Reranker:
             # Hits below the shortlist get their verdict but no boost, so that the order does not depend on `k`.
             self._check(scores, k or len(scores), k or _PATIENCE)
         if self._options.verified_only:
-            scores = scores * np.isin(np.arange(len(scores)), self._agreeing(LEAST_EVIDENCE))
+            verified = [position for position, agreement in self._agreements.items() if agreement.verified]
+            scores = scores * np.isin(np.arange(len(scores)), verified)
         return [Result(at, float(scores[at]), self._agreements.get(at)) for at in best_positions(scores, k)]
 
     def _likeness(self, by_handedness: np.ndarray) -> np.ndarray:

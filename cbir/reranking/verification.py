@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from cbir.geometry import Agreement, Candidate, Verifier
+from cbir.ranking import Query
 
 
 class Verification:
@@ -20,8 +21,15 @@ class Verification:
             self._checked.add(position)
             opposites = tuple(opposite for opposite in (False, True) if self._allowed[position, int(opposite)])
             if agreement := self.verifier.check(self.candidate(position), opposites):
-                self.agreements[position] = agreement
+                self.agreements[position] = max(
+                    self.agreements.get(position, agreement), agreement, key=Agreement.merit
+                )
         return self.agreements.get(position)
+
+    def start_again(self, query: Query) -> None:
+        """With a query that has gained features. Each image keeps the better of its agreements."""
+        self.verifier = Verifier(query.features, query.words, self.verifier.pairs)
+        self._checked.clear()
 
     def descend(self, scores: np.ndarray, depth: int, patience: int, always: int = 0) -> None:
         """Check the best `depth`. Past the first `always`, stop when `patience` in a row are not verified."""

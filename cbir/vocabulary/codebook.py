@@ -5,12 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from cbir.features.table import starts_of
-from cbir.kernels import kernel
-from cbir.vocabulary.products import LANES, ROWS, multiply_block, split, to_blocks
+from cbir.kernels import kernel, prefetch
+from cbir.vocabulary.products import LANES, ROWS, best_slot, multiply_block, split, to_blocks
 
 _WORD_BITS = 24  # a search key is a score followed by a word, so that one maximum finds both
 _NO_KEY = -(2**62)
-_PADDING_NORM = 2**29
+_PADDING_NORM = 2**29  # more than any score, so that padding and words already taken come last
 
 
 class _Cells:
@@ -24,13 +24,23 @@ class _Cells:
         padded = np.zeros((self.first_blocks[-1] * LANES, split_centroids.shape[1]), np.int16)
         padded[slots] = split_centroids[pairs]
         self.blocks = to_blocks(padded)
-        self.tags = np.full(len(padded), -(_PADDING_NORM << _WORD_BITS), np.int64)
-        norms = np.einsum("ij,ij->i", split_centroids, split_centroids, dtype=np.int32).astype(np.int64) // 2
-        self.tags[slots] = 2 * pairs - (norms[pairs] << _WORD_BITS)
+        self.pairs, self.norms = np.zeros(len(padded), np.int64), np.full(len(padded), _PADDING_NORM, np.int32)
+        self.pairs[slots] = pairs
+        self.norms[slots] = np.einsum("ij,ij->i", split_centroids, split_centroids, dtype=np.int32)[pairs] // 2
 
     def nearest(self, points: np.ndarray, probed: np.ndarray, count: int) -> np.ndarray:
-        keys = _search(points, probed, self.blocks, self.first_blocks, self.tags, count)
-        keys = np.where(keys >> _WORD_BITS <= -_PADDING_NORM, keys[:, :1], keys)  # too few words: repeat the best
+        keys = np.full((len(points), count), _NO_KEY, np.int64)
+        _search(
+            points,
+            *_group(probed, len(self.first_blocks) - 1),
+            self.blocks,
+            self.first_blocks,
+            self.pairs,
+            self.norms,
+            keys,
+        )
+        if count > 1:  # with too few words, repeat the best
+            keys = np.where(keys >> _WORD_BITS <= -_PADDING_NORM, keys[:, :1], keys)
         return keys & (2**_WORD_BITS - 1)
 
 
@@ -56,41 +66,36 @@ class Codebook:
 
 @kernel
 def _search(
-    points: np.ndarray, probed: np.ndarray, blocks: np.ndarray, first_blocks: np.ndarray, tags: np.ndarray, count: int
-) -> np.ndarray:
-    # Cell by cell, so that a cell's centroids stay in the cache for all the points that probe it.
-    visitors, starts = _group(probed, len(first_blocks) - 1)
-    best = np.full((len(points), count), _NO_KEY, np.int64)
-    rows = np.empty(ROWS, np.int64)
+    points: np.ndarray,
+    visitors: np.ndarray,
+    starts: np.ndarray,
+    blocks: np.ndarray,
+    first_blocks: np.ndarray,
+    pairs: np.ndarray,
+    norms: np.ndarray,
+    best: np.ndarray,
+) -> None:
+    """Cell by cell, so that a cell's centroids stay in the cache for all the points that probe it."""
+    last_place, rows = best.shape[1] - 1, np.empty(ROWS, np.int64)
     for cell in range(len(first_blocks) - 1):
         first, last = first_blocks[cell], first_blocks[cell + 1]
-        cell_tags = tags[first * LANES : last * LANES]
-        halves = np.empty((2, ROWS, len(cell_tags)), np.int32)
-        keys = np.empty(len(cell_tags), np.int64)
+        halves = np.empty((2, ROWS, (last - first) * LANES), np.int32)
         for at in range(starts[cell], starts[cell + 1], ROWS):
             for row in range(ROWS):
                 rows[row] = visitors[min(at + row, starts[cell + 1] - 1)]
+                prefetch(points, visitors[min(at + ROWS + row, len(visitors) - 1)] * points.strides[0])
             for block in range(first, last):
                 multiply_block(points, rows, blocks, block, halves, (block - first) * LANES)
             for row in range(min(ROWS, starts[cell + 1] - at)):
-                key = _NO_KEY
-                for slot in range(len(keys)):
-                    odd = np.int64(halves[1, row, slot])
-                    keys[slot] = ((halves[0, row, slot] + abs(odd)) << _WORD_BITS) + cell_tags[slot] + (odd < 0)
-                    key = max(key, keys[slot])
                 point = rows[row]
-                while key > best[point, count - 1]:
-                    place = count - 1
-                    while place and best[point, place - 1] < key:
-                        best[point, place] = best[point, place - 1]
-                        place -= 1
-                    best[point, place] = key
-                    if place == count - 1:
+                for _ in range(last_place + 1):
+                    score, slot = best_slot(halves, row, norms, first * LANES)
+                    key = (score << _WORD_BITS) + 2 * pairs[first * LANES + slot] + (halves[1, row, slot] < 0)
+                    if key <= best[point, last_place]:
                         break
-                    taken, key = key, _NO_KEY
-                    for slot in range(len(keys)):
-                        key = max(key, keys[slot] if keys[slot] < taken else _NO_KEY)
-    return best
+                    for place in range(last_place + 1):  # an insertion without branches
+                        best[point, place], key = max(key, best[point, place]), min(key, best[point, place])
+                    halves[0, row, slot], halves[1, row, slot] = -_PADDING_NORM, 0
 
 
 @kernel

@@ -9,8 +9,8 @@ from cbir.parallel import stream
 from cbir.vocabulary.codebook import Codebook
 from cbir.vocabulary.products import split
 
-_ITERATIONS = 6
-_PROBES = 4
+_ITERATIONS = 3
+_PROBES = 2
 _EXACT_UP_TO = 512  # pairs; a vocabulary this small is one cell
 _BLOCK = 8192
 LEAST_SPREAD = 0.06  # a word's variance over its squared length; RootSIFT of photos gives about 0.15
@@ -77,7 +77,7 @@ def _arrange(
     """Cluster the centroids themselves into cells."""
     if one_cell or len(centroids) <= _EXACT_UP_TO:
         return {"centroids": centroids, "cell_centres": centroids[:1], "cells": np.zeros(len(centroids), np.int64)}
-    cell_count = min(_EXACT_UP_TO, round(1.5 * np.sqrt(len(centroids))))
+    cell_count = min(_EXACT_UP_TO, round(2.2 * np.sqrt(len(centroids))))
     centres = np.rint(_lloyd(centroids, cell_count, permutation, workers)[0]).astype(np.uint8)
     coarse = Codebook(_arrange(centres, permutation, workers), permutation)
     occupied, cells = np.unique(_assign(coarse, centroids) >> 1, return_inverse=True)

@@ -82,3 +82,50 @@ def multiply_block(_context: Any, points: Any, rows: Any, blocks: Any, block: An
                 builder.store(builder.load(total), address(4, [half, row, values[5]], sums_type), align=4)
 
     return numba.void(points, rows, blocks, numba.int64, out, numba.int64), generate
+
+
+@intrinsic
+def best_slot(_context: Any, halves: Any, _row: Any, norms: Any, _first: Any) -> Any:
+    """The highest `halves[0, row] + abs(halves[1, row]) - norms[first:]`, and the last slot that has it.
+
+    That is the score of the nearer word of each pair. `halves` is as `multiply_block` fills it.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        arrays = {at: context.make_array(signature.args[at])(context, builder, values[at]) for at in (0, 2)}
+        int32, int64 = ir.IntType(32), ir.IntType(64)
+        vector = ir.VectorType(int32, LANES)
+
+        def load(array: int, *indices: Any) -> Any:
+            pointer = cgutils.get_item_pointer(context, builder, signature.args[array], arrays[array], indices)
+            return builder.load(builder.bitcast(pointer, vector.as_pointer()), align=4)
+
+        def highest(lanes: Any) -> Any:
+            name, kind = f"llvm.vector.reduce.smax.v{LANES}i32", ir.FunctionType(int32, [vector])
+            return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [lanes])
+
+        def keep(where: Any, new: Any, variable: Any) -> None:
+            builder.store(builder.select(where, new, builder.load(variable)), variable)
+
+        scores, slots, coming = (
+            cgutils.alloca_once_value(builder, vector(start)) for start in ([-(2**31)] * LANES, None, [*range(LANES)])
+        )
+        with cgutils.for_range_slice(builder, int64(0), builder.extract_value(arrays[0].shape, 2), int64(LANES)) as (
+            at,
+            _,
+        ):
+            even, odd = (load(0, int64(half), values[1], at) for half in (0, 1))
+            size = builder.select(builder.icmp_signed("<", odd, vector(None)), builder.neg(odd), odd)
+            score = builder.sub(builder.add(even, size), load(2, builder.add(values[3], at)))
+            better = builder.icmp_signed(">=", score, builder.load(scores))
+            keep(better, score, scores)
+            keep(better, builder.load(coming), slots)
+            builder.store(builder.add(builder.load(coming), vector([LANES] * LANES)), coming)
+        top = highest(builder.load(scores))
+        tops = builder.shuffle_vector(builder.insert_element(vector(None), top, int32(0)), vector(None), vector(None))
+        slot = highest(
+            builder.select(builder.icmp_signed("==", builder.load(scores), tops), builder.load(slots), vector(None))
+        )
+        return context.make_tuple(builder, signature.return_type, [builder.sext(each, int64) for each in (top, slot)])
+
+    return numba.types.UniTuple(numba.int64, 2)(halves, numba.int64, norms, numba.int64), generate

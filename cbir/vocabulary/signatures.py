@@ -8,7 +8,10 @@ from cbir.kernels import SIGNATURE_BITS, kernel
 from cbir.vocabulary.codebook import Codebook
 from cbir.vocabulary.products import LANES, ROWS, multiply_block, split, to_blocks
 
-_PROBES = 8
+_PROBES = 8  # cells, for a query
+_PROBES_FOR_NEAREST = 4
+# In a word's sum, a feature that has it as its nearest counts this many times: an indexed image sums only those.
+_NEAREST_VOTES = 4
 
 
 class Bag(NamedTuple):
@@ -26,6 +29,10 @@ class Words(NamedTuple):
     signatures: np.ndarray  # (n, assignments, 2) uint64
     bag: Bag
     ways: int = 1  # 2 if the second half of the assignments is of its mirrored description
+
+    def alone(self) -> np.ndarray:
+        """Marks the features whose nearest word has no other, so that the bag has their own signature."""
+        return np.bincount(self.words.ravel())[self.words[:, 0]] == 1
 
 
 def random_rotation(dimension: int) -> np.ndarray:
@@ -46,8 +53,9 @@ class Signer:
 
     def quantise(self, descriptors: np.ndarray, assignments: int = 1) -> Words:
         points = split(descriptors, self.codebook.permutation)
-        words = self.codebook.nearest(points, min(assignments, self.codebook.pairs), _PROBES)
-        order = np.argsort(words, axis=None)
+        probes = _PROBES if assignments > 1 else _PROBES_FOR_NEAREST
+        words = self.codebook.nearest(points, min(assignments, self.codebook.pairs), probes)
+        order = np.sort(words.ravel() << 32 | np.arange(words.size)) & 0xFFFFFFFF  # a far quicker argsort
         signatures, *bag = _sign(_rotate(points, self._rotation), words, order, self._rotated_centroids)
         return Words(words, signatures, Bag(*bag))
 
@@ -96,10 +104,10 @@ def _sign(rotated: np.ndarray, words: np.ndarray, order: np.ndarray, centroids: 
             bag_words[size] = word
             size += 1
             total[:] = 0
-        sign = 1 - 2 * (word & 1)
+        sign, votes = 1 - 2 * (word & 1), 1 if column else _NEAREST_VOTES
         for bit in range(SIGNATURE_BITS):
             residual[bit] = rotated[row, 0, bit] + sign * rotated[row, 1, bit] - centroids[word >> 1, bit]
-            total[bit] += residual[bit]
+            total[bit] += votes * residual[bit]
         counts[size - 1] += 1
         for half in range(2):
             signatures[row, column, half] = pack_signs(residual, half)

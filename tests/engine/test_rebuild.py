@@ -81,7 +81,7 @@ def test_entries_without_a_file_go_through_retraining_and_every_method(build):
 
 
 def page(seed):
-    return text_page(np.random.default_rng(seed), 400, 300, 14)
+    return text_page(np.random.default_rng(seed), 400, 300, 24)
 
 
 @pytest.mark.parametrize(("later", "retrained"), [(page, False), (photo, True)])

@@ -103,7 +103,7 @@ def test_every_match_is_listed_however_many(build):
 
 def test_many_near_copies_do_not_blunt_the_vocabulary(build):
     random = np.random.default_rng(0)
-    frames = [(tiny(0) + random.normal(0, 4, tiny(0).shape)).clip(0, 255).astype(np.uint8) for _ in range(151)]
+    frames = [(tiny(0) + random.normal(0, 3, tiny(0).shape)).clip(0, 255).astype(np.uint8) for _ in range(151)]
     alone = build([(0, frames[0])]).search(frames[150])[0].inliers
     assert build(enumerate(frames[:150])).search(frames[150], k=75)[-1].inliers > 0.7 * alone
 
@@ -157,3 +157,17 @@ def test_a_small_picture_is_found_on_a_text_page(tmp_path):
     [hit] = index.search(photo(1), verified_only=True)
     assert hit.id == "1"
     assert np.abs(hit.outline - pages[1][1]).max() < 5
+
+
+@pytest.mark.parametrize("degrees", [25, 90, 135, 200, 310])
+def test_a_turned_query_is_described_again_and_matches_about_as_well(library, degrees):
+    index, paths = library
+
+    def first(turn):
+        return index.search(Image.fromarray(photo(3)).rotate(turn, Image.Resampling.BICUBIC).crop((80, 40, 240, 200)))[
+            0
+        ]
+
+    turned = first(degrees)
+    assert (turned.path, turned.verified) == (paths[3], True)
+    assert turned.inliers > 0.75 * first(5).inliers

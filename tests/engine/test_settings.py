@@ -27,12 +27,12 @@ def test_a_borrowed_vocabulary_is_kept_as_the_index_grows(build, library, tmp_pa
 
 
 def test_a_vocabulary_for_other_descriptors_is_refused_and_leaves_no_index(build, library, tmp_path):
-    with pytest.raises(cbir.InputError, match="is for rootsift descriptors"):
+    with pytest.raises(cbir.InputError, match="is for rootsift-quick descriptors"):
         build([("a", tiny(0))], descriptor="sift", vocabulary=library[0].directory)
     assert not (tmp_path / "index").exists()
 
 
-@pytest.mark.parametrize("change", [{"descriptor": "sift"}, {"kmeans": "exact"}])
+@pytest.mark.parametrize("change", [{"descriptor": "sift-quick"}, {"kmeans": "exact"}])
 def test_a_change_reads_no_photo_and_equals_a_fresh_build(build, tmp_path, extractions, change):
     paths = album(tmp_path / "photos", range(5))
     fresh = cbir.Index.build(tmp_path / "fresh", paths, max_side=128, keep_descriptors=True, **change)

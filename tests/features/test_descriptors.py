@@ -11,7 +11,7 @@ from cbir.features.descriptors.pooling import binned
 from cbir.features.learned import training
 from cbir.features.learned.model import Learned, quantised
 from cbir.features.learned.transforms import steerable_filters
-from cbir.features.patches import Sampler
+from cbir.features.pyramid import Pyramid
 from cbir.images import load
 from cbir.options import BuildOptions
 from tests.helpers import album, best, photo, save
@@ -21,7 +21,7 @@ GREY = load(photo(0)).pixels
 
 @pytest.fixture(scope="module")
 def keypoints():
-    return Extractor(BuildOptions(detector="dog-exact")).keypoints(GREY, 120)
+    return Extractor(BuildOptions(detector="dog-exact")).keypoints(Pyramid(GREY), 120)
 
 
 def share_recognised(descriptor, first, second):
@@ -33,8 +33,8 @@ def test_a_descriptor_survives_a_quarter_turn_and_less_contrast(name, keypoints)
     descriptor, turned = DESCRIPTORS[name](), keypoints.copy()
     turned["x"], turned["y"], turned["angle"] = keypoints["y"], 320 - keypoints["x"], (keypoints["angle"] - 90) % 360
     own, seen = (
-        descriptor.describe(Sampler(GREY), keypoints),
-        descriptor.describe(Sampler(np.rot90(GREY) // 2 + 40), turned),
+        descriptor.describe(Pyramid(GREY), keypoints),
+        descriptor.describe(Pyramid(np.rot90(GREY) // 2 + 40), turned),
     )
     assert (own.shape, own.dtype) == ((120, descriptor.dimension), np.uint8)
     assert share_recognised(descriptor, own, seen) > 0.9
@@ -44,12 +44,12 @@ def test_a_descriptor_survives_a_quarter_turn_and_less_contrast(name, keypoints)
 def test_what_a_descriptor_says_of_mirrors_is_true(name, keypoints):
     descriptor, flipped = DESCRIPTORS[name](), keypoints.copy()
     flipped["x"], flipped["angle"] = 320 - keypoints["x"], (180 - keypoints["angle"]) % 360
-    expected = descriptor.describe(Sampler(GREY), keypoints)
+    expected = descriptor.describe(Pyramid(GREY), keypoints)
     if descriptor.mirror_permutation is not None:
         expected = expected[:, descriptor.mirror_permutation]
     elif not descriptor.mirror_invariant:
-        expected = descriptor.describe(Sampler(GREY), keypoints, mirrored=True)
-    assert share_recognised(descriptor, expected, descriptor.describe(Sampler(GREY[:, ::-1].copy()), flipped)) > 0.9
+        expected = descriptor.describe(Pyramid(GREY), keypoints, mirrored=True)
+    assert share_recognised(descriptor, expected, descriptor.describe(Pyramid(GREY[:, ::-1].copy()), flipped)) > 0.9
 
 
 @pytest.mark.parametrize("name", list(DESCRIPTORS))

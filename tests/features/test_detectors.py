@@ -10,8 +10,9 @@ from cbir.evaluation.sequences import correct_matches, read_sequences
 from cbir.features import DETECTORS, Extractor
 from cbir.features.affine import adapted
 from cbir.features.detectors.box_hessian import determinants
-from cbir.features.patches import Sampler, shapes_of
+from cbir.features.patches import shapes_of
 from cbir.features.protocols import keypoints_of
+from cbir.features.pyramid import Pyramid
 from cbir.images import load
 from cbir.options import BuildOptions
 from tests.helpers import photo, save
@@ -23,9 +24,9 @@ def disc(radius):
 
 
 @pytest.mark.parametrize("radius", [4, 10, 20])
-@pytest.mark.parametrize("name", ["log", "dog", "dog-exact", "dog-quick", "hessian"])
+@pytest.mark.parametrize("name", ["log", "dog", "dog-exact", "dog-quick", "hessian", "dog-saddles"])
 def test_a_disc_is_found_at_its_characteristic_scale(name, radius):
-    found = DETECTORS[name]().detect(disc(radius))
+    found = DETECTORS[name]().detect(Pyramid(disc(radius)))
     best = found[found["response"].argmax()]
     between_blurs = 2 ** (1 / 6) if name == "dog" else 1  # OpenCV reports the lesser of its two
     assert best["size"] / 2 * between_blurs == pytest.approx(radius / 2**0.5, rel=0.1)
@@ -46,7 +47,7 @@ def test_box_filters_equal_the_papers_masks():
 def test_affine_adaptation_recovers_an_ellipse(stretch, shear):
     [shape], offsets = shapes_of(np.array([stretch]), np.array([shear])), np.indices((200, 200))[::-1] - 99.5
     blob = np.uint8(255 * np.exp(-np.square(np.tensordot(np.linalg.inv(8 * shape), offsets, 1)).sum(axis=0) / 2))
-    [found] = adapted(Sampler(blob), keypoints_of(np.array([100]), 100, 16))
+    [found] = adapted(Pyramid(blob), keypoints_of(np.array([100]), 100, 16))
     assert [found["stretch"], found["shear"]] == pytest.approx([stretch, shear], abs=0.05)
 
 
@@ -54,7 +55,7 @@ def test_affine_adaptation_recovers_an_ellipse(stretch, shear):
 def test_the_angle_is_the_direction_of_the_gradient(name):
     y, x = np.indices((100, 100))
     ramp = np.uint8(120 + 1.5 * ((x - 50) * np.cos(2) + (y - 50) * np.sin(2)))
-    assert DETECTORS[name]().orient(Sampler(ramp), keypoints_of(np.array([50]), 50, 8)) == pytest.approx(
+    assert DETECTORS[name]().orient(Pyramid(ramp), keypoints_of(np.array([50]), 50, 8)) == pytest.approx(
         np.degrees(2), abs=5
     )
 
@@ -93,7 +94,9 @@ def test_corners_cannot_be_adapted(build):
 
 def test_adaptation_gives_more_correct_matches_on_graf(data):
     [pair] = [pair for pair in read_sequences(data / "affine", ["graf"]) if pair.second.stem == "img5"]
-    plain, shaped = (correct_matches(Extractor(BuildOptions(affine=on)), pair) for on in (False, True))
+    plain, shaped = (
+        correct_matches(Extractor(BuildOptions(detector="hessian", affine=on)), pair) for on in (False, True)
+    )
     assert shaped > 1.25 * plain > 0
 
 

@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from cbir.evaluation.synthetic import illustrated_page
 from cbir.features import DETECTORS, Extractor
 from cbir.features.handedness import needs_flip
-from cbir.features.patches import Sampler
+from cbir.features.pyramid import Pyramid
 from cbir.features.sift import DifferenceOfGaussians, RootSift
 from cbir.features.table import positions
 from cbir.geometry.placement import project
@@ -40,12 +40,12 @@ def test_a_mirror_has_the_very_same_features():
 
 def test_the_mirror_permutation_describes_the_mirrored_patch():
     grey = load(photo(0, 321, 241)).pixels
-    keypoints = DifferenceOfGaussians().detect(grey)
+    keypoints = DifferenceOfGaussians().detect(Pyramid(grey))
     mirrored = keypoints.copy()
     mirrored["x"], mirrored["angle"] = 321 - keypoints["x"], (180 - keypoints["angle"]) % 360
     plain, direct = (
-        RootSift().describe(Sampler(grey), keypoints),
-        RootSift().describe(Sampler(grey[:, ::-1].copy()), mirrored),
+        RootSift().describe(Pyramid(grey), keypoints),
+        RootSift().describe(Pyramid(grey[:, ::-1].copy()), mirrored),
     )
     assert np.median(np.linalg.norm(plain[:, RootSift.mirror_permutation].astype(int) - direct, axis=1)) < 10
     assert np.allclose(np.linalg.norm(plain, axis=1), 512, atol=5)
@@ -73,6 +73,6 @@ def test_stable_regions_do_not_depend_on_what_ran_before():
     pixels = np.full((200, 200), 200, np.uint8)
     for row in range(10, 190, 10):  # regions one pixel high, to which no ellipse fits
         pixels[row, 20 : 30 + row // 2] = 20
-    first, second = (DETECTORS["mser"]().detect(pixels) for _ in range(2))
+    first, second = (DETECTORS["mser"]().detect(Pyramid(pixels)) for _ in range(2))
     assert len(first) > 0
     assert first.tobytes() == second.tobytes()

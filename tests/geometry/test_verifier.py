@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 
 from cbir.features import Frame
+from cbir.features.orientation import UP
 from cbir.features.protocols import KEYPOINT
 from cbir.features.table import pack, starts_of
 from cbir.geometry.matching import NO_RIVAL, closest
+from cbir.geometry.turns import other_ups
 from cbir.geometry.verifier import best_agreement
 
 FRAME = Frame(640, 480, 640, 480, 0)
@@ -25,10 +27,13 @@ def test_closest_equals_a_full_distance_matrix():
             assert np.array_equal(table[hand, found, 0], seen.argmin(axis=1)[found])
 
 
-def agreement(ours, theirs, turn=0, scale=1, opposite=False):
+def agreement(ours, theirs, turn=0, scale=1, opposite=False, own_angle=0):
     """Of clear matches between these points, among 300 other features in each picture."""
     packed = []
-    for points, size, angle in ((ours, 4, 0), (theirs, 4 * scale, 180 - turn if opposite else turn)):
+    for points, size, angle in (
+        (ours, 4, own_angle),
+        (theirs, 4 * scale, 180 - turn if opposite else own_angle + turn),
+    ):
         keypoints = np.zeros(len(points) + 300, KEYPOINT)
         others = np.random.default_rng(1).uniform(0, (640, 480), (300, 2))
         keypoints["x"], keypoints["y"] = np.vstack([points, others]).T
@@ -87,3 +92,19 @@ def test_a_timestamp_and_a_border_are_overlays_under_a_skewed_map():
     theirs = ours @ np.array([[1, -0.3], [0, 1]]).T + (100, 0)
     found = agreement(ours, theirs, turn=8)
     assert (found.inliers.sum() > 40, found.verified) == (True, False)
+
+
+def test_upright_keypoints_need_more_inliers_than_those_with_a_direction():
+    few, many = (scattered(count, (150, 110), (490, 370)) for count in (8, 13))
+    assert agreement(few, few + 40).verified
+    assert not agreement(few, few + 40, own_angle=UP).verified
+    assert agreement(many, many + 40, own_angle=UP).verified
+
+
+def test_up_in_a_turned_hit_is_carried_back_to_the_query():
+    points = scattered(30, (200, 150), (440, 330))
+    quarter = agreement(points, (points - (320, 240)) @ [[0, 1], [-1, 0]] + (320, 240), turn=90)
+    straight = agreement(points, points + 40)
+    assert other_ups([straight, quarter], 2000) == pytest.approx([180], abs=0.1)  # turning clockwise lifts the left
+    assert other_ups([straight], 100) == other_ups([], 2000) == []
+    assert sorted([UP, *other_ups([], 100)]) == list(range(0, 360, 30))

@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from cbir.features import Extractor, FeatureTable, Frame
-from cbir.features.sift import SIFT_MIRROR
+from cbir.features import Extractor, Features, FeatureTable, Frame
+from cbir.features.quick_sift import SIFT_MIRROR
 from cbir.features.table import starts_of
 from cbir.images import load
 from cbir.options import BuildOptions, SearchOptions
 from cbir.ranking import Collection, Query, Support, asmk, minhash
 from cbir.ranking.asmk import SelectiveMatchKernel
 from cbir.ranking.expanded_bag import expand
+from cbir.ranking.feature_words import FeatureWords
 from cbir.ranking.geometric_minhash import sketches_of
 from cbir.ranking.hamming_embedding import CLOSENESS, HammingEmbedding
 from cbir.ranking.inverted_file import WordEncoder
@@ -185,3 +186,39 @@ def test_geometric_sketches_need_the_same_neighbours_and_not_just_the_same_words
     )
     assert (own == turned).all()
     assert (own == scrambled).mean() < 0.03
+
+
+def signatures_of(part):
+    stored = FeatureWords(part)
+    return [stored.signatures(row) for row in range(len(part["lengths"]))]
+
+
+def test_each_signature_is_stored_once_and_read_back(encoded):
+    encoder, images, _, _ = encoded
+    # Enough images for long lists, with features few enough that many have a word to themselves.
+    chosen = [(images[at % 6], slice(at, at + 5 + at % 40)) for at in range(300)]
+    images = [Features(image.frame, image.keypoints[rows], image.descriptors[rows]) for image, rows in chosen]
+    part = encoder.encode(FeatureTable(FeatureTable.join(images)), 1)
+    expected = [encoder.signer.quantise(image.descriptors) for image in images]
+    assert all(map(np.array_equal, signatures_of(part), (words.signatures[:, 0] for words in expected)))
+    shared = sum(words.bag.counts[words.bag.counts > 1].sum() for words in expected)
+    assert 0 < len(part["feature_signatures"]) == shared < len(part["feature_words"]) / 2
+
+
+def test_a_part_that_holds_every_signature_is_read_and_merged(encoded):
+    encoder, _, parts, query = encoded
+    older = {name: parts[0][name] for name in ("feature_counts", "lengths", "offsets", "signatures", "counts")}
+    older |= {name: parts[0][name].astype(np.uint32) for name in ("feature_words", "entries")}
+    older["feature_signatures"] = np.concatenate(signatures_of(parts[0]))
+    mixed, plain = (encoder.merge([first, parts[1]], ALIVE) for first in (older, parts[0]))
+    assert np.array_equal(*(np.concatenate(signatures_of(part)) for part in (mixed, plain)))
+    assert np.array_equal(*(ranker(SelectiveMatchKernel, encoder, [part]).score(query) for part in (older, parts[0])))
+
+
+def test_rows_past_sixteen_bits_survive_a_merge(encoded):
+    encoder, images, _, _ = encoded
+    one = Features(images[0].frame, images[0].keypoints[:1], images[0].descriptors[:1])
+    part = encoder.encode(FeatureTable(FeatureTable.join([one] * 200)), 1)
+    merged = encoder.merge([part] * 170, [np.ones(200, bool)] * 170)
+    assert np.array_equal(merged["entries"] >> 1, np.arange(34_000))
+    assert np.array_equal(FeatureWords(merged).signatures(33_999), part["signatures"][:1])

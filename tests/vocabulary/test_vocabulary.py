@@ -52,6 +52,7 @@ def test_signatures_are_the_signs_of_rotated_residuals():
     residuals = (in_even_frame - codebook.centroids[words >> 1]) @ rotation.T.astype(int)
     assert np.array_equal(bits(signatures), residuals > 0)
     assert np.array_equal(np.stack([bag.words, bag.counts]), np.unique(words, return_counts=True))
+    residuals[:, 0] *= 4  # in its nearest word, a feature counts four times
     assert np.array_equal(bits(bag.signatures), [residuals[words == word].sum(axis=0) > 0 for word in bag.words])
 
 

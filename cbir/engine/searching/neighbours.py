@@ -14,6 +14,7 @@ from cbir.features.table import locate
 from cbir.geometry import Agreement, Candidate, Verifier
 from cbir.options import SearchOptions
 from cbir.ranking import RANKERS, Query
+from cbir.ranking.feature_words import FeatureWords
 from cbir.ranking.protocols import WORDS
 from cbir.reranking import Verification
 from cbir.vocabulary import Bag, Words
@@ -25,11 +26,9 @@ def ranker_of(parts: Parts, options: SearchOptions) -> Any:
 
 def candidate_at(parts: Parts, position: int) -> Candidate:
     segment, row = locate(parts.starts, position)
-    table, words = parts.tables[segment], parts.parts(WORDS)[segment]
-    span = table.span(row)
-    return Candidate(
-        table.frame(row), table.keypoints(row), words["feature_words"][span], words["feature_signatures"][span]
-    )
+    table = parts.tables[segment]
+    stored = parts.once((FeatureWords, segment), lambda: FeatureWords(parts.parts(WORDS)[segment]))
+    return Candidate(table.frame(row), table.keypoints(row), stored.words(row), partial(stored.signatures, row))
 
 
 def verification_of(parts: Parts, query: Query) -> Verification:
@@ -41,7 +40,7 @@ def stored_query(parts: Parts, position: int, allowed: np.ndarray, thorough: boo
     """From its stored words, which is quick; or if `thorough` and its descriptors are stored, as any query is."""
     snapshot, encoder = parts.snapshot, parts.encoder(WORDS)
     (table, row), extractor = snapshot.row(position), snapshot.extractor
-    frame, keypoints, words, signatures = candidate_at(parts, position)
+    frame, keypoints, words, read_signatures = candidate_at(parts, position)
     if table.has_descriptors and ((encoder.space.closed and thorough) or extractor.descriptor.mirror_invariant):
         return Query(table[row], encoder.quantise_query(table[row]), allowed)
     # Without a mirror permutation, its words say nothing of its mirror image.
@@ -52,6 +51,7 @@ def stored_query(parts: Parts, position: int, allowed: np.ndarray, thorough: boo
             features = extractor.as_query(again, picture)
             return Query(features, encoder.quantise_query(features), allowed)
     distinct, first, counts = np.unique(words := words.astype(np.int64), return_index=True, return_counts=True)
+    signatures = read_signatures(None)
     stored = Words(words[:, None], signatures[:, None], Bag(distinct, signatures[first], counts))
     return Query(Features(frame, keypoints, np.empty(0)), stored, allowed)
 

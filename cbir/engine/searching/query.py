@@ -1,6 +1,6 @@
 """An image as a query."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -55,6 +55,12 @@ class ImageQuery(Query):
     @on_demand
     def words(self) -> Words:
         return self.parts.encoder(WORDS).quantise_query(self.features)
+
+    def turn(self, ups: Sequence[float]) -> bool:
+        if with_up := self.features.with_up:
+            self.features = with_up(ups)
+            self.words = self.parts.encoder(WORDS).quantise_query(self.features)
+        return with_up is not None
 
     @on_demand
     def allowed(self) -> np.ndarray:

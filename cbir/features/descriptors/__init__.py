@@ -1,1 +1,1 @@
-"""The descriptors besides the default, which is in `sift`. All work on normalised patches."""
+"""The descriptors besides SIFT, which is in `quick_sift` and `sift`. All work on normalised patches."""

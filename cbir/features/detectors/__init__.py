@@ -1,1 +1,1 @@
-"""The detectors besides the default, which is in `sift`."""
+"""The detectors, besides OpenCV's DoG in `sift`."""

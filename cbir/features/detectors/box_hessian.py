@@ -3,11 +3,10 @@
 import cv2
 import numpy as np
 
-from cbir.features.detectors.extrema import peaks
+from cbir.features.detectors.extrema import Response, peaks
 from cbir.features.orientation import direction_votes
-from cbir.features.patches import Sampler
 from cbir.features.protocols import Detector
-from cbir.features.pyramid import Octave
+from cbir.features.pyramid import Octave, Pyramid
 
 _OCTAVES = 4
 _MARGIN = 100  # more than half of the largest filter
@@ -20,21 +19,20 @@ class BoxHessian(Detector):
 
     finds_blobs = True
 
-    def detect(self, pixels: np.ndarray) -> np.ndarray:
-        integral, found = cv2.integral(np.pad(pixels, _MARGIN, "edge")), []
+    def detect(self, pyramid: Pyramid) -> np.ndarray:
+        integral, found = cv2.integral(np.pad(pyramid.grey, _MARGIN, "edge")), []
         for number in range(_OCTAVES):
             lobes, step = 2 ** (number + 1) * np.arange(1, 5) + 1, 2**number  # a filter is three lobes wide
-            responses = np.array([determinants(integral, pixels.shape, lobe, step) for lobe in lobes.tolist()])
-            found.append(
-                peaks(responses, Octave(responses, lobes, step, (0.5, 0.5)), 0.4 * lobes / step, _LEAST_RESPONSE, False)
-            )
+            responses = np.array([determinants(integral, pyramid.grey.shape, lobe, step) for lobe in lobes.tolist()])
+            octave = Octave(responses, 0.4 * lobes / step, step, (0.5, 0.5))
+            found.append(peaks(octave, Response.GIVEN, octave.blurs, _LEAST_RESPONSE))
         keypoints = np.concatenate(found)
         keypoints["response"] **= 0.5
         return keypoints
 
-    def orient(self, sampler: Sampler, keypoints: np.ndarray) -> np.ndarray:
+    def orient(self, pyramid: Pyramid, keypoints: np.ndarray) -> np.ndarray:
         """The longest sum of the gradients in any sector of 60 degrees."""
-        sums = direction_votes(sampler, keypoints, _DIRECTIONS, 6, 2.5) * np.exp(
+        sums = direction_votes(pyramid, keypoints, _DIRECTIONS, 6, 2.5) * np.exp(
             2j * np.pi * np.arange(_DIRECTIONS) / _DIRECTIONS
         )
         sectors = sum((np.roll(sums, shift, axis=1) for shift in range(_DIRECTIONS // 6)), np.zeros_like(sums))

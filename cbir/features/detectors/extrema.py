@@ -1,74 +1,127 @@
 """Peaks of a response over position and scale, refined by a quadratic fit (Lowe 2004)."""
 
+from enum import IntEnum
+
 import numpy as np
 
+from cbir.features.lanes import LANES, greater, load, reaching, store
 from cbir.features.protocols import keypoints_of
 from cbir.features.pyramid import Octave
-from cbir.kernels import kernel
+from cbir.kernels import kernel, popcount
 
 _BORDER = 3
 _EDGE_RATIO = 10.0  # of the principal curvatures
 _MOST_OFFSET = 1.0
+_RING = 4  # rows of responses that are held at a time, so that they stay in the cache
 
 
-def peaks(responses: np.ndarray, octave: Octave, scales: np.ndarray, least: float, signed: bool = True) -> np.ndarray:
-    """Keypoints at the maxima of (levels, height, width) `responses`, and at their minima if `signed`."""
-    x, y, level, strength = _refine(responses, _candidates(responses, responses.dtype.type(least), signed)).T
-    sigma = octave.step * np.exp(np.interp(level, np.arange(len(scales)), np.log(scales)))
-    return keypoints_of(octave.origin[0] + octave.step * x, octave.origin[1] + octave.step * y, 2 * sigma, strength)
+class Response(IntEnum):
+    """What is made of an octave's levels. The last three are normalised for scale."""
+
+    GIVEN = 0  # the levels are responses already
+    DIFFERENCE = 1  # the size of the difference between each level and the next
+    LAPLACIAN = 2  # its size
+    DETERMINANT = 3  # of the Hessian
+    SADDLE = 4  # minus that
+
+
+_GIVEN, _DIFFERENCE, _LAPLACIAN, _DETERMINANT, _SADDLE = map(int, Response)
+
+
+def peaks(octave: Octave, response: Response, scales: np.ndarray, least: float) -> np.ndarray:
+    """Keypoints at the maxima of a response, which has a level for each of `scales`."""
+    levels = octave.levels
+    if response == Response.GIVEN:  # a pyramid's own levels can be read past their end, but others cannot
+        levels = np.append(levels.astype(np.float32), np.zeros(2 * LANES, np.float32))[: levels.size]
+    found = _peaks(levels.reshape(octave.levels.shape), int(response), scales.astype(float), least)
+    x, y, scale, strength = found.T
+    step = octave.step
+    return keypoints_of(octave.origin[0] + step * x, octave.origin[1] + step * y, 2 * step * scale, strength)
 
 
 @kernel
-def _candidates(responses: np.ndarray, least: float, signed: bool) -> np.ndarray:
-    """The level, row and column of samples that no neighbour exceeds."""
-    levels, height, width = responses.shape
-    found, count = np.empty((responses.size // 8 + 1, 3), np.int32), 0
-    flags = np.zeros(width, np.bool_)
-    for level in range(1, levels - 1):
-        for y in range(_BORDER, height - _BORDER):
-            above, row, below = responses[level, y - 1], responses[level, y], responses[level, y + 1]
-            for x in range(width - 2):  # without branches, so that it vectorises
-                value, near = row[x + 1], (row[x], row[x + 2], above[x + 1], below[x + 1])
-                high = (value > least) & (value >= near[0]) & (value >= near[1]) & (value >= near[2])
-                low = (value < -least) & (value <= near[0]) & (value <= near[1]) & (value <= near[2])
-                flags[x + 1] = (high & (value >= near[3])) | (low & (value <= near[3]) & signed)
-            for x in range(_BORDER, width - _BORDER):
-                if flags[x] and count < len(found):
-                    value, beaten = row[x], False
-                    for other in range(level - 1, level + 2):
-                        for down in range(y - 1, y + 2):
-                            for across in range(x - 1, x + 2):
-                                beaten |= (responses[other, down, across] - value) * value > 0
-                    if not beaten:
-                        found[count, 0], found[count, 1], found[count, 2] = level, y, x
-                        count += 1
+def _peaks(levels: np.ndarray, response: int, scales: np.ndarray, least: float) -> np.ndarray:
+    """Rows of x, y, scale and strength, of samples that no neighbour exceeds."""
+    height, width, depth = levels.shape[1], levels.shape[2], len(scales)
+    pitch = width + 2 * LANES
+    ring, highest = np.zeros((_RING, depth, pitch), np.float32), np.zeros((depth, pitch), np.float32)
+    found, count = np.empty((height * width // 4 + 1, 4), np.float32), 0
+    for y in range(_BORDER - 2, height - _BORDER):
+        for level in range(depth):
+            _respond(levels, level, y + 1, response, scales[level], ring, ((y + 1) % _RING * depth + level) * pitch)
+        if y < _BORDER:
+            continue
+        above, own, below = (y - 1) % _RING * depth * pitch, y % _RING * depth * pitch, (y + 1) % _RING * depth * pitch
+        for at in range(0, depth * pitch - LANES, LANES):
+            store(highest, at, greater(greater(load(ring, above + at), load(ring, below + at)), load(ring, own + at)))
+        for level in range(1, depth - 1):
+            for left in range(_BORDER, width - _BORDER, LANES):
+                at = level * pitch + left
+                rival = greater(load(highest, at), least)
+                for step in (-pitch - 1, -pitch, 1 - pitch, -1, 1, pitch - 1, pitch, pitch + 1):
+                    rival = greater(rival, load(highest, at + step))
+                lanes = reaching(load(ring, own + at), rival)
+                while lanes:
+                    x = left + popcount((lanes & -lanes) - 1)
+                    lanes &= lanes - 1
+                    if x < width - _BORDER and count < len(found):
+                        count += _refine(ring, level, y, x, scales, found, count)
     return found[:count]
 
 
 @kernel
-def _refine(responses: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-    """Rows of x, y, level and strength, without peaks that lie along an edge."""
-    refined, count = np.empty((len(candidates), 4)), 0
-    for at in range(len(candidates)):
-        level, y, x = candidates[at, 0], candidates[at, 1], candidates[at, 2]
-        near = responses[level - 1 : level + 2, y - 1 : y + 2, x - 1 : x + 2]
-        value = np.float64(near[1, 1, 1])
-        gx, gy = (near[1, 1, 2] - near[1, 1, 0]) / 2, (near[1, 2, 1] - near[1, 0, 1]) / 2
-        gs, ss = (near[2, 1, 1] - near[0, 1, 1]) / 2, near[2, 1, 1] + near[0, 1, 1] - 2 * value
-        xx, yy = near[1, 1, 2] + near[1, 1, 0] - 2 * value, near[1, 2, 1] + near[1, 0, 1] - 2 * value
-        xy = ((near[1, 2, 2] - near[1, 2, 0]) - (near[1, 0, 2] - near[1, 0, 0])) / 4
-        xs = ((near[2, 1, 2] - near[2, 1, 0]) - (near[0, 1, 2] - near[0, 1, 0])) / 4
-        ys = ((near[2, 2, 1] - near[2, 0, 1]) - (near[0, 2, 1] - near[0, 0, 1])) / 4
-        flat = xx * yy - xy * xy
-        if not (xx + yy) ** 2 * _EDGE_RATIO < (_EDGE_RATIO + 1) ** 2 * flat:
+def _respond(levels: np.ndarray, level: int, y: int, response: int, scale: float, ring: np.ndarray, to: int) -> None:
+    """One row of one level."""
+    height, width = levels.shape[1], levels.shape[2]
+    first = (level * height + y) * width
+    if response <= _DIFFERENCE:
+        for x in range(0, width, LANES):
+            value = load(levels, first + x)
+            if response == _DIFFERENCE:
+                value = abs(load(levels, first + x + height * width) - value)
+            store(ring, to + x, value)
+        return
+    gain = np.float32(scale**2 if response == _LAPLACIAN else scale**4 if response == _DETERMINANT else -(scale**4))
+    for x in range(1, width - 1, LANES):
+        up, at, down = first + x - width, first + x, first + x + width
+        twice = 2 * load(levels, at)
+        xx, yy = load(levels, at - 1) + load(levels, at + 1) - twice, load(levels, up) + load(levels, down) - twice
+        if response == _LAPLACIAN:
+            store(ring, to + x, gain * abs(xx + yy))
             continue
-        a, b, c = yy * ss - ys * ys, xs * ys - xy * ss, xy * ys - xs * yy  # cofactors
-        d, e = xx * ss - xs * xs, xy * xs - xx * ys
-        whole = xx * a + xy * b + xs * c
-        dx, dy = -(a * gx + b * gy + c * gs) / whole, -(b * gx + d * gy + e * gs) / whole
-        ds = -(c * gx + e * gy + flat * gs) / whole
-        if abs(dx) <= _MOST_OFFSET and abs(dy) <= _MOST_OFFSET and abs(ds) <= _MOST_OFFSET:
-            refined[count, 0], refined[count, 1], refined[count, 2] = x + dx, y + dy, level + ds
-            refined[count, 3] = abs(value + (gx * dx + gy * dy + gs * ds) / 2)
-            count += 1
-    return refined[:count]
+        up_left, up_right = load(levels, up - 1), load(levels, up + 1)
+        down_left, down_right = load(levels, down - 1), load(levels, down + 1)
+        xy = 0.25 * ((down_right - down_left) - (up_right - up_left))
+        if response == _DETERMINANT:  # Sobel's masks, which smooth each derivative across its direction
+            corners = 0.25 * ((up_left + up_right) + (down_left + down_right))
+            smoothing = corners - 0.5 * (xx + yy + twice)
+            xx, yy = xx + smoothing, yy + smoothing
+        store(ring, to + x, gain * (xx * yy - xy * xy))
+
+
+@kernel
+def _refine(ring: np.ndarray, level: int, y: int, x: int, scales: np.ndarray, found: np.ndarray, row: int) -> bool:
+    """Set `found[row]`, and say whether to keep it: not if it lies along an edge, or its fit is far off."""
+    up, own, down, finer, coarser = (y - 1) % _RING, y % _RING, (y + 1) % _RING, level - 1, level + 1
+    value = np.float64(ring[own, level, x])
+    left, right = ring[own, level, x - 1], ring[own, level, x + 1]
+    above, below = ring[up, level, x], ring[down, level, x]
+    before, after = ring[own, finer, x], ring[own, coarser, x]
+    gx, gy, gs = (right - left) / 2, (below - above) / 2, (after - before) / 2
+    xx, yy, ss = left + right - 2 * value, above + below - 2 * value, before + after - 2 * value
+    xy = ((ring[down, level, x + 1] - ring[down, level, x - 1]) - (ring[up, level, x + 1] - ring[up, level, x - 1])) / 4
+    xs = (
+        (ring[own, coarser, x + 1] - ring[own, coarser, x - 1]) - (ring[own, finer, x + 1] - ring[own, finer, x - 1])
+    ) / 4
+    ys = ((ring[down, coarser, x] - ring[up, coarser, x]) - (ring[down, finer, x] - ring[up, finer, x])) / 4
+    flat = xx * yy - xy * xy
+    a, b, c = yy * ss - ys * ys, xs * ys - xy * ss, xy * ys - xs * yy  # cofactors
+    d, e = xx * ss - xs * xs, xy * xs - xx * ys
+    inverse = -1 / (xx * a + xy * b + xs * c)
+    dx, dy = (a * gx + b * gy + c * gs) * inverse, (b * gx + d * gy + e * gs) * inverse
+    ds = (c * gx + e * gy + flat * gs) * inverse
+    found[row, 0], found[row, 1] = x + dx, y + dy
+    found[row, 2] = scales[level] * (scales[coarser if ds > 0 else finer] / scales[level]) ** abs(ds)
+    found[row, 3] = abs(value + (gx * dx + gy * dy + gs * ds) / 2)
+    is_round = (xx + yy) ** 2 * _EDGE_RATIO < (_EDGE_RATIO + 1) ** 2 * flat
+    return is_round & (abs(dx) <= _MOST_OFFSET) & (abs(dy) <= _MOST_OFFSET) & (abs(ds) <= _MOST_OFFSET)

@@ -8,6 +8,7 @@ import numpy as np
 
 from cbir.features.opencv import create_brisk, from_opencv
 from cbir.features.protocols import KEYPOINT, Detector
+from cbir.features.pyramid import Pyramid
 
 _SMALLEST_SIDE = 16  # some of them crash on less
 _MOST_CORNERS = 10_000
@@ -19,7 +20,8 @@ class _FromOpenCv(Detector):
     @abstractmethod
     def create(self) -> Any: ...
 
-    def detect(self, pixels: np.ndarray) -> np.ndarray:
+    def detect(self, pyramid: Pyramid) -> np.ndarray:
+        pixels = pyramid.pixels if self.needs_colour else pyramid.grey
         if min(pixels.shape[:2]) < _SMALLEST_SIDE:
             return np.empty(0, KEYPOINT)
         found = from_opencv(self.create().detect(pixels, None))
@@ -36,9 +38,9 @@ class StableRegions(_FromOpenCv):
     def create(self) -> Any:
         return cv2.MSER_create(delta=3, min_area=20, max_variation=0.5)
 
-    def detect(self, pixels: np.ndarray) -> np.ndarray:
+    def detect(self, pyramid: Pyramid) -> np.ndarray:
         cv2.setRNGSeed(0)  # OpenCV jitters thin regions with this thread's generator, to fit their ellipses
-        return super().detect(pixels)
+        return super().detect(pyramid)
 
 
 class StableColourRegions(StableRegions):

@@ -1,0 +1,113 @@
+"""SIFT (Lowe 2004) and RootSIFT (Arandjelović and Zisserman 2012), for a block of keypoints at a time."""
+
+import math
+
+import numpy as np
+
+from cbir.features.lanes import LANES, greater, lesser, load, repeated, root, store
+from cbir.features.patches import BLOCK, cut_in_lanes, in_lanes
+from cbir.features.protocols import Descriptor
+from cbir.features.pyramid import Pyramid
+from cbir.kernels import kernel
+
+NORM = 512  # the length of a stored descriptor
+# A mirror reverses the rows of the 4x4 grid and sends orientation bin o to -o.
+SIFT_MIRROR = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8) % 8].ravel()
+_CELL = 4  # samples across a cell. Its votes come from twice as many, so the grid needs five cells' worth.
+_INNER = 5 * _CELL
+_BINS = 8
+_CLIP = 0.2  # of the length
+_WINDOW = 2  # cells
+
+
+def _pooling() -> np.ndarray:
+    """(4, 2 * _CELL): the weights of each cell's samples along one axis. They start at `_CELL` times its number."""
+    offsets = (np.arange(2 * _CELL) + 0.5) / _CELL - 1
+    places = offsets + np.arange(4)[:, None] - 1.5
+    return ((1 - np.abs(offsets)) * np.exp(-((places / _WINDOW) ** 2) / 2)).astype(np.float32)
+
+
+_POOL = _pooling()
+
+
+class QuickRootSift(Descriptor):
+    """The square root of SIFT, from a small patch of the shared pyramid; the default."""
+
+    dimension = 128
+    mirror_permutation: np.ndarray | None = SIFT_MIRROR
+    side = _INNER + 2
+    radius = 7.0
+    blur = 0.5  # in units of a keypoint's scale; Lowe's is 1, but more blur lowers retrieval scores
+
+    def describe(self, pyramid: Pyramid, keypoints: np.ndarray, mirrored: bool = False) -> np.ndarray:
+        described = np.empty((len(keypoints), self.dimension), np.uint8)
+        for first in range(0, len(keypoints), BLOCK):
+            block = slice(first, first + BLOCK)
+            patches = cut_in_lanes(pyramid, keypoints[block], self.side, self.radius, self.blur, mirrored)
+            _describe(patches, _POOL, described[block])
+        return described
+
+    def of_patches(self, patches: np.ndarray) -> np.ndarray:
+        _describe(in_lanes(patches), _POOL, described := np.empty((len(patches), self.dimension), np.uint8))
+        return described
+
+
+class QuickSift(QuickRootSift):
+    """Gradient histograms on a 4x4 grid. It is stored as its root, so an index can change between the two."""
+
+    def as_bytes(self, descriptors: np.ndarray) -> np.ndarray:
+        return squared(descriptors)
+
+
+def squared(rooted: np.ndarray) -> np.ndarray:
+    squares = rooted.astype(np.float32) ** 2
+    lengths = np.maximum(np.linalg.norm(squares, axis=1, keepdims=True), 1)
+    return np.minimum(squares * (NORM / lengths) + 0.5, 255).astype(np.uint8)
+
+
+@kernel
+def _describe(patches: np.ndarray, pool: np.ndarray, described: np.ndarray) -> None:
+    side, step = _INNER + 2, _BINS * LANES
+    maps, rows = np.empty((_INNER, _BINS, LANES), np.float32), np.empty((_INNER, 4, _BINS, LANES), np.float32)
+    sums = np.empty((128, LANES), np.float32)
+    for block in range(len(patches)):
+        for row in range(_INNER):
+            for column in range(_INNER):
+                at, to = ((block * side + row + 1) * side + column + 1) * LANES, column * step
+                x = load(patches, at + LANES) - load(patches, at - LANES)
+                y = load(patches, at - side * LANES) - load(patches, at + side * LANES)
+                # A gradient is the sum of its parts along the two nearest bins, which takes no arctangent or root.
+                store(maps, to, greater(x - abs(y), 0))
+                store(maps, to + 2 * LANES, greater(y - abs(x), 0))
+                store(maps, to + 4 * LANES, greater(-x - abs(y), 0))
+                store(maps, to + 6 * LANES, greater(-y - abs(x), 0))
+                x, y = math.sqrt(2) * x, math.sqrt(2) * y
+                store(maps, to + LANES, greater(lesser(x, y), 0))
+                store(maps, to + 3 * LANES, greater(lesser(-x, y), 0))
+                store(maps, to + 5 * LANES, greater(lesser(-x, -y), 0))
+                store(maps, to + 7 * LANES, greater(lesser(x, -y), 0))
+            _pool_cells(maps, step, pool, rows, row * 4 * step)
+        _pool_cells(rows, 4 * step, pool, sums, 0)
+        squares, total = repeated(0), repeated(1e-12)
+        for at in range(0, 128 * LANES, LANES):
+            squares += load(sums, at) * load(sums, at)
+        most = _CLIP * root(squares)
+        for at in range(0, 128 * LANES, LANES):
+            total += lesser(load(sums, at), most)
+        gain = NORM**2 / total
+        for at in range(0, 128 * LANES, LANES):
+            store(sums, at, lesser(root(lesser(load(sums, at), most) * gain) + 0.5, 255))
+        for lane in range(min(LANES, len(described) - block * LANES)):
+            for at in range(128):
+                described[np.uint64(block * LANES + lane), at] = np.int32(sums[at, lane])
+
+
+@kernel
+def _pool_cells(samples: np.ndarray, step: int, pool: np.ndarray, cells: np.ndarray, to: int) -> None:
+    """Along one axis, whose samples each have `step` values."""
+    for cell in range(4):
+        for at in range(0, step, LANES):
+            total = repeated(0)
+            for sample in range(2 * _CELL):
+                total += pool[cell, sample] * load(samples, (cell * _CELL + sample) * step + at)
+            store(cells, to + cell * step + at, total)
