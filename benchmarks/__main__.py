@@ -6,6 +6,8 @@ from importlib import import_module
 
 NAMES = (
     "retrieval",
+    "costs",
+    "crowd",
     "trust",
     "updates",
     "scale",

@@ -23,7 +23,8 @@ from cbir.options import PRESETS, BuildOptions
 WORK = INDEXES / "features"
 FOLDS = (("bark", "bikes", "graf", "leuven"), ("boat", "trees", "ubc", "wall"))
 PAIRINGS: list[dict[str, Any]] = [
-    {"detector": "dog"},
+    {},
+    {"detector": "dog", "descriptor": "rootsift"},
     {"detector": "dog", "affine": True},
     {"detector": "hessian"},
     {"detector": "hessian", "affine": True},

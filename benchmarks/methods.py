@@ -51,7 +51,7 @@ SEARCHES: list[Options] = [
     *({"method": "colour-histogram", "distance": name} for name in ("l2", "chi-square", "kl", "emd")),
 ]
 BUILDS: list[tuple[Options, list[str]]] = [
-    ({"descriptor": "sift"}, ["asmk", "tfidf"]),
+    ({"descriptor": "sift-quick"}, ["asmk", "tfidf"]),
     ({"vocabulary": True}, ["asmk"]),
     ({"kmeans": "exact"}, ["asmk"]),
     *([({"semantic": True}, ["asmk", "embedding"])] if find_spec("transformers") else []),

@@ -130,13 +130,8 @@ def main() -> None:
                 costs[f"{peer} search after extraction, ms"] = result["rank_ms"]
             print_table([name, "cost"], ((label, f"{value:.1f}") for label, value in costs.items()))
 
-        # Settings were chosen on every other landmark, by name; the rest is held out.
-        landmarks = sorted({task.name.rpartition("_")[0] for task in dataset.tasks})
-        tuned = np.array([task.name.rpartition("_")[0] in landmarks[::2] for task in dataset.tasks])
-        halves = {"oxford, tuning half": tuned, "oxford, held-out half": ~tuned} if name == "oxford" else {}
         by_query = {peer: result["scores"] for peer, result in peers.items()}
         by_query |= accuracy(dataset, index_of(dataset))
         for row, values in by_query.items():
-            for column, chosen in {name: np.ones_like(tuned), **halves}.items():
-                scores[row][column] = f"{np.mean(np.array(values)[chosen]):.{2 if dataset.metric == 'top-4' else 1}f}"
+            scores[row][name] = f"{np.mean(values):.{2 if dataset.metric == 'top-4' else 1}f}"
     print_table(["", *scores[DEFAULT]], ([row, *columns.values()] for row, columns in scores.items()))

@@ -49,7 +49,11 @@ def scan_rates(folder: Path, tasks: Sequence[Task]) -> dict[str, float]:
     ranker: Any = ranker_of(mapped, SearchOptions())
     queries, segments, repeats = _queries(mapped, tasks), range(len(ranker.parts)), round(1e6 / ranker.images)
     probes = [ranker.prepare(query, ()) for query in queries]
-    gigabytes = sum(ranker.list_lengths[probe[0] >> 1].sum() for probe in probes) * 20 / 1e9
+    gigabytes = (
+        sum(ranker.list_lengths[probe[0] >> 1].sum() for probe in probes)
+        * (16 + ranker.parts[0]["entries"].itemsize)
+        / 1e9
+    )
 
     def scan(chosen: Sequence[Any]) -> None:
         for probe in chosen:
@@ -83,7 +87,9 @@ def beside_asmk(folder: Path, tasks: Sequence[Task]) -> dict[str, float]:
     mapped = parts_of(cbir.Index.open(folder))
     parts, encoder, queries = mapped.parts("words"), mapped.encoder("words"), _queries(mapped, tasks)
     pairs = np.concatenate([np.arange(encoder.pairs).repeat(np.diff(part["offsets"])) for part in parts])
-    entries = np.concatenate([part["entries"] + 2 * start for part, start in zip(parts, mapped.starts, strict=False)])
+    entries = np.concatenate(
+        [part["entries"].astype(np.int64) + 2 * start for part, start in zip(parts, mapped.starts, strict=False)]
+    )
     order = np.argsort(words := 2 * pairs + (entries & 1))
     counts = np.bincount(words, minlength=2 * encoder.pairs)
     signatures = np.concatenate([part["signatures"] for part in parts]).view(np.uint32)
