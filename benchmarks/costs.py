@@ -83,8 +83,21 @@ def first(data: Path, scratch: Path) -> Iterator[Row]:
     yield "a first build and search, which compile, against a second", run("cold"), run("warm")
 
 
+def process(data: Path, scratch: Path) -> Iterator[Row]:
+    def run(*arguments: object) -> float:
+        before = os.times()
+        subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
+        return sum(os.times()[2:4]) - sum(before[2:4])
+
+    dataset = read(data, "oxford")
+    index = cbir.Index.build(scratch / "oxford", dataset.images, workers=THREADS)
+    search = "-m", "cbir", "search", dataset.tasks[0].image, "-i", index.directory
+    own, imports = np.median([(run(*search), run("-c", "import cv2, faiss, h5py, numba")) for _ in range(9)], axis=0)
+    yield "a warm `cbir search` process, against importing cv2, faiss, h5py and numba", own, imports
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (oxford, large, first)}
+    parts = {part.__name__: part for part in (oxford, process, large, first)}
     arguments = parser(__doc__, parts).parse_args()
     cv2.setNumThreads(1)  # its idle threads spin, which would count against it
     with tempfile.TemporaryDirectory() as scratch:

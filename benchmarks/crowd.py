@@ -6,10 +6,11 @@ The index is kept from run to run. Delete indexes/benchmark/crowd to time it aga
 import time
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 import cbir
-from benchmarks.common import INDEXES, THREADS, parser, print_table, read
+from benchmarks.common import INDEXES, THREADS, parser, print_table, read, with_own_memory
 from benchmarks.costs import sift_seconds
 from cbir.evaluation.datasets import Dataset
 from cbir.images.finding import Walk
@@ -27,23 +28,27 @@ def _accuracy(dataset: Dataset, index: cbir.Index, strangers: set[Path]) -> tupl
     return float(np.mean(scores)), wrong
 
 
+def _build(images: list[Path]) -> dict[str, float]:
+    report = cbir.Index.build(INDEXES / "crowd", images, workers=THREADS).last_update
+    return {"seconds": time.process_time(), "added": report.added if report else 0}
+
+
 def main() -> None:
+    cv2.setNumThreads(1)  # its idle threads spin, which would count against it
     options = parser(__doc__)
     options.add_argument("distractors", type=Path, help="a folder of photos that show nothing of the three sets")
     arguments = options.parse_args()
     sets = [read(arguments.data, name) for name in ("oxford", "holidays")]
     strangers = set(map(Path, Walk().files(str(arguments.distractors.resolve()))))
     images = sorted(strangers.union(*(dataset.images for dataset in sets)))
-    images = [images[at] for at in np.random.default_rng(0).permutation(len(images))]
-
-    start = time.process_time()
-    index = cbir.Index.build(INDEXES / "crowd", images, workers=THREADS)
-    seconds = (time.process_time() - start) / len(index)
+    built = with_own_memory(_build, images)
+    index = cbir.Index.open(INDEXES / "crowd")
     rows = {"images": f"{len(index):,}", "KB an image": f"{index.info().bytes / len(index) / 1000:.1f}"}
-    if index.last_update and index.last_update.added == len(index):
-        sift = np.mean([sift_seconds(path)[0] for path in images[:100]])
-        rows["build, processor ms an image"] = f"{1000 * seconds:.1f}"
-        rows["build, against SIFT"] = f"{seconds / sift:.2f}"
+    if built["added"] == len(index):
+        sift = np.mean([sift_seconds(path)[0] for path in images[:: len(images) // 100]])
+        rows["build, processor ms an image"] = f"{1000 * built['seconds'] / len(index):.1f}"
+        rows["build, against SIFT"] = f"{built['seconds'] / len(index) / sift:.2f}"
+        rows["build, own memory, MB"] = f"{built['own MB']:.0f}"
     print_table(["", "measured"], rows.items())
 
     rows = {}

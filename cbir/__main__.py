@@ -18,12 +18,15 @@ def _keep_ctrl_c(dropped: "sys.UnraisableHookArgs") -> None:
 
 def run() -> None:
     # Importing numba makes objects by the hundred thousand, and collecting among them slows every search.
-    gc.set_threshold(100_000)
+    gc.disable()
     atexit.register(gc.freeze)
     sys.unraisablehook = _keep_ctrl_c
     logging.getLogger("cbir").setLevel(logging.INFO)
     from cbir.cli import main
 
+    gc.freeze()
+    gc.set_threshold(100_000)
+    gc.enable()
     main()
 
 

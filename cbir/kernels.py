@@ -36,7 +36,10 @@ def _announce_compiling() -> None:
 
 
 def kernel(function: F) -> F:
-    """Compile `function` on first use. It releases the GIL and is cached on disk where that is possible."""
+    """Compile `function` on first use. It releases the GIL and is cached on disk where that is possible.
+
+    In the default search, prefer `sum` and `max` to the array methods: a kernel with those loads scipy.linalg.
+    """
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
     with suppress(RuntimeError):  # no cache folder is writable
         compiled._cache = _Cache(function)

@@ -71,4 +71,4 @@ def exactness_of(columns: np.ndarray, affine: np.ndarray, inliers: int) -> float
     """The share of inliers that fit to a fraction of a pixel: near 1 for a copy, and far less for another view."""
     exact = np.empty(columns.shape[1], np.bool_)
     mark_inliers(columns, affine, _EXACT * max(1.0, scale_of(affine)), 0, 0.0, exact)
-    return min(1.0, exact.sum() / (1.2 * inliers + 10))
+    return min(1.0, sum(exact) / (1.2 * inliers + 10))

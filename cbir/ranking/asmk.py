@@ -74,7 +74,7 @@ def _scan(
     for at in range(len(words)):
         firsts[at] = min(max(offsets[words[at] >> 1], 0), len(entries))
         sizes[at] = max(min(offsets[(words[at] >> 1) + 1], len(entries)) - firsts[at], 0)
-    gains, last = np.empty(sizes.max()), np.uint64(len(sums) - 1)
+    gains, last = np.empty(max(sizes)), np.uint64(len(sums) - 1)
     for at in range(len(words)):
         first, size, coming = firsts[at], sizes[at], firsts[at + _AHEAD]
         low, high, weight = query_signatures[at, 0], query_signatures[at, 1], weights[at] / _HALF**3

@@ -8,10 +8,11 @@ import numpy as np
 
 from cbir.geometry import Agreement
 from cbir.geometry.turns import other_ups
+from cbir.kernels import kernel
 from cbir.options import SearchOptions
 from cbir.ranking import Query, Scorer, Support
 from cbir.reranking.expansion import back_project, merged_rankings
-from cbir.reranking.verification import Verification
+from cbir.reranking.verification import Verification, best_positions
 
 _ALWAYS_CHECKED = 50  # a small picture on a page, or one under a common watermark, can rank this low
 _PATIENCE = 20  # failures in a row, after which checking stops (Chum et al. 2007)
@@ -41,13 +42,13 @@ class Reranker:
 
     def best(self, k: int | None) -> list[Result]:
         """The best `k` results, with any that tie with the last. Only verified ones if the options say so."""
-        scores = self._likeness(self._ranker.score(self._query))
+        scores = self._scores(self._query)
         if self._options.verify:
             self._check(scores)
             ups = other_ups(self._agreements.values(), len(self._query.features.keypoints))
             if ups and self._query.turn(ups):
                 self._verification.start_again(self._query)
-                self._check(scores := np.maximum(scores, self._likeness(self._ranker.score(self._query))))
+                self._check(scores := np.maximum(scores, self._scores(self._query)))
             if self._options.expand:
                 scores = self._expanded(scores)
             if self._options.verified_only:
@@ -58,12 +59,10 @@ class Reranker:
         if self._options.verified_only:
             verified = [position for position, agreement in self._agreements.items() if agreement.verified]
             scores = scores * np.isin(np.arange(len(scores)), verified)
-        return [Result(at, float(scores[at]), self._agreements.get(at)) for at in best_positions(scores, k)]
+        return [Result(at, float(scores[at]), self._agreements.get(at)) for at in best_positions(scores, k).tolist()]
 
-    def _likeness(self, by_handedness: np.ndarray) -> np.ndarray:
-        """The better handedness, and some of the other: a symmetric thing matches both ways."""
-        same, opposite = (by_handedness * self._query.allowed).T
-        return np.maximum(same, opposite) + 0.5 * np.minimum(same, opposite)
+    def _scores(self, query: Query, support: Sequence[Support] = ()) -> np.ndarray:
+        return _likeness(self._ranker.score(query, support), query.allowed)
 
     def _agreeing(self, evidence: float) -> list[int]:
         return [position for position, agreement in self._agreements.items() if agreement.reaches(evidence)]
@@ -75,8 +74,8 @@ class Reranker:
         """Search again with the best hits whose geometry agrees, and once more if that finds other ones."""
         used: set[int] = set()
         for _ in range(_EXPANSIONS):
-            fused = self._fused(scores)
-            chosen = sorted(self._agreeing(_SUPPORTING_EVIDENCE), key=lambda position: -fused[position])[:_SUPPORTERS]
+            fused = {at: scores[at] * _boost(self._agreements[at]) for at in self._agreeing(_SUPPORTING_EVIDENCE)}
+            chosen = sorted(fused, key=lambda position: -fused[position])[:_SUPPORTERS]
             if used == set(chosen):
                 break
             used, frame = set(chosen), self._query.features.frame
@@ -89,12 +88,12 @@ class Reranker:
     def _again(self, support: Sequence[Support], scores: np.ndarray) -> np.ndarray:
         query = self._query
         if self._options.expansion == "multiple":
-            return merged_rankings([self._likeness(self._ranker.score(query, [hit])) for hit in support[:_QUERIES]])
+            return merged_rankings([self._scores(query, [hit]) for hit in support[:_QUERIES]])
         if self._options.expansion == "discriminative":
             others = np.setdiff1d(np.flatnonzero(self._query.allowed.any(axis=1)), [hit.position for hit in support])
             query = copy(query)
             query.negatives = others[np.argsort(scores[others], kind="stable")[:_NEGATIVES]].tolist()
-        return self._likeness(self._ranker.score(query, support))
+        return self._scores(query, support)
 
     def _fused(self, scores: np.ndarray) -> np.ndarray:
         fused = scores.copy()
@@ -103,10 +102,14 @@ class Reranker:
         return fused
 
 
-def best_positions(scores: np.ndarray, k: int | None) -> list[int]:
-    """Of the best `k` positive scores and any that tie with the last, in no order."""
-    least = np.partition(scores, -k)[-k] if k and k < len(scores) else 0
-    return np.flatnonzero((scores >= least) & (scores > 0)).tolist()
+@kernel
+def _likeness(by_handedness: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """The better handedness, and some of the other: a symmetric thing matches both ways."""
+    scores = np.empty(len(allowed))
+    for at in range(len(scores)):
+        same, opposite = by_handedness[at, 0] * allowed[at, 0], by_handedness[at, 1] * allowed[at, 1]
+        scores[at] = max(same, opposite) + 0.5 * min(same, opposite)
+    return scores
 
 
 def _boost(agreement: Agreement) -> float:

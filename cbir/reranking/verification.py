@@ -7,6 +7,19 @@ import numpy as np
 from cbir.geometry import Agreement, Candidate, Verifier
 from cbir.ranking import Query
 
+_STRIDE = 64
+
+
+def best_positions(scores: np.ndarray, k: int | None) -> np.ndarray:
+    """Of the best `k` positive scores and any that tie with the last, ascending."""
+
+    def kth_best(values: np.ndarray) -> float:
+        return max(np.partition(values, -k)[-k] if k and k < len(values) else 0, np.finfo(float).tiny)
+
+    # A sample's k-th best is no higher than that of all, so one comparison leaves few to partition.
+    likely = np.flatnonzero(scores >= kth_best(scores[::_STRIDE]))
+    return likely[scores[likely] >= kth_best(scores[likely])]
+
 
 class Verification:
     """Checks each image once, in the handednesses that `allowed` permits, and always against the original query."""
@@ -33,9 +46,8 @@ class Verification:
 
     def descend(self, scores: np.ndarray, depth: int, patience: int, always: int = 0) -> None:
         """Check the best `depth`. Past the first `always`, stop when `patience` in a row are not verified."""
-        top = np.argpartition(-scores, depth)[:depth] if depth < len(scores) else np.arange(len(scores))
-        top, failures = np.sort(top[scores[top] > 0]), 0
-        for rank, position in enumerate(top[np.argsort(-scores[top], kind="stable")].tolist()):
+        top, failures = best_positions(scores, depth), 0
+        for rank, position in enumerate(top[np.argsort(-scores[top], kind="stable")[:depth]].tolist()):
             if failures >= patience and rank >= always:
                 return
             agreement = self.check(position)

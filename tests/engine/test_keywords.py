@@ -34,9 +34,12 @@ def test_learn_predict_and_search_through_updates(tagged, build, tmp_path):
     hits = index.words.search("grass sky", 5)
     assert ([hit.score for hit in hits[:4]], hits[4].path) == ([1] * 4, tagged / "untagged.png")
     index.add([("later", query), *((seed, landscape("sky", "sand", seed)) for seed in range(100, 130))])  # it retrains
+    assert cbir.Index.open(index.directory).words.search("new york sand", 5)[4].id == "later"
     index.remove([hits[0].path])
     reopened = cbir.Index.open(index.directory)
-    assert reopened.words.search("new york sand", 5)[4].id == "later"
+    without_it = reopened.words.predict(query, None)
+    index.words.learn(tagged / "train.tsv", features=["colour"])
+    assert reopened.words.predict(query, None) == without_it
     assert hits[0].id not in [hit.id for hit in reopened.words.search("grass sky", None)]
 
 

@@ -19,6 +19,7 @@ from cbir.ranking.inverted_file import WordEncoder
 from cbir.ranking.lists import lp_norm_idf
 from cbir.ranking.soft_assignment import soft_histogram
 from cbir.ranking.tfidf import TfIdf
+from cbir.reranking.verification import best_positions
 from cbir.vocabulary import Bag
 from tests.helpers import tiny
 
@@ -222,3 +223,10 @@ def test_rows_past_sixteen_bits_survive_a_merge(encoded):
     merged = encoder.merge([part] * 170, [np.ones(200, bool)] * 170)
     assert np.array_equal(merged["entries"] >> 1, np.arange(34_000))
     assert np.array_equal(FeatureWords(merged).signatures(33_999), part["signatures"][:1])
+
+
+@pytest.mark.parametrize("k", [1, 7, 200, 20_000, None])
+def test_the_best_positions_are_those_of_a_full_sort(k):
+    scores = np.random.default_rng(0).integers(-500, 3000, 20_000).clip(0) / 7
+    least = np.sort(scores)[::-1][(k or len(scores)) - 1]
+    assert best_positions(scores, k).tolist() == [at for at, score in enumerate(scores) if score >= least and score]

@@ -15,7 +15,8 @@ from cbir.keywords.segmenters import DEFAULT_SEGMENTER
 from cbir.keywords.segmenters.graphs import merged_by_keywords
 from cbir.options import whole_number
 from cbir.ranking.protocols import TAGGER
-from cbir.reranking.reranker import Result, best_positions
+from cbir.reranking.reranker import Result
+from cbir.reranking.verification import best_positions
 
 
 class Keywords:

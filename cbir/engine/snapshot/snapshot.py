@@ -55,6 +55,10 @@ class Snapshot:
         return np.concatenate([np.empty(0, bool), *self.alive])
 
     @cached_property
+    def _live_both_ways(self) -> np.ndarray:
+        return np.repeat(self.live[:, None], 2, axis=1)
+
+    @cached_property
     def keys(self) -> np.ndarray:
         return self.column("keys", np.empty(0, np.int64))
 
@@ -111,7 +115,7 @@ class Snapshot:
 
     def allowed(self, flipped: bool = False, mirror: bool = True, without: Iterable[int] = ()) -> np.ndarray:
         """(images, 2): whether each may match a query's frame as it is stored, and as its mirror image."""
-        allowed = np.repeat(self.live[:, None], 2, axis=1)
+        allowed = self._live_both_ways.copy()
         allowed[list(without)] = False
         if not mirror:  # frames that were flipped oppositely must match as mirror images, and only so
             allowed &= (self.flipped != flipped)[:, None] == [False, True]
