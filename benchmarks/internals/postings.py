@@ -44,10 +44,10 @@ def _read_lists(words: np.ndarray, offsets: np.ndarray, entries: np.ndarray, sig
 
 
 def scan_rates(folder: Path, tasks: Sequence[Task]) -> dict[str, float]:
-    """The scan beside mere reads; and a million images, as these segments over and over with lists as much longer."""
+    """The scan beside mere reads."""
     mapped = parts_of(cbir.Index.open(folder))
     ranker: Any = ranker_of(mapped, SearchOptions())
-    queries, segments, repeats = _queries(mapped, tasks), range(len(ranker.parts)), round(1e6 / ranker.images)
+    queries, segments = _queries(mapped, tasks), range(len(ranker.parts))
     probes = [ranker.prepare(query, ()) for query in queries]
     gigabytes = (
         sum(ranker.list_lengths[probe[0] >> 1].sum() for probe in probes)
@@ -69,14 +69,11 @@ def scan_rates(folder: Path, tasks: Sequence[Task]) -> dict[str, float]:
         return min(timed(work, *arguments)[1] for _ in range(3))
 
     block = ranker.parts[0]["signatures"].reshape(-1)
-    figures = {
+    return {
         "scan, GB/s": gigabytes / best(scan, probes),
         "reading the same lists, GB/s": gigabytes / best(read_lists),
         "reading one block from end to end, GB/s": block.nbytes / 1e9 / best(np.bitwise_xor.reduce, block),
     }
-    ranker.list_lengths, ranker.images = ranker.list_lengths * repeats, ranker.images * repeats
-    seconds = best(scan, [ranker.prepare(query, ()) for query in queries] * repeats)
-    return figures | {"simulated scan of a million images, ms": 1000 * seconds / len(queries)}
 
 
 def beside_asmk(folder: Path, tasks: Sequence[Task]) -> dict[str, float]:

@@ -10,8 +10,8 @@ from cbir.ranking.expanded_bag import expand
 from cbir.ranking.protocols import Query, Source, Support
 from cbir.ranking.word_ranker import WordRanker, nearest_bag
 
-# One scan reads at most this many postings; beyond so many images, more by the root of their number.
-MOST_POSTINGS, _MOST_IMAGES = 14_000_000, 100_000
+# One scan may read a posting for each feature of this many images; beyond `_LARGE`, more by the root of the size.
+SCANNED_IMAGES, _LARGE = 7000, 100_000
 _HALF = SIGNATURE_BITS // 2
 _AHEAD = 2  # lists: they are short and scattered, so the processor cannot foresee them by itself
 
@@ -25,14 +25,15 @@ class SelectiveMatchKernel(WordRanker):
     def __init__(self, source: Source, options: SearchOptions) -> None:
         super().__init__(source, options)
         self._norms = [np.sqrt(np.maximum(part["lengths"], 1))[:, None] for part in self.parts]
+        features = sum(part["feature_counts"][live].sum() for part, live in zip(self.parts, self.alive, strict=True))
+        self._budget = SCANNED_IMAGES * features / max(self.images, 1) * max(1, self.images / _LARGE) ** 0.5
 
     def prepare(self, query: Query, support: Sequence[Support]) -> tuple[np.ndarray, ...]:
         words, signatures, _ = expand(
             nearest_bag(query) if self.options.assignment == "hard" else query.words.bag, support
         )
-        budget = MOST_POSTINGS * max(1, self.images / _MOST_IMAGES) ** 0.5
-        if (lengths := self.list_lengths[words >> 1]).sum() > budget:
-            kept = _most_telling(words, lengths, query, support, budget)
+        if (lengths := self.list_lengths[words >> 1]).sum() > self._budget:
+            kept = _most_telling(words, lengths, query, support, self._budget)
             words, signatures = words[kept], signatures[kept]
         weights = self.idf[words >> 1]
         if query.negatives:  # a word that the SVM has not met keeps a little weight, as its signature may still match

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Protocol, TypeAlias
 
 import numpy as np
@@ -11,11 +12,13 @@ from cbir.declarations import Declaration
 from cbir.errors import InputError
 from cbir.features import Descriptor, Features, FeatureTable
 from cbir.options import BuildOptions, SearchOptions
+from cbir.parallel import stream, worker_count
 from cbir.registry import Registry
 from cbir.vocabulary import Words
 from cbir.vocabulary.space import Space
 
 Arrays: TypeAlias = Mapping[str, np.ndarray]
+_WORTH_THREADS = 50_000  # images
 
 
 @dataclass(frozen=True)
@@ -159,8 +162,9 @@ class Ranker(ABC):
         """One segment's rows of the scores."""
 
     def score(self, query: Query, support: Sequence[Support] = ()) -> np.ndarray:
-        probe = self.prepare(query, support)
-        return np.concatenate([self.scan(probe, segment) for segment in range(len(self.parts))])
+        scan, segments = partial(self.scan, self.prepare(query, support)), range(len(self.parts))
+        scores = stream(scan, segments, worker_count(None)) if self.images >= _WORTH_THREADS else map(scan, segments)
+        return np.concatenate(list(scores))
 
 
 WORDS = "words"  # verification reads this part, so every search needs it

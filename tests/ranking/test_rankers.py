@@ -9,7 +9,7 @@ from cbir.features.quick_sift import SIFT_MIRROR
 from cbir.features.table import starts_of
 from cbir.images import load
 from cbir.options import BuildOptions, SearchOptions
-from cbir.ranking import Collection, Query, Support, asmk, minhash
+from cbir.ranking import Collection, Query, Support, minhash
 from cbir.ranking.asmk import SelectiveMatchKernel
 from cbir.ranking.expanded_bag import expand
 from cbir.ranking.feature_words import FeatureWords
@@ -154,7 +154,7 @@ def test_lp_norm_idf_worked_by_hand():
 def test_a_scan_keeps_to_its_budget_and_still_finds_the_image(encoded, monkeypatch):
     encoder, _, parts, query = encoded
     kernel = ranker(SelectiveMatchKernel, encoder, parts)
-    monkeypatch.setattr(asmk, "MOST_POSTINGS", budget := kernel.list_lengths[query.words.bag.words >> 1].sum() // 3)
+    monkeypatch.setattr(kernel, "_budget", budget := kernel.list_lengths[query.words.bag.words >> 1].sum() // 3)
     assert 0.9 * budget < kernel.list_lengths[kernel.prepare(query, ())[0] >> 1].sum() <= budget
     assert kernel.score(query).max(axis=1).argmax() == 4
 
