@@ -127,4 +127,5 @@ def described(snapshot: Snapshot, segments: list[int]) -> dict[int, FeatureTable
     try:
         return with_descriptors(snapshot, segments, worker_count(None))[0]
     except ImageError as error:
-        raise InputError(f"this index stores no descriptors, so the method needs its photos: {error}") from error
+        cure = "bring them back, or run `cbir index` if they are gone"
+        raise InputError(f"this index stores no descriptors, so the method needs its photos: {error}; {cure}") from error
