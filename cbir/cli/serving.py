@@ -44,6 +44,8 @@ def serve(
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise cbir.InputError(f"cannot listen on {host} port {port} ({error.strerror}); choose another") from error
+    # Connections inherit it. asyncio sets it only on sockets of its own making, and without it each answer waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     shown = socket.gethostname() if host in ("0.0.0.0", "::", "") else f"[{host}]" if ":" in host else host
     notify(f"Serving {counted(len(index), 'image')} from {index.directory}; Ctrl-C stops")
     print(f"http://{shown}:{listener.getsockname()[1]}/{f'?token={token}' if token else ''}", flush=True)

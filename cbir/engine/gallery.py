@@ -39,12 +39,14 @@ class Gallery:
     def entry(self, key: int) -> Entry:
         return self._with_entry(key, lambda _, entry: entry)
 
-    def entry_of(self, hit: Hit) -> Entry | None:
-        """None if it has been removed since the search."""
+    def entries_of(self, hits: Iterable[Hit]) -> list[tuple[Entry, Hit]]:
+        """Without those that have been removed since the search."""
+        by_key = {}
         with self._index.store.reading() as catalogue:
-            record = catalogue.named(hit.id) or catalogue.under([hit.id]).get(hit.id)
-            key = catalogue.keys_of(record).get(hit.page, 0) if record else 0
-        return next(iter(self._index.with_parts(lambda parts: _entries(parts, [key]))), None)
+            for hit in hits:
+                if record := catalogue.named(hit.id) or catalogue.under([hit.id]).get(hit.id):
+                    by_key[catalogue.keys_of(record).get(hit.page, 0)] = hit
+        return [(entry, by_key[entry.key]) for entry in self._index.with_parts(lambda parts: _entries(parts, by_key))]
 
     def jpeg(self, key: int, side: int) -> bytes:
         """Upright, and without the original's metadata."""

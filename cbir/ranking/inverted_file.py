@@ -34,6 +34,7 @@ class WordEncoder:
         self.space = Space(descriptor)
         self.signer = Signer(Codebook(model, self.space.permutation), model["rotation"])
         self.pairs = self.signer.codebook.pairs
+        self.is_full = bool(model.get("full", False))  # by the size that was asked for, as some words end up empty
 
     @classmethod
     def fit(cls, collection: Collection, workers: int) -> Arrays:
@@ -42,11 +43,11 @@ class WordEncoder:
         space, exact = Space(collection.descriptor), collection.options.kmeans == "exact"
         sample = collection.sample(pairs * _SAMPLES_PER_PAIR)
         codebook = train_codebook(sample, pairs, space.permutation, workers, exact, space.least_spread)
-        return {**codebook, "rotation": random_rotation(space.dimension)}
-
-    @property
-    def is_full(self) -> bool:
-        return self.pairs == _MOST_PAIRS
+        return {
+            **codebook,
+            "rotation": random_rotation(space.dimension),
+            "full": np.array([pairs == _MOST_PAIRS], np.uint8),
+        }
 
     def likeness(self, *groups: Iterable[tuple[Arrays, int]]) -> float:
         """The cosine between the word histograms of two groups of images, each given as (part, row).

@@ -154,8 +154,8 @@ async def search_words(
 
 
 def _hits(service: Service, hits: Iterable[cbir.Hit], k: int, without: int | None = None) -> schemas.Hits:
-    entries = ((service.gallery.entry_of(hit), hit) for hit in hits)
-    found = [schemas.Hit.of(entry, **hit.to_json()) for entry, hit in entries if entry and entry.key != without]
+    entries = service.gallery.entries_of(hits)
+    found = [schemas.Hit.of(entry, **hit.to_json()) for entry, hit in entries if entry.key != without]
     return schemas.Hits(hits=found[:k])
 
 

@@ -12,6 +12,7 @@ from cbir.engine.segments import upkeep
 from cbir.engine.updating import ingest
 from cbir.evaluation.synthetic import text_page
 from cbir.options import BuildOptions
+from cbir.ranking import inverted_file
 from tests.helpers import album, best, on_disk, photo, tiny
 
 
@@ -97,3 +98,13 @@ def test_a_long_update_draws_its_first_images_from_all_of_them():
     order = ingest.sample_first(list(range(50_000)))
     assert sorted(order) == list(range(50_000))
     assert np.histogram(order[:3000], 5, (0, 50_000))[0].min() > 500
+
+
+def test_a_long_update_trains_once_although_some_words_end_up_empty(build, tmp_path, monkeypatch):
+    monkeypatch.setattr(ingest, "BATCH", 4)
+    monkeypatch.setattr(inverted_file, "_MOST_PAIRS", 16)
+    monkeypatch.setattr(upkeep, "_FEATURES_MIDWAY", 16 * 100)
+    train, stages = inverted_file.train_codebook, []
+    monkeypatch.setattr(inverted_file, "train_codebook", lambda sample, pairs, *more: train(sample, pairs - 1, *more))
+    index = build(album(tmp_path / "photos", range(80)), progress=lambda *step: stages.append(step))
+    assert (stages.count(("Training", 0, 1)), index.info().words) == (1, 30)

@@ -128,4 +128,6 @@ def described(snapshot: Snapshot, segments: list[int]) -> dict[int, FeatureTable
         return with_descriptors(snapshot, segments, worker_count(None))[0]
     except ImageError as error:
         cure = "bring them back, or run `cbir index` if they are gone"
-        raise InputError(f"this index stores no descriptors, so the method needs its photos: {error}; {cure}") from error
+        raise InputError(
+            f"this index stores no descriptors, so the method needs its photos: {error}; {cure}"
+        ) from error
