@@ -213,3 +213,12 @@ def test_threads_that_add_wait_their_turn(build):
     add([("quick", tiny(2))])
     thread.join()
     assert (failures, found(index)) == ([], [0, 1, 2])
+
+
+def test_a_copy_of_one_file_of_an_unplugged_drive_does_not_claim_the_others_by_their_names(build, tmp_path):
+    album(tmp_path / "card", range(4))
+    build([tmp_path / "card"])
+    (tmp_path / "card").rename(tmp_path / "away")
+    album(tmp_path / "home", [0])
+    save(tmp_path / "home/1.png", tiny(5))
+    assert found(build([tmp_path / "home"])) == [0, 1, 2, 3, 5]

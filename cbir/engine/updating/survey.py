@@ -87,11 +87,8 @@ class Survey:
         for folder in lineage(os.path.realpath(path)) if self._removed_folders else ():
             if removed := self._removed_folders.get(folder):
                 recorded = carried(os.path.realpath(path), folder, removed) or removed
-                return (
-                    removed
-                    if self._roots.standing(recorded) == Kind.REMOVED and not self._is_restored(recorded)
-                    else None
-                )
+                stays_out = self._roots.standing(recorded) == Kind.REMOVED and not self._is_restored(recorded)
+                return removed if stays_out else None
         return None
 
     def _sort_paths(self) -> dict[str, None]:
@@ -231,10 +228,9 @@ class Survey:
             elif any(twin.removed for twin in backed_up):
                 self._plan.keep_out.append((path, unsettled.pop(path), known[path]))
             elif not backed_up:
-                gone = (
-                    vacated | {twin.id for twin in outside if not os.path.lexists(twin.label)} if outside else vacated
-                )
-                candidates[path] = [twin for twin in twins if twin.id in gone and not twin.problem]
+                gone = {twin.id for twin in outside if not os.path.lexists(twin.label)}
+                moved = (twin for twin in twins if twin.id in vacated or twin.id in gone)
+                candidates[path] = [twin for twin in moved if not twin.problem]
         return candidates
 
     def _follow_removed_folders(self, moves: dict[str, Record], present: list[str]) -> set[str]:
@@ -250,15 +246,16 @@ class Survey:
         return found
 
     def _moved_and_edited(self, moves: dict[str, Record], unsettled: dict[str, Stamp]) -> dict[str, Record]:
-        """Files with other content than before, under their old names in a folder that has moved."""
-        folders, found = {old: new for (old, new), _ in reversed(moved_folders(moves).most_common())}, {}
+        """Files with other content than before, under their old names in a folder of which most has moved."""
+        taken, found = {*moves.values(), *self._plan.drop}, dict[str, Record]()
         with self._store.reading() as catalogue:
-            left_behind = set(catalogue.under(folders).values()) - {*moves.values(), *self._plan.drop}
-        for record in left_behind:
-            old = next(folder for folder in lineage(record.label) if folder in folders)
-            path = carried(record.label, old, folders[old])
-            if path and path in unsettled and path not in moves and path not in self._records:
-                found[path] = record
+            for (old, new), count in moved_folders(moves).most_common():
+                left = [record for record in catalogue.under([old]).values() if record not in taken]
+                for record in left if len(left) <= count else ():
+                    path = carried(record.label, old, new) or ""
+                    if path in unsettled and not (path in moves or path in self._records or path in found):
+                        found[path] = record
+                        taken.add(record)
         return found
 
     def _settle_vanished(self, records: list[Record]) -> None:
