@@ -85,10 +85,10 @@ def page(seed):
     return text_page(np.random.default_rng(seed), 400, 300, 24)
 
 
-@pytest.mark.parametrize(("later", "retrained"), [(page, False), (photo, True)])
+@pytest.mark.parametrize(("later", "retrained"), [(photo, False), (page, True)])
 def test_a_full_vocabulary_is_trained_again_only_for_another_kind_of_picture(build, monkeypatch, later, retrained):
     monkeypatch.setattr(upkeep, "_TRAINED_ENOUGH", 30)
-    index = build([(seed, page(seed)) for seed in range(30)], max_side=400)
+    index = build([(seed, photo(seed)) for seed in range(30)], max_side=400)
     before = index.store.state().models["words"]
     index.add([(seed, later(seed)) for seed in range(30, 60)])
     assert (index.store.state().models["words"] != before) == retrained

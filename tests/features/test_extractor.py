@@ -73,6 +73,7 @@ def test_stable_regions_do_not_depend_on_what_ran_before():
     pixels = np.full((200, 200), 200, np.uint8)
     for row in range(10, 190, 10):  # regions one pixel high, to which no ellipse fits
         pixels[row, 20 : 30 + row // 2] = 20
+    pixels = np.hstack([pixels, photo(0)[:200, :, 0]])  # OpenCV 4 finds none of those
     first, second = (DETECTORS["mser"]().detect(Pyramid(pixels)) for _ in range(2))
     assert len(first) > 0
     assert first.tobytes() == second.tobytes()
