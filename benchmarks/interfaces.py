@@ -6,6 +6,7 @@ The command's times include starting its process. The server gets the index that
 import argparse
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -82,8 +83,11 @@ def _by_http(folder: Path, photos: Sequence[Path]) -> Iterator[Work]:
 
 
 def _seconds(work: Work, only: Sequence[str]) -> dict[str, float]:
-    chosen = (name for name in work if name in only or name == "build")
-    return {name: median(timed(work[name])[1] for _ in range(3 if name in _REPEATED else 1)) for name in chosen}
+    seconds = {}
+    for name in (name for name in work if name in only or name == "build"):
+        seconds[name] = median(timed(work[name])[1] for _ in range(3 if name in _REPEATED else 1))
+        print(f"{name}: {seconds[name]:.3g} s", file=sys.stderr)
+    return seconds
 
 
 def measure(sources: Sequence[str], scratch: Path, only: Sequence[str]) -> list[dict[str, float]]:
