@@ -22,6 +22,7 @@ class Hit:
     transform: np.ndarray | None  # 3x3, from the query to the hit
     outline: np.ndarray | None  # 4x2: the query's or region's top-left corner in the hit, then clockwise in the query
     page: int | None = None  # from 1, in a file of several pages
+    outlines: np.ndarray = field(default_factory=lambda: np.empty((0, 4, 2)))  # every occurrence; `outline` is first
 
     def to_json(self) -> dict[str, Any]:
         """The fields as plain values."""

@@ -58,6 +58,7 @@ class Hit(Picture):
     mirrored: bool
     transform: Matrix | None
     outline: Matrix | None
+    outlines: list[Matrix]
 
 
 class Hits(BaseModel):

@@ -52,4 +52,5 @@ def in_order(snapshot: Snapshot, results: Iterable[Result], k: int | None) -> li
 def hit_of(entry: Entry, score: float, inliers: int = 0, placement: Placement | None = None) -> Hit:
     """A hit is verified if it has a placement."""
     placed = placement._asdict() if placement else {"mirrored": False, "transform": None, "outline": None}
+    placed |= {"outlines": placement.outline[None]} if placement else {}
     return Hit(entry.id, entry.path, score, verified=bool(placement), inliers=inliers, page=entry.page, **placed)
