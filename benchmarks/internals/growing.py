@@ -14,6 +14,7 @@ from cbir.engine.results import UpdateReport
 from cbir.engine.segments.upkeep import Upkeep
 from cbir.engine.updating.ingest import ingest, store_extractions
 from cbir.engine.updating.sources import Extraction, Page, Source
+from cbir.locators import WHOLE
 from cbir.options import BuildOptions
 from cbir.store import Stamp, Store, Writer
 
@@ -50,7 +51,7 @@ def grow(folder: Path, size: int, real: Sequence[Path], pool: Sequence[Path], wo
         def made(numbers: range) -> Iterator[Extraction]:
             for number in numbers:
                 start = time.perf_counter()
-                page = Page(None, distractors.make(random := np.random.default_rng(number)), None)
+                page = Page(WHOLE, distractors.make(random := np.random.default_rng(number)), None)
                 extraction = Extraction(None, f"synthetic {number}", None, Stamp(), random.bytes(32), [page])
                 since["making"] += time.perf_counter() - start
                 since["images"] += 1

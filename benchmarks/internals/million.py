@@ -14,6 +14,7 @@ from cbir.engine.segments.upkeep import Upkeep
 from cbir.engine.updating.ingest import ingest
 from cbir.engine.updating.sources import Source
 from cbir.features import FeatureTable
+from cbir.locators import WHOLE
 from cbir.options import BuildOptions
 from cbir.ranking import ENCODERS, Collection
 from cbir.ranking.inverted_file import DESCRIPTORS_FOR_MOST_PAIRS
@@ -49,5 +50,5 @@ def fill(folder: Path, size: int, real: Sequence[Path], pool: Sequence[Path], wo
             with writer.commit() as changes:
                 segment = changes.add_segment(count, {FEATURES: own}, {model: part})
                 for row, key in enumerate(keys.tolist()):
-                    changes.add_image(key, changes.insert(None, f"synthetic {key}", Stamp(), None), None, segment, row)
+                    changes.add_image(key, changes.insert(None, f"synthetic {key}", Stamp(), None), WHOLE, segment, row)
     return {}

@@ -85,4 +85,4 @@ def search(
         if as_json:
             print_json({"query": query, **hit.to_json()})
         else:
-            print(f"{rank:>4}  {hit.score:.4f}  {printable(hit.id)}" + f" (page {hit.page})" * bool(hit.page))
+            print(f"{rank:>4}  {hit.score:.4f}  {printable(hit.locator.after(hit.id))}")

@@ -101,6 +101,6 @@ def print_hits(query: str, hits: "Sequence[cbir.Hit]", checked: bool = True) -> 
             match = "verified, mirrored" if hit.mirrored else "verified"
             low, high = hit.outline.min(axis=0), hit.outline.max(axis=0)
             where = ",".join(str(round(value)) for value in (*low, *(high - low)))
-        name = printable(hit.id) + (f" (page {hit.page})" if hit.page else "")
+        name = printable(hit.locator.after(hit.id))
         line = f"{rank:>4}  {match:<18}  {hit.score:>8.4f}  {hit.inliers:>7}  {where:<19}  {name}"
         typer.secho(line, fg="green" if hit.verified else None, dim=not hit.verified)

@@ -45,7 +45,7 @@ class Gallery:
         with self._index.store.reading() as catalogue:
             for hit in hits:
                 if record := catalogue.named(hit.id) or catalogue.under([hit.id]).get(hit.id):
-                    by_key[catalogue.keys_of(record).get(hit.page, 0)] = hit
+                    by_key[catalogue.keys_of(record).get(hit.locator, 0)] = hit
         return [(entry, by_key[entry.key]) for entry in self._index.with_parts(lambda parts: _entries(parts, by_key))]
 
     def jpeg(self, key: int, side: int) -> bytes:
@@ -56,7 +56,7 @@ class Gallery:
         def read(parts: Parts, entry: Entry) -> ImageLike:
             if isinstance(source := parts.snapshot.source(entry), bytes):
                 return cv2.resize(load(source, colour=True).pixels, entry.size, interpolation=cv2.INTER_CUBIC)
-            return load(source, page=entry.page, colour=True).pixels if entry.page else source
+            return source
 
         return self._with_entry(key, read)
 

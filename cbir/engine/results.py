@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cbir.locators import Locator
 from cbir.options import BuildOptions
 
 
@@ -23,6 +24,11 @@ class Hit:
     outline: np.ndarray | None  # 4x2: the query's or region's top-left corner in the hit, then clockwise in the query
     page: int | None = None  # from 1, in a file of several pages
     outlines: np.ndarray = field(default_factory=lambda: np.empty((0, 4, 2)))  # every occurrence; `outline` is first
+    seconds: float | None = None  # from the start, in a video
+
+    @property
+    def locator(self) -> Locator:
+        return Locator(self.page, self.seconds)
 
     def to_json(self) -> dict[str, Any]:
         """The fields as plain values."""
@@ -33,7 +39,7 @@ class Hit:
         return isinstance(other, Hit) and self.to_json() == other.to_json()
 
     def __hash__(self) -> int:
-        return hash((self.id, self.page, self.score))
+        return hash((self.id, self.locator, self.score))
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,11 @@ class Copy:
     relation: tuple[str, ...]  # to the group's first, such as ("cropped to 60%", "mirrored"); ("best",) for that one
     index: Path  # the folder of the index that holds it
     key: int  # its number in that index
+    seconds: float | None = None
+
+    @property
+    def locator(self) -> Locator:
+        return Locator(self.page, self.seconds)
 
 
 @dataclass(frozen=True)

@@ -37,8 +37,8 @@ class Extractor:
                 f"affine adaptation needs blobs with a scale, which {options.detector} does not find; use {blobs}"
             )
 
-    def read(self, image: ImageLike, region: Region | None = None, page: int | None = None) -> Picture:
-        return load(image, region=region, page=page, needed_scale=self.scale, colour=self.detector.needs_colour)
+    def read(self, image: ImageLike, region: Region | None = None) -> Picture:
+        return load(image, region=region, needed_scale=self.scale, colour=self.detector.needs_colour)
 
     def scale(self, width: int, height: int) -> float:
         """The factor by which a picture of this size is resized."""

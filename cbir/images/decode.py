@@ -17,8 +17,18 @@ from cbir.images.limits import check_size, in_turn
 from cbir.images.pixels import flatten, in_srgb
 from cbir.images.readers import Metadata, Reader, Source
 from cbir.images.readers.given import GivenArray, GivenImage
+from cbir.locators import Locator
 
-ImageLike: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
+
+@dataclass(frozen=True, eq=False)
+class Excerpt:
+    """One page or frame of a file. It goes wherever an image does."""
+
+    image: "ImageLike"
+    locator: Locator
+
+
+ImageLike: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | np.ndarray | Excerpt
 Region: TypeAlias = Sequence[float]
 NeededScale: TypeAlias = Callable[[int, int], float]
 
@@ -49,7 +59,6 @@ def load(
     *,
     region: Region | None = None,
     needed_scale: NeededScale | None = None,
-    page: int | None = None,
     colour: bool = False,
 ) -> Picture:
     """Decode `image`, or its `region` (x, y, width, height), to grey or sRGB.
@@ -57,17 +66,13 @@ def load(
     `needed_scale(width, height)` lets a large JPEG be decoded at a reduced size, no smaller than that scale.
     """
     with _opened(image) as (reader, name):
-        if page is not None:
-            if not 1 <= page <= reader.page_count():
-                raise ImageError(name, f"it has no page {page}")
-            reader.seek(page - 1)
         picture = _decode(reader, name, needed_scale if region is None else None, colour)
     return picture if region is None else _crop(picture, region)
 
 
 def load_pages(
     image: ImageLike, needed_scale: NeededScale, colour: bool = False
-) -> Iterator[tuple[int | None, Picture | ImageError]]:
+) -> Iterator[tuple[Locator, Picture | ImageError]]:
     """Each page with its number, from 1; a single picture has none. A bad page does not hide the others."""
     with _opened(image) as (reader, name):
         count = reader.page_count()
@@ -79,9 +84,9 @@ def load_pages(
                     picture = _decode(reader, name, needed_scale, colour)
                 if index == count - 1:
                     reader.close()  # frees the full-size pixels before the caller sets to work
-                yield page, picture
+                yield Locator(page), picture
             except ImageError as error:
-                yield page, ImageError(name, f"page {page}: {error.cause}", error.passing) if page else error
+                yield Locator(page), ImageError(name, f"page {page}: {error.cause}", error.passing) if page else error
 
 
 def check_header(image: ImageLike) -> tuple[int, int]:
@@ -111,7 +116,14 @@ def file_of(image: ImageLike) -> str | None:
 
 @contextmanager
 def _opened(image: ImageLike) -> Iterator[tuple[Reader, str]]:
-    if path := file_of(image):
+    if isinstance(image, Excerpt):
+        with _opened(image.image) as (reader, name):
+            if (page := image.locator.page) is not None:
+                if not 1 <= page <= reader.page_count():
+                    raise ImageError(name, f"it has no page {page}")
+                reader.seek(page - 1)
+            yield reader, name
+    elif path := file_of(image):
         if os.path.exists(path) and not os.path.isfile(path):  # opening a pipe would wait for ever
             raise ImageError(path, "it is a folder" if os.path.isdir(path) else "not a regular file")
         with reading(path), open(path, "rb") as file:

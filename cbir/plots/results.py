@@ -12,7 +12,7 @@ from matplotlib.patches import ConnectionPatch, Polygon
 from cbir.engine.results import Hit
 from cbir.errors import ImageError
 from cbir.geometry.placement import corners
-from cbir.images import ImageLike, Region, load
+from cbir.images import Excerpt, ImageLike, Region, load
 from cbir.measures import Match
 from cbir.plots.saving import save
 from cbir.text import printable
@@ -35,14 +35,21 @@ def plot_search(searches: Sequence[tuple[ImageLike, Sequence[Hit]]], file: Path,
         query_axes, *hit_axes = (figure.add_subplot(sum(rows), columns, first + at) for at in range(1 + len(hits)))
         name = _name_of(query)
         verdict = "query" if any(hit.verified for hit in hits) else "query: no verified match"
-        _panel(query_axes, query, None, name, verdict, _QUERY_COLOUR, None if region is None else corners(*region))
+        _panel(query_axes, query, name, verdict, _QUERY_COLOUR, None if region is None else corners(*region))
         for rank, (axes, hit) in enumerate(zip(hit_axes, hits, strict=True), 1):
-            name = (hit.path.name if hit.path else hit.id) + (f", page {hit.page}" if hit.page else "")
+            name = hit.locator.after(hit.path.name if hit.path else hit.id)
             verdict = (
                 f"verified, {hit.inliers} inliers" + ", mirrored" * hit.mirrored if hit.verified else "not verified"
             )
             colour = _VERIFIED_COLOUR if hit.verified else _PLAIN_COLOUR
-            _panel(axes, hit.path, hit.page, name, f"{rank}. {verdict}", colour, hit.outline)
+            _panel(
+                axes,
+                Excerpt(hit.path, hit.locator) if hit.path else None,
+                name,
+                f"{rank}. {verdict}",
+                colour,
+                hit.outline,
+            )
     save(figure, file)
 
 
@@ -52,8 +59,8 @@ def plot_match(a: ImageLike, b: ImageLike, match: Match, file: Path) -> None:
     left, right = figure.subplots(1, 2)
     verdict = f"verified, {match.inliers} inliers" + ", mirrored" * match.mirrored if match.verified else "no match"
     colour = _VERIFIED_COLOUR if match.verified else _PLAIN_COLOUR
-    _panel(left, a, None, _name_of(a), "", _QUERY_COLOUR, None)
-    _panel(right, b, None, _name_of(b), verdict, colour, match.outline)
+    _panel(left, a, _name_of(a), "", _QUERY_COLOUR, None)
+    _panel(right, b, _name_of(b), verdict, colour, match.outline)
     step = 1 + match.inliers // _MOST_LINES
     for start, end in zip(match.points_a[::step], match.points_b[::step], strict=True):
         line = ConnectionPatch(start, end, left.transData, right.transData, color="#ffd000", linewidth=0.7)
@@ -64,13 +71,14 @@ def plot_match(a: ImageLike, b: ImageLike, match: Match, file: Path) -> None:
 
 
 def _name_of(image: ImageLike) -> str:
+    if isinstance(image, Excerpt):
+        return image.locator.after(_name_of(image.image))
     return Path(image).name if isinstance(image, str | Path) else ""
 
 
 def _panel(
     axes: Any,
     image: ImageLike | None,
-    page: int | None,
     name: str,
     verdict: str,
     colour: str,
@@ -83,7 +91,7 @@ def _panel(
     try:
         if image is None:
             raise ImageError(name, "indexed without a file")
-        picture = load(image, page=page, colour=True, needed_scale=lambda *size: _THUMBNAIL / max(size))
+        picture = load(image, colour=True, needed_scale=lambda *size: _THUMBNAIL / max(size))
     except ImageError as error:
         axes.text(0.5, 0.5, printable(error.cause), ha="center", color=_PLAIN_COLOUR, wrap=True, parse_math=False)
         return

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from cbir.declarations import Declaration, Reads
+from cbir.locators import Locator
 from cbir.store import checksums
 from cbir.store.connection import setting
 from cbir.store.parts import PartFile
@@ -120,12 +121,14 @@ class Catalogue:
         query = "SELECT row, files.* FROM images JOIN files ON file = id WHERE segment = ?"
         return {row: self._record(record) for row, *record in self._db.execute(query, (segment.id,))}
 
-    def keys_of(self, record: Record) -> dict[int | None, int]:
-        """Its images' keys, by page."""
-        return dict(self._db.execute("SELECT page, key FROM images WHERE file = ?", (record.id,)))
+    def keys_of(self, record: Record) -> dict[Locator, int]:
+        """Its images' keys, by page or time."""
+        rows = self._db.execute("SELECT page, seconds, key FROM images WHERE file = ?", (record.id,))
+        return {Locator(page, seconds): key for page, seconds, key in rows}
 
     def keys_in_order(self, first: int, count: int) -> list[int]:
-        query = "SELECT key FROM files JOIN images ON file = id ORDER BY root, path, name, page LIMIT ? OFFSET ?"
+        order = "root, path, name, page, seconds"
+        query = f"SELECT key FROM files JOIN images ON file = id ORDER BY {order} LIMIT ? OFFSET ?"
         return [key for (key,) in self._db.execute(query, (count, first))]
 
     def tags(self) -> dict[int, set[str]]:
@@ -135,9 +138,10 @@ class Catalogue:
             found[file].add(_decode_text(keyword) or "")
         return found
 
-    def places_of_images(self) -> list[tuple[int, int | None, int, int]]:
-        """Each one's key, page, segment and row."""
-        return self._db.execute("SELECT key, page, segment, row FROM images").fetchall()
+    def places_of_images(self) -> list[tuple[int, Locator, int, int]]:
+        """Each one's key, locator, segment and row."""
+        rows = self._db.execute("SELECT key, page, seconds, segment, row FROM images")
+        return [(key, Locator(page, seconds), segment, row) for key, page, seconds, segment, row in rows]
 
     def images_after(self, key: int) -> int:
         return self._db.execute("SELECT count(*) FROM images WHERE key > ?", (key,)).fetchone()[0]
@@ -146,8 +150,8 @@ class Catalogue:
         """A hash of where all the files are."""
         return hash((tuple(self.roots), *map(hash, self._db.execute("SELECT root, path FROM files"))))
 
-    def image(self, key: int) -> tuple[Record, int | None] | None:
-        """An image's record and page, unless it has been removed."""
-        query = "SELECT page, files.* FROM images JOIN files ON file = id WHERE key = ?"
+    def image(self, key: int) -> tuple[Record, Locator] | None:
+        """An image's record and locator, unless it has been removed."""
+        query = "SELECT page, seconds, files.* FROM images JOIN files ON file = id WHERE key = ?"
         row = self._db.execute(query, (key,)).fetchone()
-        return None if row is None else (self._record(row[1:]), row[0])
+        return None if row is None else (self._record(row[2:]), Locator(*row[:2]))

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from cbir.locators import Locator
 from cbir.store.catalogue import MODEL_COLUMNS, Catalogue, encode_text, row_of
 from cbir.store.connection import put_setting
 from cbir.store.parts import PartFile
@@ -26,7 +27,7 @@ class Changes(Catalogue):
     def set_embedder(self, embedder: Mapping[str, Any]) -> None:
         put_setting(self._db, "semantic", embedder)
 
-    def take_over(self, state: State, images: Iterable[tuple[int, int | None, int, int]]) -> None:
+    def take_over(self, state: State, images: Iterable[tuple[int, Locator, int, int]]) -> None:
         """Put another index's options, models and segments in the place of these. Records and tags stay.
 
         `images` are its own, as `Catalogue.places_of_images` gives them, and have the keys that they have here.
@@ -44,8 +45,8 @@ class Changes(Catalogue):
             )
             for segment in state.segments
         }
-        rows = [(page, numbers[segment], row, key) for key, page, segment, row in images]
-        self._db.executemany("UPDATE images SET page = ?, segment = ?, row = ? WHERE key = ?", rows)
+        rows = [(*locator, numbers[segment], row, key) for key, locator, segment, row in images]
+        self._db.executemany("UPDATE images SET page = ?, seconds = ?, segment = ?, row = ? WHERE key = ?", rows)
         # Such as the levels of a pyramid, which an earlier reader took for pages.
         self._db.execute("DELETE FROM images WHERE segment <= ?", [max((old.id for old in before.segments), default=0)])
         self.drop_segments(before.segments)
@@ -108,8 +109,9 @@ class Changes(Catalogue):
         ):
             self._db.executemany(statement, ids)
 
-    def add_image(self, key: int, file: int, page: int | None, segment: int, row: int) -> None:
-        self._db.execute("INSERT INTO images VALUES (?, ?, ?, ?, ?)", (key, file, page, segment, row))
+    def add_image(self, key: int, file: int, locator: Locator, segment: int, row: int) -> None:
+        statement = "INSERT INTO images (key, file, page, seconds, segment, row) VALUES (?, ?, ?, ?, ?, ?)"
+        self._db.execute(statement, (key, file, *locator, segment, row))
 
     def move_images(self, keys: Iterable[int], segment: int) -> None:
         rows = [(segment, row, key) for row, key in enumerate(keys)]

@@ -150,6 +150,7 @@ def _take_tags(db: sqlite3.Connection, tagger: Mapping[str, np.ndarray]) -> None
 def _to_format_3(db: sqlite3.Connection, parts: Path) -> None:
     _declare_parts(db, parts)
     _keep_users_data(db, parts)
+    db.execute("ALTER TABLE images ADD seconds REAL")
 
 
 # The first takes format 1 to 2. Each may read the folder of parts, but not write to it.

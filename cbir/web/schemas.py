@@ -28,6 +28,7 @@ class Picture(BaseModel):
     key: int = Field(description="The image's number in the index, by which the API names it.")
     id: Text
     page: int | None
+    seconds: float | None
     width: int
     height: int
     url: str = Field(description="Of an upright JPEG.")
@@ -35,7 +36,7 @@ class Picture(BaseModel):
     @classmethod
     def of(cls, entry: Entry, /, **more: object) -> Self:
         (width, height), version = entry.size, (entry.record.digest or b"")[:6].hex()
-        own = {"key": entry.key, "id": entry.id, "page": entry.page, "width": width, "height": height}
+        own = {"key": entry.key, "id": entry.id, **entry.locator._asdict(), "width": width, "height": height}
         return cls.model_validate({**own, "url": f"/api/images/{entry.key}/picture?v={version}", **more})
 
 

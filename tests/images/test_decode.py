@@ -9,7 +9,8 @@ import tifffile
 from PIL import Image, ImageCms
 
 import cbir
-from cbir.images import formats, load, load_pages
+from cbir.images import Excerpt, formats, load, load_pages
+from cbir.locators import Locator
 from tests.helpers import encoded, save
 from tests.images.samples import GREY, RGB, STORED, difference, exif
 
@@ -107,7 +108,7 @@ def test_hidden_pixels_stay_hidden():
 @pytest.mark.parametrize("file_format", ["GIF", "PNG", "WEBP", "MPO"])
 def test_only_the_first_frame_of_an_animation(file_format):
     content = encoded(GREY, file_format, save_all=True, append_images=[Image.fromarray(255 - GREY)], quality=95)
-    [(page, picture)] = load_pages(content, lambda *size: 1)
+    [((page, _), picture)] = load_pages(content, lambda *size: 1)
     assert page is None
     assert np.abs(picture.pixels.astype(int) - GREY).mean() < 3
 
@@ -117,9 +118,9 @@ def test_tiff_pages_without_their_thumbnails():
         tiff.write(GREY)
         tiff.write(GREY[::4, ::4], subfiletype=1)
         tiff.write(GREY.T)
-    pages = [(page, picture.width) for page, picture in load_pages(file.getvalue(), lambda *size: 1)]
+    pages = [(at.page, picture.width) for at, picture in load_pages(file.getvalue(), lambda *size: 1)]
     assert pages == [(1, 320), (2, 240)]
-    assert np.array_equal(load(file.getvalue(), page=2).pixels, GREY.T)
+    assert np.array_equal(load(Excerpt(file.getvalue(), Locator(2))).pixels, GREY.T)
 
 
 def test_a_large_jpeg_is_decoded_small_but_reports_its_upright_size():

@@ -9,8 +9,9 @@ import tifffile
 from PIL import Image
 
 import cbir
-from cbir.images import check_header, formats, load, load_pages
+from cbir.images import Excerpt, check_header, formats, load, load_pages
 from cbir.images.finding import Walk
+from cbir.locators import Locator
 from tests.helpers import encoded, photo
 from tests.images.samples import FAULTS, GREY, RGB, STORED, difference, dng, exif, png_with, psd, tiff
 
@@ -19,7 +20,7 @@ PLANES = np.moveaxis(RGB, -1, 0)
 
 
 def pages_of(image):
-    return [(page, getattr(picture, "width", None)) for page, picture in load_pages(image, lambda *size: 1)]
+    return [(at.page, getattr(picture, "width", None)) for at, picture in load_pages(image, lambda *size: 1)]
 
 
 def likeness(image, expected=GREY):
@@ -129,15 +130,15 @@ def test_pages_that_are_cut_off_are_named(compression):
 def test_one_page_is_read_without_the_others(tmp_path, monkeypatch):
     path = tmp_path / "scan.tif"
     path.write_bytes(tiff(*(np.full((4, 4), level, np.uint8) for level in range(200))))
-    load(path, page=1)
+    load(Excerpt(path, Locator(1)))
     parsed, parse = [], tifffile.TiffPage.__init__
     monkeypatch.setattr(tifffile.TiffPage, "__init__", lambda *given, **named: parsed.append(parse(*given, **named)))
-    assert load(path, page=150).pixels[0, 0] == 149
+    assert load(Excerpt(path, Locator(150))).pixels[0, 0] == 149
     assert 0 < len(parsed) <= 2
     path.write_bytes(tiff(GREY, GREY.T))
-    assert load(path, page=2).width == 240
+    assert load(Excerpt(path, Locator(2))).width == 240
     with pytest.raises(cbir.ImageError, match="no page 3"):
-        load(path, page=3)
+        load(Excerpt(path, Locator(3)))
 
 
 def test_a_chain_of_pages_that_loops():

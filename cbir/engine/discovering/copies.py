@@ -32,7 +32,7 @@ def search_copies(query: ImageQuery, k: int | None) -> list[Hit]:
     proposals = [*links.by_features(parts, query, _MOST_VERIFIED, _PATIENCE), *(link for _, link in alike)]
     entries = snapshot.entries(link.position for link in proposals)
     to_shares = np.linalg.inv([[picture.width, 0, picture.left], [0, picture.height, picture.top], [0, 0, 1]])
-    found: dict[tuple[str, int], tuple[tuple[float, ...], Hit]] = {}
+    found: dict[tuple[str, float], tuple[tuple[float, ...], Hit]] = {}
     for link in proposals:
         entry = entries.get(link.position)
         if not entry or entry.order in found or (not query.options.mirror and np.linalg.det(link.transform) < 0):

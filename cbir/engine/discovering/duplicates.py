@@ -57,7 +57,7 @@ class Grouping:
         if self._unreadable:
             first = self._unreadable[min(self._unreadable)]
             _log.warning("%d image(s) were compared only byte for byte; %s", len(self._unreadable), first)
-        return sorted(groups, key=lambda group: (-len(group), group[0].id, group[0].page or 0))
+        return sorted(groups, key=lambda group: (-len(group), group[0].id, group[0].locator.order))
 
     def _snapshot(self, node: int) -> Snapshot:
         return (self._other if node >= self._offset else self._own).snapshot
@@ -69,8 +69,8 @@ class Grouping:
             self._unreadable[node] = ImageError(error.name, error.cause)
             return None
 
-    def _content(self, node: int) -> tuple[bytes | None, int | None]:
-        return self._entries[node].record.digest, self._entries[node].page
+    def _content(self, node: int) -> tuple[bytes | None, object]:
+        return self._entries[node].record.digest, self._entries[node].locator
 
     def _order(self, node: int) -> tuple[object, ...]:
         """Among equals, the larger file has lost less, and the shorter name is less likely "copy of"."""
@@ -186,4 +186,5 @@ class Grouping:
         else:
             changes = ("best",) if node == best else ("identical",) if node in relations else ("same scene",)
         entry, folder = self._entries[node], self._snapshot(node).store.folder
-        return Copy(entry.id, entry.path, entry.page, *entry.size, entry.record.stamp.size, changes, folder, entry.key)
+        size = entry.record.stamp.size
+        return Copy(entry.id, entry.path, entry.page, *entry.size, size, changes, folder, entry.key, entry.seconds)

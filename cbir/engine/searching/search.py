@@ -53,4 +53,6 @@ def hit_of(entry: Entry, score: float, inliers: int = 0, placement: Placement | 
     """A hit is verified if it has a placement."""
     placed = placement._asdict() if placement else {"mirrored": False, "transform": None, "outline": None}
     placed |= {"outlines": placement.outline[None]} if placement else {}
-    return Hit(entry.id, entry.path, score, verified=bool(placement), inliers=inliers, page=entry.page, **placed)
+    return Hit(
+        entry.id, entry.path, score, verified=bool(placement), inliers=inliers, **entry.locator._asdict(), **placed
+    )

@@ -74,5 +74,5 @@ class Embeddings:
 
 def _input_of(entry: Entry) -> np.ndarray | None:
     with suppress(ImageError):
-        return embedding_input(entry.unchanged_file(), entry.frame.flipped, entry.page)
+        return embedding_input(entry.in_its_file(), entry.frame.flipped)
     return None

@@ -7,7 +7,9 @@ from pathlib import Path
 from cbir.engine.snapshot.identity import fingerprint
 from cbir.errors import ImageError
 from cbir.features import Frame
+from cbir.images import Excerpt
 from cbir.images.formats import reading
+from cbir.locators import Locator
 from cbir.store import Record, Stamp
 
 
@@ -16,7 +18,7 @@ class Entry:
     position: int  # its row in one snapshot, counted across the segments
     key: int  # its number in the index, for as long as it is there
     record: Record  # of its file
-    page: int | None  # where in that file it is
+    locator: Locator  # where in that file it is
     frame: Frame
 
     @property
@@ -28,15 +30,23 @@ class Entry:
         return Path(self.record.path) if self.record.path else None
 
     @property
+    def page(self) -> int | None:
+        return self.locator.page
+
+    @property
+    def seconds(self) -> float | None:
+        return self.locator.seconds
+
+    @property
     def size(self) -> tuple[int, int]:
         return self.frame.source_width, self.frame.source_height
 
     @property
-    def order(self) -> tuple[str, int]:
+    def order(self) -> tuple[str, float]:
         """Decides ties."""
-        return self.id, self.page or 0
+        return self.id, self.locator.order
 
-    def unchanged_file(self) -> str:
+    def in_its_file(self) -> Excerpt:
         """Raises `ImageError` if the file is out of reach or is no longer the one that was indexed."""
         if self.record.path is None:
             raise ImageError(self.id, "it was added without a file")
@@ -45,4 +55,4 @@ class Entry:
         with reading(path := self.record.path):
             if Stamp.of(os.stat(path)) != self.record.stamp and fingerprint(path)[1] != self.record.digest:
                 raise ImageError(self.id, "the file has changed since it was indexed", passing=True)
-        return path
+        return Excerpt(path, self.locator)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cbir.errors import ImageError
-from cbir.images import ImageLike, detach, file_of
+from cbir.images import Excerpt, ImageLike, detach, file_of
 from cbir.images.formats import reading
 from cbir.store import Catalogue, Record, Stamp
 
@@ -42,6 +42,7 @@ def short_hash(digest: bytes | None) -> int:
 
 def records_of_image(catalogue: Catalogue, image: ImageLike) -> list[Record]:
     """Those of this very file, by whichever path it was indexed; or, without a file, those of the same content."""
+    image = image.image if isinstance(image, Excerpt) else image
     content: Any = (path := file_of(getattr(image, "filename", None) or image)) or detach(image)
     records = {record.id: record for record in catalogue.under([path] if path else []).values() if record.path == path}
     with suppress(ImageError):

@@ -19,9 +19,9 @@ from cbir.options import BuildOptions
 _LEAST_PREVIEW_SHARE = 0.7  # of a frame, to find its features again
 
 
-def reduced(image: ImageLike, side: int, page: int | None = None, region: Region | None = None) -> Picture:
+def reduced(image: ImageLike, side: int, region: Region | None = None) -> Picture:
     """In colour, with at most `side` pixels on its long side. A mirror image gives the mirrored result."""
-    picture = load(image, region=region, page=page, needed_scale=lambda *size: side / max(size), colour=True)
+    picture = load(image, region=region, needed_scale=lambda *size: side / max(size), colour=True)
     if (scale := side / max(picture.pixels.shape[:2])) >= 1:
         return picture
     size = [max(1, round(length * scale)) for length in picture.pixels.shape[1::-1]]
@@ -51,11 +51,9 @@ def as_seen(rgb: np.ndarray, flipped: int, by_colour: bool, options: BuildOption
     return corrected(np.ascontiguousarray(rgb[:, ::-1] if flipped else rgb), constancy)
 
 
-def embedding_input(
-    image: ImageLike, flipped: int, page: int | None = None, region: Region | None = None
-) -> np.ndarray:
+def embedding_input(image: ImageLike, flipped: int, region: Region | None = None) -> np.ndarray:
     """What the embedder sees: the picture in colour, in the handedness of its local features."""
-    picture = load(image, region=region, page=page, needed_scale=embedding.needed_scale, colour=True)
+    picture = load(image, region=region, needed_scale=embedding.needed_scale, colour=True)
     return embedding.model_input(picture.pixels, bool(flipped))
 
 

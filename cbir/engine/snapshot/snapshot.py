@@ -11,7 +11,7 @@ from cbir.engine.snapshot.pictures import preview_as_picture, reduced
 from cbir.errors import ImageError
 from cbir.features import Extractor, FeatureTable
 from cbir.features.table import locate, starts_of
-from cbir.images import Picture
+from cbir.images import Excerpt, Picture
 from cbir.options import BuildOptions
 from cbir.ranking import Arrays
 from cbir.store import State, Store
@@ -91,10 +91,10 @@ class Snapshot:
             return previews.preview_in(self._read_previews(file), row % previews.ROWS)
         return previews.preview_in(self.table(segment).arrays, row)
 
-    def source(self, entry: Entry) -> str | bytes:
+    def source(self, entry: Entry) -> Excerpt | bytes:
         """Its file if that is as it was indexed, or else its preview. Raises `ImageError` if there is neither."""
         try:
-            return entry.unchanged_file()
+            return entry.in_its_file()
         except ImageError:
             if preview := self.preview(entry.position):
                 return preview
@@ -104,14 +104,14 @@ class Snapshot:
         """In colour, and of at most `side` pixels."""
         if isinstance(source := self.source(entry), bytes):
             return Picture(reduced(source, side).pixels, 0, 0, *entry.size)
-        return reduced(source, side, entry.page)
+        return reduced(source, side)
 
     def original(self, entry: Entry) -> Callable[[], Picture]:
         """A way to read it as the extractor did. It raises at once if there is none."""
         if isinstance(source := self.source(entry), bytes):
             preview_as_picture(entry.id, source, entry.frame, self.extractor)
             return lambda: preview_as_picture(entry.id, self.preview(entry.position), entry.frame, self.extractor)
-        return lambda: self.extractor.read(source, page=entry.page)
+        return lambda: self.extractor.read(source)
 
     def allowed(self, flipped: bool = False, mirror: bool = True, without: Iterable[int] = ()) -> np.ndarray:
         """(images, 2): whether each may match a query's frame as it is stored, and as its mirror image."""

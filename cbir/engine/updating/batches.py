@@ -61,7 +61,7 @@ class BatchWriter:
                 item.pages = []  # keep what the index has until the whole file reads
         unused = count(first_key)
         emptied = [
-            replace(item, pages=[], keys={page.number: page.key or next(unused) for page in item.pages})
+            replace(item, pages=[], keys={page.locator: page.key or next(unused) for page in item.pages})
             for item in items
         ]
         batch, images = Batch(emptied), [(item, page) for item in items for page in item.pages]

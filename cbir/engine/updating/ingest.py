@@ -68,8 +68,8 @@ def commit(writer: Writer, batch: Batch, report: UpdateReport) -> None:
         row = 0
         for item in items:
             file = _record(changes, item, report)
-            for page, key in item.keys.items():
-                changes.add_image(key, file, page, segment, row)
+            for locator, key in item.keys.items():
+                changes.add_image(key, file, locator, segment, row)
                 row += 1
 
 

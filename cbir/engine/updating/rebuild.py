@@ -76,7 +76,7 @@ def _resumable(folder: os.PathLike[str], options: BuildOptions, old: Snapshot) -
 def _extracted(old: Snapshot, fresh: Upkeep, entries: list[Entry]) -> Extraction:
     record, semantic = entries[0].record, fresh.embeddings is not None
     if isinstance(old.source(entries[0]), bytes):
-        previews = {entry.page: (old.preview(entry.position), entry.frame) for entry in entries}
+        previews = {entry.locator: (old.preview(entry.position), entry.frame) for entry in entries}
         item = extract_previews(fresh.extractor, semantic, record, previews)
     else:
         item = extract(fresh.extractor, semantic, Source(record.path, record.name))

@@ -14,6 +14,7 @@ from cbir.engine.updating.batches import BatchWriter
 from cbir.engine.updating.sources import Extraction, extract_previews
 from cbir.errors import ImageError, IndexDamagedError
 from cbir.features import Frame
+from cbir.locators import Locator
 from cbir.parallel import stream
 from cbir.ranking import Arrays
 from cbir.store import Record, Segment, Writer
@@ -83,7 +84,7 @@ def _has_its_file(record: Record) -> bool:
     return False
 
 
-def _from_previews(upkeep: Upkeep, record: Record, places: dict[int | None, tuple[Arrays, int]]) -> Extraction | None:
+def _from_previews(upkeep: Upkeep, record: Record, places: dict[Locator, tuple[Arrays, int]]) -> Extraction | None:
     pages = {
         page: (preview_in(arrays, row), Frame(*arrays["frames"][row].tolist()))
         for page, (arrays, row) in places.items()

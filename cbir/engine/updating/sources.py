@@ -12,8 +12,9 @@ from cbir.engine.snapshot.identity import fingerprint
 from cbir.engine.snapshot.pictures import as_jpeg, embedding_input, preview_as_picture, reduced
 from cbir.errors import ImageError
 from cbir.features import Extractor, Features, Frame
-from cbir.images import ImageLike, check_header, load_pages
+from cbir.images import Excerpt, ImageLike, check_header, load_pages
 from cbir.images.formats import reading
+from cbir.locators import Locator
 from cbir.store import Record, Stamp
 
 
@@ -32,7 +33,7 @@ class Source:
 
 
 class Page(NamedTuple):
-    number: int | None
+    locator: Locator
     features: Features
     embedding_input: np.ndarray | None
     preview: bytes = b""  # a JPEG, of an image under an id
@@ -47,7 +48,7 @@ class Extraction:
     stamp: Stamp = field(default_factory=Stamp)
     digest: bytes | None = None
     pages: list[Page] = field(default_factory=list)
-    keys: dict[int | None, int] = field(default_factory=dict)  # by page: what is left of `pages` once they are written
+    keys: dict[Locator, int] = field(default_factory=dict)  # what is left of `pages` once they are written
     problem: ImageError | None = None
     unchanged: bool = False
 
@@ -77,24 +78,24 @@ def extract(extractor: Extractor, semantic: bool, source: Source) -> Extraction:
 
 
 def extract_previews(
-    extractor: Extractor, semantic: bool, record: Record, pages: Mapping[int | None, tuple[bytes, Frame]]
+    extractor: Extractor, semantic: bool, record: Record, pages: Mapping[Locator, tuple[bytes, Frame]]
 ) -> Extraction:
     """An entry that has no file, again: from each page's preview, and the frame that it had."""
     result = Extraction(record.path, record.name, record, record.stamp, record.digest)
-    for page, (preview, frame) in pages.items():
+    for locator, (preview, frame) in pages.items():
         features = extractor.extract(preview_as_picture(record.label, preview, frame, extractor))
         seen = embedding_input(preview, features.frame.flipped) if semantic else None
-        result.pages.append(Page(page, features, seen, preview))
+        result.pages.append(Page(locator, features, seen, preview))
     return result
 
 
 def _extract_pages(extractor: Extractor, semantic: bool, image: ImageLike, result: Extraction) -> None:
-    for page, picture in load_pages(image, extractor.scale, extractor.detector.needs_colour):
+    for locator, picture in load_pages(image, extractor.scale, extractor.detector.needs_colour):
         if isinstance(picture, ImageError):
             result.problem = result.problem if result.problem and result.problem.passing else picture
         else:
             features = extractor.extract(picture)
             side = max(previews.LEAST_SIDE, *features.frame[:2])  # enough to extract it again
-            preview = b"" if result.name is None else as_jpeg(reduced(image, side, page).pixels)
-            seen = embedding_input(image, features.frame.flipped, page) if semantic else None
-            result.pages.append(Page(page, features, seen, preview))
+            preview = b"" if result.name is None else as_jpeg(reduced(Excerpt(image, locator), side).pixels)
+            seen = embedding_input(Excerpt(image, locator), features.frame.flipped) if semantic else None
+            result.pages.append(Page(locator, features, seen, preview))

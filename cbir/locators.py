@@ -1,0 +1,30 @@
+"""Where in its file a picture is."""
+
+from typing import NamedTuple
+
+
+class Locator(NamedTuple):
+    """A page, a time or, in a file that holds one picture, neither."""
+
+    page: int | None = None  # from 1
+    seconds: float | None = None  # from the start of a video
+
+    @property
+    def order(self) -> float:
+        return self.page or self.seconds or 0
+
+    @property
+    def label(self) -> str:
+        """As in "page 2" or "at 1:05.4", or empty."""
+        if self.seconds is None:
+            return f"page {self.page}" if self.page else ""
+        minutes, tenths = divmod(round(self.seconds * 10), 600)
+        start = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else minutes
+        return f"at {start}:{tenths / 10:04.1f}"
+
+    def after(self, name: str) -> str:
+        """As in "box7.pdf (page 2)"."""
+        return f"{name} ({self.label})" if self.label else name
+
+
+WHOLE = Locator()
