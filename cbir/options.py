@@ -1,10 +1,13 @@
 """What can be chosen when building and when searching, listed once for the API, the command and HTTP."""
 
+import os
+from collections.abc import Callable, Mapping
 from dataclasses import Field, dataclass, field, fields, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, get_args, get_origin
 
 from cbir.errors import InputError
+from cbir.narrowing import conditions_of, paths_of, period_of
 
 DEFAULT_MAX_SIDE = 640
 DEFAULT_FEATURES = 2000
@@ -121,7 +124,47 @@ class BuildOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SearchOptions:
+class Narrowing:
+    """Which entries take part in a listing. An entry must meet every condition that is given.
+
+    >>> Narrowing.of({"taken": 2019, "where": {"shelf": ["a", "b"]}, "k": 5})
+    Narrowing(within=None, without=None, taken='2019..2019', where=(('shelf', ('a', 'b')),))
+    """
+
+    within: tuple[str, ...] | None = _option(None, "Only images in this folder. Repeatable.", "PATH", http=True)
+    without: tuple[str, ...] | None = _option(None, "Not matching files or folders. Repeatable.", "GLOB", http=True)
+    taken: str | None = _option(None, "Only photos taken then, as in 2019..2020-06.", "FROM..TO", http=True)
+    where: tuple[tuple[str, tuple[str, ...]], ...] | None = _option(
+        None, "Only images with this metadata. Repeatable.", "NAME=VALUE", http=True
+    )
+
+    def __post_init__(self) -> None:
+        readers: dict[str, Callable[[Any], Any]] = {
+            "within": lambda paths: tuple(map(os.path.abspath, paths_of("within", paths))),
+            "without": lambda globs: paths_of("without", globs),
+            "taken": period_of,
+            "where": conditions_of,
+        }
+        for name, read in readers.items():
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, read(value))
+
+    @staticmethod
+    def of(options: Mapping[str, Any]) -> "Narrowing":
+        """From options that may hold others too."""
+        return Narrowing(**{name: options.get(name) for name in offered(Narrowing)})
+
+
+EVERYTHING = Narrowing()
+
+
+def is_repeatable(option: Field) -> bool:
+    """Whether a command or a form gives it as any number of texts."""
+    return any(get_origin(kind) is tuple for kind in get_args(option.type))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions(Narrowing):
     """The stages of one search. For `assignment` to `distance`, None is the method's own way."""
 
     verified_only: bool = _option(False, "Every verified match, and nothing else.", flag="--all", http=True)
@@ -147,7 +190,12 @@ class SearchOptions:
         """What a ranker depends on."""
         return self.method, self.assignment, self.idf, self.neighbours, self.distance
 
+    @property
+    def narrowing(self) -> Narrowing:
+        return Narrowing.of(vars(self))
+
     def __post_init__(self) -> None:
+        super().__post_init__()
         _check(self)
         if not isinstance(self.words, str | None):
             object.__setattr__(self, "words", ",".join(self.words))

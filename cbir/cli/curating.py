@@ -4,12 +4,14 @@ import csv
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import cbir
 from cbir.cli.common import DEFAULT_INDEX, IndexFolder, Json, Workers, counted, notify, print_json
+from cbir.cli.options import takes
+from cbir.options import Narrowing
 from cbir.text import printable, spreadsheet_text
 
 _COLUMNS = ("group", "id", "page", "width", "height", "bytes", "relation", "index")
@@ -64,6 +66,7 @@ def _print_group(number: int, group: "list[cbir.Copy]", with_index: bool) -> Non
         print(f"  {size:>11}  {copy.bytes / 1000:>8,.0f} KB  {', '.join(copy.relation):<{width}}  {name}")
 
 
+@takes(Narrowing)
 def pairs(
     directory: IndexFolder = DEFAULT_INDEX,
     k: Annotated[int, typer.Option("-k", min=1, metavar="N", help="Neighbours for each image.")] = 20,
@@ -73,13 +76,16 @@ def pairs(
     ] = None,
     output: Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="[default: print them]")] = None,
     workers: Workers = None,
+    **narrowing: Any,
 ) -> None:
     """Write each image's best neighbours as a pair list for COLMAP or hloc."""
     if output and not output.parent.is_dir():
         raise cbir.InputError(f"cannot write {output}: the folder {output.parent} does not exist")
     if output and output.exists() and not _is_pair_list(output):
         raise cbir.InputError(f"{output} exists and is not a pair list; choose another name")
-    found = cbir.Index.open(directory).pairs(k, verified_only=verified_only, root=root, workers=workers, progress=True)
+    found = cbir.Index.open(directory).pairs(
+        k, verified_only=verified_only, root=root, workers=workers, progress=True, **narrowing
+    )
     content = "".join(f"{first} {second}\n" for first, second in found)
     if output:
         output.write_bytes(content.encode())

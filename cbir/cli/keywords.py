@@ -2,13 +2,15 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import cbir
 from cbir.cli.common import DEFAULT_INDEX, IndexFolder, Json, counted, notify, one_of, print_json
+from cbir.cli.options import takes
 from cbir.keywords.segmenters import DEFAULT_SEGMENTER, SEGMENTERS
+from cbir.options import Narrowing
 from cbir.text import printable
 
 app = typer.Typer(help="Learn keywords from tagged photos, predict them, and search by them.", no_args_is_help=True)
@@ -74,14 +76,17 @@ def predict(
 
 
 @app.command()
+@takes(Narrowing)
 def search(
     keywords: Annotated[list[str], typer.Argument(metavar="WORD...")],
     directory: IndexFolder = DEFAULT_INDEX,
     k: Annotated[int, typer.Option("-k", min=1, metavar="N", help="Hits.")] = 10,
     as_json: Json = False,
+    **narrowing: Any,
 ) -> None:
     """Rank the collection by words: tagged images first, then those predicted to show them."""
-    for rank, hit in enumerate(cbir.Index.open(directory).words.search(query := " ".join(keywords), k), 1):
+    hits = cbir.Index.open(directory).words.search(query := " ".join(keywords), k, **narrowing)
+    for rank, hit in enumerate(hits, 1):
         if as_json:
             print_json({"query": query, **hit.to_json()})
         else:

@@ -1,4 +1,4 @@
-"""The fields of `BuildOptions` and `SearchOptions` as options of a command."""
+"""The fields of `BuildOptions`, `SearchOptions` and `Narrowing` as options of a command."""
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from cbir.cli.common import one_of
-from cbir.options import CHOICES, BuildOptions, offered
+from cbir.options import CHOICES, BuildOptions, is_repeatable, offered
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -41,6 +41,6 @@ def _parameter(field: Field, optional: bool) -> inspect.Parameter:
         min=least,
         max=most,
     )
-    kind: Any = field.type
+    kind: Any = list[str] | None if is_repeatable(field) else field.type
     annotation, default = Annotated[kind | None if optional else kind, option], None if optional else field.default
     return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)

@@ -23,11 +23,12 @@ from cbir.engine.segments.parts import Parts
 from cbir.engine.segments.upkeep import Upkeep
 from cbir.engine.snapshot import Snapshot
 from cbir.engine.updating import removing, settings
+from cbir.engine.updating.dating import record_capture_times
 from cbir.engine.updating.rebuild import rebuild_with
 from cbir.engine.updating.update import Entries, PathLike, absolute, update
 from cbir.errors import IndexDamagedError, InputError
 from cbir.images import ImageLike, Region, detach, load
-from cbir.options import BuildOptions, SearchOptions, offered, whole_number
+from cbir.options import BuildOptions, Narrowing, SearchOptions, offered, whole_number
 from cbir.parallel import stream, worker_count
 from cbir.ranking import RANKERS
 from cbir.ranking.protocols import WORDS
@@ -115,6 +116,7 @@ class Index:
                 if new and not writer.state.segments:
                     writer.discard()
                 raise
+            record_capture_times(Upkeep(writer, workers, report))
             if rebuild:
                 rebuild_with(chosen, Upkeep(writer, workers, report))
         return index
@@ -274,6 +276,7 @@ class Index:
         root: PathLike | None = None,
         workers: int | None = None,
         progress: Progress = False,
+        **narrowing: Any,
     ) -> list[tuple[str, str]]:
         """Each image with its `k` best unmirrored neighbours, named relative to `root` as COLMAP and hloc expect.
 
@@ -284,8 +287,9 @@ class Index:
         [('left', 'right')]
         """
         k, folder, workers = whole_number("k", k, 1), None if root is None else absolute(root), worker_count(workers)
+        among = Narrowing(**narrowing)
         with reporting(progress) as report:
-            return self.with_parts(lambda parts: image_pairs(parts, k, verified_only, folder, workers, report))
+            return self.with_parts(lambda parts: image_pairs(parts, k, verified_only, folder, among, workers, report))
 
     @property
     def words(self) -> "Keywords":

@@ -1,6 +1,7 @@
 """What the engine hands back."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -30,10 +31,13 @@ class Hit:
     def locator(self) -> Locator:
         return Locator(self.page, self.seconds)
 
+    taken: datetime | None = None  # by the camera's clock
+    metadata: dict[str, Any] = field(default_factory=dict)
+
     def to_json(self) -> dict[str, Any]:
         """The fields as plain values."""
         plain = {name: value.tolist() if isinstance(value, np.ndarray) else value for name, value in vars(self).items()}
-        return plain | {"path": None if self.path is None else str(self.path)}
+        return plain | {"path": self.path and str(self.path), "taken": self.taken and self.taken.isoformat()}
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Hit) and self.to_json() == other.to_json()

@@ -1,5 +1,6 @@
 """Everything that can be asked of the catalogue."""
 
+import json
 import os
 import sqlite3
 from collections import defaultdict
@@ -13,17 +14,8 @@ from cbir.store.connection import setting
 from cbir.store.parts import PartFile
 from cbir.store.records import FEATURES, Model, Record, Segment, Stamp, State
 from cbir.store.roots import Roots, decode_path, encode_path, lineage
-
-
-def encode_text(value: str | None) -> bytes | None:
-    return None if value is None else value.encode(errors="surrogatepass")
-
-
-def _decode_text(value: bytes | None) -> str | None:
-    if not isinstance(value, bytes | None):
-        raise sqlite3.DatabaseError("a text is not stored as bytes")
-    return None if value is None else value.decode(errors="surrogatepass")
-
+from cbir.store.selection import Selection
+from cbir.store.texts import decode_text, encode_text
 
 MODEL_COLUMNS = "file, size, checksum, name, images, last_key, follows, full, reads, at_update, outgrown, merges, given"
 
@@ -43,7 +35,7 @@ class Catalogue:
     """One consistent look. Get it from `Store.reading`."""
 
     def __init__(self, db: sqlite3.Connection, roots: Roots) -> None:
-        self._db, self.roots = db, roots
+        self._db, self.roots, self.select = db, roots, Selection(db, roots)
 
     def state(self) -> State:
         db, dead = self._db, defaultdict(list)
@@ -77,13 +69,13 @@ class Catalogue:
         return None
 
     def _record(self, row: Iterable[Any]) -> Record:
-        number, root, path, name, size, modified, changed, digest, removed, problem, passing, absent = row
+        number, root, path, name, size, modified, changed, digest, removed, problem, passing, absent, taken = row
         try:
             path = None if root is None else os.path.join(self.roots.by_id[root].path, decode_path(path))
         except (KeyError, TypeError) as error:
             raise sqlite3.DatabaseError("a file's place is lost") from error
-        stamp, flags = Stamp(size, modified, changed), (bool(passing), bool(absent))
-        return Record(number, path, _decode_text(name), stamp, digest, bool(removed), _decode_text(problem), *flags)
+        stamp, rest = Stamp(size, modified, changed), (bool(passing), bool(absent), taken)
+        return Record(number, path, decode_text(name), stamp, digest, bool(removed), decode_text(problem), *rest)
 
     def _select(self, condition: str, *values: object) -> list[Record]:
         return [self._record(row) for row in self._db.execute(f"SELECT * FROM files WHERE {condition}", values)]
@@ -117,6 +109,17 @@ class Catalogue:
     def skipped(self) -> list[Record]:
         return self._select("problem IS NOT NULL AND NOT removed")
 
+    def undated(self) -> list[Record]:
+        """The indexed files whose capture time has not been read."""
+        return self._select("taken IS NULL AND +root IS NOT NULL AND EXISTS (SELECT 1 FROM images WHERE file = id)")
+
+    def metadata_of(self, record: Record) -> dict[str, Any]:
+        rows = self._db.execute("SELECT name, value FROM metadata WHERE file = ? ORDER BY place", (record.id,))
+        try:
+            return {decode_text(name) or "": json.loads(value) for name, value in rows}
+        except (TypeError, ValueError) as error:
+            raise sqlite3.DatabaseError("an image's metadata is lost") from error
+
     def by_row(self, segment: Segment) -> dict[int, Record]:
         query = "SELECT row, files.* FROM images JOIN files ON file = id WHERE segment = ?"
         return {row: self._record(record) for row, *record in self._db.execute(query, (segment.id,))}
@@ -135,7 +138,7 @@ class Catalogue:
         """The given keywords, by the id of a record that has images."""
         found = defaultdict(set)
         for file, keyword in self._db.execute("SELECT * FROM tags WHERE file IN (SELECT file FROM images)"):
-            found[file].add(_decode_text(keyword) or "")
+            found[file].add(decode_text(keyword) or "")
         return found
 
     def places_of_images(self) -> list[tuple[int, Locator, int, int]]:

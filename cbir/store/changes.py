@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from cbir.locators import Locator
-from cbir.store.catalogue import MODEL_COLUMNS, Catalogue, encode_text, row_of
+from cbir.store.catalogue import MODEL_COLUMNS, Catalogue, row_of
 from cbir.store.connection import put_setting
 from cbir.store.parts import PartFile
 from cbir.store.records import Model, Record, Segment, Stamp, State
 from cbir.store.roots import Kind, encode_path
+from cbir.store.texts import encode_text
 
 
 class Changes(Catalogue):
@@ -28,7 +29,7 @@ class Changes(Catalogue):
         put_setting(self._db, "semantic", embedder)
 
     def take_over(self, state: State, images: Iterable[tuple[int, Locator, int, int]]) -> None:
-        """Put another index's options, models and segments in the place of these. Records and tags stay.
+        """Put another index's options, models and segments in the place of these. Records, with all theirs, stay.
 
         `images` are its own, as `Catalogue.places_of_images` gives them, and have the keys that they have here.
         """
@@ -74,7 +75,7 @@ class Changes(Catalogue):
         self._db.execute(f"UPDATE files SET {columns} WHERE id = ?", (*self._place(path), *stamp, digest, record.id))
 
     def renew(self, record: Record, path: str | None, stamp: Stamp, digest: bytes | None) -> None:
-        """Note that it has other content. Its images go, and its tags stay."""
+        """Note that it has other content. Its images go, and its tags and metadata stay."""
         self.drop_images(record)
         self.follow(record, path, stamp, digest)
         self.note_problem(record.id, None, False)
@@ -89,13 +90,30 @@ class Changes(Catalogue):
         self._db.executemany("INSERT INTO tags SELECT id, ? FROM files WHERE id = ? AND NOT removed", rows)
         put_setting(self._db, "tagging", how)
 
+    def note_taken(self, times: Mapping[int, str | None]) -> None:
+        """By the records' ids."""
+        self._db.executemany("UPDATE files SET taken = ? WHERE id = ?", [(times[file], file) for file in times])
+
+    def annotate(self, metadata: Mapping[int, Mapping[str, str | None]], replace: bool = False) -> None:
+        """Set values, as JSON, by the records' ids. None deletes one, and `replace` all that are not named."""
+        rows = [(file, encode_text(name), value) for file, own in metadata.items() for name, value in own.items()]
+        self._db.executemany("DELETE FROM metadata WHERE file = ?", [(file,) for file in metadata if replace])
+        self._db.executemany(
+            "DELETE FROM metadata WHERE file = ? AND name = ?", [row[:2] for row in rows if row[2] is None]
+        )
+        self._db.executemany(
+            "INSERT INTO metadata (file, name, value) VALUES (?, ?, ?)"
+            " ON CONFLICT (file, name) DO UPDATE SET value = excluded.value",
+            [row for row in rows if row[2] is not None],
+        )
+
     def note_problem(self, file: int, problem: str | None, passing: bool) -> None:
         self._db.execute(
             "UPDATE files SET problem = ?, passing = ? WHERE id = ?", (encode_text(problem), passing, file)
         )
 
     def delete(self, records: Iterable[Record]) -> None:
-        """Its tags pass to any identical copy."""
+        """A file's tags pass to any identical copy, and its metadata to any such file that has none."""
         self._db.executemany("DELETE FROM files WHERE id = ?", [(record.id,) for record in records])
 
     def keep_out(self, records: Iterable[Record]) -> None:
@@ -105,7 +123,8 @@ class Changes(Catalogue):
             "UPDATE segments SET purge = 1 WHERE id IN (SELECT segment FROM images WHERE file = ?)",
             "DELETE FROM images WHERE file = ?",
             "DELETE FROM tags WHERE file = ?",
-            "UPDATE files SET removed = 1, problem = NULL, passing = 0 WHERE id = ?",
+            "DELETE FROM metadata WHERE file = ?",
+            "UPDATE files SET removed = 1, taken = NULL, problem = NULL, passing = 0 WHERE id = ?",
         ):
             self._db.executemany(statement, ids)
 

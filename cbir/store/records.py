@@ -38,6 +38,7 @@ class Record(NamedTuple):
     problem: str | None  # why it, or one of its pages, was skipped
     passing: bool  # the problem may pass, or an earlier cbir read it, so it is read again at the next chance
     absent: bool  # it was not there at the last look, and was kept as its drive may be unplugged
+    taken: str | None  # the capture time as ISO text; empty if it has none, and None if it has not been read
 
     @property
     def label(self) -> str:

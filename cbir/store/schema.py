@@ -147,9 +147,31 @@ def _take_tags(db: sqlite3.Connection, tagger: Mapping[str, np.ndarray]) -> None
     db.execute("INSERT INTO settings VALUES ('tagging', ?)", [json.dumps(how)])
 
 
+def _describe_files(db: sqlite3.Connection) -> None:
+    """Format 2 had no metadata and no capture times. Those of its files are null until they are read."""
+    for statement in (
+        "ALTER TABLE files ADD taken TEXT",
+        "UPDATE files SET taken = '' WHERE root IS NULL",
+        "CREATE INDEX files_by_time ON files (taken)",
+        "CREATE TABLE metadata (place INTEGER PRIMARY KEY, file INTEGER NOT NULL, name BLOB NOT NULL, value TEXT)",
+        "CREATE UNIQUE INDEX metadata_by_file ON metadata (file, name)",
+        "CREATE INDEX metadata_by_value ON metadata (name, value, file)",
+        # A move may be seen as a copy in one update and a deletion in the next.
+        """CREATE TRIGGER described_file_deleted AFTER DELETE ON files WHEN old.id IN (SELECT file FROM metadata) BEGIN
+            INSERT INTO metadata (file, name, value) SELECT twin.id, own.name, value FROM metadata own, files twin
+                WHERE own.file = old.id AND twin.size = old.size AND twin.digest = old.digest AND NOT twin.removed
+                    AND coalesce(twin.name, old.name) IS NULL AND twin.id NOT IN (SELECT file FROM metadata)
+                ORDER BY place, twin.id;
+            DELETE FROM metadata WHERE file = old.id;
+        END""",
+    ):
+        db.execute(statement)
+
+
 def _to_format_3(db: sqlite3.Connection, parts: Path) -> None:
     _declare_parts(db, parts)
     _keep_users_data(db, parts)
+    _describe_files(db)
     db.execute("ALTER TABLE images ADD seconds REAL")
 
 

@@ -16,7 +16,7 @@ from cbir.engine import RANKERS
 from cbir.engine.gallery import Gallery, UnknownImageError
 from cbir.engine.snapshot.pictures import as_jpeg, reduced
 from cbir.images import ImageLike, Region, check_header
-from cbir.options import SearchOptions, offered, parse_region
+from cbir.options import SearchOptions, is_repeatable, offered, parse_region
 from cbir.parallel import worker_count
 from cbir.web import schemas
 from cbir.web.guard import Guard
@@ -118,7 +118,12 @@ def _search_options(**options: Any) -> dict[str, Any]:
 
 _search_options.__signature__ = Signature(  # type: ignore[attr-defined]
     [
-        Parameter(name, Parameter.KEYWORD_ONLY, default=_form_field(field), annotation=field.type)
+        Parameter(
+            name,
+            Parameter.KEYWORD_ONLY,
+            default=_form_field(field),
+            annotation=list[str] | None if is_repeatable(field) else field.type,
+        )
         for name, field in offered(SearchOptions).items()
         if field.metadata["http"]
     ]

@@ -1,6 +1,6 @@
 """The shapes of the API's answers."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, Field
 
@@ -52,6 +52,8 @@ class Preview(BaseModel):
 
 
 class Hit(Picture):
+    taken: str | None
+    metadata: dict[str, Any]
     path: Text | None
     score: float
     verified: bool

@@ -7,7 +7,7 @@ from cbir.engine.searching.neighbours import ranker_of, stored_query, verificati
 from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot import Snapshot
 from cbir.errors import InputError
-from cbir.options import SearchOptions
+from cbir.options import Narrowing, SearchOptions
 from cbir.parallel import stream
 from cbir.reranking import Reranker
 from cbir.store.roots import Kind, is_within
@@ -16,14 +16,14 @@ _MIRRORED = 2  # times the inliers: a symmetric facade matches both ways about e
 
 
 def image_pairs(
-    parts: Parts, k: int, verified_only: bool, root: str | None, workers: int, report: Reporter
+    parts: Parts, k: int, verified_only: bool, root: str | None, narrowing: Narrowing, workers: int, report: Reporter
 ) -> list[tuple[str, str]]:
     """Each pair once, named as a pair list names it."""
     snapshot, options = parts.snapshot, SearchOptions(mirror=False, expand=False)
-    names = _names(snapshot, root)
+    names = _names(snapshot, root, narrowing)
 
     def neighbours(position: int) -> list[int]:
-        allowed = snapshot.allowed(snapshot.flipped[position], mirror=False, without=[position])
+        allowed = snapshot.allowed(snapshot.flipped[position], mirror=False, without=[position], narrowing=narrowing)
         query, kept = stored_query(parts, position, allowed, thorough=True), list[int]()
         if not len(query.features.keypoints):
             return []
@@ -45,8 +45,8 @@ def image_pairs(
     return list(pairs.values())
 
 
-def _names(snapshot: Snapshot, root: str | None) -> dict[int, str]:
-    entries, names = snapshot.entries(), {}
+def _names(snapshot: Snapshot, root: str | None, narrowing: Narrowing) -> dict[int, str]:
+    entries, names = snapshot.entries(snapshot.narrowed(narrowing).nonzero()[0]), {}
     folders = {os.path.dirname(entry.id) for entry in entries.values() if entry.record.name is None}
     with snapshot.store.reading() as catalogue:  # the folder that was indexed, even if all the images lie deeper in it
         root = root or (os.path.commonpath([*catalogue.roots.of_kind(Kind.WATCHED), *folders]) if folders else "")

@@ -13,7 +13,7 @@ from cbir.images import ImageLike
 from cbir.keywords.regions import DEFAULT_GROUPS
 from cbir.keywords.segmenters import DEFAULT_SEGMENTER
 from cbir.keywords.segmenters.graphs import merged_by_keywords
-from cbir.options import whole_number
+from cbir.options import Narrowing, whole_number
 from cbir.ranking.protocols import TAGGER
 from cbir.reranking.reranker import Result
 from cbir.reranking.verification import best_positions
@@ -73,12 +73,16 @@ class Keywords:
 
         return self._with_parts(label)
 
-    def search(self, words: str | Iterable[str], k: int | None = 10) -> list[Hit]:
-        """The images that are tagged with the words, then those likeliest to show them."""
+    def search(self, words: str | Iterable[str], k: int | None = 10, **narrowing: Any) -> list[Hit]:
+        """The images that are tagged with the words, then those likeliest to show them.
+
+        `narrowing` is any of `within`, `without`, `taken` and `where`.
+        """
+        among = Narrowing(**narrowing)
         k, asked = None if k is None else whole_number("k", k, 1), words if isinstance(words, str) else list(words)
 
         def rank(parts: Parts) -> list[Hit]:
-            scores = predictions.keyword_scores(parts, asked)[0]
+            scores = predictions.keyword_scores(parts, asked)[0] * parts.snapshot.narrowed(among)
             results = (Result(position, float(scores[position]), None) for position in best_positions(scores, k))
             return [hit_of(entry, result.score) for entry, result in in_order(parts.snapshot, results, k)]
 

@@ -73,7 +73,9 @@ class ImageQuery(Query):
                     for key in catalogue.keys_of(record).values()
                 ]
         without = np.flatnonzero(np.isin(self._snapshot.keys, own)) if own else ()
-        return self._snapshot.allowed(bool(self.features.frame.flipped), self.options.mirror, without)
+        return self._snapshot.allowed(
+            bool(self.features.frame.flipped), self.options.mirror, without, self.options.narrowing
+        )
 
     @on_demand
     def picture(self) -> np.ndarray:

@@ -53,6 +53,5 @@ def hit_of(entry: Entry, score: float, inliers: int = 0, placement: Placement | 
     """A hit is verified if it has a placement."""
     placed = placement._asdict() if placement else {"mirrored": False, "transform": None, "outline": None}
     placed |= {"outlines": placement.outline[None]} if placement else {}
-    return Hit(
-        entry.id, entry.path, score, verified=bool(placement), inliers=inliers, **entry.locator._asdict(), **placed
-    )
+    about = {**entry.locator._asdict(), "taken": entry.taken, "metadata": entry.metadata}
+    return Hit(entry.id, entry.path, score, verified=bool(placement), inliers=inliers, **about, **placed)

@@ -1,9 +1,12 @@
 """One indexed image."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
+from cbir.engine.snapshot.dates import as_time, taken_of
 from cbir.engine.snapshot.identity import fingerprint
 from cbir.errors import ImageError
 from cbir.features import Frame
@@ -20,6 +23,7 @@ class Entry:
     record: Record  # of its file
     locator: Locator  # where in that file it is
     frame: Frame
+    metadata: dict[str, Any] = field(compare=False)  # of its record
 
     @property
     def id(self) -> str:
@@ -36,6 +40,10 @@ class Entry:
     @property
     def seconds(self) -> float | None:
         return self.locator.seconds
+
+    @property
+    def taken(self) -> datetime | None:
+        return as_time(taken_of(self.record))
 
     @property
     def size(self) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """One commit, mapped into memory as it is needed."""
 
+import weakref
 from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache
 
@@ -7,12 +8,13 @@ import numpy as np
 
 from cbir.engine.snapshot import previews
 from cbir.engine.snapshot.entries import Entry
+from cbir.engine.snapshot.narrowing import admitted
 from cbir.engine.snapshot.pictures import preview_as_picture, reduced
 from cbir.errors import ImageError
 from cbir.features import Extractor, FeatureTable
 from cbir.features.table import locate, starts_of
 from cbir.images import Excerpt, Picture
-from cbir.options import BuildOptions
+from cbir.options import EVERYTHING, BuildOptions, Narrowing
 from cbir.ranking import Arrays
 from cbir.store import State, Store
 from cbir.store.parts import PartFile
@@ -32,6 +34,8 @@ class Snapshot:
         self._mapped: dict[PartFile, Arrays] = {file: mapped[file] for file in self.state.files() if file in mapped}
         self._tables: dict[int, FeatureTable] = {}
         self._read_previews = lru_cache(16)(store.read)  # they are many, and each mapped file holds a descriptor
+        this = weakref.proxy(self)  # a cycle would keep the files mapped
+        self._admitted = lru_cache(32)(lambda narrowing: this.live & admitted(store, this.keys, narrowing))
 
     def read(self, file: PartFile, thorough: bool = False) -> Arrays:
         """`thorough` checks the whole file, as is needed before anything is copied or trained from it."""
@@ -55,10 +59,6 @@ class Snapshot:
         return np.concatenate([np.empty(0, bool), *self.alive])
 
     @cached_property
-    def _live_both_ways(self) -> np.ndarray:
-        return np.repeat(self.live[:, None], 2, axis=1)
-
-    @cached_property
     def keys(self) -> np.ndarray:
         return self.column("keys", np.empty(0, np.int64))
 
@@ -77,7 +77,7 @@ class Snapshot:
             for position in range(self.starts[-1]) if positions is None else map(int, positions):
                 table, row = self.row(position)
                 if image := catalogue.image(key := int(table.arrays["keys"][row])):
-                    found[position] = Entry(position, key, *image, table.frame(row))
+                    found[position] = Entry(position, key, *image, table.frame(row), catalogue.metadata_of(image[0]))
         return found
 
     def entries_in(self, segment: int) -> dict[int, Entry]:
@@ -113,9 +113,15 @@ class Snapshot:
             return lambda: preview_as_picture(entry.id, self.preview(entry.position), entry.frame, self.extractor)
         return lambda: self.extractor.read(source)
 
-    def allowed(self, flipped: bool = False, mirror: bool = True, without: Iterable[int] = ()) -> np.ndarray:
+    def narrowed(self, narrowing: Narrowing) -> np.ndarray:
+        """For each position, whether its entry is live and meets the conditions. It must not be changed."""
+        return self.live if narrowing == EVERYTHING else self._admitted(narrowing)
+
+    def allowed(
+        self, flipped: bool = False, mirror: bool = True, without: Iterable[int] = (), narrowing: Narrowing = EVERYTHING
+    ) -> np.ndarray:
         """(images, 2): whether each may match a query's frame as it is stored, and as its mirror image."""
-        allowed = self._live_both_ways.copy()
+        allowed = (self.narrowed(narrowing) * np.uint16(0x0101)).view(bool).reshape(-1, 2)  # quicker than `repeat`
         allowed[list(without)] = False
         if not mirror:  # frames that were flipped oppositely must match as mirror images, and only so
             allowed &= (self.flipped != flipped)[:, None] == [False, True]

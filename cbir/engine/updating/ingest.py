@@ -58,16 +58,17 @@ def store_extractions(
 
 
 def commit(writer: Writer, batch: Batch, report: UpdateReport) -> None:
-    items = [item for item in batch.items if not item.unchanged]
-    report.unchanged += len(batch.items) - len(items)
-    if not items:
+    report.unchanged += sum(item.unchanged for item in batch.items)
+    if not (items := [item for item in batch.items if not item.unchanged or item.metadata is not None]):
         return
     images = sum(len(item.keys) for item in items)
     with writer.commit() as changes:
         segment = changes.add_segment(images, batch.own, batch.derived) if images else 0
         row = 0
         for item in items:
-            file = _record(changes, item, report)
+            file = item.previous.id if item.unchanged and item.previous else _record(changes, item, report)
+            if item.metadata is not None and (item.keys or item.unchanged):
+                changes.annotate({file: item.metadata}, replace=True)
             for locator, key in item.keys.items():
                 changes.add_image(key, file, locator, segment, row)
                 row += 1
@@ -84,6 +85,7 @@ def _record(changes: Changes, item: Extraction, report: UpdateReport) -> int:
         if previous:
             changes.renew(previous, item.path, item.stamp, item.digest)
         file = previous.id if previous else changes.insert(item.path, item.name, item.stamp, item.digest)
+        changes.note_taken({file: item.taken})
     if item.problem:
         changes.note_problem(file, item.problem.cause, item.problem.passing)
         report.skipped.append(Skipped(item.problem.name, Path(item.path) if item.path else None, item.problem.cause))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir.engine.snapshot import previews
+from cbir.engine.snapshot.dates import read_taken
 from cbir.engine.snapshot.identity import fingerprint
 from cbir.engine.snapshot.pictures import as_jpeg, embedding_input, preview_as_picture, reduced
 from cbir.errors import ImageError
@@ -26,6 +27,8 @@ class Source:
     name: str | None = None
     content: bytes | np.ndarray | ImageError | None = None  # for an image without a file
     previous: Record | None = None  # what the index holds for it now
+    metadata: Mapping[str, str] | None = None  # as JSON, in place of what it has
+    taken: str | None = None  # if `content` no longer tells
 
     @property
     def label(self) -> str:
@@ -51,11 +54,13 @@ class Extraction:
     keys: dict[Locator, int] = field(default_factory=dict)  # what is left of `pages` once they are written
     problem: ImageError | None = None
     unchanged: bool = False
+    metadata: Mapping[str, str] | None = None
+    taken: str | None = None
 
 
 def extract(extractor: Extractor, semantic: bool, source: Source) -> Extraction:
     """Never raises for a bad image: the result carries the problem, with any pages that did read."""
-    result, previous = Extraction(source.path, source.name, source.previous), source.previous
+    result, previous = Extraction(source.path, source.name, source.previous, metadata=source.metadata), source.previous
     try:
         if isinstance(source.content, ImageError):
             raise source.content
@@ -70,6 +75,7 @@ def extract(extractor: Extractor, semantic: bool, source: Source) -> Extraction:
             result.unchanged = True
         else:
             _extract_pages(extractor, semantic, image, result)
+            result.taken = source.taken or read_taken(image)
     except ImageError as error:
         result.problem = error
     if result.problem:  # a fresh error, as the traceback would keep the decoder's buffers alive
@@ -81,7 +87,7 @@ def extract_previews(
     extractor: Extractor, semantic: bool, record: Record, pages: Mapping[Locator, tuple[bytes, Frame]]
 ) -> Extraction:
     """An entry that has no file, again: from each page's preview, and the frame that it had."""
-    result = Extraction(record.path, record.name, record, record.stamp, record.digest)
+    result = Extraction(record.path, record.name, record, record.stamp, record.digest, taken=record.taken)
     for locator, (preview, frame) in pages.items():
         features = extractor.extract(preview_as_picture(record.label, preview, frame, extractor))
         seen = embedding_input(preview, features.frame.flipped) if semantic else None

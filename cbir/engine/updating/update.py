@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +11,8 @@ from PIL import Image
 
 from cbir.engine.results import UpdateReport
 from cbir.engine.segments.upkeep import Upkeep
+from cbir.engine.snapshot.dates import read_taken
+from cbir.engine.updating.annotating import as_stored
 from cbir.engine.updating.ingest import Ingest, ingest, sample_first
 from cbir.engine.updating.sources import Source
 from cbir.engine.updating.survey import Survey
@@ -20,8 +22,8 @@ from cbir.images.finding import Exclusions
 from cbir.images.formats import install_advice, missing_extra, suffix_of
 
 PathLike: TypeAlias = str | os.PathLike[str]
-Given: TypeAlias = PathLike | tuple[Any, ImageLike]
-Entries: TypeAlias = Iterable[Given] | Given
+Given: TypeAlias = PathLike | tuple[Any, ImageLike] | tuple[Any, ImageLike, Mapping[str, Any] | None]
+Entries: TypeAlias = Iterable[Given] | Given | Mapping[Any, Any]
 
 _log = logging.getLogger("cbir")
 
@@ -77,17 +79,17 @@ def _glob_of(pattern: object) -> str:
 
 def _named_sources(upkeep: Upkeep, entries: Any, paths: dict[str, None]) -> Iterator[Source]:
     """Yield the (id, image) pairs as they come, so that a generator is never held whole, and collect the paths."""
-    lone_pair = isinstance(entries, tuple) and len(entries) == 2 and _is_content(entries[1])
-    if lone_pair or isinstance(entries, str | os.PathLike) or _is_content(entries) or not isinstance(entries, Iterable):
-        entries = [entries]
     seen = set()
-    for entry in entries:
+    for entry in _one_by_one(entries):
         if isinstance(entry, str | os.PathLike):
             paths[absolute(entry)] = None
             continue
-        if not isinstance(entry, tuple | list) or len(entry) != 2:
-            raise InputError(f"expected a folder, a file or an (id, image) pair, not {type(entry).__name__}")
-        name, image = str(entry[0]), entry[1]
+        if not isinstance(entry, tuple | list) or len(entry) not in (2, 3):
+            raise InputError(
+                f"expected a folder, a file, (id, image) or (id, image, metadata), not {type(entry).__name__}"
+            )
+        name, image, given = str(entry[0]), entry[1], entry[2] if len(entry) == 3 else None
+        metadata = None if given is None else as_stored(name, given)
         lacking = upkeep.embeddings.lacking if upkeep.embeddings else set()
         with upkeep.store.reading() as catalogue:
             previous = None if name in seen else catalogue.named(name)
@@ -99,7 +101,20 @@ def _named_sources(upkeep: Upkeep, entries: Any, paths: dict[str, None]) -> Iter
             content = None if file_of(image) else detach(image)
         except ImageError as error:
             content = error
-        yield Source(file_of(image), name, content, previous)
+        taken = read_taken(image) if isinstance(image, Image.Image) else None
+        yield Source(file_of(image), name, content, previous, metadata, taken)
+
+
+def _one_by_one(entries: Any) -> Iterable[Any]:
+    if isinstance(entries, Mapping):  # of ids to images, or to (image, metadata)
+        return ((name, *value) if isinstance(value, tuple) else (name, value) for name, value in entries.items())
+    lone = (
+        isinstance(entries, tuple)
+        and len(entries) in (2, 3)
+        and (_is_content(entries[1]) or isinstance(entries[-1], Mapping))
+    )
+    several = isinstance(entries, Iterable) and not isinstance(entries, str | os.PathLike) and not _is_content(entries)
+    return entries if several and not lone else [entries]
 
 
 def _is_content(value: object) -> bool:

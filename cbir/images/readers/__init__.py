@@ -16,6 +16,7 @@ class Source(NamedTuple):
 class Metadata(NamedTuple):
     xmp: bytes = b""
     iptc: bytes = b""
+    times: tuple[str, ...] = ()  # when it was taken, as the file spells that, the most reliable first
 
 
 class Decoded(NamedTuple):

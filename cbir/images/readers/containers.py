@@ -6,7 +6,10 @@ import struct
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from PIL import ExifTags, Image
+
 IPTC_RESOURCE = 1028  # among Photoshop's
+_TIME_TAGS = ExifTags.Base.DateTimeOriginal, ExifTags.Base.DateTimeDigitized
 _XMP_START = re.compile(rb"<(x:x[ma]pmeta|rdf:RDF)\b")
 
 
@@ -33,6 +36,22 @@ def photoshop_resources(block: bytes) -> dict[int, bytes]:
         resources[number] = block[at + 4 : at + 4 + length]
         at += 4 + length + length % 2
     return resources
+
+
+def exif_times(exif: bytes | BinaryIO | Image.Image) -> tuple[str, ...]:
+    """The times of capture and of digitising, from a block of EXIF, a file laid out as TIFF or a Pillow image."""
+    try:
+        tags = exif.getexif() if isinstance(exif, Image.Image) else Image.Exif()
+        if isinstance(exif, bytes):
+            tags.load(exif)
+        elif not isinstance(exif, Image.Image):
+            exif.seek(0)
+            tags.load_from_fp(exif)
+        places = tags.get_ifd(ExifTags.IFD.Exif), tags  # TIFF/EP has them among the main tags
+        times = [place.get(tag) for tag in _TIME_TAGS for place in places]
+    except Exception:  # broken metadata does not spoil a picture
+        return ()
+    return tuple(time for time in times if isinstance(time, str))
 
 
 def scanned_xmp(file: BinaryIO) -> bytes:

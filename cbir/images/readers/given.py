@@ -4,7 +4,8 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from cbir.images.pixels import DEEP_MODES, check_array, flatten, from_array
-from cbir.images.readers import Decoded, Reader, loaded
+from cbir.images.readers import Decoded, Metadata, Reader, loaded
+from cbir.images.readers.containers import exif_times
 
 
 class GivenArray(Reader):
@@ -26,3 +27,6 @@ class GivenImage(Reader):
         if deep_tiff and image.getexif().get(ExifTags.Base.PhotometricInterpretation) == 0:
             image = ImageOps.invert(flatten(image, "L"))  # zero is white, which Pillow heeds only up to 8 bits
         return Decoded(image, orientation)
+
+    def metadata(self) -> Metadata:
+        return Metadata(times=exif_times(self._image))

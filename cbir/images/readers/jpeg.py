@@ -43,7 +43,7 @@ class Jpeg(PillowReader):
         return decoded
 
     def metadata(self) -> Metadata:
-        return Metadata(super().metadata().xmp, self._image.info.get("photoshop", {}).get(IPTC_RESOURCE, b""))
+        return super().metadata()._replace(iptc=self._image.info.get("photoshop", {}).get(IPTC_RESOURCE, b""))
 
     def _ends_in_zeros(self) -> bool:
         """As a download does that broke off. They would decode without an error."""

@@ -4,7 +4,7 @@ import imagecodecs
 
 from cbir.images.pixels import from_array
 from cbir.images.readers import Decoded, Metadata, Reader, Source
-from cbir.images.readers.containers import boxes
+from cbir.images.readers.containers import boxes, exif_times
 
 _SIGNATURE = b"\xff\x0a"
 _HEADER_BYTES = 16
@@ -34,12 +34,14 @@ class JpegXl(Reader):
         return Decoded(from_array(imagecodecs.jpegxl_decode(self._file.read(), 0)))  # libjxl turns it upright
 
     def metadata(self) -> Metadata:
+        found = {b"xml ": b"", b"Exif": b""}
         for kind, length in boxes(self._file) if self._is_boxed else ():
-            if kind == b"xml ":
-                return Metadata(self._file.read(length))
-            if kind == b"brob" and self._file.read(4) == b"xml ":
-                return Metadata(bytes(imagecodecs.brotli_decode(self._file.read(length - 4), out=_LARGEST_XMP)))
-        return Metadata()
+            if kind in found:
+                found[kind] = self._file.read(length)
+            elif kind == b"brob" and (kind := self._file.read(4)) in found:
+                found[kind] = bytes(imagecodecs.brotli_decode(self._file.read(length - 4), out=_LARGEST_XMP))
+        exif = found[b"Exif"]  # it starts with the offset of its header
+        return Metadata(found[b"xml "], times=exif_times(exif[4 + int.from_bytes(exif[:4]) :]))
 
 
 def _size(header: bytes) -> tuple[int, int]:

@@ -10,7 +10,7 @@ import pkgutil
 from PIL import ImageFile
 
 from cbir.images.readers import Decoded, Metadata, OtherFormatError, Reader, Source, loaded
-from cbir.images.readers.containers import boxes, scanned_xmp
+from cbir.images.readers.containers import boxes, exif_times, scanned_xmp
 
 
 class PillowReader(Reader):
@@ -35,7 +35,7 @@ class PillowReader(Reader):
         return loaded(self._image)
 
     def metadata(self) -> Metadata:
-        return Metadata(self._image.info.get("xmp") or b"")
+        return Metadata(self._image.info.get("xmp") or b"", times=exif_times(self._image))
 
     def close(self) -> None:
         self._image.close()

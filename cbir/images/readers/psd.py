@@ -10,12 +10,12 @@ from PIL import Image
 from cbir.errors import ImageError
 from cbir.images.pixels import from_channels, to_8_bits
 from cbir.images.readers import Decoded, Metadata, Reader, Source
-from cbir.images.readers.containers import IPTC_RESOURCE, photoshop_resources
+from cbir.images.readers.containers import IPTC_RESOURCE, exif_times, photoshop_resources
 
 # A duotone is shown as its grey, and a multichannel file as its first channel.
 _MODES = {0: "1", 1: "L", 2: "P", 3: "RGB", 4: "CMYK", 7: "L", 8: "L", 9: "LAB"}
 _SAMPLES = {1: "u1", 8: "u1", 16: ">u2", 32: ">f4"}
-_PROFILE, _TRANSPARENT_INDEX, _VERSION_INFO, _XMP = 1039, 1047, 1057, 1060
+_PROFILE, _TRANSPARENT_INDEX, _VERSION_INFO, _EXIF, _XMP = 1039, 1047, 1057, 1058, 1060
 _MERGED_TRANSPARENCY = (b"Mtrn", b"Mt16", b"Mt32")
 _RAW, _PACK_BITS = 0, 1
 _GAMMA = 2.2
@@ -60,7 +60,8 @@ class Psd(Reader):
         return Decoded(image)
 
     def metadata(self) -> Metadata:
-        return Metadata(self._resources.get(_XMP, b""), self._resources.get(IPTC_RESOURCE, b""))
+        xmp, iptc, exif = (self._resources.get(number, b"") for number in (_XMP, IPTC_RESOURCE, _EXIF))
+        return Metadata(xmp, iptc, exif_times(exif))
 
     def _number(self, length: int) -> int:
         return int.from_bytes(self._file.read(length))

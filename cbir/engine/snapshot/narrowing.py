@@ -1,0 +1,67 @@
+"""The entries that a `Narrowing` leaves."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from cbir.engine.snapshot.dates import taken_of
+from cbir.images.finding import Exclusions
+from cbir.options import Narrowing
+from cbir.parallel import stream, worker_count
+from cbir.store import Catalogue, Store
+from cbir.store.roots import Kind
+
+_WORTH_A_NOTICE = 1000  # files
+
+_log = logging.getLogger("cbir")
+
+
+def admitted(store: Store, keys: np.ndarray, narrowing: Narrowing) -> np.ndarray:
+    """Whether each of `keys` meets every condition."""
+
+    def among(found: Iterable[np.ndarray]) -> np.ndarray:
+        return np.isin(keys, np.concatenate([keys[:0], *found]))
+
+    mask = np.ones(len(keys), bool)
+    with store.reading() as catalogue:
+        if narrowing.within is not None:
+            mask &= among(found for path in narrowing.within for found in _within(catalogue, path))
+        if narrowing.without:
+            mask &= ~among([np.fromiter(_excluded(catalogue, Exclusions(narrowing.without)), np.int64)])
+        for name, texts in narrowing.where or ():
+            mask &= among(catalogue.select.having(name, texts))
+            if not catalogue.select.has_name(name):
+                _log.warning("no image in %s has metadata named %r", store.folder, name)
+    if narrowing.taken:
+        mask &= among(_taken_in(store, narrowing.taken))
+    return mask
+
+
+def _within(catalogue: Catalogue, path: str) -> list[np.ndarray]:
+    if not any(map(len, found := list(catalogue.select.within(path)))):
+        _log.warning("no indexed image is in %s", path)
+    return found
+
+
+def _excluded(catalogue: Catalogue, globs: Exclusions) -> Iterator[int]:
+    """As an update's globs match paths. An id is matched like a path."""
+    for root in catalogue.roots:
+        watched = [above.path for above in catalogue.roots.around(root.path) if above.kind == Kind.WATCHED]
+        top, start = watched[-1] if watched else root.path, os.path.join(root.path, "")
+        yield from (key for key, path in catalogue.select.paths_in(root) if globs.match(start + path, top))
+    yield from (key for key, name in catalogue.select.names() if globs.match(os.sep + name, os.sep))
+
+
+def _taken_in(store: Store, period: str) -> Iterator[np.ndarray]:
+    first, last = period.split("..")
+    first, end = first or "0", f"{last}~"  # so all that starts with `last` is in, and the empty text is out
+    with store.reading() as catalogue:
+        recorded = catalogue.select.taken_between(first, end)
+        undated = {record: [*catalogue.keys_of(record).values()] for record in catalogue.undated()}
+    yield recorded
+    if len(undated) >= _WORTH_A_NOTICE:
+        _log.warning("reading the capture times of %d files; `cbir index` records them for good", len(undated))
+    times = zip(undated.values(), stream(taken_of, undated, worker_count(None)), strict=True)
+    yield np.array([key for keys, taken in times if taken and first <= taken < end for key in keys], np.int64)

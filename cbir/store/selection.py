@@ -1,0 +1,75 @@
+"""Finding images by where their files lie, when they were taken and what their metadata says. Each gives keys."""
+
+import json
+import os
+import sqlite3
+import unicodedata
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from cbir.narrowing import text_of
+from cbir.store.roots import Root, Roots, decode_path, encode_path, is_within
+from cbir.store.texts import decode_text, encode_text
+
+
+def _forms(text: str) -> set[str]:
+    """A Mac stores accents apart, and a keyboard types them composed."""
+    return {text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)}
+
+
+class Selection:
+    """Each question is answered from one of SQLite's indexes, so that it costs no more than its answer is long."""
+
+    def __init__(self, db: sqlite3.Connection, roots: Roots) -> None:
+        self._db, self._roots = db, roots
+
+    def _keys(self, query: str, *values: object) -> np.ndarray:
+        """Joined into one text, which is several times as quick as a row for each."""
+        [joined] = self._db.execute(f"SELECT group_concat(key) FROM {query}", values).fetchone()
+        return np.fromstring(joined or "", np.int64, sep=",")
+
+    def _of_files(self, condition: str, *values: object) -> np.ndarray:
+        return self._keys(f"files JOIN images ON file = id WHERE {condition}", *values)
+
+    def within(self, path: str) -> Iterator[np.ndarray]:
+        """At or below `path`, by whichever link it is named."""
+        spellings = {form for each in (path, os.path.realpath(path)) for form in _forms(each)}
+        for root in self._roots:
+            places = {root.path, os.path.realpath(root.path)}
+            if any(is_within(place, spelling) for place in places for spelling in spellings):
+                yield self._of_files("root = ?", root.id)
+                continue
+            for start in {os.path.relpath(each, top) for top in places for each in spellings if is_within(each, top)}:
+                yield self._of_files("root = ? AND path = ?", root.id, stored := encode_path(start))
+                yield self._of_files("root = ? AND path > ? AND path < ?", root.id, stored + b"/", stored + b"0")
+
+    def paths_in(self, root: Root) -> Iterator[tuple[int, str]]:
+        """Each key, with its file's path from that root."""
+        rows = self._db.execute("SELECT key, path FROM files JOIN images ON file = id WHERE root = ?", (root.id,))
+        return ((key, decode_path(path)) for key, path in rows)
+
+    def names(self) -> Iterator[tuple[int, str]]:
+        """Each key of an image that was given under an id, with that."""
+        rows = self._db.execute("SELECT key, name FROM files JOIN images ON file = id WHERE name IS NOT NULL")
+        return ((key, decode_text(name) or "") for key, name in rows)
+
+    def taken_between(self, first: str, end: str) -> np.ndarray:
+        return self._of_files("taken >= ? AND taken < ?", first, end)
+
+    def having(self, name: str, texts: Iterable[str]) -> Iterator[np.ndarray]:
+        """Whose value of this name reads as one of `texts`, or is a list that holds such a value."""
+        wanted, source = {form for text in texts for form in _forms(text)}, "metadata JOIN images USING (file)"
+        for stored in map(encode_text, _forms(name)):
+            for text in wanted:
+                # A string is stored in quotes. Any other value is stored as its text, which is ASCII.
+                bare = text if text.isascii() and not text.startswith('"') else None
+                yield self._keys(f"{source} WHERE name = ? AND value IN (?, ?)", stored, json.dumps(text), bare)
+            query = f"SELECT key, value FROM {source} WHERE name = ? AND value > '[' AND value < '\\'"
+            lists = self._db.execute(query, (stored,))
+            found = (key for key, value in lists if not wanted.isdisjoint(map(text_of, json.loads(value))))
+            yield np.fromiter(found, np.int64)
+
+    def has_name(self, name: str) -> bool:
+        query = "SELECT 1 FROM metadata WHERE name = ?"
+        return any(self._db.execute(query, (encode_text(form),)).fetchone() for form in _forms(name))
