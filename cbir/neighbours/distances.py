@@ -83,3 +83,15 @@ def offer(squares: np.ndarray, rows: np.ndarray, square: float, row: int) -> Non
         squares[at], rows[at] = squares[child], rows[child]
         at, child = child, 2 * child + 1
     squares[at], rows[at] = square, row
+
+
+@kernel
+def nearest_among(vectors: np.ndarray, queries: np.ndarray, among: np.ndarray, k: int) -> np.ndarray:
+    """For each query, its `k` nearest of the rows `among`, in no order; -1 fills the rest. It reads each row once."""
+    squares, rows = np.full((len(queries), k), np.inf, np.float32), np.full((len(queries), k), -1)
+    for row in among:
+        for query in range(len(queries)):
+            square = squared_distance(vectors, row, queries[query])
+            if square < squares[query, 0]:  # as a rule it is not, and the call costs more than the distance
+                offer(squares[query], rows[query], square, row)
+    return rows

@@ -69,16 +69,17 @@ class HistogramRanker(VectorRanker):
     def searchable(self, vectors: np.ndarray) -> np.ndarray:
         return np.sqrt(vectors)
 
-    def prepare(self, query: Query, support: Sequence[Support]) -> np.ndarray:
+    def sought(self, query: Query, support: Sequence[Support]) -> np.ndarray:
         return np.array([np.mean(hand, axis=0) for hand in self.examples(query, support)], np.float32)
 
-    def compare(self, probe: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    def compare(self, probe: np.ndarray, vectors: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         distance, scores = self.encoder.distance(self.options.distance), np.zeros((len(vectors), 2))
         for hand, own in enumerate(probe):
             if hand and np.array_equal(own, probe[0]):
                 return scores[:, [0, 0]]
             rows = np.flatnonzero(vectors.any(axis=1))
             if distance is earth_movers:
+                rows = rows[allowed[rows]]
                 rows = rows[np.argsort(intersection(own, vectors[rows]), kind="stable")[:_MOST_TRANSPORTED]]
             for block in np.array_split(rows, 1 + len(rows) // _BLOCK):
                 scores[block, hand] = similarities(distance, own, vectors[block])

@@ -5,6 +5,7 @@ image's features, so its neighbours' scores are added in that share, and no post
 """
 
 from collections.abc import Sequence
+from copy import copy
 
 import numpy as np
 
@@ -26,7 +27,10 @@ class Augmented:
         )
 
     def score(self, query: Query, support: Sequence[Support] = ()) -> np.ndarray:
-        scores = self._scorer.score(query, support)
+        wider = copy(query)  # an image that is left out still gives to one that is not
+        wider.allowed = query.allowed.copy()
+        wider.allowed[self._givers[query.allowed[self._takers].any(axis=1)]] = True
+        scores = self._scorer.score(wider, support)
         given = (self._shares * scores[self._givers, self._opposite ^ hand] for hand in (0, 1))
         added = np.stack([np.bincount(self._takers, gains, len(scores)) for gains in given], axis=1)
         return (scores + added) / (1 + np.bincount(self._takers, self._shares, len(scores)))[:, None] ** 0.75

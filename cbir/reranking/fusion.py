@@ -21,9 +21,11 @@ class Fusion:
     def score(self, query: Query, support: Sequence[Support] = ()) -> np.ndarray:
         local = self._local.score(query, support)
         best = np.maximum(local[:, 0], local[:, 1])
-        candidates = np.argpartition(-best, min(_LOCAL_CANDIDATES, len(best) - 1))[:_LOCAL_CANDIDATES]
+        among = np.flatnonzero(np.logical_or(*query.allowed.T))
+        if len(among) > _LOCAL_CANDIDATES:
+            among = among[np.argpartition(-best[among], _LOCAL_CANDIDATES)[:_LOCAL_CANDIDATES]]
         # Local scores depend on the method and the vocabulary, so the weight follows their level.
         unrelated = np.quantile(best[best > 0], 0.25, method="lower") if best.any() else 1 / _WEIGHT
         probe, segments = self._semantic.prepare(query, support), range(len(self._semantic.parts))
-        cosines = np.concatenate([self._semantic.scan(probe, segment, candidates) for segment in segments])
+        cosines = np.concatenate([self._semantic.scan(probe, segment, among) for segment in segments])
         return local + _WEIGHT * unrelated * cosines**_POWER

@@ -8,6 +8,7 @@ import cbir
 from cbir.features import embedding
 from cbir.options import SearchOptions
 from cbir.ranking import embeddings
+from cbir.ranking.vectors import Probe
 from cbir.store import Store
 from tests.helpers import album, best, tiny
 
@@ -103,7 +104,7 @@ def test_a_large_segment_is_searched_by_graph_and_still_scores_local_candidates(
     source = SimpleNamespace(encoder=lambda name: None, parts=lambda name: parts, alive=alive, starts=[0, 1000])
     ranker = embeddings.EmbeddingRanker(source, SearchOptions(method="embedding"))
     exact = vectors @ vectors[7]
-    scores = ranker.scan(vectors[[7, 7]], 0, also=np.array([exact.argmin()]))[:, 0]
+    scores = ranker.scan(Probe(vectors[[7, 7]], alive[0]), 0, also=np.array([exact.argmin()]))[:, 0]
     wanted = [*np.argsort(exact)[-10:], exact.argmin()]
     assert np.allclose(scores[wanted], exact[wanted], atol=1e-6)
     assert np.count_nonzero(scores) <= 51
