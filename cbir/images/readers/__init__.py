@@ -1,8 +1,9 @@
 """One reader for each kind of file. To add one, write a `Reader` and give it a row in `formats.FORMATS`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
-from typing import BinaryIO, NamedTuple
+from collections.abc import Callable, Hashable, Mapping
+from types import MappingProxyType
+from typing import Any, BinaryIO, NamedTuple
 
 from PIL import ExifTags, Image
 
@@ -16,7 +17,11 @@ class Source(NamedTuple):
 class Metadata(NamedTuple):
     xmp: bytes = b""
     iptc: bytes = b""
-    times: tuple[str, ...] = ()  # when it was taken, as the file spells that, the most reliable first
+    exif: Mapping[str, Any] = MappingProxyType({})  # some of its tags, by name
+    times: tuple[str, ...] = ()  # when it was taken, in a format without EXIF, the most reliable first
+    steps: tuple[int, ...] = ()  # to which a JPEG rounds the 64 frequencies of its brightness
+    raw: bool = False
+    more: bool = False  # the file holds more than this picture: an animation, layers or other views
 
 
 class Decoded(NamedTuple):

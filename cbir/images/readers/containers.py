@@ -4,12 +4,18 @@ import io
 import re
 import struct
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from PIL import ExifTags, Image
 
 IPTC_RESOURCE = 1028  # among Photoshop's
-_TIME_TAGS = ExifTags.Base.DateTimeOriginal, ExifTags.Base.DateTimeDigitized
+_TAGS = {
+    ExifTags.Base[name].value: name
+    for name in (
+        *("DateTimeOriginal", "DateTimeDigitized", "SubsecTimeOriginal", "DateTime", "Make", "Model", "Software"),
+        *("ExposureTime", "FNumber", "ISOSpeedRatings", "ExifImageWidth", "ExifImageHeight", "Orientation"),
+    )
+}
 _XMP_START = re.compile(rb"<(x:x[ma]pmeta|rdf:RDF)\b")
 
 
@@ -38,8 +44,8 @@ def photoshop_resources(block: bytes) -> dict[int, bytes]:
     return resources
 
 
-def exif_times(exif: bytes | BinaryIO | Image.Image) -> tuple[str, ...]:
-    """The times of capture and of digitising, from a block of EXIF, a file laid out as TIFF or a Pillow image."""
+def exif_tags(exif: bytes | BinaryIO | Image.Image) -> dict[str, Any]:
+    """Those that tell of the capture, by name, from a block of EXIF, a file laid out as TIFF or a Pillow image."""
     try:
         tags = exif.getexif() if isinstance(exif, Image.Image) else Image.Exif()
         if isinstance(exif, bytes):
@@ -47,11 +53,10 @@ def exif_times(exif: bytes | BinaryIO | Image.Image) -> tuple[str, ...]:
         elif not isinstance(exif, Image.Image):
             exif.seek(0)
             tags.load_from_fp(exif)
-        places = tags.get_ifd(ExifTags.IFD.Exif), tags  # TIFF/EP has them among the main tags
-        times = [place.get(tag) for tag in _TIME_TAGS for place in places]
+        places = tags, tags.get_ifd(ExifTags.IFD.Exif)  # TIFF/EP has them all among the main tags
+        return {name: place[tag] for place in places for tag, name in _TAGS.items() if tag in place}
     except Exception:  # broken metadata does not spoil a picture
-        return ()
-    return tuple(time for time in times if isinstance(time, str))
+        return {}
 
 
 def scanned_xmp(file: BinaryIO) -> bytes:

@@ -5,7 +5,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from cbir.images.pixels import DEEP_MODES, check_array, flatten, from_array
 from cbir.images.readers import Decoded, Metadata, Reader, loaded
-from cbir.images.readers.containers import exif_times
+from cbir.images.readers.containers import exif_tags
 
 
 class GivenArray(Reader):
@@ -29,4 +29,4 @@ class GivenImage(Reader):
         return Decoded(image, orientation)
 
     def metadata(self) -> Metadata:
-        return Metadata(times=exif_times(self._image))
+        return Metadata(exif=exif_tags(self._image))

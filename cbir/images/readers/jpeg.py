@@ -43,7 +43,8 @@ class Jpeg(PillowReader):
         return decoded
 
     def metadata(self) -> Metadata:
-        return super().metadata()._replace(iptc=self._image.info.get("photoshop", {}).get(IPTC_RESOURCE, b""))
+        iptc, tables = self._image.info.get("photoshop", {}).get(IPTC_RESOURCE, b""), vars(self._image)["quantization"]
+        return super().metadata()._replace(iptc=iptc, steps=tuple(tables.get(0, ())))
 
     def _ends_in_zeros(self) -> bool:
         """As a download does that broke off. They would decode without an error."""

@@ -4,7 +4,7 @@ import imagecodecs
 
 from cbir.images.pixels import from_array
 from cbir.images.readers import Decoded, Metadata, Reader, Source
-from cbir.images.readers.containers import boxes, exif_times
+from cbir.images.readers.containers import boxes, exif_tags
 
 _SIGNATURE = b"\xff\x0a"
 _HEADER_BYTES = 16
@@ -41,7 +41,7 @@ class JpegXl(Reader):
             elif kind == b"brob" and (kind := self._file.read(4)) in found:
                 found[kind] = bytes(imagecodecs.brotli_decode(self._file.read(length - 4), out=_LARGEST_XMP))
         exif = found[b"Exif"]  # it starts with the offset of its header
-        return Metadata(found[b"xml "], times=exif_times(exif[4 + int.from_bytes(exif[:4]) :]))
+        return Metadata(found[b"xml "], exif=exif_tags(exif[4 + int.from_bytes(exif[:4]) :]))
 
 
 def _size(header: bytes) -> tuple[int, int]:

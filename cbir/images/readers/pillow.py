@@ -10,7 +10,7 @@ import pkgutil
 from PIL import ImageFile
 
 from cbir.images.readers import Decoded, Metadata, OtherFormatError, Reader, Source, loaded
-from cbir.images.readers.containers import boxes, exif_times, scanned_xmp
+from cbir.images.readers.containers import boxes, exif_tags, scanned_xmp
 
 
 class PillowReader(Reader):
@@ -35,7 +35,8 @@ class PillowReader(Reader):
         return loaded(self._image)
 
     def metadata(self) -> Metadata:
-        return Metadata(self._image.info.get("xmp") or b"", times=exif_times(self._image))
+        more = getattr(self._image, "is_animated", False)
+        return Metadata(self._image.info.get("xmp") or b"", exif=exif_tags(self._image), more=more)
 
     def close(self) -> None:
         self._image.close()
@@ -45,7 +46,7 @@ class Gif(PillowReader):
     plugin = "PIL.GifImagePlugin:GifImageFile"
 
     def metadata(self) -> Metadata:
-        return Metadata(scanned_xmp(self._source.file))
+        return super().metadata()._replace(xmp=scanned_xmp(self._source.file))
 
 
 class Jpeg2000(PillowReader):

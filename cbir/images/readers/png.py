@@ -9,7 +9,7 @@ from contextlib import suppress
 from PIL.PngImagePlugin import PngImageFile
 
 from cbir.images.readers import Decoded, Metadata, Reader, Source, loaded
-from cbir.images.readers.containers import IPTC_RESOURCE, exif_times, photoshop_resources
+from cbir.images.readers.containers import IPTC_RESOURCE, exif_tags, photoshop_resources
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _PIXEL_CHUNKS = {b"IHDR", b"PLTE", b"tRNS", b"IDAT"}
@@ -50,7 +50,9 @@ class Png(Reader):
         iptc = notes.get("iptc", b"")
         if iptc.startswith(b"8BIM"):
             iptc = photoshop_resources(iptc).get(IPTC_RESOURCE, b"")
-        return Metadata(notes.get("xmp", b""), iptc, exif_times(notes.get("exif", b"")))
+        return Metadata(
+            notes.get("xmp", b""), iptc, exif_tags(notes.get("exif", b"")), more=any(self._chunks({b"acTL"}))
+        )
 
     def _chunks(self, kinds: Container[bytes]) -> Iterator[bytes]:
         """Each whole, with its length, type and checksum, as far as the file goes."""

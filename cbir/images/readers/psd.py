@@ -10,7 +10,7 @@ from PIL import Image
 from cbir.errors import ImageError
 from cbir.images.pixels import from_channels, to_8_bits
 from cbir.images.readers import Decoded, Metadata, Reader, Source
-from cbir.images.readers.containers import IPTC_RESOURCE, exif_times, photoshop_resources
+from cbir.images.readers.containers import IPTC_RESOURCE, exif_tags, photoshop_resources
 
 # A duotone is shown as its grey, and a multichannel file as its first channel.
 _MODES = {0: "1", 1: "L", 2: "P", 3: "RGB", 4: "CMYK", 7: "L", 8: "L", 9: "LAB"}
@@ -61,7 +61,7 @@ class Psd(Reader):
 
     def metadata(self) -> Metadata:
         xmp, iptc, exif = (self._resources.get(number, b"") for number in (_XMP, IPTC_RESOURCE, _EXIF))
-        return Metadata(xmp, iptc, exif_times(exif))
+        return Metadata(xmp, iptc, exif_tags(exif), more=True)
 
     def _number(self, length: int) -> int:
         return int.from_bytes(self._file.read(length))

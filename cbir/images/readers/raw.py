@@ -10,7 +10,7 @@ import tifffile
 from PIL import ExifTags, Image
 
 from cbir.images.readers import Decoded, Metadata, OtherFormatError, Reader, Source
-from cbir.images.readers.containers import exif_times, scanned_xmp
+from cbir.images.readers.containers import exif_tags, scanned_xmp
 from cbir.images.readers.given import GivenArray
 from cbir.images.readers.jpeg import Jpeg
 from cbir.images.readers.tiff import metadata_of
@@ -50,10 +50,10 @@ class Raw(Reader):
         return Decoded(image, self._orientation)
 
     def metadata(self) -> Metadata:
-        times = exif_times(self._source.file) or (self._preview.metadata().times if self._preview else ())
+        exif = {**(self._preview.metadata().exif if self._preview else {}), **exif_tags(self._source.file)}
         with suppress(tifffile.TiffFileError):
-            return metadata_of(tifffile.TiffFile(self._source.file, offset=0).pages.first)._replace(times=times)
-        return Metadata(scanned_xmp(self._source.file), times=times)
+            return metadata_of(tifffile.TiffFile(self._source.file, offset=0).pages.first)._replace(exif=exif, raw=True)
+        return Metadata(scanned_xmp(self._source.file), exif=exif, raw=True)
 
     def close(self) -> None:
         self._raw.close()

@@ -15,7 +15,7 @@ from tifffile import PHOTOMETRIC, TiffPage
 from cbir.images.limits import check_size, in_turn
 from cbir.images.pixels import flatten
 from cbir.images.readers import Decoded, Metadata, OtherFormatError, Reader, Source, loaded
-from cbir.images.readers.containers import IPTC_RESOURCE, exif_times, photoshop_resources
+from cbir.images.readers.containers import IPTC_RESOURCE, exif_tags, photoshop_resources
 from cbir.images.readers.tiff_samples import UnsupportedError, image_of
 
 _ORIENTATION, _XMP, _IPTC, _PHOTOSHOP = 274, 700, 33723, 34377
@@ -51,7 +51,7 @@ class Tiff(Reader):
         return self._decoded(self._page)
 
     def metadata(self) -> Metadata:
-        return metadata_of(self._tiff.pages.first)._replace(times=exif_times(self._source.file))
+        return metadata_of(self._tiff.pages.first)._replace(exif=exif_tags(self._source.file))
 
     def _decoded(self, page: TiffPage) -> Decoded:
         try:
