@@ -17,7 +17,7 @@ test-oldest: .venv-oldest/installed
 	$(PYTHON) -m venv --clear .venv-oldest
 	.venv-oldest/bin/python -m pip install --quiet uv
 	.venv-oldest/bin/uv pip install --quiet --python .venv-oldest --resolution lowest-direct \
-		--editable ".[test,heic,raw,web,cluster]"
+		--editable ".[test,heic,raw,video,web,cluster]"
 	touch $@
 
 lint: .venv/lint.installed .venv/web.installed

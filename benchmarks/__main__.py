@@ -17,6 +17,7 @@ NAMES = (
     "methods",
     "neighbours",
     "duplicates",
+    "documents",
     "semantic",
     "keywords",
     "crashes",

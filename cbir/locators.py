@@ -16,11 +16,9 @@ class Locator(NamedTuple):
     @property
     def label(self) -> str:
         """As in "page 2" or "at 1:05.4", or empty."""
-        if self.seconds is None:
-            return f"page {self.page}" if self.page else ""
-        minutes, tenths = divmod(round(self.seconds * 10), 600)
-        start = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else minutes
-        return f"at {start}:{tenths / 10:04.1f}"
+        if self.seconds is not None:
+            return f"at {clock(self.seconds)}"
+        return f"page {self.page}" if self.page else ""
 
     def after(self, name: str) -> str:
         """As in "box7.pdf (page 2)"."""
@@ -28,3 +26,10 @@ class Locator(NamedTuple):
 
 
 WHOLE = Locator()
+
+
+def clock(seconds: float) -> str:
+    """As a player shows a time, to a tenth of a second."""
+    minutes, tenths = divmod(round(seconds * 10), 600)
+    start = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else minutes
+    return f"{start}:{tenths / 10:04.1f}"

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -27,7 +27,7 @@ def worker_count(workers: int | None) -> int:
     return workers
 
 
-def stream(function: Callable[[T], R], items: Iterable[T], workers: int) -> Iterator[R]:
+def stream(function: Callable[[T], R], items: Iterable[T], workers: int) -> Generator[R, None, None]:
     """Map in order, reading only a few items ahead, so that memory stays bounded."""
     pool = ThreadPoolExecutor(workers)
     pending: deque[Callable[[], R]] = deque()

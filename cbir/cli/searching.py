@@ -21,6 +21,7 @@ from cbir.cli.common import (
 from cbir.cli.options import takes
 from cbir.engine import RANKERS
 from cbir.engine.cluster.connection import connected
+from cbir.images import excerpt_of
 from cbir.options import SearchOptions, parse_region
 from cbir.parallel import stream, worker_count
 from cbir.text import printable
@@ -35,6 +36,8 @@ def search(
     directory: IndexFolder = DEFAULT_INDEX,
     k: Annotated[int, typer.Option("-k", min=1, metavar="N", help="Hits for each query.")] = 10,
     region: Annotated[str | None, typer.Option(metavar="X,Y,W,H", help="Search for this box, in pixels.")] = None,
+    page: Annotated[int | None, typer.Option(min=1, metavar="N", help="Search for this page of a PDF or TIFF.")] = None,
+    seconds: Annotated[float | None, typer.Option(min=0, metavar="T", help="Search for a video's frame at T.")] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
@@ -60,7 +63,9 @@ def search(
 
     def run(image: str) -> "list[cbir.Hit] | cbir.Error":
         try:
-            return index.search(image, None if every else k, region=box, client=client, **stages)
+            return index.search(
+                excerpt_of(image, page, seconds), None if every else k, region=box, client=client, **stages
+            )
         except cbir.ImageError as error:
             return error
         except cbir.InputError as error:
@@ -73,7 +78,7 @@ def search(
             failed = True
             continue
         if plot:
-            answered.append((image, hits))
+            answered.append((excerpt_of(image, page, seconds), hits))
         if not as_json:
             print_hits(image, hits, verify)
             continue

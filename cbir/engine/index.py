@@ -27,7 +27,7 @@ from cbir.engine.updating.dating import record_capture_times
 from cbir.engine.updating.rebuild import rebuild_with
 from cbir.engine.updating.update import Entries, PathLike, absolute, update
 from cbir.errors import IndexDamagedError, InputError
-from cbir.images import ImageLike, Region, detach, load
+from cbir.images import ImageLike, Region, detach, excerpt_of, load
 from cbir.options import BuildOptions, Narrowing, SearchOptions, offered, whole_number
 from cbir.parallel import stream, worker_count
 from cbir.ranking import RANKERS
@@ -171,12 +171,15 @@ class Index:
         k: int | None = 10,
         *,
         region: Region | None = None,
+        page: int | None = None,
+        seconds: float | None = None,
         client: Client | None = None,
         **options: Any,
     ) -> list[Hit]:
         """Up to `k` hits, best first, for an image or its `region`: (x, y, width, height) in pixels.
 
-        `image` is a path, bytes, a PIL image or an array of (height, width) or (height, width, 3 or 4).
+        `image` is a path, bytes, an open file, a PIL image or an array of (height, width) or (height, width, 3 or 4).
+        `page`, from 1, chooses a page of a PDF or TIFF, and `seconds` a frame of a video; the default is the first.
         `options` are the fields of `cbir.options.SearchOptions`. `k=None, verified_only=True` gives every match.
 
         >>> from skimage import data
@@ -187,6 +190,7 @@ class Index:
         """
         chosen, k = SearchOptions(**options), None if k is None else whole_number("k", k, 1)
         RANKERS[chosen.method].check(chosen)
+        image = excerpt_of(image, page, seconds)
 
         def answer(parts: Parts) -> list[Hit]:
             query = KeywordQuery(parts, image, region, chosen)

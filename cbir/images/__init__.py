@@ -7,21 +7,29 @@ from cbir.images.decode import (
     Region,
     check_header,
     detach,
+    excerpt_of,
     file_of,
+    is_open_file,
     load,
     load_pages,
     read_metadata,
+    runs_of,
 )
+from cbir.images.readers import Run
 
 __all__ = [
     "Excerpt",
     "ImageLike",
     "Picture",
     "Region",
+    "Run",
     "check_header",
     "detach",
+    "excerpt_of",
     "file_of",
+    "is_open_file",
     "load",
     "load_pages",
     "read_metadata",
+    "runs_of",
 ]

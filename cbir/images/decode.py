@@ -4,9 +4,12 @@ import io
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import TypeAlias
+from inspect import iscoroutinefunction
+from itertools import chain
+from numbers import Real
+from typing import IO, TypeAlias, TypeGuard
 
 import numpy as np
 from PIL import Image
@@ -15,9 +18,10 @@ from cbir.errors import ImageError, InputError
 from cbir.images.formats import open_reader, reading
 from cbir.images.limits import check_size, in_turn
 from cbir.images.pixels import flatten, in_srgb
-from cbir.images.readers import Metadata, Reader, Source
+from cbir.images.readers import Box, Metadata, Reader, Run, Source
 from cbir.images.readers.given import GivenArray, GivenImage
 from cbir.locators import Locator
+from cbir.options import whole_number
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +30,20 @@ class Excerpt:
 
     image: "ImageLike"
     locator: Locator
+    reader: Reader | None = None  # if one is open at that place
 
 
-ImageLike: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | np.ndarray | Excerpt
+class _Content(bytes):
+    """What an open file held."""
+
+    name = "the open file"
+
+
+ImageLike: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray | Excerpt
 Region: TypeAlias = Sequence[float]
 NeededScale: TypeAlias = Callable[[int, int], float]
 
+_MOST_SECONDS = 10**9
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -63,30 +75,63 @@ def load(
 ) -> Picture:
     """Decode `image`, or its `region` (x, y, width, height), to grey or sRGB.
 
-    `needed_scale(width, height)` lets a large JPEG be decoded at a reduced size, no smaller than that scale.
+    `needed_scale(width, height)` lets a large JPEG be decoded at a reduced size, no smaller than that scale. A PDF's
+    page is drawn at just that scale.
     """
     with _opened(image) as (reader, name):
-        picture = _decode(reader, name, needed_scale if region is None else None, colour)
-    return picture if region is None else _crop(picture, region)
+        if region is None:
+            return _decode(reader, name, needed_scale, colour)
+        if reader.crops:
+            reader.crop(box := _box_of(region, *reader.size))
+            reader.draft(needed_scale(box.width, box.height) if needed_scale else 1)
+            return Picture(_decode(reader, name, None, colour).pixels, *box)
+        picture = _decode(reader, name, None, colour)
+    left, top, width, height = box = _box_of(region, picture.width, picture.height)
+    return Picture(picture.pixels[top : top + height, left : left + width], *box)
+
+
+def runs_of(image: ImageLike) -> list[Run]:
+    """The pieces in which `load_pages` can read it: one, unless it is a long document or video.
+
+    It raises as `check_header` does.
+    """
+    with _opened(image) as (reader, name):
+        check_size(reader.size, name)
+        return reader.runs()
 
 
 def load_pages(
-    image: ImageLike, needed_scale: NeededScale, colour: bool = False
-) -> Iterator[tuple[Locator, Picture | ImageError]]:
-    """Each page with its number, from 1; a single picture has none. A bad page does not hide the others."""
+    image: ImageLike, needed_scale: NeededScale, colour: bool = False, run: Run | None = None
+) -> Iterator[tuple[Excerpt, Picture | ImageError]]:
+    """Each page or chosen frame, of one run or of all. A bad page does not hide the others.
+
+    An excerpt gives the same picture in other forms, until the next is asked for.
+    """
     with _opened(image) as (reader, name):
-        count = reader.page_count()
-        for index in range(count):
-            page = index + 1 if count > 1 else None
+        for locator in chain.from_iterable(map(reader.locators, [run] if run else reader.runs())):
+            excerpt = Excerpt(image, locator, reader if reader.repeatable else None)
             try:
                 with reading(name):
-                    reader.seek(index)
+                    _go_to(reader, name, locator)
                     picture = _decode(reader, name, needed_scale, colour)
-                if index == count - 1:
+                if not reader.repeatable and (locator.page or 1) == reader.page_count():
                     reader.close()  # frees the full-size pixels before the caller sets to work
-                yield Locator(page), picture
+                yield excerpt, picture
             except ImageError as error:
-                yield Locator(page), ImageError(name, f"page {page}: {error.cause}", error.passing) if page else error
+                cause = f"{locator.label}: {error.cause}" if locator.label else error.cause
+                yield excerpt, ImageError(name, cause, error.passing)
+
+
+def excerpt_of(image: ImageLike, page: int | None = None, seconds: float | None = None) -> ImageLike:
+    """What a user asks for, in a form that can be read more than once."""
+    image = detach(image) if is_open_file(image) else image
+    if page is not None and seconds is not None:
+        raise InputError("give a page or a time, not both")
+    if seconds is not None and not (isinstance(seconds, Real) and 0 <= seconds < _MOST_SECONDS):
+        raise InputError(f"seconds must be a time from the start of the video, not {seconds!r}")
+    if seconds is not None:
+        return Excerpt(image, Locator(seconds=float(seconds)))
+    return image if page is None else Excerpt(image, Locator(whole_number("page", page, 1)))
 
 
 def check_header(image: ImageLike) -> tuple[int, int]:
@@ -106,7 +151,31 @@ def detach(image: ImageLike) -> ImageLike:
     """The image in a form that its owner can no longer change or close, for work that happens later."""
     if isinstance(image, Image.Image | np.ndarray):
         return load(image, colour=True).pixels
+    if is_open_file(image):
+        return _content_of(image)
     return bytes(image) if isinstance(image, bytearray | memoryview) else image
+
+
+def is_open_file(value: object) -> TypeGuard[IO[bytes]]:
+    return callable(getattr(value, "read", None)) and not isinstance(value, Image.Image | os.PathLike)
+
+
+def _content_of(file: IO[bytes]) -> bytes:
+    """All of it, wherever it has been read or written to. It is left there, and open."""
+    name = os.fsdecode(known) if isinstance(known := getattr(file, "name", None), str | bytes) else _Content.name
+    if isinstance(file, io.TextIOBase) or iscoroutinefunction(file.read):
+        raise InputError(f'{name} does not give bytes; open it with "rb", or pass its content')
+    try:
+        position = file.tell() if hasattr(file, "seekable") and file.seekable() else None
+        if position:
+            file.seek(0)
+        content = _Content(file.read())
+        if position is not None:
+            file.seek(position)
+    except (OSError, ValueError) as error:
+        raise ImageError(name, f"it is closed or cannot be read ({error})") from error
+    content.name = name
+    return content
 
 
 def file_of(image: ImageLike) -> str | None:
@@ -117,11 +186,8 @@ def file_of(image: ImageLike) -> str | None:
 @contextmanager
 def _opened(image: ImageLike) -> Iterator[tuple[Reader, str]]:
     if isinstance(image, Excerpt):
-        with _opened(image.image) as (reader, name):
-            if (page := image.locator.page) is not None:
-                if not 1 <= page <= reader.page_count():
-                    raise ImageError(name, f"it has no page {page}")
-                reader.seek(page - 1)
+        with nullcontext((image.reader, "")) if image.reader else _opened(image.image) as (reader, name), reading(name):
+            _go_to(reader, name, image.locator)
             yield reader, name
     elif path := file_of(image):
         if os.path.exists(path) and not os.path.isfile(path):  # opening a pipe would wait for ever
@@ -131,8 +197,11 @@ def _opened(image: ImageLike) -> Iterator[tuple[Reader, str]]:
             version = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
             with closing(open_reader(Source(file, path, lambda: (path, version)))) as reader:
                 yield reader, path
+    elif is_open_file(image):
+        with _opened(_content_of(image)) as opened:
+            yield opened
     elif isinstance(image, bytes | bytearray | memoryview):
-        content, name = bytes(image), "the bytes"
+        content, name = image if isinstance(image, bytes) else bytes(image), getattr(image, "name", "the bytes")
         source = Source(io.BytesIO(content), name, lambda: (len(content), hash(content)))
         with reading(name), closing(open_reader(source)) as reader:
             yield reader, name
@@ -143,7 +212,21 @@ def _opened(image: ImageLike) -> Iterator[tuple[Reader, str]]:
         with reading("the PIL image"):
             yield GivenImage(image), "the PIL image"
     else:
-        raise InputError(f"an image is a path, bytes, a PIL image or a numpy array, not {type(image).__name__}")
+        raise InputError(
+            f"an image is a path, bytes, an open file, a PIL image or a numpy array, not {type(image).__name__}"
+        )
+
+
+def _go_to(reader: Reader, name: str, locator: Locator) -> None:
+    if locator.seconds is not None:
+        if not reader.timed:
+            raise ImageError(name, "it is not a video, so it has no times")
+        reader.seek_time(locator.seconds)
+    elif locator.page is not None:
+        if not 1 <= locator.page <= (count := reader.page_count()):
+            has = "a video has times" if reader.timed else f"its last is {count}"
+            raise ImageError(name, f"it has no page {locator.page}; {has}")
+        reader.seek(locator.page - 1)
 
 
 def _decode(reader: Reader, name: str, needed_scale: NeededScale | None, colour: bool) -> Picture:
@@ -164,8 +247,8 @@ def _decode(reader: Reader, name: str, needed_scale: NeededScale | None, colour:
     return Picture(pixels, 0, 0, width, height)
 
 
-def _crop(picture: Picture, region: Region) -> Picture:
-    """Cut out the region, widened to whole pixels and clipped to the image."""
+def _box_of(region: Region, full_width: int, full_height: int) -> Box:
+    """The region, widened to whole pixels and clipped to the image."""
     try:
         x, y, width, height = (float(value) for value in region)
     except (TypeError, ValueError):
@@ -174,7 +257,7 @@ def _crop(picture: Picture, region: Region) -> Picture:
     if not math.isfinite(x + y + width + height) or width <= 0 or height <= 0:
         raise InputError(f"the region {text} needs a finite position and a positive width and height")
     left, top = max(0, math.floor(x)), max(0, math.floor(y))
-    right, bottom = min(picture.width, math.ceil(x + width)), min(picture.height, math.ceil(y + height))
+    right, bottom = min(full_width, math.ceil(x + width)), min(full_height, math.ceil(y + height))
     if left >= right or top >= bottom:
-        raise InputError(f"the region {text} is outside the {picture.width}x{picture.height} image")
-    return Picture(picture.pixels[top:bottom, left:right], left, top, right - left, bottom - top)
+        raise InputError(f"the region {text} is outside the {full_width}x{full_height} image")
+    return Box(left, top, right - left, bottom - top)

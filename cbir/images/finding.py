@@ -7,7 +7,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from cbir.images.formats import has_image_suffix, is_image_file, suffix_of
+from cbir.images.formats import is_image_file, suffix_of
 from cbir.text import composed
 
 _LITTER = re.compile(
@@ -92,7 +92,7 @@ class Walk:
                     queue.append((entry.path, status.st_dev))
                 elif entry.is_dir(follow_symlinks=False):
                     subfolders.append((entry.path, status.st_dev))
-                elif has_image_suffix(entry.name) or (os.path.isfile(entry.path) and is_image_file(entry.path)):
+                elif is_image_file(entry.path):
                     yield entry.path
                 else:
                     self.passed_over[suffix_of(entry.name)] += 1

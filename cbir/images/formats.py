@@ -6,7 +6,7 @@ import pkgutil
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 
 from PIL import Image
@@ -34,6 +34,16 @@ _RAW = Format(
     rb"II\*\0....(CR\x02|IIII)|....ftypcrx |II....HEAPCCDR|FUJIFILMCCD|IIR[OS]\x08|MMOR\0|IIU\0|\0MRM|FOVb",
     extra="raw",
 )
+_VIDEO = Format(
+    "video:Video",
+    "mp4 m4v mov qt 3gp 3g2 mkv webm avi wmv asf flv mpg mpeg vob m2ts m2t ogv mxf dv",
+    rb"....(ftyp(?!avi[fs]|he[iv]|m[is]f1|crx )|moov|mdat|wide|free|skip|pnot)|\x1aE\xdf\xa3|RIFF....AVI "
+    rb"|0&\xb2u|FLV\x01|\0\0\x01\xba|OggS|\x06\x0e\x2b\x34|\x1f\x07\0",
+    distinct=False,  # sound comes in the same containers
+    extra="video",
+)
+_TRANSPORT_STREAM = replace(_VIDEO, suffixes="", magic=rb"(G.{187}){5}|(....G.{187}){5}", distinct=True)
+_PDF = Format("pdf:Pdf", "pdf", rb"%PDF-")
 # The rows that match are tried in this order, until a reader takes the file.
 FORMATS = (
     Format("jpeg:Jpeg", "jpg jpeg jpe jfif mpo", rb"\xff\xd8\xff"),
@@ -49,6 +59,10 @@ FORMATS = (
     Format("pillow:Jpeg2000", "jp2 j2k j2c jpx jpf", rb"....jP  |\xff\x4f\xff\x51"),
     Format("psd:Psd", "psd psb", rb"8BPS\0[\x01\x02]"),
     Format("pillow:Qoi", "qoi", rb"qoif"),
+    _PDF,
+    _VIDEO,
+    _TRANSPORT_STREAM,
+    replace(_PDF, suffixes="", magic=rb".*%PDF-", distinct=False),  # viewers allow a kilobyte of anything before it
     Format("pillow:Bmp", "bmp", rb"BM", distinct=False),
     Format("pillow:Pnm", "pbm pgm ppm pnm pfm", rb"P[0-6fy]", distinct=False),
     Format("pillow:Ico", "", rb"\0\0\x01\0", distinct=False),
@@ -56,8 +70,9 @@ FORMATS = (
     Format("pillow:Tga", "tga", rb"", distinct=False),
 )
 _BY_SUFFIX = {f".{suffix}": row for row in FORMATS for suffix in row.suffixes.split()}
-_MODULE_BY_EXTRA = {"heic": "pillow_heif", "raw": "rawpy"}
-_HEAD_BYTES = 16
+_MODULE_BY_EXTRA = {"heic": "pillow_heif", "raw": "rawpy", "video": "av"}
+_SHARED_SUFFIXES = (".ts", ".mts")  # of transport streams, and of TypeScript
+_HEAD_BYTES = 1024
 
 
 def suffix_of(path: str) -> str:
@@ -70,21 +85,31 @@ def has_image_suffix(path: str) -> bool:
 
 def is_image_file(path: str) -> bool:
     """Judge by the extension, and by the first bytes where the extension says nothing."""
-    if has_image_suffix(path):
-        return True
-    if mimetypes.types_map.get(suffix_of(path), "application/octet-stream") != "application/octet-stream":
-        return False
+    return format_of(path) is not None
+
+
+def format_of(path: str) -> Format | None:
+    """The likely one, for planning. Only `open_reader` knows."""
+    if (suffix := suffix_of(path)) in _BY_SUFFIX:
+        return _BY_SUFFIX[suffix]
+    unknown = mimetypes.types_map.get(suffix, "application/octet-stream") == "application/octet-stream"
+    if not (unknown or suffix in _SHARED_SUFFIXES) or not os.path.isfile(path):
+        return None
     try:
         with open(path, "rb") as file:
             head = file.read(_HEAD_BYTES)
     except OSError:
-        return False
-    return any(row.distinct and row.matches(head) for row in FORMATS)
+        return None
+    return next((row for row in FORMATS if row.distinct and row.matches(head)), None)
+
+
+def is_readable_video(path: str) -> bool:
+    return (row := format_of(path)) is not None and row.extra == "video" and _installed("video")
 
 
 def missing_extra(path: str) -> str | None:
-    """The extra that files with this extension need, if it is not installed."""
-    row = _BY_SUFFIX.get(suffix_of(path))
+    """The extra that such a file needs, if it is not installed."""
+    row = format_of(path)
     return row.extra if row and row.extra and not _installed(row.extra) else None
 
 

@@ -11,11 +11,15 @@ from cbir.images import profiles
 DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
 _LIGHT_DRAWING = 224  # mean level above which visible content would vanish on white
 _STRIP_PIXELS = 4_000_000
+_THINNEST = 8  # pixels across an array that is many times as long
 
 
 def check_array(array: np.ndarray) -> None:
     if not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4)) or not array.size:
         raise ImageError("the array", f"its shape {array.shape} is not (height, width) or (height, width, 3 or 4)")
+    short, long = sorted(array.shape[:2])
+    if short < _THINNEST and long >= 2 * _THINNEST * short:
+        raise ImageError("the array", f"its shape {array.shape} is that of vectors or points, not of a picture")
     if array.dtype.kind not in "buif":
         raise ImageError("the array", f"{array.dtype} values are not pixels")
 

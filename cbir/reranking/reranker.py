@@ -39,9 +39,27 @@ class Reranker:
     def __init__(self, query: Query, ranker: Scorer, verification: Verification, options: SearchOptions) -> None:
         self._query, self._ranker, self._verification, self._options = query, ranker, verification, options
         self._agreements = verification.agreements
+        self._final: np.ndarray | None = None
 
     def best(self, k: int | None) -> list[Result]:
-        """The best `k` results, with any that tie with the last. Only verified ones if the options say so."""
+        """The best `k` results, with any that tie with the last. Only verified ones if the options say so.
+
+        Asking again, for more, costs only their checks.
+        """
+        scores = self._final = self._final_scores() if self._final is None else self._final
+        if self._options.verify:
+            # Hits below the shortlist get their verdict but no boost, so that the order does not depend on `k`.
+            self._check(scores, k or len(scores), k or _PATIENCE)
+        if self._options.verified_only:
+            verified = [position for position, agreement in self._agreements.items() if agreement.verified]
+            scores = scores * np.isin(np.arange(len(scores)), verified)
+        return [Result(at, float(scores[at]), self._agreements.get(at)) for at in best_positions(scores, k).tolist()]
+
+    def is_verified(self, position: int) -> bool:
+        agreement = self._verification.check(position) if self._options.verify else None
+        return bool(agreement and agreement.verified)
+
+    def _final_scores(self) -> np.ndarray:
         scores = self._scores(self._query)
         if self._options.verify:
             self._check(scores)
@@ -54,12 +72,7 @@ class Reranker:
             if self._options.verified_only:
                 self._check(scores, len(scores), _PATIENCE_FOR_ALL)
             scores = self._fused(scores)
-            # Hits below the shortlist get their verdict but no boost, so that the order does not depend on `k`.
-            self._check(scores, k or len(scores), k or _PATIENCE)
-        if self._options.verified_only:
-            verified = [position for position, agreement in self._agreements.items() if agreement.verified]
-            scores = scores * np.isin(np.arange(len(scores)), verified)
-        return [Result(at, float(scores[at]), self._agreements.get(at)) for at in best_positions(scores, k).tolist()]
+        return scores
 
     def _scores(self, query: Query, support: Sequence[Support] = ()) -> np.ndarray:
         return _likeness(self._ranker.score(query, support), query.allowed)

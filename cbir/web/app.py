@@ -15,7 +15,7 @@ import cbir
 from cbir.engine import RANKERS
 from cbir.engine.gallery import Gallery, UnknownImageError
 from cbir.engine.snapshot.pictures import as_jpeg, reduced
-from cbir.images import ImageLike, Region, check_header
+from cbir.images import ImageLike, Region, check_header, excerpt_of
 from cbir.options import SearchOptions, is_repeatable, offered, parse_region
 from cbir.parallel import worker_count
 from cbir.web import schemas
@@ -54,17 +54,21 @@ class Asked:
     image: Annotated[UploadFile | None, File(description="The query photo.")] = None
     key: Annotated[int | None, Form(description="An indexed image, in place of `image`.")] = None
     region: Annotated[str | None, Form(description="X,Y,W,H in pixels of the upright image.")] = None
+    page: Annotated[int | None, Form(description="Of an uploaded PDF or TIFF, from 1.")] = None
+    seconds: Annotated[float | None, Form(description="The time of a frame in an uploaded video.")] = None
 
     async def answer(self, work: Callable[[ImageLike, Region | None], T]) -> T:
         if (self.image is None) == (self.key is None):
             raise HTTPException(422, "give either the file `image` or the `key` of an indexed one")
+        if self.key is not None and (self.page, self.seconds) != (None, None):
+            raise HTTPException(422, "a `key` already names one page or frame; leave out `page` and `seconds`")
         region = parse_region(self.region) if self.region else None
 
         def run() -> T:
             if self.image is None:
                 return work(self.service.gallery.as_query(self.key or 0), region)
             try:
-                width, height = check_header(content := self.image.file.read())
+                width, height = check_header(content := excerpt_of(self.image.file.read(), self.page, self.seconds))
                 if width * height > MOST_PIXELS:
                     raise HTTPException(413, f"the upload has more than {MOST_PIXELS // 10**6} megapixels")
                 return work(content, region)

@@ -108,8 +108,8 @@ def test_hidden_pixels_stay_hidden():
 @pytest.mark.parametrize("file_format", ["GIF", "PNG", "WEBP", "MPO"])
 def test_only_the_first_frame_of_an_animation(file_format):
     content = encoded(GREY, file_format, save_all=True, append_images=[Image.fromarray(255 - GREY)], quality=95)
-    [((page, _), picture)] = load_pages(content, lambda *size: 1)
-    assert page is None
+    [(excerpt, picture)] = load_pages(content, lambda *size: 1)
+    assert excerpt.locator.page is None
     assert np.abs(picture.pixels.astype(int) - GREY).mean() < 3
 
 
@@ -118,7 +118,7 @@ def test_tiff_pages_without_their_thumbnails():
         tiff.write(GREY)
         tiff.write(GREY[::4, ::4], subfiletype=1)
         tiff.write(GREY.T)
-    pages = [(at.page, picture.width) for at, picture in load_pages(file.getvalue(), lambda *size: 1)]
+    pages = [(at.locator.page, picture.width) for at, picture in load_pages(file.getvalue(), lambda *size: 1)]
     assert pages == [(1, 320), (2, 240)]
     assert np.array_equal(load(Excerpt(file.getvalue(), Locator(2))).pixels, GREY.T)
 

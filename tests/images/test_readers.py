@@ -20,7 +20,7 @@ PLANES = np.moveaxis(RGB, -1, 0)
 
 
 def pages_of(image):
-    return [(at.page, getattr(picture, "width", None)) for at, picture in load_pages(image, lambda *size: 1)]
+    return [(at.locator.page, getattr(picture, "width", None)) for at, picture in load_pages(image, lambda *size: 1)]
 
 
 def likeness(image, expected=GREY):

@@ -1,17 +1,22 @@
 """Each image's best neighbours, for choosing what to match in a 3D reconstruction."""
 
+import logging
 import os
+
+import numpy as np
 
 from cbir.engine.progress import Reporter
 from cbir.engine.searching.neighbours import ranker_of, stored_query, verification_of
 from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot import Snapshot
 from cbir.errors import InputError
+from cbir.locators import WHOLE
 from cbir.options import Narrowing, SearchOptions
 from cbir.parallel import stream
 from cbir.reranking import Reranker
 from cbir.store.roots import Kind, is_within
 
+_log = logging.getLogger("cbir")
 _MIRRORED = 2  # times the inliers: a symmetric facade matches both ways about equally
 
 
@@ -21,9 +26,10 @@ def image_pairs(
     """Each pair once, named as a pair list names it."""
     snapshot, options = parts.snapshot, SearchOptions(mirror=False, expand=False)
     names = _names(snapshot, root, narrowing)
+    named = np.isin(np.arange(len(snapshot.live)), list(names))[:, None]
 
     def neighbours(position: int) -> list[int]:
-        allowed = snapshot.allowed(snapshot.flipped[position], mirror=False, without=[position], narrowing=narrowing)
+        allowed = snapshot.allowed(snapshot.flipped[position], mirror=False, without=[position]) & named
         query, kept = stored_query(parts, position, allowed, thorough=True), list[int]()
         if not len(query.features.keypoints):
             return []
@@ -46,7 +52,10 @@ def image_pairs(
 
 
 def _names(snapshot: Snapshot, root: str | None, narrowing: Narrowing) -> dict[int, str]:
-    entries, names = snapshot.entries(snapshot.narrowed(narrowing).nonzero()[0]), {}
+    asked, names = snapshot.entries(snapshot.narrowed(narrowing).nonzero()[0]), {}
+    entries = {position: entry for position, entry in asked.items() if entry.locator == WHOLE}
+    if left_out := len(asked) - len(entries):
+        _log.warning("left out %d page(s) and video frame(s), as a pair list can name only whole files", left_out)
     folders = {os.path.dirname(entry.id) for entry in entries.values() if entry.record.name is None}
     with snapshot.store.reading() as catalogue:  # the folder that was indexed, even if all the images lie deeper in it
         root = root or (os.path.commonpath([*catalogue.roots.of_kind(Kind.WATCHED), *folders]) if folders else "")
@@ -54,7 +63,7 @@ def _names(snapshot: Snapshot, root: str | None, narrowing: Narrowing) -> dict[i
         if entry.record.name is None and not is_within(entry.id, root):
             raise InputError(f"{entry.id} is not in {root}; choose a root that holds every image")
         name = os.path.relpath(entry.id, root).replace(os.sep, "/") if entry.record.name is None else entry.id
-        if cause := "it has several pages" if entry.page else _fault_of(name):
+        if cause := _fault_of(name):
             raise InputError(f"a pair list cannot name {entry.id}: {cause}; rename it, or `cbir remove` it")
         names[position] = name
     return names

@@ -9,7 +9,7 @@ from cbir.engine.keywords import learning, predictions
 from cbir.engine.results import Hit, Regions, WordsReport
 from cbir.engine.searching.search import hit_of, in_order
 from cbir.engine.segments.parts import Parts
-from cbir.images import ImageLike
+from cbir.images import ImageLike, excerpt_of
 from cbir.keywords.regions import DEFAULT_GROUPS
 from cbir.keywords.segmenters import DEFAULT_SEGMENTER
 from cbir.keywords.segmenters.graphs import merged_by_keywords
@@ -58,7 +58,7 @@ class Keywords:
 
     def predict(self, image: ImageLike, k: int | None = 5) -> list[tuple[str, float]]:
         """The likeliest words with their probabilities, which sum to 1 over all known words."""
-        k = None if k is None else whole_number("k", k, 1)
+        k, image = None if k is None else whole_number("k", k, 1), excerpt_of(image)
         return self._with_parts(lambda parts: _ranked(parts, predictions.predict(parts, image), k))
 
     def regions(self, image: ImageLike, k: int = 3, *, merge: bool = True) -> Regions:
@@ -83,8 +83,11 @@ class Keywords:
 
         def rank(parts: Parts) -> list[Hit]:
             scores = predictions.keyword_scores(parts, asked)[0] * parts.snapshot.narrowed(among)
-            results = (Result(position, float(scores[position]), None) for position in best_positions(scores, k))
-            return [hit_of(entry, result.score) for entry, result in in_order(parts.snapshot, results, k)]
+
+            def best(count: int | None) -> list[Result]:
+                return [Result(at, float(scores[at]), None) for at in best_positions(scores, count).tolist()]
+
+            return [hit_of(entry, result.score) for entry, result in in_order(parts, best, k)]
 
         return self._with_parts(rank)
 

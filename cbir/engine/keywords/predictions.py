@@ -13,7 +13,7 @@ from cbir.engine.snapshot.pictures import as_seen, embedder_of, embedding_input,
 from cbir.errors import ImageError
 from cbir.features.handedness import needs_flip
 from cbir.features.whole import PICTURE_SIDE
-from cbir.images import ImageLike, Region, detach, file_of
+from cbir.images import Excerpt, ImageLike, Region, detach, file_of
 from cbir.keywords.lexicon import parse_words
 from cbir.ranking import ENCODERS
 from cbir.ranking.protocols import TAGGER
@@ -42,7 +42,8 @@ class KeywordQuery(ImageQuery):
         tagger = self.parts.encoder(TAGGER)
         text = np.zeros(len(tagger.words))
         with suppress(ImageError):
-            content: Any = file_of(self.image) or detach(self.image)
+            image = self.image.image if isinstance(self.image, Excerpt) else self.image
+            content: Any = file_of(image) or detach(image)
             text += tagger.given(np.array([short_hash(fingerprint(content)[1])], np.uint64)).toarray()[0]
         text[[] if self.options.words is None else parse_words(self.options.words, tagger.words)] = 1
         return text

@@ -12,7 +12,7 @@ from cbir.engine.snapshot.pictures import as_seen, embedder_of, embedding_input,
 from cbir.errors import InputError
 from cbir.features import Features
 from cbir.features.whole import PICTURE_SIDE
-from cbir.images import ImageLike, Picture, Region
+from cbir.images import Excerpt, ImageLike, Picture, Region
 from cbir.options import SearchOptions
 from cbir.ranking import ENCODERS, RANKERS, Query
 from cbir.ranking.protocols import EMBEDDINGS, WORDS
@@ -66,11 +66,13 @@ class ImageQuery(Query):
     def allowed(self) -> np.ndarray:
         own: list[int] = []
         if self.options.exclude_self:
+            page = self.image.locator.page if isinstance(self.image, Excerpt) else None
             with self._snapshot.store.reading() as catalogue:
                 own = [
                     key
                     for record in records_of_image(catalogue, self.image)
-                    for key in catalogue.keys_of(record).values()
+                    for locator, key in catalogue.keys_of(record).items()
+                    if page is None or locator.page in (page, None)
                 ]
         without = np.flatnonzero(np.isin(self._snapshot.keys, own)) if own else ()
         return self._snapshot.allowed(

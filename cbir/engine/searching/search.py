@@ -1,13 +1,16 @@
 """The one path from a query to hits."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
+from itertools import islice
 
 from cbir.declarations import Reads
 from cbir.engine.results import Hit
 from cbir.engine.searching.match_graph import match_graph
+from cbir.engine.searching.moments import one_for_each_moment
 from cbir.engine.searching.neighbours import ranker_of, verification_of
 from cbir.engine.searching.query import ImageQuery
-from cbir.engine.snapshot import Entry, Snapshot
+from cbir.engine.segments.parts import Parts
+from cbir.engine.snapshot import Entry
 from cbir.geometry.placement import Placement, place
 from cbir.options import SearchOptions
 from cbir.ranking import RANKERS, Scorer
@@ -18,8 +21,10 @@ from cbir.reranking.fusion import Fusion
 
 def search(query: ImageQuery, k: int | None, scorer: Scorer | None = None) -> list[Hit]:
     """`scorer` stands in for the method's own ranker."""
+    if not (reranker := _reranker_of(query, scorer)):
+        return []
     hits = []
-    for entry, (_, score, agreement) in in_order(query.parts.snapshot, best_results(query, k, scorer), k):
+    for entry, (_, score, agreement) in in_order(query.parts, reranker.best, k, reranker.is_verified):
         placement = None
         if agreement and agreement.verified:
             placement = place(agreement, query.features.frame, entry.frame, query.origin, query.options.refine)
@@ -27,26 +32,38 @@ def search(query: ImageQuery, k: int | None, scorer: Scorer | None = None) -> li
     return hits
 
 
-def best_results(query: ImageQuery, k: int | None, scorer: Scorer | None = None) -> list[Result]:
-    """The best `k` positions and any that tie with the last, in no order."""
+def _reranker_of(query: ImageQuery, scorer: Scorer | None) -> Reranker | None:
+    """None if there is nothing to search for, or among."""
     parts, options = query.parts, query.options
     by_method = len(query.features.keypoints) or query.reads is Reads.PICTURES
     blank = query.embeddings is None and not by_method and not RANKERS[options.method].uses_keywords
     if blank or not parts.snapshot.state.live:
-        return []
+        return None
     scorer = scorer or ranker_of(parts, options)
     if options.augment:
         scorer = Augmented(scorer, *match_graph(parts))
     if query.embeddings is not None and query.reads is not Reads.EMBEDDER:
         semantic = ranker_of(parts, SearchOptions(method="embedding"))
         scorer = Fusion(scorer, semantic) if by_method else semantic
-    return Reranker(query, scorer, verification_of(parts, query), options).best(k)
+    return Reranker(query, scorer, verification_of(parts, query), options)
 
 
-def in_order(snapshot: Snapshot, results: Iterable[Result], k: int | None) -> list[tuple[Entry, Result]]:
-    by_position = {result.position: result for result in results}
-    found = [(entry, by_position[position]) for position, entry in snapshot.entries(by_position).items()]
-    return sorted(found, key=lambda pair: (-pair[1].score, pair[0].order))[:k]
+def in_order(
+    parts: Parts,
+    best: Callable[[int | None], list[Result]],
+    k: int | None,
+    is_verified: Callable[[int], bool] = lambda position: False,
+) -> list[tuple[Entry, Result]]:
+    """The first `k` hits. `best` gives a number of results, and is asked for more if frames of videos were merged."""
+    depth = k
+    while True:
+        by_position = {result.position: result for result in best(depth)}
+        found = [(entry, by_position[position]) for position, entry in parts.snapshot.entries(by_position).items()]
+        ranked = sorted(found, key=lambda pair: (-pair[1].score, pair[0].order))
+        kept = list(islice(one_for_each_moment(parts, ranked, is_verified), k))
+        if depth is None or len(kept) == k or len(by_position) < depth:
+            return kept
+        depth *= 4
 
 
 def hit_of(entry: Entry, score: float, inliers: int = 0, placement: Placement | None = None) -> Hit:

@@ -1,7 +1,8 @@
 """Extracting sources on all cores and committing them a batch at a time."""
 
+import logging
+import os
 from collections.abc import Callable, Iterable
-from functools import partial
 from pathlib import Path
 from typing import TypeAlias, TypeVar
 
@@ -10,10 +11,11 @@ import numpy as np
 from cbir.engine.results import Skipped, UpdateReport
 from cbir.engine.segments.upkeep import Upkeep
 from cbir.engine.updating.batches import Batch, BatchWriter
-from cbir.engine.updating.sources import Extraction, Source, extract
-from cbir.parallel import stream
+from cbir.engine.updating.sources import Extraction, Source, extract_in_runs
+from cbir.images.formats import is_readable_video
 from cbir.store import Changes, Writer
 
+_log = logging.getLogger("cbir")
 BATCH = 128  # images: the most work that a crash can undo
 _FEWEST_TO_SAMPLE, _SAMPLE = 1024, 16_384
 T = TypeVar("T")
@@ -28,15 +30,25 @@ def sample_first(sources: list[T]) -> list[T]:
     return [sources[at] for at in (*sample, *np.setdiff1d(np.arange(len(sources)), sample))]
 
 
+def announce_videos(sources: Iterable[Source]) -> None:
+    """A few of them can take longer than all the photos around them."""
+    paths = [source.path for source in sources if source.path and is_readable_video(source.path)]
+    if paths:
+        megabytes = sum(os.path.getsize(path) for path in paths if os.path.isfile(path)) / 1e6
+        _log.warning(
+            "about to read %d video(s), of %s MB; --exclude can leave them out", len(paths), f"{megabytes:,.1f}"
+        )
+
+
 def ingest(upkeep: Upkeep, sources: Iterable[Source], total: int | None, report: UpdateReport) -> None:
-    work = partial(extract, upkeep.extractor, upkeep.embeddings is not None)
-    store_extractions(upkeep, stream(work, sources, upkeep.workers), total, report)
+    extractions = extract_in_runs(upkeep.extractor, upkeep.embeddings is not None, sources, upkeep.workers)
+    store_extractions(upkeep, extractions, total, report)
 
 
 def store_extractions(
     upkeep: Upkeep, extractions: Iterable[Extraction], total: int | None, report: UpdateReport
 ) -> None:
-    """Upkeep comes after each `BATCH` of sources, whatever they held, so that a cluster trains at the same moments."""
+    """Upkeep comes after each `BATCH` of them, whatever they held, so that a cluster trains at the same moments."""
     store, waiting = upkeep.store, list[Extraction]()
 
     def flush() -> None:
@@ -47,13 +59,17 @@ def store_extractions(
 
     if total:
         upkeep.report("Extracting", 0, total)
+    files, runs = 0, 0
     for done, extraction in enumerate(extractions, 1):
         waiting.append(extraction)
         if done % BATCH == 0 or sum(len(item.pages) for item in waiting) >= BATCH:
             flush()
         if done % BATCH == 0:
             upkeep.settle()
-        upkeep.report("Extracting", done, total)
+        if extraction.continues or extraction.runs_left:
+            runs = runs if extraction.continues else extraction.runs_left
+            upkeep.report("A long file", runs - extraction.runs_left, runs)
+        upkeep.report("Extracting", files := files + (not extraction.runs_left), total)
     flush()
 
 
@@ -76,8 +92,12 @@ def commit(writer: Writer, batch: Batch, report: UpdateReport) -> None:
 
 def _record(changes: Changes, item: Extraction, report: UpdateReport) -> int:
     previous = item.previous if item.name is None else changes.named(item.name)
+    if item.continues:
+        file = (
+            previous if item.name is not None and previous else changes.under([item.path or ""])[item.path or ""]
+        ).id
     # A failure takes nothing away, unless the file itself has been overwritten with something unreadable.
-    if previous and item.problem and not item.keys and (item.problem.passing or item.name is not None):
+    elif previous and item.problem and not item.keys and (item.problem.passing or item.name is not None):
         file = previous.id
     else:
         report.changed += bool(item.keys and previous and changes.keys_of(previous))
@@ -86,6 +106,8 @@ def _record(changes: Changes, item: Extraction, report: UpdateReport) -> int:
             changes.renew(previous, item.path, item.stamp, item.digest)
         file = previous.id if previous else changes.insert(item.path, item.name, item.stamp, item.digest)
         changes.note_taken({file: item.taken})
+    if item.continues or item.runs_left:  # until its last run, it is one that the next update must read again
+        changes.note_problem(file, None, passing=item.runs_left > 0)
     if item.problem:
         changes.note_problem(file, item.problem.cause, item.problem.passing)
         report.skipped.append(Skipped(item.problem.name, Path(item.path) if item.path else None, item.problem.cause))

@@ -7,16 +7,17 @@ import logging
 import os
 import shutil
 from collections import defaultdict
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from itertools import chain
 
 from cbir.engine.results import UpdateReport
 from cbir.engine.segments.upkeep import Upkeep
 from cbir.engine.snapshot import Entry, Snapshot
 from cbir.engine.updating.ingest import sample_first, store_extractions
 from cbir.engine.updating.settings import apply
-from cbir.engine.updating.sources import Extraction, Source, extract, extract_previews
+from cbir.engine.updating.sources import Extraction, Source, extract_in_runs, extract_previews
 from cbir.errors import Error, ImageError, InputError
 from cbir.options import BuildOptions, offered
 from cbir.parallel import stream
@@ -39,9 +40,8 @@ def rebuild_with(options: BuildOptions, upkeep: Upkeep) -> None:
             with writer.commit() as changes:
                 changes.keep_out(gone)
                 changes.delete(gone)
-        waiting = sample_first([entries for entries in records.values() if entries[0].key not in done])
-        extractions = stream(partial(_extracted, old, fresh), waiting, upkeep.workers)
-        store_extractions(fresh, extractions, len(waiting), UpdateReport())
+        waiting = sample_first([entries for entries in records.values() if entries[-1].key not in done])
+        store_extractions(fresh, _extractions(old, fresh, waiting, done), len(waiting), UpdateReport())
         fresh.finish()
     upkeep.writer.take_over(writer.store)
     values = ((name, getattr(options, name), getattr(old.options, name)) for name in offered(options))
@@ -73,15 +73,35 @@ def _resumable(folder: os.PathLike[str], options: BuildOptions, old: Snapshot) -
     return Store(folder)
 
 
-def _extracted(old: Snapshot, fresh: Upkeep, entries: list[Entry]) -> Extraction:
-    record, semantic = entries[0].record, fresh.embeddings is not None
-    if isinstance(old.source(entries[0]), bytes):
+def _extractions(
+    old: Snapshot, fresh: Upkeep, waiting: list[list[Entry]], done: Container[int]
+) -> Iterator[Extraction]:
+    """`waiting` holds each record's entries."""
+    semantic, filed, previewed = fresh.embeddings is not None, list[list[Entry]](), list[list[Entry]]()
+    for entries in waiting:
+        (previewed if isinstance(old.source(entries[0]), bytes) else filed).append(entries)
+
+    def from_previews(entries: list[Entry]) -> Extraction:
         previews = {entry.locator: (old.preview(entry.position), entry.frame) for entry in entries}
-        item = extract_previews(fresh.extractor, semantic, record, previews)
-    else:
-        item = extract(fresh.extractor, semantic, Source(record.path, record.name))
-    if item.problem and (item.problem.passing or not item.pages):
-        raise InputError(f"{item.problem}; mend or `cbir remove` it, and the same command carries on from here")
-    # Its record stays in the index, and here its number names it. Pages beyond those that it had wait for a change.
-    pages = [page._replace(key=entry.key) for page, entry in zip(item.pages, entries, strict=False)]
-    return replace(item, name=str(record.id), previous=None, pages=pages, problem=None)
+        return extract_previews(fresh.extractor, semantic, entries[0].record, previews)
+
+    sources = (Source(entries[0].record.path, entries[0].record.name) for entries in filed)
+    items = chain(
+        extract_in_runs(fresh.extractor, semantic, sources, fresh.workers),
+        stream(from_previews, previewed, fresh.workers),
+    )
+    for entries in (*filed, *previewed):
+        yield from _under_their_keys(items, entries, done)
+
+
+def _under_their_keys(items: Iterator[Extraction], entries: list[Entry], done: Container[int]) -> Iterator[Extraction]:
+    """The runs of one record. It stays in the index, and here its number names it."""
+    name, begun, left = str(entries[0].record.id), entries[0].key in done, iter(entries)
+    for item in items:
+        if item.problem and (item.problem.passing or not (item.pages or item.continues)):
+            raise InputError(f"{item.problem}; mend or `cbir remove` it, and the same command carries on from here")
+        paired = zip(item.pages, left, strict=False)  # pages beyond those that it had wait for a change
+        pages = [page._replace(key=entry.key) for page, entry in paired if entry.key not in done]
+        yield replace(item, name=name, previous=None, pages=pages, problem=None, continues=item.continues or begun)
+        if not item.runs_left:
+            return

@@ -1,8 +1,12 @@
 """What gets indexed, and turning one such source into features."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, nullcontext
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +17,10 @@ from cbir.engine.snapshot.identity import fingerprint
 from cbir.engine.snapshot.pictures import as_jpeg, embedding_input, preview_as_picture, reduced
 from cbir.errors import ImageError
 from cbir.features import Extractor, Features, Frame
-from cbir.images import Excerpt, ImageLike, check_header, load_pages
+from cbir.images import ImageLike, Run, load_pages, runs_of
 from cbir.images.formats import reading
 from cbir.locators import Locator
+from cbir.parallel import stream
 from cbir.store import Record, Stamp
 
 
@@ -56,10 +61,48 @@ class Extraction:
     unchanged: bool = False
     metadata: Mapping[str, str] | None = None
     taken: str | None = None
+    # A long file comes as several extractions in a row, so that its features are never all in memory.
+    continues: bool = False  # whether an earlier one has begun it
+    runs_left: int = 0
+
+
+class _Waiting(NamedTuple):
+    """One run of a long file, still to be read."""
+
+    result: Extraction
+    image: ImageLike
+    run: Run
 
 
 def extract(extractor: Extractor, semantic: bool, source: Source) -> Extraction:
-    """Never raises for a bad image: the result carries the problem, with any pages that did read."""
+    """All of it at once. Never raises for a bad image: the result carries the problem, with any pages that did read."""
+    runs = list(_in_order(_finish(extractor, semantic, each) for each in _begin(extractor, semantic, source)))
+    return replace(runs[-1], pages=[page for run in runs for page in run.pages], continues=False)
+
+
+def extract_in_runs(
+    extractor: Extractor, semantic: bool, sources: Iterable[Source], workers: int
+) -> Iterator[Extraction]:
+    """As `extract` for each, but the runs of a long file are shared among the workers, and come one by one."""
+    cores = threading.Semaphore(workers)  # that the two stages share
+
+    def begin(source: Source) -> Sequence[Extraction | _Waiting]:
+        with cores:
+            return _begin(extractor, semantic, source)
+
+    def finish(each: Extraction | _Waiting) -> Extraction:
+        with cores if isinstance(each, _Waiting) else nullcontext():
+            return _finish(extractor, semantic, each)
+
+    with (
+        closing(stream(begin, sources, workers)) as begun,
+        closing(stream(finish, chain.from_iterable(begun), workers)) as finished,
+    ):
+        yield from _in_order(finished)
+
+
+def _begin(extractor: Extractor, semantic: bool, source: Source) -> Sequence[Extraction | _Waiting]:
+    """Its one extraction or, for a long file, its runs."""
     result, previous = Extraction(source.path, source.name, source.previous, metadata=source.metadata), source.previous
     try:
         if isinstance(source.content, ImageError):
@@ -68,19 +111,60 @@ def extract(extractor: Extractor, semantic: bool, source: Source) -> Extraction:
         if isinstance(image, str):
             with reading(image):
                 result.stamp = Stamp.of(os.stat(image))
-            check_header(image)  # before hashing what may be gigabytes
+        runs = runs_of(image)  # which may refuse it, before hashing what may be gigabytes
         result.stamp, result.digest = fingerprint(image)
-        settled = previous and not previous.problem and not previous.passing
-        if previous and settled and (previous.digest, previous.path) == (result.digest, source.path):
-            result.unchanged = True
-        else:
-            _extract_pages(extractor, semantic, image, result)
-            result.taken = source.taken or read_taken(image)
     except ImageError as error:
-        result.problem = error
-    if result.problem:  # a fresh error, as the traceback would keep the decoder's buffers alive
-        result.problem = ImageError(source.label, result.problem.cause, result.problem.passing)
+        return [_with_problem(result, error)]
+    settled = previous and not previous.problem and not previous.passing
+    if previous and settled and (previous.digest, previous.path) == (result.digest, source.path):
+        return [replace(result, unchanged=True)]
+    result.taken = source.taken or read_taken(image)
+    waiting = [_Waiting(replace(result, runs_left=len(runs) - at), image, run) for at, run in enumerate(runs, 1)]
+    return waiting if len(runs) > 1 else [_finish(extractor, semantic, waiting[0])]
+
+
+def _finish(extractor: Extractor, semantic: bool, waiting: Extraction | _Waiting) -> Extraction:
+    if isinstance(waiting, Extraction):
+        return waiting
+    result = replace(waiting.result, pages=[])
+    try:
+        for excerpt, picture in load_pages(
+            waiting.image, extractor.scale, extractor.detector.needs_colour, waiting.run
+        ):
+            if isinstance(picture, ImageError):
+                result = _with_problem(result, picture)
+                continue
+            features = extractor.extract(picture)
+            side = max(previews.LEAST_SIDE, *features.frame[:2])  # enough to extract it again
+            preview = b"" if result.name is None else as_jpeg(reduced(excerpt, side).pixels)
+            seen = embedding_input(excerpt, features.frame.flipped) if semantic else None
+            result.pages.append(Page(excerpt.locator, features, seen, preview))
+    except ImageError as error:
+        return _with_problem(result, error)
     return result
+
+
+def _with_problem(result: Extraction, error: ImageError | None) -> Extraction:
+    """One that may pass outweighs any other, as it has the file read again."""
+    if error is None or (result.problem and result.problem.passing):
+        return result
+    # A fresh error, as the traceback would keep the decoder's buffers alive.
+    label = (result.path or "") if result.name is None else result.name
+    return replace(result, problem=ImageError(label, error.cause, error.passing))
+
+
+def _in_order(runs: Iterator[Extraction]) -> Iterator[Extraction]:
+    """Of each file, the runs that have pages, and a last one, which alone has any problem."""
+    for first in runs:
+        rest, problem, continues = islice(runs, first.runs_left), None, False
+        for run in chain([first], rest):
+            problem = (run := _with_problem(run, problem)).problem
+            if not run.runs_left or (problem and problem.passing):
+                yield replace(run, continues=continues, runs_left=0)
+                deque(rest, 0)
+            elif run.pages:
+                yield replace(run, continues=continues, problem=None)
+                continues = True
 
 
 def extract_previews(
@@ -93,15 +177,3 @@ def extract_previews(
         seen = embedding_input(preview, features.frame.flipped) if semantic else None
         result.pages.append(Page(locator, features, seen, preview))
     return result
-
-
-def _extract_pages(extractor: Extractor, semantic: bool, image: ImageLike, result: Extraction) -> None:
-    for locator, picture in load_pages(image, extractor.scale, extractor.detector.needs_colour):
-        if isinstance(picture, ImageError):
-            result.problem = result.problem if result.problem and result.problem.passing else picture
-        else:
-            features = extractor.extract(picture)
-            side = max(previews.LEAST_SIDE, *features.frame[:2])  # enough to extract it again
-            preview = b"" if result.name is None else as_jpeg(reduced(Excerpt(image, locator), side).pixels)
-            seen = embedding_input(Excerpt(image, locator), features.frame.flipped) if semantic else None
-            result.pages.append(Page(locator, features, seen, preview))

@@ -13,11 +13,11 @@ from cbir.engine.results import UpdateReport
 from cbir.engine.segments.upkeep import Upkeep
 from cbir.engine.snapshot.dates import read_taken
 from cbir.engine.updating.annotating import as_stored
-from cbir.engine.updating.ingest import Ingest, ingest, sample_first
+from cbir.engine.updating.ingest import Ingest, announce_videos, ingest, sample_first
 from cbir.engine.updating.sources import Source
 from cbir.engine.updating.survey import Survey
 from cbir.errors import ImageError, InputError
-from cbir.images import ImageLike, detach, file_of
+from cbir.images import ImageLike, detach, file_of, is_open_file
 from cbir.images.finding import Exclusions
 from cbir.images.formats import install_advice, missing_extra, suffix_of
 
@@ -59,6 +59,7 @@ def update(
         with upkeep.writer.commit() as changes:
             changes.set_exclude(globs)
             plan.apply(changes)
+    announce_videos(plan.extract)
     ingest(upkeep, sample_first(plan.extract), len(plan.extract), report)
     upkeep.finish()
     report.notices += upkeep.notices
@@ -118,7 +119,9 @@ def _one_by_one(entries: Any) -> Iterable[Any]:
 
 
 def _is_content(value: object) -> bool:
-    return isinstance(value, bytes | Image.Image) or (isinstance(value, np.ndarray) and value.dtype.kind in "buif")
+    if isinstance(value, np.ndarray):
+        return value.dtype.kind in "buif"
+    return isinstance(value, bytes | Image.Image) or is_open_file(value)
 
 
 def _announce(report: UpdateReport) -> None:

@@ -1,11 +1,15 @@
 """One reader for each kind of file. To add one, write a `Reader` and give it a row in `formats.FORMATS`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, BinaryIO, NamedTuple
 
 from PIL import ExifTags, Image
+
+from cbir.locators import WHOLE, Locator
+
+_RUN_PAGES = 8
 
 
 class Source(NamedTuple):
@@ -29,6 +33,21 @@ class Decoded(NamedTuple):
     orientation: int = 1  # EXIF's code for the turn that it still needs
 
 
+class Box(NamedTuple):
+    left: int
+    top: int
+    width: int
+    height: int
+
+
+class Run(NamedTuple):
+    """A piece of a file that can be read by itself: pages counted from 0, or seconds."""
+
+    start: float
+    stop: float
+    fault: str = ""  # why the file is not read beyond it
+
+
 class OtherFormatError(Exception):
     """The file only starts like one of this reader's."""
 
@@ -37,6 +56,10 @@ class Reader(ABC):
     """An open file, at its first page. It is made from a `Source`, and reads no more than the header until asked."""
 
     size: tuple[int, int]  # of the current page as stored: width, height
+    always_paged = False  # whether a lone page has a number
+    timed = False  # whether it has `seek_time`
+    crops = False  # whether it has `crop`
+    repeatable = False  # whether a page can be decoded again, in another way
 
     @abstractmethod
     def decode(self) -> Decoded:
@@ -48,6 +71,25 @@ class Reader(ABC):
     def seek(self, index: int) -> None:
         """Go to a page, counted from 0."""
         return
+
+    def seek_time(self, seconds: float) -> None:
+        """Go to the frame that is on screen at this time."""
+        raise NotImplementedError
+
+    def runs(self) -> list[Run]:
+        """The whole file, in pieces that are small enough to hold the features of."""
+        count = self.page_count()
+        return [Run(first, min(first + _RUN_PAGES, count)) for first in range(0, count, _RUN_PAGES)]
+
+    def locators(self, run: Run) -> Iterator[Locator]:
+        """Of the pictures in it that are to be indexed."""
+        if self.always_paged or self.page_count() > 1:
+            return (Locator(index + 1) for index in range(int(run.start), int(run.stop)))
+        return iter([WHOLE])
+
+    def crop(self, box: Box) -> None:
+        """Make the next `decode` give only this part."""
+        raise NotImplementedError
 
     def draft(self, scale: float) -> bool:
         """Allow `decode` to reduce the page, to no less than `scale`. Says whether it will."""

@@ -21,7 +21,15 @@ export function link(view, values = {}) {
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
-export const nameOf = (picture) => picture.id.split(/[\\/]/).pop() + (picture.page ? `, page ${picture.page}` : "");
+function clock(seconds) {
+  const two = (number) => String(Math.floor(number)).padStart(2, "0");
+  const minutes = seconds < 3600 ? Math.floor(seconds / 60) : `${Math.floor(seconds / 3600)}:${two((seconds / 60) % 60)}`;
+  return `${minutes}:${two(seconds % 60)}`;
+}
+
+const placeOf = ({ page, seconds }) => (page ? `, page ${page}` : seconds == null ? "" : `, at ${clock(seconds)}`);
+
+export const nameOf = (picture) => picture.id.split(/[\\/]/).pop() + placeOf(picture);
 
 export const sized = (picture, side) => (picture.url.startsWith("data:") ? picture.url : `${picture.url}&side=${side}`);
 

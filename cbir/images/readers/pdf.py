@@ -1,0 +1,91 @@
+"""PDF, through PDFium. A page is drawn at the size that is asked for, and only as much of it as is asked for."""
+
+import os
+import threading
+
+import numpy as np
+import pypdfium2
+from PIL import Image
+from pypdfium2 import raw
+
+from cbir.errors import ImageError
+from cbir.images.readers import Box, Decoded, Reader, Source
+
+DPI = 150  # of coordinates
+_LEAST_SIDE, _MOST_SIDE = 320, 10_000  # a page's size is often careless: in pixels, or in inches, for points
+_CAUSES = {
+    raw.FPDF_ERR_PASSWORD: "the PDF needs a password; save a copy without one",
+    raw.FPDF_ERR_SECURITY: "the PDF is encrypted in a way that cannot be read; save a copy without protection",
+}
+
+# PDFium serves one thread at a time, even for different documents, so nothing is left to the garbage collector.
+_pdfium = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_pdfium.acquire, after_in_parent=_pdfium.release, after_in_child=_pdfium.release)
+
+
+class Pdf(Reader):
+    always_paged = crops = repeatable = True
+
+    def __init__(self, source: Source) -> None:
+        with _pdfium:
+            try:
+                self._document = pypdfium2.PdfDocument(source.file)
+            except pypdfium2.PdfiumError as error:
+                raise ImageError(source.name, _CAUSES.get(raw.FPDF_GetLastError(), "the PDF is damaged")) from error
+            self._count = len(self._document)
+        self._name, self._index = source.name, 0
+        self._box: Box | None = None
+        self._scale = 1.0
+        try:
+            self.seek(0)
+        except ImageError:  # it is named when it is read, and the other pages may be whole
+            self.size = _LEAST_SIDE, _LEAST_SIDE
+
+    def page_count(self) -> int:
+        return self._count
+
+    def seek(self, index: int) -> None:
+        with _pdfium:
+            try:
+                points = self._document.get_page_size(index)
+            except pypdfium2.PdfiumError as error:
+                raise ImageError(self._name, "the page is damaged") from error
+        scale = min(max(DPI / 72, _LEAST_SIDE / max(points)), _MOST_SIDE / max(points))
+        width, height = (max(1, round(side * scale)) for side in points)
+        self._index, self.size = index, (width, height)
+
+    def crop(self, box: Box) -> None:
+        self._box = box
+
+    def draft(self, scale: float) -> bool:
+        self._scale = scale
+        return True
+
+    def held_pixels(self) -> int:
+        return int(np.prod(self._drawn_size()))
+
+    def decode(self) -> Decoded:
+        (width, height), box = self._drawn_size(), self._box or Box(0, 0, *self.size)
+        across, down = width / box.width, height / box.height
+        placed = (-box.left * across, -box.top * down, self.size[0] * across, self.size[1] * down)
+        self._box, self._scale = None, 1.0
+        pixels = np.full((height, width, 4), 255, np.uint8)
+        with _pdfium:
+            if not (page := raw.FPDF_LoadPage(self._document, self._index)):
+                raise ImageError(self._name, "the page is damaged")
+            bitmap = raw.FPDFBitmap_CreateEx(width, height, raw.FPDFBitmap_BGRx, pixels.ctypes.data, 4 * width)
+            try:
+                raw.FPDF_RenderPageBitmap(bitmap, page, *map(round, placed), 0, raw.FPDF_ANNOT)
+            finally:
+                raw.FPDFBitmap_Destroy(bitmap)
+                raw.FPDF_ClosePage(page)
+        return Decoded(Image.frombuffer("RGB", (width, height), pixels, "raw", "BGRX", 0, 1))
+
+    def close(self) -> None:
+        with _pdfium:
+            self._document.close()
+
+    def _drawn_size(self) -> tuple[int, int]:
+        width, height = self._box[2:] if self._box else self.size
+        return max(1, round(width * self._scale)), max(1, round(height * self._scale))
