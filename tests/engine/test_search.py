@@ -72,7 +72,7 @@ def test_every_kind_of_query_gives_the_same_hits(library):
 def test_no_match_and_no_keypoints(library):
     assert not any(hit.verified for hit in library[0].search(photo(99)))
     assert not any(hit.verified for hit in library[0].search(photo(0), verify=False))
-    for blank in (np.zeros((100, 100)), np.zeros((1, 1)), np.ones((2, 9000), bool)):
+    for blank in (np.zeros((100, 100)), np.zeros((1, 1)), np.ones((8, 9000), bool)):
         assert library[0].search(blank) == []
 
 

@@ -29,7 +29,7 @@ def test_a_thread_of_pixels_is_skipped_and_the_photos_are_indexed(build, tmp_pat
     index = build([tmp_path / "photos"])
     assert (len(index), [item.path.name for item in index.skipped]) == (2, ["line.png"])
     with pytest.raises(cbir.ImageError, match="on a side"):
-        load(np.broadcast_to(np.uint8(0), (110_000_000, 1)))
+        load(np.broadcast_to(np.uint8(0), (60_000_000, 8)))
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")

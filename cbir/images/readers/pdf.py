@@ -9,7 +9,7 @@ from PIL import Image
 from pypdfium2 import raw
 
 from cbir.errors import ImageError
-from cbir.images.readers import Box, Decoded, Reader, Source
+from cbir.images.readers import Box, Decoded, Metadata, Reader, Source
 
 DPI = 150  # of coordinates
 _LEAST_SIDE, _MOST_SIDE = 320, 10_000  # a page's size is often careless: in pixels, or in inches, for points
@@ -81,6 +81,9 @@ class Pdf(Reader):
                 raw.FPDFBitmap_Destroy(bitmap)
                 raw.FPDF_ClosePage(page)
         return Decoded(Image.frombuffer("RGB", (width, height), pixels, "raw", "BGRX", 0, 1))
+
+    def metadata(self) -> Metadata:
+        return Metadata(more=True)
 
     def close(self) -> None:
         with _pdfium:

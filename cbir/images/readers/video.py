@@ -109,7 +109,7 @@ class Video(Reader):
     def metadata(self) -> Metadata:
         """Phones by Apple note the local time. Other cameras note only a time that they call UTC."""
         noted = (self._container.metadata.get(name) for name in ("com.apple.quicktime.creationdate", "creation_time"))
-        return Metadata(times=tuple(filter(None, noted)))
+        return Metadata(times=tuple(filter(None, noted)), more=True)
 
     def close(self) -> None:
         self._current = None
