@@ -17,7 +17,7 @@ from benchmarks import common
 from cbir.evaluation.datasets import Task
 from cbir.evaluation.marks import Marks
 from cbir.features import Extractor
-from cbir.images import load_pages
+from cbir.images import load_pages, runs_of
 from cbir.images.readers.pdf import DPI
 from cbir.options import BuildOptions
 
@@ -111,9 +111,9 @@ def _bind(path: Path, scans: Sequence[Path]) -> Path:
     return path
 
 
-def _read(paths: Sequence[Path]) -> dict[str, float]:
+def _read(path: Path) -> dict[str, float]:
     scale = Extractor(BuildOptions()).scale
-    return {"pages": sum(1 for path in paths for _ in load_pages(path, scale))}
+    return {"pages": sum(1 for run in runs_of(path) for _ in load_pages(path, scale, run=run))}
 
 
 def _index(folder: Path, paths: Sequence[Path], **options: Any) -> dict[str, float]:
@@ -132,7 +132,7 @@ def memory(data: Path, scratch: Path) -> None:
     def row(pages: int) -> list[object]:
         path = _bind(scratch / f"{pages}.pdf", scans[:pages])
         figures = (
-            common.with_own_memory(_read, [path]),
+            common.with_own_memory(_read, path),
             common.with_own_memory(_add, scratch / f"pages-{pages}", path, lender),
         )
         return [f"{figures[1]['pages']:,}", *(f"{each['own MB']:.0f}" for each in figures)]

@@ -41,11 +41,11 @@ def scans(path, pictures, dpi=150):
     return path
 
 
-def drawn(pages, trailer="", more=()):
+def drawn(pages, trailer="", more=(), catalogue=""):
     """A PDF's bytes, from each page's (entries, content). `more` objects are numbered from 3."""
     first = 3 + len(more)
     kids = " ".join(f"{first + 2 * at} 0 R" for at in range(len(pages)))
-    objects = ["<</Type/Catalog/Pages 2 0 R>>", f"<</Type/Pages/Kids[{kids}]/Count {len(pages)}>>", *more]
+    objects = [f"<</Type/Catalog/Pages 2 0 R{catalogue}>>", f"<</Type/Pages/Kids[{kids}]/Count {len(pages)}>>", *more]
     for entries, content in pages:
         page = f"<</Type/Page/Parent 2 0 R/Contents {len(objects) + 2} 0 R{entries}>>" if entries else "null"
         objects += [page, f"<</Length {len(content)}>>\nstream\n{content}\nendstream"]

@@ -100,10 +100,10 @@ def test_an_index_of_the_last_release_picks_them_up_and_says_so(tmp_path, caplog
     film(folder / "photos/film.mp4", held([photo(20)]))
     with monkeypatch.context() as patch:
         patch.setattr(formats, "_installed", lambda extra: False)
-        assert cbir.Index.build(folder / "lean").last_update.added == 1
+        assert cbir.Index.build(folder / "projected").last_update.added == 1
     assert ("1 .mp4 file(s): reading them needs the video extra" in caplog.text, "about to" in caplog.text) == (1, 0)
     heard = []
-    index = cbir.Index.build(folder / "lean", progress=lambda *stage: heard.append(caplog.text))
+    index = cbir.Index.build(folder / "projected", progress=lambda *stage: heard.append(caplog.text))
     assert "about to read 1 video(s)" in heard[0]
     assert (index.search(photo(10))[0].page, index.search(photo(20))[0].path.name) == (1, "film.mp4")
 

@@ -53,10 +53,18 @@ def test_absurd_page_sizes_are_brought_within_bounds(points, size):
     assert ((picture.width, picture.height), max(picture.pixels.shape)) == (size, 64)
 
 
-def test_a_stamp_shows():
+def test_a_page_that_is_cropped_to_nothing():
+    [(_, problem)] = load_pages(drawn([(PAGE + "/CropBox[500 500 600 600]", RED_BOX)]), lambda *size: 1)
+    assert problem.cause == "page 1: the page is cropped to nothing"
+
+
+@pytest.mark.parametrize("kind", ["/Stamp", "/Widget/FT/Sig/T(signed)"])
+def test_a_stamp_or_a_signature_shows(kind):
     look = f"<</Subtype/Form/BBox[72 72 108 108]/Length {len(RED_BOX)}>>\nstream\n{RED_BOX}\nendstream"
-    stamp = "/Annots[<</Subtype/Stamp/Rect[72 72 108 108]/AP<</N 3 0 R>>>>]"
-    assert dark_box(load(drawn([(PAGE + stamp, "")], more=[look])).pixels) == (150, 75, 225, 150)
+    stamp = f"<</Type/Annot/Subtype{kind}/Rect[72 72 108 108]/AP<</N 3 0 R>>>>"
+    content = drawn([(PAGE + "/Annots[4 0 R]", "")], more=[look, stamp], catalogue="/AcroForm<</Fields[4 0 R]>>")
+    assert dark_box(load(content).pixels) == (150, 75, 225, 150)
+    assert load(content, colour=True).pixels[100, 200].tolist() == [255, 0, 0]
 
 
 def test_scans_read_the_same_on_many_threads(tmp_path):

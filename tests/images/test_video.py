@@ -116,6 +116,14 @@ def test_a_phone_held_upright(tmp_path):
     assert ((picture.width, picture.height), shot_in(picture.pixels, [np.rot90(SHOTS[0], -1)])) == ((96, 128), 0)
 
 
+def test_two_fields_show_no_comb(tmp_path):
+    fields = SHOTS[0].copy()
+    fields[1::2] = SHOTS[1][1::2]
+    path = film(tmp_path / "a.mp4", held([fields], 0.3), options={"flags": "+ildct", "crf": "5"})
+    brightness = load(path).pixels.astype(int)
+    assert np.abs(brightness - load(SHOTS[0]).pixels).mean() < 10
+
+
 def test_wide_pixels_deep_colour_and_the_time_of_capture(tmp_path):
     def prepare(stream):
         stream.codec_context.sample_aspect_ratio, stream.pix_fmt = Fraction(2), "yuv420p10le"

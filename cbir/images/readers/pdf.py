@@ -1,7 +1,10 @@
 """PDF, through PDFium. A page is drawn at the size that is asked for, and only as much of it as is asked for."""
 
+import logging
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
 import numpy as np
 import pypdfium2
@@ -18,10 +21,12 @@ _CAUSES = {
     raw.FPDF_ERR_SECURITY: "the PDF is encrypted in a way that cannot be read; save a copy without protection",
 }
 
-# PDFium serves one thread at a time, even for different documents, so nothing is left to the garbage collector.
-_pdfium = threading.Lock()
+# PDFium serves one thread at a time, even for different documents.
+_pdfium = threading.RLock()  # the collector may close an abandoned reader on the thread that holds it
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_pdfium.acquire, after_in_parent=_pdfium.release, after_in_child=_pdfium.release)
+
+logging.getLogger("pypdfium2").addHandler(logging.NullHandler())  # its remarks on kinds of form are not for users
 
 
 class Pdf(Reader):
@@ -46,11 +51,10 @@ class Pdf(Reader):
         return self._count
 
     def seek(self, index: int) -> None:
-        with _pdfium:
-            try:
-                points = self._document.get_page_size(index)
-            except pypdfium2.PdfiumError as error:
-                raise ImageError(self._name, "the page is damaged") from error
+        with self._asking():
+            points = self._document.get_page_size(index)
+        if min(points) <= 0:
+            raise ImageError(self._name, "the page is cropped to nothing")
         scale = min(max(DPI / 72, _LEAST_SIDE / max(points)), _MOST_SIDE / max(points))
         width, height = (max(1, round(side * scale)) for side in points)
         self._index, self.size = index, (width, height)
@@ -71,15 +75,15 @@ class Pdf(Reader):
         placed = (-box.left * across, -box.top * down, self.size[0] * across, self.size[1] * down)
         self._box, self._scale = None, 1.0
         pixels = np.full((height, width, 4), 255, np.uint8)
-        with _pdfium:
-            if not (page := raw.FPDF_LoadPage(self._document, self._index)):
-                raise ImageError(self._name, "the page is damaged")
+        with self._asking(), closing(self._page()) as page:
             bitmap = raw.FPDFBitmap_CreateEx(width, height, raw.FPDFBitmap_BGRx, pixels.ctypes.data, 4 * width)
+            drawing = bitmap, page, *map(round, placed), 0, raw.FPDF_ANNOT
             try:
-                raw.FPDF_RenderPageBitmap(bitmap, page, *map(round, placed), 0, raw.FPDF_ANNOT)
+                raw.FPDF_RenderPageBitmap(*drawing)
+                if self._document.formenv:
+                    raw.FPDF_FFLDraw(self._document.formenv, *drawing)
             finally:
                 raw.FPDFBitmap_Destroy(bitmap)
-                raw.FPDF_ClosePage(page)
         return Decoded(Image.frombuffer("RGB", (width, height), pixels, "raw", "BGRX", 0, 1))
 
     def metadata(self) -> Metadata:
@@ -88,6 +92,20 @@ class Pdf(Reader):
     def close(self) -> None:
         with _pdfium:
             self._document.close()
+
+    def _page(self) -> pypdfium2.PdfPage:
+        self._document.init_forms()  # or filled fields and signatures would not show
+        if self._document.formenv:
+            raw.FPDF_SetFormFieldHighlightAlpha(self._document.formenv, 0)
+        return self._document[self._index]
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        try:
+            with _pdfium:
+                yield
+        except pypdfium2.PdfiumError as error:
+            raise ImageError(self._name, "the page is damaged") from error
 
     def _drawn_size(self) -> tuple[int, int]:
         width, height = self._box[2:] if self._box else self.size

@@ -21,7 +21,7 @@ from cbir.locators import Locator, clock
 _CONFINED = {"format_whitelist": "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg,mxf,dv", "protocol_whitelist": "none"}
 _WITHOUT_DISPLAY_TIMES = ("avi", "asf")
 _RUN_SECONDS = 60
-_SLACK_SECONDS = 2  # by which a sound file's timestamps may be out of order, or miss its stated length
+_SLACK_SECONDS = 2  # by which an intact file's timestamps may be out of order, or miss its stated length
 _BRIEF_SECONDS = 0.1
 _MOST_REORDERED = 16  # frames, in H.264
 # By the signs of the display matrix's first two columns.
@@ -49,19 +49,20 @@ class Video(Reader):
         self._open()
         self.size = self._shown_size(self._stream.codec_context.width, self._stream.codec_context.height)
         self._zero = (self._container.start_time or 0) / av.time_base
+        self._length = (self._container.duration or 0) / av.time_base  # as stated
         self._current: _Timed | None = None
 
     def runs(self) -> list[Run]:
         """From keyframe to keyframe. This reads the whole file, but decodes nothing."""
-        starts, latest, end, fault, stop = [0.0], 0.0, 0.0, "", math.inf
-        stated = (self._container.duration or 0) / av.time_base
+        starts, latest, end = [0.0], 0.0, 0.0
         self._rewind()
+        ticks, own = [float(stream.time_base or 0) for stream in self._container.streams], self._stream.index
         with suppress(av.FFmpegError):  # the length shows what is lost
             for packet in self._container.demux():
                 if (stamp := packet.dts if packet.pts is None else packet.pts) is None:
                     continue
-                end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
-                if packet.stream.index != self._stream.index:
+                end = max(end, (stamp + (packet.duration or 0)) * ticks[packet.stream_index])  # sound may go on longer
+                if packet.stream_index != own:
                     continue
                 seconds = self._seconds(stamp)
                 if packet.is_keyframe and seconds < latest - _SLACK_SECONDS:
@@ -70,9 +71,9 @@ class Video(Reader):
                 if packet.is_keyframe and seconds >= starts[-1] + _RUN_SECONDS:
                     starts.append(seconds)
                 latest = max(latest, seconds)
-        if end < stated - _SLACK_SECONDS:
-            fault = f"it is cut short, at {clock(latest)} of {clock(stated)}"
-        return [*(Run(*span) for span in pairwise(starts)), Run(starts[-1], stop, fault)]
+        is_short = end < self._length - _SLACK_SECONDS
+        fault = f"it is cut short, at {clock(latest)} of {clock(self._length)}" if is_short else ""
+        return [*(Run(*span) for span in pairwise(starts)), Run(starts[-1], math.inf, fault)]
 
     def locators(self, run: Run) -> Iterator[Locator]:
         self._current = None
@@ -92,7 +93,7 @@ class Video(Reader):
             self._current = timed
         if self._current is None:
             raise ImageError(self._source.name, "no frame can be decoded")
-        if seconds > max(self._current.seconds + _SLACK_SECONDS, (self._container.duration or 0) / av.time_base):
+        if seconds > max(self._current.seconds + _SLACK_SECONDS, self._length):
             raise ImageError(self._source.name, f"it ends at {clock(self._current.seconds)}, before {clock(seconds)}")
 
     def decode(self) -> Decoded:
@@ -131,7 +132,7 @@ class Video(Reader):
             raise ImageError(self._source.name, "it has no video that can be decoded")
         self._stream = max(moving, key=lambda stream: stream.codec_context.width * stream.codec_context.height)
         self._stream.codec_context.thread_count = 1  # runs are what is shared among the cores
-        self._at_start = True
+        self._tick, self._at_start = float(self._stream.time_base or 1), True
 
     def _rewind(self) -> None:
         """Not every container can seek to its very first frame."""
@@ -146,7 +147,7 @@ class Video(Reader):
         return round(width * aspect) if aspect and 0.25 <= aspect <= 4 else width, height
 
     def _seconds(self, stamp: int) -> float:
-        return max(0.0, round(float(stamp * (self._stream.time_base or 0)) - self._zero, 3))
+        return max(0.0, round(stamp * self._tick - self._zero, 3))
 
     def _looks(self, run: Run) -> Iterator[shots.Look[av.VideoFrame]]:
         """The frame that is on screen at each tick. One that stays comes twice, which shows it to be still."""
@@ -170,7 +171,7 @@ class Video(Reader):
         while margin < seconds:
             self._at_start = False
             with suppress(av.FFmpegError):  # a file without an index may not seek at all
-                stamp = (seconds - margin + self._zero + 0.001) / (self._stream.time_base or 1)
+                stamp = (seconds - margin + self._zero + 0.001) / self._tick
                 self._container.seek(int(stamp), stream=self._stream)
                 frames = self._decoded(self._packets(from_keyframe=True), needed)
                 if (first := next(frames, None)) and first.seconds <= seconds:
@@ -218,7 +219,7 @@ class Video(Reader):
         """
         waiting: deque[av.Packet] = deque()
         stamps: deque[int] = deque(maxlen=2 * _MOST_REORDERED + 1)
-        brief = _BRIEF_SECONDS / float(self._stream.time_base or 1)
+        brief = _BRIEF_SECONDS / self._tick
         for packet in packets:
             waiting.append(packet)
             stamps.append(packet.pts or 0)
