@@ -3,10 +3,13 @@ from .engine.results import CheckReport as CheckReport
 from .engine.results import Copy as Copy
 from .engine.results import Hit as Hit
 from .engine.results import IndexInfo as IndexInfo
+from .engine.results import Item as Item
+from .engine.results import MetadataReport as MetadataReport
 from .engine.results import Skipped as Skipped
 from .engine.results import UpdateReport as UpdateReport
 from .engine.results import WordsReport as WordsReport
 from .engine.updating.repair import check as check
+from .errors import BatchError as BatchError
 from .errors import ClusterError as ClusterError
 from .errors import Error as Error
 from .errors import ImageError as ImageError
@@ -17,6 +20,7 @@ from .errors import IndexVersionError as IndexVersionError
 from .errors import InputError as InputError
 from .errors import ModelError as ModelError
 from .errors import StorageError as StorageError
+from .errors import UnknownEntryError as UnknownEntryError
 from .measures import Match as Match
 from .measures import distance as distance
 from .measures import match as match

@@ -1,5 +1,7 @@
 """Expected failures. Each message gives the cause and, where there is one, the cure."""
 
+from typing import Any
+
 
 class Error(Exception):
     """The base of every failure that cbir expects."""
@@ -20,6 +22,27 @@ class ImageError(Error):
 
     def __str__(self) -> str:
         return f"cannot read {self.name}: {self.cause}"
+
+
+class UnknownEntryError(InputError, KeyError):
+    """The index has nothing under this id."""
+
+    __str__ = Exception.__str__  # a KeyError's would be in quotes
+
+
+class BatchError(ImageError, InputError):
+    """Some images of a batch failed. `errors` has each cause by position, and `results` has None in those places."""
+
+    def __init__(self, errors: dict[int, Error], results: list[Any]) -> None:
+        (at, first), self.errors, self.results = next(iter(errors.items())), errors, results
+        super().__init__(*first.args if isinstance(first, ImageError) else (f"image {at}", str(first)))
+        self.args = errors, results
+
+    def __str__(self) -> str:
+        causes = "; ".join(f"images[{at}]: {error}" for at, error in list(self.errors.items())[:3])
+        return (
+            f"{len(self.errors)} of {len(self.results)} images failed ({causes}); this error's `results` has the rest"
+        )
 
 
 class IndexNotFoundError(Error):

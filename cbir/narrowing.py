@@ -12,6 +12,7 @@ import numpy as np
 from cbir.errors import InputError
 
 _MOMENT = re.compile(r"(\d{4})(?:-(\d\d?)(?:-(\d\d?)(?:[T ](\d\d?):(\d\d)(?::(\d\d))?)?)?)?")
+_DEEPEST = 32  # some libraries that write JSON refuse much more
 _PRECISIONS = (4, 7, 10, 13, 16, 19)  # characters of an ISO time, up to each field
 
 
@@ -72,12 +73,23 @@ def text_of(value: object) -> str:
 
 
 def json_of(value: object) -> str:
+    """The one spelling in which a value is stored."""
+
     def plain(other: Any) -> Any:
         if isinstance(other, np.generic | np.ndarray):
             return other.tolist()
         raise TypeError(f"it is of type {type(other).__name__}")
 
     try:
-        return json.dumps(value, allow_nan=False, default=plain)
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False, default=plain)
+        text.encode()  # half of a surrogate pair is no text
+        if _depth(value) > _DEEPEST:
+            raise ValueError(f"it is nested more than {_DEEPEST} deep")
+        return text
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"metadata holds JSON values, and one is not: {error}") from None
+
+
+def _depth(value: object) -> int:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else None
+    return 0 if inner is None else 1 + max(map(_depth, inner), default=0)

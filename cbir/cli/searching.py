@@ -1,5 +1,6 @@
 """`cbir search`."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,10 +19,12 @@ from cbir.cli.common import (
     print_json,
     usage_errors,
 )
+from cbir.cli.hit_rows import HitRows, box_around
 from cbir.cli.options import takes
 from cbir.engine import RANKERS
 from cbir.engine.cluster.connection import connected
 from cbir.images import excerpt_of
+from cbir.images.finding import Walk
 from cbir.options import SearchOptions, parse_region
 from cbir.parallel import stream, worker_count
 from cbir.text import printable
@@ -32,7 +35,7 @@ _MOST_PLOTTED_QUERIES = 20
 @takes(SearchOptions)
 def search(
     context: typer.Context,
-    images: Annotated[list[str], typer.Argument(metavar="IMAGE...", help="The queries.")],
+    images: Annotated[list[str], typer.Argument(metavar="IMAGE|FOLDER...", help="The queries.")],
     directory: IndexFolder = DEFAULT_INDEX,
     k: Annotated[int, typer.Option("-k", min=1, metavar="N", help="Hits for each query.")] = 10,
     region: Annotated[str | None, typer.Option(metavar="X,Y,W,H", help="Search for this box, in pixels.")] = None,
@@ -41,10 +44,13 @@ def search(
     workers: Workers = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, a row for each occurrence.")] = False,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the queries beside their hits.")] = None,
     **stages: Any,
 ) -> None:
     """Find the indexed pictures that show what IMAGE shows."""
+    if as_json and as_csv:
+        raise typer.BadParameter("choose --json or --csv")
     with usage_errors("--region"):
         box = None if region is None else parse_region(region)
     every, verify = stages["verified_only"], stages["verify"]
@@ -52,6 +58,7 @@ def search(
         raise typer.BadParameter("--all lists verified matches, so it cannot go with --no-verify")
     with usage_errors():
         RANKERS[stages["method"]].check(SearchOptions(**stages))
+    images, failed = _queries(images)
     if plot:
         from cbir import plots
 
@@ -71,7 +78,7 @@ def search(
         except cbir.InputError as error:
             return cbir.InputError(f"{image}: {error}")
 
-    answered, failed = [], False
+    answered, rows = [], HitRows(index) if as_csv else None
     for image, hits in zip(images, stream(run, images, worker_count(workers)), strict=True):
         if isinstance(hits, cbir.Error):  # one bad query does not stop the others
             notify(f"error: {hits}")
@@ -79,11 +86,14 @@ def search(
             continue
         if plot:
             answered.append((excerpt_of(image, page, seconds), hits))
-        if not as_json:
+        if rows:
+            rows.write(image, hits)
+        elif as_json:
+            for hit in hits:
+                print_json({"query": image, **hit.to_json()})
+        else:
             print_hits(image, hits, verify)
             continue
-        for hit in hits:
-            print_json({"query": image, **hit.to_json()})
         if verify and not any(hit.verified for hit in hits):
             notify(f"{image}: no verified match")
     if plot and answered:
@@ -91,6 +101,21 @@ def search(
         notify(f"Wrote {plot}")
     if failed:
         raise typer.Exit(1)
+
+
+def _queries(named: list[str]) -> tuple[list[str], bool]:
+    """With each folder's images in its place, and whether a folder could not be read or has none."""
+    images, faults = [], []
+    for name in named:
+        if not os.path.isdir(folder := os.path.expanduser(name)):
+            images.append(name)
+            continue
+        images += (found := list((walk := Walk()).files(folder)))
+        faults += [f"cannot read the folder {inner}: {cause}" for inner, cause in walk.unreadable.items()]
+        faults += [] if found or walk.unreadable else [f"found no images in {name}"]
+    for fault in faults:
+        notify(f"error: {fault}")
+    return images, bool(faults)
 
 
 def print_hits(query: str, hits: "Sequence[cbir.Hit]", checked: bool = True) -> None:
@@ -104,8 +129,7 @@ def print_hits(query: str, hits: "Sequence[cbir.Hit]", checked: bool = True) -> 
         match, where = "-", ""
         if hit.outline is not None:
             match = "verified, mirrored" if hit.mirrored else "verified"
-            low, high = hit.outline.min(axis=0), hit.outline.max(axis=0)
-            where = ",".join(str(round(value)) for value in (*low, *(high - low)))
+            where = ",".join(map(str, box_around(hit.outline)))
         name = printable(hit.locator.after(hit.id))
         line = f"{rank:>4}  {match:<18}  {hit.score:>8.4f}  {hit.inliers:>7}  {where:<19}  {name}"
         typer.secho(line, fg="green" if hit.verified else None, dim=not hit.verified)

@@ -9,8 +9,9 @@ from typing import Annotated
 import typer
 
 import cbir
-from cbir.cli.common import DEFAULT_INDEX, IndexFolder, Workers, counted, notify
+from cbir.cli.common import DEFAULT_INDEX, IndexFolder, Workers, counted, notify, usage_errors
 from cbir.images.formats import install_advice
+from cbir.store import Store
 
 
 def serve(
@@ -24,9 +25,15 @@ def serve(
     allow_host: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Also answer to this name, with a token.")
     ] = None,
+    allow_origin: Annotated[
+        list[str] | None, typer.Option(metavar="SITE", help="Let pages of this site call the API. Repeatable.")
+    ] = None,
+    writable: Annotated[
+        bool, typer.Option("--writable", help="Add and delete entries too, with a token. Creates the index.")
+    ] = False,
     workers: Workers = None,
 ) -> None:
-    """Browse and search the index in a web page."""
+    """Browse and search the index in a web page, and through its API."""
     if token and not re.fullmatch(r"[\w.~-]{12,}", token, re.ASCII):
         raise typer.BadParameter("use at least 12 letters, digits or . _ ~ -", param_hint="--token")
     if not all(map(find_spec, ("fastapi", "uvicorn", "python_multipart"))):
@@ -34,12 +41,13 @@ def serve(
     import uvicorn
 
     from cbir.web.app import create_app
-    from cbir.web.guard import is_loopback
+    from cbir.web.guard import is_loopback, origin_of
 
-    index, names = cbir.Index.open(directory), list(allow_host or ())
+    with usage_errors("--allow-origin"):
+        names, origins = list(allow_host or ()), list(map(origin_of, allow_origin or ()))
     if not is_loopback(host):
         names += [host, socket.gethostname()]
-    token = token or (secrets.token_urlsafe(18) if names else None)
+    token = token or (secrets.token_urlsafe(18) if names or writable else None)
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
@@ -47,7 +55,11 @@ def serve(
     # Connections inherit it. asyncio sets it only on sockets of its own making, and without it each answer waits 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     shown = socket.gethostname() if host in ("0.0.0.0", "::", "") else f"[{host}]" if ":" in host else host
+    index = (
+        cbir.Index.build(directory, []) if writable and not Store(directory).exists() else cbir.Index.open(directory)
+    )
+    app = create_app(index, token, names, workers, writable=writable, origins=origins)
     notify(f"Serving {counted(len(index), 'image')} from {index.directory}; Ctrl-C stops")
     print(f"http://{shown}:{listener.getsockname()[1]}/{f'?token={token}' if token else ''}", flush=True)
-    settings = uvicorn.Config(create_app(index, token, names, workers), log_level="warning", limit_concurrency=256)
+    settings = uvicorn.Config(app, log_level="warning", limit_concurrency=256)
     uvicorn.Server(settings).run([listener])

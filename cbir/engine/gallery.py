@@ -7,34 +7,43 @@ import cv2
 import numpy as np
 
 from cbir.engine.index import Index
-from cbir.engine.results import Hit
+from cbir.engine.results import Hit, Item
 from cbir.engine.searching.neighbours import ranker_of, verification_of
 from cbir.engine.searching.query import ImageQuery
 from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot import Entry
+from cbir.engine.snapshot.items import item_of
 from cbir.engine.snapshot.pictures import as_jpeg
-from cbir.errors import InputError
+from cbir.errors import UnknownEntryError
 from cbir.images import ImageLike, Region, load
 from cbir.measures.matching import Match, match_of
-from cbir.options import SearchOptions
+from cbir.options import EVERYTHING, Narrowing, SearchOptions
 from cbir.reranking import Reranker
 
 T = TypeVar("T")
-
-
-class UnknownImageError(InputError):
-    """No image has this key, or no longer."""
 
 
 class Gallery:
     def __init__(self, index: Index) -> None:
         self._index = index
 
-    def page(self, first: int, count: int) -> list[Entry]:
+    def page(self, first: int, count: int, narrowing: Narrowing = EVERYTHING) -> list[Entry]:
         """In the order of their paths and ids."""
         with self._index.store.reading() as catalogue:
-            keys = catalogue.keys_in_order(first, count)
+            keys = catalogue.keys_in_order(first, count) if narrowing == EVERYTHING else catalogue.keys_in_order()
+        if narrowing != EVERYTHING:
+            keys = np.array(keys)[np.isin(keys, self._keys(narrowing))][first : first + count].tolist()
         return self._index.with_parts(lambda parts: _entries(parts, keys))
+
+    def count(self, narrowing: Narrowing) -> int:
+        return len(self._keys(narrowing))
+
+    def item(self, name: str) -> Item:
+        """Only under an id that was given, and never by a path."""
+        with self._index.store.reading() as catalogue:
+            if not (record := catalogue.named(name)) or not catalogue.keys_of(record):
+                raise UnknownEntryError(f"the index has no entry {name}")
+            return item_of(catalogue, record)
 
     def entry(self, key: int) -> Entry:
         return self._with_entry(key, lambda _, entry: entry)
@@ -75,15 +84,18 @@ class Gallery:
 
     def contents(self) -> object:
         """Compares equal for as long as no image is added, moved or removed."""
-        keys = self._index.with_parts(lambda parts: parts.snapshot.keys[parts.snapshot.live])
+        keys = self._keys(EVERYTHING)
         with self._index.store.reading() as catalogue:
             return hash((keys.tobytes(), catalogue.places()))
+
+    def _keys(self, narrowing: Narrowing) -> np.ndarray:
+        return self._index.with_parts(lambda parts: parts.snapshot.keys[parts.snapshot.narrowed(narrowing)])
 
     def _with_entry(self, key: int, use: Callable[[Parts, Entry], T]) -> T:
         def find(parts: Parts) -> T:
             for entry in _entries(parts, [key]):
                 return use(parts, entry)
-            raise UnknownImageError(f"the index has no image {key}; it may have been removed")
+            raise UnknownEntryError(f"the index has no image {key}; it may have been removed")
 
         return self._index.with_parts(find)
 

@@ -67,6 +67,26 @@ class Copy:
 
 
 @dataclass(frozen=True)
+class Item:
+    """What an index holds under one id."""
+
+    id: str
+    path: Path | None
+    taken: datetime | None
+    metadata: dict[str, Any]
+    keys: tuple[int, ...]  # its images' numbers in the index: one for each page or frame
+
+
+@dataclass(frozen=True)
+class MetadataReport:
+    """What a table gave."""
+
+    images: int  # counted in files and ids
+    columns: list[str]
+    unmatched: list[str]  # each row that was left out, with the cause
+
+
+@dataclass(frozen=True)
 class WordsReport:
     """What was learned."""
 

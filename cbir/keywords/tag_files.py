@@ -1,24 +1,16 @@
-"""Reading a CSV or TSV of images and their keywords, as a spreadsheet saves it.
-
-Which cells name an indexed image is known, so that decides the separator, the column and where the rows begin.
-"""
+"""Reading a table of images and their keywords."""
 
 import ast
-import csv
-import io
 import json
 import re
-from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from cbir.errors import InputError
-from cbir.images.formats import has_image_suffix
 from cbir.keywords.lexicon import keyword
-from cbir.text import decoded
+from cbir.keywords.tables import Lines, read_table
 
-_SEPARATORS = "\t,;|"
 _BETWEEN_KEYWORDS = re.compile(r"[,;|\n]")
 _BETWEEN_WORDS = re.compile(r"[,;|\s]")
 _KEYWORD_HEADING = re.compile(r"((key[ _-]?)?words?|tags?|labels?|subjects?)[ _-]?\d*")
@@ -28,9 +20,6 @@ _LIST = re.compile(r"""\[(.*)\]|\{(.*)\}|c?\((\s*['"].*)\)|set\(\)|character\(0\
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*"' r"|'(?:[^'\\]|\\.)*'")
 # What R, pandas, Excel and databases write for an empty cell.
 _NOTHING = {"NA", "<NA>", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N"}
-_WRONG_CODE_PAGE = re.compile(r"[^\0-\x7f]{4}")  # no Western word has as many accents in a row
-
-Lines = list[tuple[int, list[str]]]
 
 
 class TagRow(NamedTuple):
@@ -40,33 +29,8 @@ class TagRow(NamedTuple):
 
 
 def read_tags(file: Path, is_known: Callable[[str], bool]) -> list[TagRow]:
-    try:
-        text, encoding = decoded(file.read_bytes())
-    except OSError as error:
-        raise InputError(f"cannot read {file}: {(error.strerror or '').lower()}") from error
-    except UnicodeError as error:
-        raise InputError(f"{file} is damaged text ({error})") from error
-    if "\0" in text or (not encoding.startswith("utf") and _WRONG_CODE_PAGE.search(text)):
-        raise InputError(f"{file} is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV UTF-8")
-    written = io.StringIO(text, newline=None).readlines()
-
-    def recognised(separator: str) -> Counter[int]:
-        lines = _lines(file, written, separator, strict=False)
-        return Counter(
-            at for _, cells in lines if len(cells) > 1 for at, cell in enumerate(cells) if cell and is_known(cell)
-        )
-
-    counts = {separator: recognised(separator) for separator in _SEPARATORS}
-    separator = max(counts, key=lambda separator: counts[separator].total())
-    if not counts[separator]:
-        raise InputError(f"no row of {file} has an indexed image in one column and its keywords in another")
-    lines, column = _lines(file, written, separator, strict=True), counts[separator].most_common(1)[0][0]
-    lines = [(number, cells + [""] * (column + 1 - len(cells))) for number, cells in lines]
-    first = next(
-        at for at, (_, cells) in enumerate(lines) if is_known(cells[column]) or has_image_suffix(cells[column])
-    )
-    rows = [(number, cells) for number, cells in lines[first:] if cells not in (above for _, above in lines[:first])]
-    wanted = _keyword_columns(file, lines[:first], rows, column)
+    written, above, rows, column = read_table(file, is_known, "keywords", _NOTHING)
+    wanted = _keyword_columns(file, above, rows, column)
     cells = [[cell for at, cell in enumerate(row) if at in wanted and cell] for _, row in rows]
     # Quotes mark a phrase, unless the program that saved the file put them around every cell.
     phrases = [
@@ -108,17 +72,6 @@ def _unescaped(literal: str) -> str:
         return json.loads(literal) if literal.startswith('"') else ast.literal_eval(literal)
     except (ValueError, SyntaxError):
         return literal[1:-1]
-
-
-def _lines(file: Path, written: list[str], separator: str, strict: bool) -> Lines:
-    reader = csv.reader(written, delimiter=separator, skipinitialspace=True, strict=strict)
-    try:
-        lines = [
-            (reader.line_num, ["" if cell.strip() in _NOTHING else cell.strip() for cell in cells]) for cells in reader
-        ]
-    except csv.Error as error:
-        raise InputError(f"{file}, line {reader.line_num}: {error}; check its quotation marks") from error
-    return [(number, cells) for number, cells in lines if any(cells)]
 
 
 def _keyword_columns(file: Path, above: Lines, rows: Lines, image_column: int) -> set[int]:

@@ -109,6 +109,15 @@ class Catalogue:
     def skipped(self) -> list[Record]:
         return self._select("problem IS NOT NULL AND NOT removed")
 
+    def indexed(self) -> list[Record]:
+        """Those that have images."""
+        return self._select("id IN (SELECT file FROM images)")
+
+    def metadata_names(self) -> list[str]:
+        """In the order in which they were first given."""
+        rows = self._db.execute("SELECT name FROM metadata GROUP BY name ORDER BY min(place)")
+        return [decode_text(name) or "" for (name,) in rows]
+
     def undated(self) -> list[Record]:
         """The indexed files whose capture time has not been read."""
         return self._select("taken IS NULL AND +root IS NOT NULL AND EXISTS (SELECT 1 FROM images WHERE file = id)")
@@ -129,7 +138,8 @@ class Catalogue:
         rows = self._db.execute("SELECT page, seconds, key FROM images WHERE file = ?", (record.id,))
         return {Locator(page, seconds): key for page, seconds, key in rows}
 
-    def keys_in_order(self, first: int, count: int) -> list[int]:
+    def keys_in_order(self, first: int = 0, count: int = -1) -> list[int]:
+        """By default, all."""
         order = "root, path, name, page, seconds"
         query = f"SELECT key FROM files JOIN images ON file = id ORDER BY {order} LIMIT ? OFFSET ?"
         return [key for (key,) in self._db.execute(query, (count, first))]

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from cbir.narrowing import text_of
+from cbir.narrowing import json_of, text_of
 from cbir.store.roots import Root, Roots, decode_path, encode_path, is_within
 from cbir.store.texts import decode_text, encode_text
 
@@ -62,9 +62,8 @@ class Selection:
         wanted, source = {form for text in texts for form in _forms(text)}, "metadata JOIN images USING (file)"
         for stored in map(encode_text, _forms(name)):
             for text in wanted:
-                # A string is stored in quotes. Any other value is stored as its text, which is ASCII.
-                bare = text if text.isascii() and not text.startswith('"') else None
-                yield self._keys(f"{source} WHERE name = ? AND value IN (?, ?)", stored, json.dumps(text), bare)
+                bare = None if text.startswith('"') else text  # only a string is stored in quotes
+                yield self._keys(f"{source} WHERE name = ? AND value IN (?, ?)", stored, json_of(text), bare)
             query = f"SELECT key, value FROM {source} WHERE name = ? AND value > '[' AND value < '\\'"
             lists = self._db.execute(query, (stored,))
             found = (key for key, value in lists if not wanted.isdisjoint(map(text_of, json.loads(value))))

@@ -1,8 +1,9 @@
 """What every request must pass: its Host and Origin, the token, and the size of its body."""
 
 import ipaddress
+import re
 import secrets
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -12,6 +13,9 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from cbir.errors import InputError
+
+_SITE = re.compile(r"(?P<origin>(?P<scheme>[a-z][a-z+-]*)://([\w.-]+|\[[\da-f:]+\])(:\d+)?)/?", re.ASCII)
 MOST_UPLOAD = 64 * 2**20
 _TOO_LARGE = f"the upload is larger than {MOST_UPLOAD // 2**20} MB"
 _HEADERS = {
@@ -26,6 +30,17 @@ def is_loopback(host: str) -> bool:
     return host == "localhost" or bool((address := _address(host)) and address.is_loopback)
 
 
+def origin_of(site: str) -> str:
+    """As a browser sends it.
+
+    >>> origin_of("https://Shop.example:443/")
+    'https://shop.example'
+    """
+    if not (found := _SITE.fullmatch(site.lower())):
+        raise InputError(f"a site is a scheme and a host, as in https://shop.example, not {site!r}")
+    return found["origin"].removesuffix({"http": ":80", "https": ":443"}.get(found["scheme"], ""))
+
+
 def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
         return ipaddress.ip_address(host)
@@ -38,6 +53,7 @@ class Guard:
     app: ASGIApp
     token: str | None
     names: Iterable[str]  # that the server may be reached by, besides loopback and, with a token, any address
+    origins: Container[str] = ()  # of other sites that may call it
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -65,17 +81,20 @@ class Guard:
         if not self._is_own(host):  # a foreign name that resolves to this machine is how a web page would get in
             return _refusal(400, "this server does not answer to that Host; start it with --allow-host NAME")
         foreign = request.headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
-        if (origin and origin.partition("://")[2] != host) or (foreign and request.url.path.startswith("/api/")):
-            return _refusal(403, "requests from another Origin are refused")
+        base = request.scope.get("root_path", "")  # where the app is mounted
+        path, other = request.scope["path"].removeprefix(base), bool(origin and origin.partition("://")[2] != host)
+        if origin not in self.origins and (other or (foreign and path.startswith("/api/"))):
+            return _refusal(403, "requests from another Origin are refused; start the server with --allow-origin SITE")
         if self.token:
             cookie = f"cbir-{request.url.port}"  # browsers share cookies between ports
-            if request.url.path == "/" and self._is_token(request.query_params.get("token", "")):
-                response = RedirectResponse("/", 303)
-                response.set_cookie(cookie, self.token, httponly=True, samesite="lax")
+            if path == "/" and self._is_token(request.query_params.get("token", "")):
+                response = RedirectResponse(f"{base}/", 303)
+                response.set_cookie(cookie, self.token, path=base or "/", httponly=True, samesite="lax")
                 return response
             bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
-            if not self._is_token(bearer) and not self._is_token(request.cookies.get(cookie, "")):
-                return _refusal(401, "a token is needed: open the address that `cbir serve` printed")
+            # A browser adds the cookie by itself, so another site must show that it knows the token.
+            if not self._is_token(bearer) and (other or not self._is_token(request.cookies.get(cookie, ""))):
+                return _refusal(401, "a token is needed: send it as a Bearer, or open the address that was printed")
         return _refusal(413, _TOO_LARGE) if int(request.headers.get("content-length", 0)) > MOST_UPLOAD else None
 
     def _is_own(self, host: str) -> bool:

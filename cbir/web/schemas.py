@@ -1,9 +1,11 @@
 """The shapes of the API's answers."""
 
+from datetime import datetime
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, Field
 
+import cbir
 from cbir.engine.snapshot import Entry
 
 # JSON cannot hold the bytes of a file name that is not UTF-8.
@@ -18,6 +20,7 @@ class Problem(BaseModel):
 class Info(BaseModel):
     images: int
     methods: list[str]
+    writable: bool
 
 
 class KnownWords(BaseModel):
@@ -32,12 +35,15 @@ class Picture(BaseModel):
     width: int
     height: int
     url: str = Field(description="Of an upright JPEG.")
+    taken: datetime | None
+    metadata: dict[str, Any]
 
     @classmethod
-    def of(cls, entry: Entry, /, **more: object) -> Self:
+    def of(cls, entry: Entry, base: str, /, **more: object) -> Self:
         (width, height), version = entry.size, (entry.record.digest or b"")[:6].hex()
         own = {"key": entry.key, "id": entry.id, **entry.locator._asdict(), "width": width, "height": height}
-        return cls.model_validate({**own, "url": f"/api/images/{entry.key}/picture?v={version}", **more})
+        own |= {"taken": entry.taken, "metadata": entry.metadata}
+        return cls.model_validate({**own, "url": f"{base}/api/images/{entry.key}/picture?v={version}", **more})
 
 
 class Pictures(BaseModel):
@@ -52,8 +58,6 @@ class Preview(BaseModel):
 
 
 class Hit(Picture):
-    taken: str | None
-    metadata: dict[str, Any]
     path: Text | None
     score: float
     verified: bool
@@ -66,6 +70,31 @@ class Hit(Picture):
 
 class Hits(BaseModel):
     hits: list[Hit]
+
+
+class Result(Hits):
+    query: Text = Field(description="The name of its file.")
+    detail: Text | None = Field(description="Why it could not be searched for.")
+
+
+class Results(BaseModel):
+    results: list[Result] = Field(description="One for each image, in order.")
+
+
+class Item(BaseModel):
+    id: str
+    metadata: dict[str, Any]
+    taken: datetime | None
+    keys: list[int] = Field(description="Of its images: one for each page or frame.")
+    url: str = Field(description="Of the first as an upright JPEG.")
+
+    @classmethod
+    def of(cls, item: cbir.Item, base: str) -> Self:
+        return cls.model_validate({**vars(item), "url": f"{base}/api/images/{item.keys[0]}/picture"})
+
+
+class Deleted(BaseModel):
+    deleted: str = Field(description="Its id.")
 
 
 class Match(BaseModel):

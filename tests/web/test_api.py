@@ -16,7 +16,7 @@ httpx = pytest.importorskip("httpx")
 
 from starlette.testclient import TestClient  # noqa: E402
 
-from cbir.web import app, guard, work  # noqa: E402
+from cbir.web import app, forms, guard, work  # noqa: E402
 
 
 def client_of(index, **options):
@@ -80,7 +80,7 @@ def test_a_turned_photo_is_served_and_matched_upright(client):
 )
 def test_bad_requests_name_their_cause(client, monkeypatch, sent, status, cause):
     monkeypatch.setattr(guard, "MOST_UPLOAD", 200_000)
-    monkeypatch.setattr(app, "MOST_PIXELS", 10**6)
+    monkeypatch.setattr(forms, "MOST_PIXELS", 10**6)
     answer = client.post("/api/search", **sent)
     assert (answer.status_code, cause in answer.json()["detail"]) == (status, True)
 

@@ -75,19 +75,21 @@ def store_extractions(
 
 def commit(writer: Writer, batch: Batch, report: UpdateReport) -> None:
     report.unchanged += sum(item.unchanged for item in batch.items)
-    if not (items := [item for item in batch.items if not item.unchanged or item.metadata is not None]):
-        return
-    images = sum(len(item.keys) for item in items)
-    with writer.commit() as changes:
-        segment = changes.add_segment(images, batch.own, batch.derived) if images else 0
-        row = 0
-        for item in items:
-            file = item.previous.id if item.unchanged and item.previous else _record(changes, item, report)
-            if item.metadata is not None and (item.keys or item.unchanged):
-                changes.annotate({file: item.metadata}, replace=True)
-            for locator, key in item.keys.items():
-                changes.add_image(key, file, locator, segment, row)
-                row += 1
+    if not all(item.unchanged and item.metadata is None for item in batch.items):
+        with writer.commit() as changes:
+            enter(changes, batch, report)
+
+
+def enter(changes: Changes, batch: Batch, report: UpdateReport) -> None:
+    images, row = sum(len(item.keys) for item in batch.items), 0
+    segment = changes.add_segment(images, batch.own, batch.derived) if images else 0
+    for item in batch.items:
+        file = item.previous.id if item.unchanged and item.previous else _record(changes, item, report)
+        if item.metadata is not None and (item.keys or item.unchanged):
+            changes.annotate({file: item.metadata}, replace=True)
+        for locator, key in item.keys.items():
+            changes.add_image(key, file, locator, segment, row)
+            row += 1
 
 
 def _record(changes: Changes, item: Extraction, report: UpdateReport) -> int:

@@ -15,13 +15,17 @@ from cbir.text import composed
 def remove(writer: Writer, targets: Iterable[object]) -> None:
     """Remove ids, files and folders: all of them or, if one is unknown, none."""
     with writer.commit() as changes:
-        for path, records in [_found(changes, target) for target in targets]:
-            changes.keep_out(records)
-            if path is None:
-                changes.delete(records)
-            elif len(records) != 1 or is_within(os.path.dirname(records[0].label), path):
-                _remove_folder(changes, path, records)
-        shutil.rmtree(writer.store.rebuilding, ignore_errors=True)  # an unfinished rebuild may hold them too
+        remove_in(writer, changes, targets)
+
+
+def remove_in(writer: Writer, changes: Changes, targets: Iterable[object]) -> None:
+    for path, records in [_found(changes, target) for target in targets]:
+        changes.keep_out(records)
+        if path is None:
+            changes.delete(records)
+        elif len(records) != 1 or is_within(os.path.dirname(records[0].label), path):
+            _remove_folder(changes, path, records)
+    shutil.rmtree(writer.store.rebuilding, ignore_errors=True)  # an unfinished rebuild may hold them too
 
 
 def _found(catalogue: Catalogue, target: object) -> tuple[str | None, list[Record]]:

@@ -5,7 +5,7 @@ const KEPT_UPLOADS = 20;
 export async function request(path, signal, fields) {
   const body = fields && new FormData();
   for (const [name, value] of Object.entries(fields ?? {})) if (value != null) body.append(name, value);
-  const response = await fetch(`/api/${path}`, { method: body ? "POST" : "GET", body, signal }).catch(() => {
+  const response = await fetch(`api/${path}`, { method: body ? "POST" : "GET", body, signal }).catch(() => {
     throw new Error("The server does not answer. Is cbir serve still running?");
   });
   const answer = await response.json().catch(() => ({}));

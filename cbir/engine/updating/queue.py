@@ -1,0 +1,174 @@
+"""A service's writes. They are extracted side by side, wait in line, and are committed together."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from cbir.engine.results import Item, UpdateReport
+from cbir.engine.segments.erasing import erase_previews
+from cbir.engine.segments.upkeep import Upkeep
+from cbir.engine.snapshot.items import item_of
+from cbir.engine.updating.batches import BatchWriter
+from cbir.engine.updating.ingest import BATCH, enter
+from cbir.engine.updating.removing import remove_in
+from cbir.engine.updating.sources import Extraction, Source, extract
+from cbir.errors import IndexLockedError, UnknownEntryError
+from cbir.features import Extractor
+from cbir.options import BuildOptions
+from cbir.ranking.protocols import WORDS
+from cbir.store import Changes, State, Store, Writer
+
+PURGE_SECONDS = 60.0  # that deleted features wait, so that one rewrite of a segment serves many deletions
+
+_log = logging.getLogger("cbir")
+
+
+class _Recipe(NamedTuple):
+    """What an extraction depends on. Another process may change it, by a rebuild."""
+
+    options: BuildOptions
+    semantic: bool
+
+    @classmethod
+    def of(cls, state: State) -> "_Recipe":
+        return cls(BuildOptions(**state.options), state.embedder is not None)
+
+
+@dataclass
+class Write:
+    """With `content`, it adds or replaces. With only `metadata`, it replaces that. With neither, it deletes."""
+
+    name: str
+    content: bytes | None = None
+    metadata: Mapping[str, str] | None = None  # as JSON
+    extracted: tuple[_Recipe, Extraction] | None = None
+    done: Future[Item] = field(default_factory=Future)  # what it has written or deleted
+
+
+class WriteQueue:
+    """It holds the writer's lock only while it has work, so other writers can take their turns."""
+
+    def __init__(self, store: Store, workers: int) -> None:
+        self._store, self._workers, self._recipe = store, workers, _Recipe.of(state := store.state())
+        self._waiting, self._changed = deque[Write](), threading.Condition()
+        self._thread: threading.Thread | None = None
+        self._purge_at: float | None = None
+        self._closed = False
+        if any(segment.purge for segment in state.segments):  # the last server was killed
+            with self._changed:
+                self._plan_purge()
+                self._wake()
+
+    def prepare(self, write: Write) -> Write:
+        """The slow part, on the caller's thread. Raises `ImageError` for a bad image."""
+        recipe = self._recipe
+        if write.content is not None and (not write.extracted or write.extracted[0] != recipe):
+            source = Source(None, write.name, write.content, metadata=write.metadata)
+            if (item := extract(Extractor(recipe.options), recipe.semantic, source)).problem:
+                raise item.problem
+            write.extracted = recipe, item
+        return write
+
+    def submit(self, write: Write) -> Future[Item]:
+        """It is done once it is durable and searchable, and what it removes or replaces has left no preview."""
+        with self._changed:
+            self._waiting.append(write)
+            self._wake()
+        return write.done
+
+    def close(self) -> None:
+        """Finish all that is waiting or put off."""
+        with self._changed:
+            self._closed, thread = True, self._thread
+            self._changed.notify()
+        if thread:
+            thread.join()
+
+    def _wake(self) -> None:
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._work, name="cbir writer", daemon=True)
+            self._thread.start()
+        self._changed.notify()
+
+    def _work(self) -> None:
+        while (writes := self._next()) is not None:
+            try:
+                with Writer.locked(self._store) as writer:
+                    upkeep = Upkeep(writer, self._workers, lambda *_: None)
+                    self._recipe = _Recipe.of(writer.state)
+                    self._commit(upkeep, writes)
+                    self._tidy(upkeep)
+            except Exception as error:
+                unanswered = [write for write in writes if not write.done.done()]
+                for write in unanswered:
+                    write.done.set_exception(error)
+                if not unanswered and not isinstance(error, IndexLockedError):
+                    _log.warning("the upkeep of the index failed, and is tried again after the next write: %s", error)
+                with self._changed:
+                    if self._is_purge_due():
+                        self._purge_at = None if self._closed else time.monotonic() + PURGE_SECONDS
+
+    def _next(self) -> list[Write] | None:
+        """Writes of different ids, so that their order does not matter. None ends the thread."""
+        with self._changed:
+            while not self._waiting and not self._is_purge_due():
+                if self._purge_at is None:
+                    self._thread = None
+                    return None
+                self._changed.wait(self._purge_at - time.monotonic())
+            writes: dict[str, Write] = {}
+            while self._waiting and self._waiting[0].name not in writes and len(writes) < BATCH:
+                if (write := self._waiting.popleft()).done.set_running_or_notify_cancel():
+                    writes[write.name] = write
+            return list(writes.values())
+
+    def _plan_purge(self) -> None:
+        self._purge_at = self._purge_at or time.monotonic() + PURGE_SECONDS
+
+    def _is_purge_due(self) -> bool:
+        return self._purge_at is not None and (self._closed or self._purge_at <= time.monotonic())
+
+    def _commit(self, upkeep: Upkeep, writes: list[Write]) -> None:
+        if not writes:
+            return
+        writer, items = upkeep.writer, [write.extracted[1] for write in map(self.prepare, writes) if write.extracted]
+        batch = BatchWriter.of(upkeep).write(items, writer.state.last_key + 1, self._store.parts, self._workers)
+        with writer.commit() as changes:
+            enter(changes, batch, UpdateReport())
+            outcomes = [_carry_out(writer, changes, write) for write in writes]
+        if WORDS not in writer.state.models:
+            upkeep.finish(purge=False)
+        erase_previews(writer, self._workers)
+        writer.collect_garbage()
+        for write, outcome in zip(writes, outcomes, strict=True):
+            if outcome:
+                write.done.set_result(outcome)
+            else:
+                write.done.set_exception(UnknownEntryError(f"the index has no entry {write.name}"))
+
+    def _tidy(self, upkeep: Upkeep) -> None:
+        upkeep.finish(purge=(purge := self._is_purge_due()))
+        for notice in upkeep.notices:
+            _log.warning("%s", notice)
+        with self._changed:
+            if purge or not any(segment.purge for segment in upkeep.writer.state.segments):
+                self._purge_at = None
+            else:
+                self._plan_purge()
+
+
+def _carry_out(writer: Writer, changes: Changes, write: Write) -> Item | None:
+    """All but entering an image, which a batch does for many at once."""
+    if not (record := changes.named(write.name)) or not changes.keys_of(record):
+        return None
+    if write.content is None and write.metadata is not None:
+        changes.annotate({record.id: write.metadata}, replace=True)
+    item = item_of(changes, record)
+    if write.content is None and write.metadata is None:
+        remove_in(writer, changes, [write.name])
+    return item

@@ -1,0 +1,85 @@
+"""The fields of requests."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import Field
+from difflib import get_close_matches
+from inspect import Parameter, Signature
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Form, HTTPException, Query, Request, UploadFile
+
+import cbir
+from cbir.images import ImageLike, check_header
+from cbir.options import Narrowing, SearchOptions, is_repeatable, offered
+from cbir.web import schemas
+
+MOST_PIXELS = 120_000_000
+_MOST_OFFSET = 2**40
+_LONGEST_TEXT = 500
+
+
+def _options_of(kind: type, place: Callable[..., Any]) -> Any:
+    """A dependency that gives the fields of `kind` that a request may set."""
+
+    async def options(**given: Any) -> dict[str, Any]:
+        return given
+
+    def parameter(field: Field) -> Parameter:
+        longest = _LONGEST_TEXT if field.metadata["metavar"] else None
+        default = place(field.default, description=field.metadata["help"], max_length=longest)
+        annotation = list[str] | None if is_repeatable(field) else field.type
+        return Parameter(field.name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+    fields = (field for field in offered(kind).values() if field.metadata["http"])
+    options.__signature__ = Signature(list(map(parameter, fields)))  # type: ignore[attr-defined]
+    return Depends(options)
+
+
+Offset = Annotated[int, Query(ge=0, le=_MOST_OFFSET)]
+Stages = Annotated[dict[str, Any], _options_of(SearchOptions, Form)]
+Narrowed = Annotated[dict[str, Any], _options_of(Narrowing, Query)]
+
+
+def router() -> APIRouter:
+    refusals: Any = {"4XX": {"model": schemas.Problem}}
+    return APIRouter(prefix="/api", responses=refusals, dependencies=[Depends(_only_known_fields)])
+
+
+async def _only_known_fields(request: Request) -> None:
+    """FastAPI passes over a field that it does not know, and keeps the last of one that is repeated."""
+    schema = request.app.openapi()
+    operation = schema["paths"][request.scope["route"].path_format][request.method.lower()]
+    in_address = {each["name"]: each["schema"] for each in operation.get("parameters", ()) if each["in"] == "query"}
+    in_form = {}
+    for body in operation.get("requestBody", {}).get("content", {}).values():
+        reference = body["schema"].get("allOf", [body["schema"]])[0]["$ref"]
+        in_form = schema["components"]["schemas"][reference.rpartition("/")[2]]["properties"]
+    _check("the address", (name for name, _ in request.query_params.multi_items()), in_address)
+    _check("the form", (name for name, _ in (await request.form()).multi_items()), in_form)
+
+
+def _check(place: str, names: Iterable[str], known: dict[str, Any]) -> None:
+    for name, count in Counter(names).items():
+        if name not in known:
+            listed = f"it takes {', '.join(known) or 'none'}"
+            cure = next((f"did you mean `{near}`?" for near in get_close_matches(name, known, 1)), listed)
+            raise cbir.InputError(f"{place} has the unknown field `{name}`; {cure}")
+        if count > 1 and not any(kind.get("type") == "array" for kind in known[name].get("anyOf", [known[name]])):
+            raise cbir.InputError(f"`{name}` takes one value, but was given {count} times")
+
+
+@contextmanager
+def reading_upload(upload: UploadFile) -> Iterator[None]:
+    """Any image that cannot be read in here is the upload, and so the caller's fault."""
+    try:
+        yield
+    except cbir.ImageError as error:
+        raise cbir.InputError(f"cannot read {upload.filename or 'the upload'}: {error.cause}") from error
+
+
+def check_pixels(image: ImageLike) -> None:
+    width, height = check_header(image)
+    if width * height > MOST_PIXELS:
+        raise HTTPException(413, f"the upload has more than {MOST_PIXELS // 10**6} megapixels")

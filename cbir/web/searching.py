@@ -1,0 +1,123 @@
+"""The routes that take a query."""
+
+import base64
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Annotated, TypeVar
+
+from fastapi import Depends, File, Form, HTTPException, Query, UploadFile
+
+import cbir
+from cbir.engine import RANKERS
+from cbir.engine.snapshot.pictures import as_jpeg, reduced
+from cbir.images import ImageLike, Region, excerpt_of
+from cbir.options import SearchOptions, parse_region
+from cbir.web import schemas
+from cbir.web.forms import Narrowed, Stages, check_pixels, reading_upload, router
+from cbir.web.service import Base, Served, Service
+
+T = TypeVar("T")
+MOST_QUERIES = 32  # in one request
+_PREVIEW_SIDE = 1280
+
+routes = router()
+
+
+@dataclass
+class Asked:
+    """The query of a request."""
+
+    service: Served
+    image: Annotated[list[UploadFile] | None, File(description="The query photo; a search takes several.")] = None
+    key: Annotated[int | None, Form(description="An indexed image, in place of `image`.")] = None
+    region: Annotated[str | None, Form(description="X,Y,W,H in pixels of the upright image.")] = None
+    page: Annotated[int | None, Form(description="Of an uploaded PDF or TIFF, from 1.")] = None
+    seconds: Annotated[float | None, Form(description="The time of a frame in an uploaded video.")] = None
+
+    def __post_init__(self) -> None:
+        if bool(self.image) == (self.key is not None):
+            raise HTTPException(422, "give either the file `image` or the `key` of an indexed one")
+        if self.key is not None and (self.page, self.seconds) != (None, None):
+            raise HTTPException(422, "a `key` already names one page or frame; leave out `page` and `seconds`")
+        self.uploads, self._box = self.image or [], parse_region(self.region) if self.region else None
+
+    async def answer(self, work: Callable[[ImageLike, Region | None], T]) -> T:
+        if len(self.uploads) > 1:
+            raise HTTPException(422, f"`image` takes one file here, but was given {len(self.uploads)}")
+        if self.uploads:
+            return await self.answer_for(self.uploads[0], work)
+        return await self.service.searches.run(lambda: work(self.service.gallery.as_query(self.key or 0), self._box))
+
+    async def answer_for(self, upload: UploadFile, work: Callable[[ImageLike, Region | None], T]) -> T:
+        def run() -> T:
+            with reading_upload(upload):
+                check_pixels(content := excerpt_of(upload.file.read(), self.page, self.seconds))
+                return work(content, self._box)
+
+        return await self.service.searches.run(run)
+
+
+@routes.post("/search")
+async def search(
+    asked: Annotated[Asked, Depends()], options: Stages, base: Base, k: Annotated[int, Form(ge=1, le=500)] = 10
+) -> schemas.Hits | schemas.Results:
+    """The hits, best first, or `results` for several images. An indexed query is left out of its own hits."""
+
+    def run(image: ImageLike, region: Region | None) -> schemas.Hits:
+        hits = asked.service.index.search(image, k + (asked.key is not None), region=region, **options)
+        return _hits(asked.service, base, hits, k, asked.key)
+
+    if len(asked.uploads) < 2:
+        return await asked.answer(run)
+    if len(asked.uploads) > MOST_QUERIES:
+        raise HTTPException(413, f"a search takes at most {MOST_QUERIES} images")
+    RANKERS[options["method"]].check(SearchOptions(**options))
+    results = []
+    for upload in asked.uploads:  # one at a time, so that other callers keep their turns
+        hits, detail = [], None
+        try:
+            hits = (await asked.answer_for(upload, run)).hits
+        except cbir.InputError as error:
+            detail = str(error)
+        except HTTPException as error:  # too large; a full queue raises another kind, and ends the request
+            detail = error.detail
+        results.append(schemas.Result(query=upload.filename or "", hits=hits, detail=detail))
+    return schemas.Results(results=results)
+
+
+@routes.post("/preview")
+async def preview(asked: Annotated[Asked, Depends()]) -> schemas.Preview:
+    """A query as cbir sees it, for formats that a browser cannot show. Nothing is kept."""
+    seen = await asked.answer(lambda image, region: reduced(image, _PREVIEW_SIDE, region=region))
+    url = f"data:image/jpeg;base64,{base64.b64encode(as_jpeg(seen.pixels)).decode()}"
+    return schemas.Preview(width=seen.width, height=seen.height, url=url)
+
+
+@routes.post("/match")
+async def match(asked: Annotated[Asked, Depends()], hit: Annotated[int, Form(description="Its key.")]) -> schemas.Match:
+    """The points that verify one hit."""
+    found = await asked.answer(lambda image, region: asked.service.gallery.match(image, region, hit))
+    return schemas.Match(**found.to_json())
+
+
+@routes.get("/words")
+def known_words(service: Served) -> schemas.KnownWords:
+    """Empty before `cbir words learn`."""
+    return schemas.KnownWords(words=service.index.words.known)
+
+
+@routes.get("/words/search")
+async def search_words(
+    service: Served,
+    narrowing: Narrowed,
+    base: Base,
+    q: Annotated[str, Query(max_length=500)],
+    k: Annotated[int, Query(ge=1, le=500)] = 10,
+) -> schemas.Hits:
+    return await service.searches.run(lambda: _hits(service, base, service.index.words.search(q, k, **narrowing), k))
+
+
+def _hits(service: Service, base: str, hits: Iterable[cbir.Hit], k: int, without: int | None = None) -> schemas.Hits:
+    entries = service.gallery.entries_of(hits)
+    found = [schemas.Hit.of(entry, base, **hit.to_json()) for entry, hit in entries if entry.key != without]
+    return schemas.Hits(hits=found[:k])
