@@ -21,6 +21,9 @@ _MOSTLY_NEW = 0.5
 _SLIGHTLY_NEW = 0.05  # as when one slide follows another of the same design
 _STANDS_OUT = 5  # times the changes on both sides, which makes a slight one a cut
 _SHORTEST, _LONGEST = 1.0, 10.0  # seconds in a stretch; only a cut makes it shorter
+_MOST_ZOOM = 1.5  # beyond it, one of the two views has detail that the other lacks
+_GRID = np.array([(x, y) for x in range(12, 96, 12) for y in range(12, 64, 10)], np.float32)
+_TRACKING = {"winSize": (11, 11), "maxLevel": 2, "flags": cv2.OPTFLOW_USE_INITIAL_FLOW}
 _WINDOW = cv2.createHanningWindow(MINIATURE, cv2.CV_32F)
 
 
@@ -101,4 +104,20 @@ def _with_changes(looks: Iterable[Look[T]]) -> Iterator[tuple[Look[T], float]]:
 
 def _has_moved_on(first: Look, look: Look) -> bool:
     length = look.seconds - first.seconds
-    return length >= _LONGEST or (length >= _SHORTEST and novelty(first.miniature, look.miniature) > _MOSTLY_NEW)
+    if not _SHORTEST <= length < _LONGEST:
+        return length >= _LONGEST
+    before, after = first.miniature, look.miniature
+    if novelty(before, after) <= _MOSTLY_NEW:
+        return False
+    guesses = (0, 0), _pan(before, after)  # in a zoom, each part suggests another pan
+    return all(_difference(_followed(before, after, pan), after) > _MOSTLY_NEW for pan in guesses)
+
+
+def _followed(before: np.ndarray, after: np.ndarray, pan: tuple[float, float]) -> np.ndarray:
+    """`before`, moved as the camera has moved, if that was a pan, a roll and a moderate zoom."""
+    first, second, guess = before.astype(np.uint8), after.astype(np.uint8), _GRID + np.array(pan, np.float32)
+    tracked, *_ = cv2.calcOpticalFlowPyrLK(first, second, _GRID, guess, **_TRACKING)
+    motion, _ = cv2.estimateAffinePartial2D(_GRID, tracked, ransacReprojThreshold=1, maxIters=100)
+    if motion is None or not 1 / _MOST_ZOOM < np.hypot(*motion[0, :2]) < _MOST_ZOOM:
+        return before
+    return cv2.warpAffine(before, motion, MINIATURE, borderMode=cv2.BORDER_REPLICATE)

@@ -158,6 +158,15 @@ class TestALongFile:
         assert (index.search(tiny(6))[0].page, cbir.check(index.directory).ok) == (7, True)
 
 
+def test_a_video_under_an_id_keeps_a_preview_of_each_shot(build, tmp_path):
+    pytest.importorskip("av")
+    index = build([("clip", path := film(tmp_path / "a.mp4", held([tiny(0), tiny(1)])))])
+    path.unlink()
+    gallery = Gallery(index)
+    assert [index.search(gallery.jpeg(entry.key, 128))[0].seconds // 2 for entry in gallery.page(0, 9)] == [0, 1]
+    assert build(rebuild=True).search(tiny(1))[0].seconds // 2 == 1
+
+
 def test_open_files_are_images(build, tmp_path):
     class Download(io.BytesIO):
         def seekable(self):

@@ -3,6 +3,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import cbir
 from cbir.images import excerpt_of, load, load_pages, runs_of
@@ -86,6 +87,14 @@ def test_a_long_shot_and_a_pan_get_more_frames_than_a_shaky_one(tmp_path):
     assert len(chosen(film(tmp_path / "shaky.mp4", shaky))) == 1
     lefts = [0, *(60 * seconds for seconds in chosen(film(tmp_path / "pan.mp4", pan))), 540]
     assert (max(np.diff(lefts)) < 128, len(lefts) < 12) == (True, True)
+
+
+@pytest.mark.parametrize(("zoom", "frames"), [(1.3, range(1, 2)), (4, range(3, 7))])
+def test_a_zoom_gets_more_frames_only_if_it_goes_far(zoom, frames, tmp_path):
+    whole, half = Image.fromarray(photo(0, 640, 480)), np.array([320, 240])
+    boxes = [(*(half - half / factor), *(half + half / factor)) for factor in np.geomspace(1, zoom, 80)]
+    views = [(at / 10, np.asarray(whole.resize((128, 96), box=box))) for at, box in enumerate(boxes)]
+    assert len(chosen(film(tmp_path / "a.mp4", views))) in frames
 
 
 def test_slides_that_differ_in_a_corner_are_shots(tmp_path):
