@@ -30,6 +30,7 @@ from cbir.images.finding import Walk
 _PARTS = ("narrowing", "alone", "kills")
 _CLIENTS, _TOKEN, _SHELVES = 8, "only-for-this-benchmark", "abcdefghij"
 _KILLS = 4
+_METHODS: list[dict[str, Any]] = [{}, {"method": "lbp", "neighbours": "hnsw", "verify": False}]
 _NARROWINGS: dict[str, dict[str, Any]] = {
     "none": {},
     "`where`, a tenth": {"where": {"shelf": "a"}},
@@ -104,7 +105,7 @@ class Client:
 
 def narrowed_searches(index: cbir.Index, queries: Sequence[Path]) -> None:
     rows = []
-    for options in ({}, {"method": "lbp", "neighbours": "hnsw", "verify": False}):
+    for options in _METHODS:
         index.search(queries[0], **options)
         seconds = defaultdict[str, list[float]](list)
         for query in queries:

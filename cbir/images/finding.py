@@ -4,8 +4,9 @@ import fnmatch
 import os
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from cbir.images.formats import is_image_file, suffix_of
 from cbir.text import composed
@@ -36,19 +37,30 @@ class Exclusions:
 
     def match(self, path: str, root: str) -> bool:
         """Whether `path`, or a folder between it and `root`, is excluded. Folders above `root` never count."""
-        found = {glob for glob, form in self._globs if _matches(form, path, root)}
-        self.matched |= found
-        return bool(found)
+        return bool(self.matching(path, [""], root))
+
+    def matching(self, start: str, endings: Sequence[str], root: str) -> set[int]:
+        """As `match` for many paths that start alike: the places of those that are excluded."""
+        folded, places = list(map(_folded, endings)), set[int]()
+        for glob, form in self._globs:
+            # A glob with a slash may begin with the root's own name.
+            above = "" if os.path.isabs(form) else (os.path.dirname(root) if "/" in form else root).rstrip(os.sep)
+            head, fits = _folded(start[len(above) :]), _pattern(form).match
+            if found := {at for at, ending in enumerate(folded) if fits(head + ending)}:
+                self.matched.add(glob)
+                places |= found
+        return places
 
 
 def _folded(text: str) -> str:
-    return composed(text).replace(os.sep, "/").casefold()
+    return (text if text.isascii() else composed(text)).replace(os.sep, "/").casefold()
 
 
-def _matches(glob: str, path: str, root: str) -> bool:
-    if not os.path.isabs(glob):  # a glob with a slash may begin with the root's own name
-        path, glob = path[len((os.path.dirname(root) if "/" in glob else root).rstrip(os.sep)) :], f"*/{glob}"
-    return any(fnmatch.fnmatchcase(_folded(path), pattern) for pattern in (glob, f"{glob}/*"))
+@lru_cache(1024)
+def _pattern(glob: str) -> re.Pattern[str]:
+    """Of what the glob names, and of all below that."""
+    glob = glob if os.path.isabs(glob) else f"*/{glob}"
+    return re.compile("|".join(map(fnmatch.translate, (glob, f"{glob}/*"))))
 
 
 @dataclass

@@ -19,7 +19,7 @@ def _forms(text: str) -> set[str]:
 
 
 class Selection:
-    """Each question is answered from one of SQLite's indexes, so that it costs no more than its answer is long."""
+    """Each question is answered through one of SQLite's indexes, so its cost follows the length of its answer."""
 
     def __init__(self, db: sqlite3.Connection, roots: Roots) -> None:
         self._db, self._roots = db, roots
@@ -44,15 +44,22 @@ class Selection:
                 yield self._of_files("root = ? AND path = ?", root.id, stored := encode_path(start))
                 yield self._of_files("root = ? AND path > ? AND path < ?", root.id, stored + b"/", stored + b"0")
 
-    def paths_in(self, root: Root) -> Iterator[tuple[int, str]]:
-        """Each key, with its file's path from that root."""
-        rows = self._db.execute("SELECT key, path FROM files JOIN images ON file = id WHERE root = ?", (root.id,))
-        return ((key, decode_path(path)) for key, path in rows)
+    def paths_in(self, root: Root) -> tuple[np.ndarray, list[str]]:
+        """The keys, and their files' paths from that root."""
+        keys, paths = self._with_bytes("path", b"\0", "root = ?", root.id)
+        return keys, decode_path(paths).split("\0")[:-1]
 
-    def names(self) -> Iterator[tuple[int, str]]:
-        """Each key of an image that was given under an id, with that."""
-        rows = self._db.execute("SELECT key, name FROM files JOIN images ON file = id WHERE name IS NOT NULL")
-        return ((key, decode_text(name) or "") for key, name in rows)
+    def names(self) -> tuple[np.ndarray, list[str]]:
+        """The keys of the images that were given under an id, and those ids."""
+        keys, names = self._with_bytes("name", b"\xff", "name IS NOT NULL")  # an id may hold any byte that UTF-8 has
+        return keys, [decode_text(name) or "" for name in names.split(b"\xff")[:-1]]
+
+    def _with_bytes(self, column: str, end: bytes, condition: str, *values: object) -> tuple[np.ndarray, bytes]:
+        """Each value has its `end`, as an older SQLite puts no separator after an empty first one."""
+        columns = f"group_concat(key), CAST(group_concat({column} || ?, '') AS BLOB)"
+        query = f"SELECT {columns} FROM files JOIN images ON file = id WHERE {condition}"
+        keys, joined = self._db.execute(query, (end, *values)).fetchone()
+        return np.fromstring(keys or "", np.int64, sep=","), joined or b""
 
     def taken_between(self, first: str, end: str) -> np.ndarray:
         return self._of_files("taken >= ? AND taken < ?", first, end)

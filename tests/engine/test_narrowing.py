@@ -64,7 +64,7 @@ def names(hits):
         ({"taken": (date(2020, 7, 1), None)}, {"2020 copy/c.jpg", *ENTRIES}),
         ({"taken": 2021}, {"sku1"}),
         ({"where": {"shelf": "b"}}, {"sku1"}),
-        ({"where": {"year": 1999}}, set(ENTRIES)),
+        ({"where": {"Year": 1999}}, set(ENTRIES)),
         ({"where": ["shelf=b", "shelf=c", "tags=7"]}, {"sku1"}),
         ({"where": {"shelf": ["b", "c"]}, "taken": "2022.."}, {"sku2"}),
         ({"where": {"shelf": '"b"'}}, set()),

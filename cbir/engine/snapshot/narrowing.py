@@ -12,6 +12,7 @@ from cbir.options import Narrowing
 from cbir.parallel import stream, worker_count
 from cbir.store import Catalogue, Store
 from cbir.store.roots import Kind
+from cbir.text import composed
 
 _WORTH_A_NOTICE = 1000  # files
 
@@ -29,11 +30,9 @@ def admitted(store: Store, keys: np.ndarray, narrowing: Narrowing) -> np.ndarray
         if narrowing.within is not None:
             mask &= among(found for path in narrowing.within for found in _within(catalogue, path))
         if narrowing.without:
-            mask &= ~among([np.fromiter(_excluded(catalogue, Exclusions(narrowing.without)), np.int64)])
+            mask &= ~among(_excluded(catalogue, Exclusions(narrowing.without)))
         for name, texts in narrowing.where or ():
-            mask &= among(catalogue.select.having(name, texts))
-            if not catalogue.select.has_name(name):
-                _log.warning("no image in %s has metadata named %r", store.folder, name)
+            mask &= among(some for each in _spellings(catalogue, name) for some in catalogue.select.having(each, texts))
     if narrowing.taken:
         mask &= among(_taken_in(store, narrowing.taken))
     return mask
@@ -45,13 +44,24 @@ def _within(catalogue: Catalogue, path: str) -> list[np.ndarray]:
     return found
 
 
-def _excluded(catalogue: Catalogue, globs: Exclusions) -> Iterator[int]:
+def _excluded(catalogue: Catalogue, globs: Exclusions) -> Iterator[np.ndarray]:
     """As an update's globs match paths. An id is matched like a path."""
     for root in catalogue.roots:
         watched = [above.path for above in catalogue.roots.around(root.path) if above.kind == Kind.WATCHED]
-        top, start = watched[-1] if watched else root.path, os.path.join(root.path, "")
-        yield from (key for key, path in catalogue.select.paths_in(root) if globs.match(start + path, top))
-    yield from (key for key, name in catalogue.select.names() if globs.match(os.sep + name, os.sep))
+        keys, paths = catalogue.select.paths_in(root)
+        yield keys[list(globs.matching(os.path.join(root.path, ""), paths, watched[-1] if watched else root.path))]
+    keys, names = catalogue.select.names()
+    yield keys[list(globs.matching(os.sep, names, os.sep))]
+
+
+def _spellings(catalogue: Catalogue, name: str) -> list[str]:
+    """A name that no image has may be there in another letter case, as a table's heading often is."""
+    if catalogue.select.has_name(name):
+        return [name]
+    known = catalogue.metadata_names()
+    if not (alike := [each for each in known if composed(each).casefold() == composed(name).casefold()]):
+        _log.warning("no image has metadata named %r; the names are: %s", name, ", ".join(known[:20]) or "none")
+    return alike
 
 
 def _taken_in(store: Store, period: str) -> Iterator[np.ndarray]:

@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 from cbir.engine.results import Item, UpdateReport
 from cbir.engine.segments.erasing import erase_previews
+from cbir.engine.segments.merging import merge
 from cbir.engine.segments.upkeep import Upkeep
+from cbir.engine.snapshot import Snapshot
 from cbir.engine.snapshot.items import item_of
 from cbir.engine.updating.batches import BatchWriter
 from cbir.engine.updating.ingest import BATCH, enter
@@ -24,6 +26,7 @@ from cbir.ranking.protocols import WORDS
 from cbir.store import Changes, State, Store, Writer
 
 PURGE_SECONDS = 60.0  # that deleted features wait, so that one rewrite of a segment serves many deletions
+_PURGING_SHARE = 0.1  # of the time, at most
 
 _log = logging.getLogger("cbir")
 
@@ -61,7 +64,7 @@ class WriteQueue:
         self._closed = False
         if any(segment.purge for segment in state.segments):  # the last server was killed
             with self._changed:
-                self._plan_purge()
+                self._purge_at = time.monotonic() + PURGE_SECONDS
                 self._wake()
 
     def prepare(self, write: Write) -> Write:
@@ -127,9 +130,6 @@ class WriteQueue:
                     writes[write.name] = write
             return list(writes.values())
 
-    def _plan_purge(self) -> None:
-        self._purge_at = self._purge_at or time.monotonic() + PURGE_SECONDS
-
     def _is_purge_due(self) -> bool:
         return self._purge_at is not None and (self._closed or self._purge_at <= time.monotonic())
 
@@ -152,14 +152,21 @@ class WriteQueue:
                 write.done.set_exception(UnknownEntryError(f"the index has no entry {write.name}"))
 
     def _tidy(self, upkeep: Upkeep) -> None:
-        upkeep.finish(purge=(purge := self._is_purge_due()))
+        """Writes wait meanwhile, so it purges one segment at a time, and then rests."""
+        upkeep.finish(purge=False)
         for notice in upkeep.notices:
             _log.warning("%s", notice)
+        writer, start = upkeep.writer, time.monotonic()
+        marked, due = [segment for segment in writer.state.segments if segment.purge], self._is_purge_due()
+        if marked and due:
+            merge(writer, [marked.pop(0)], Snapshot(self._store, state=writer.state), self._workers)
         with self._changed:
-            if purge or not any(segment.purge for segment in upkeep.writer.state.segments):
+            if not marked:
                 self._purge_at = None
-            else:
-                self._plan_purge()
+            elif due:
+                self._purge_at = start + (time.monotonic() - start) / _PURGING_SHARE
+            elif self._purge_at is None:
+                self._purge_at = start + PURGE_SECONDS
 
 
 def _carry_out(writer: Writer, changes: Changes, write: Write) -> Item | None:
