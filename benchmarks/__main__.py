@@ -22,6 +22,7 @@ NAMES = (
     "keywords",
     "crashes",
     "server",
+    "service",
 )
 
 if __name__ == "__main__":
