@@ -27,17 +27,23 @@ def worker_count(workers: int | None) -> int:
     return workers
 
 
-def stream(function: Callable[[T], R], items: Iterable[T], workers: int) -> Generator[R, None, None]:
-    """Map in order, reading only a few items ahead, so that memory stays bounded."""
+def stream(
+    function: Callable[[T], R], items: Iterable[T], workers: int, is_quick: Callable[[T], bool] = lambda item: False
+) -> Generator[R, None, None]:
+    """Map in order, reading only a few items ahead, so that memory stays bounded.
+
+    A quick item needs no thread, and no reading ahead.
+    """
     pool = ThreadPoolExecutor(workers)
-    pending: deque[Callable[[], R]] = deque()
+    pending: deque[tuple[bool, Callable[[], R]]] = deque()
     try:
         for item in items:
-            pending.append(start(pool, partial(function, item)))
-            if len(pending) > 4 * workers:
-                yield pending.popleft()()
+            work = partial(function, item)
+            pending.append((True, work) if is_quick(item) else (False, start(pool, work)))
+            while pending and (pending[0][0] or len(pending) > 4 * workers):
+                yield pending.popleft()[1]()
         while pending:
-            yield pending.popleft()()
+            yield pending.popleft()[1]()
     finally:
         pool.shutdown(cancel_futures=True)
 

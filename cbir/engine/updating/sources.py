@@ -90,13 +90,16 @@ def extract_in_runs(
         with cores:
             return _begin(extractor, semantic, source)
 
+    def is_done(each: Extraction | _Waiting) -> bool:
+        return isinstance(each, Extraction)
+
     def finish(each: Extraction | _Waiting) -> Extraction:
-        with cores if isinstance(each, _Waiting) else nullcontext():
+        with nullcontext() if is_done(each) else cores:
             return _finish(extractor, semantic, each)
 
     with (
         closing(stream(begin, sources, workers)) as begun,
-        closing(stream(finish, chain.from_iterable(begun), workers)) as finished,
+        closing(stream(finish, chain.from_iterable(begun), workers, is_done)) as finished,
     ):
         yield from _in_order(finished)
 
@@ -126,11 +129,9 @@ def _begin(extractor: Extractor, semantic: bool, source: Source) -> Sequence[Ext
 def _finish(extractor: Extractor, semantic: bool, waiting: Extraction | _Waiting) -> Extraction:
     if isinstance(waiting, Extraction):
         return waiting
-    result = replace(waiting.result, pages=[])
+    result, colour = replace(waiting.result, pages=[]), extractor.detector.needs_colour
     try:
-        for excerpt, picture in load_pages(
-            waiting.image, extractor.scale, extractor.detector.needs_colour, waiting.run
-        ):
+        for excerpt, picture in load_pages(waiting.image, extractor.scale, colour, waiting.run):
             if isinstance(picture, ImageError):
                 result = _with_problem(result, picture)
                 continue
@@ -161,7 +162,7 @@ def _in_order(runs: Iterator[Extraction]) -> Iterator[Extraction]:
             problem = (run := _with_problem(run, problem)).problem
             if not run.runs_left or (problem and problem.passing):
                 yield replace(run, continues=continues, runs_left=0)
-                deque(rest, 0)
+                deque(rest, 0)  # the next update reads the whole file again
             elif run.pages:
                 yield replace(run, continues=continues, problem=None)
                 continues = True
