@@ -1,5 +1,6 @@
 """PDFs and video: the cost of indexing a film, finding its stills, memory by pages, and scans bound into PDFs."""
 
+import io
 import tempfile
 import time
 from collections.abc import Iterable, Sequence
@@ -10,6 +11,7 @@ from typing import Any
 import av
 import cv2
 import numpy as np
+import pypdfium2
 from PIL import Image
 
 import cbir
@@ -106,8 +108,13 @@ def video(data: Path, scratch: Path, heights: Sequence[int]) -> None:
 
 def _bind(path: Path, scans: Sequence[Path]) -> Path:
     """As a scanner does: each page is one bilevel picture, at its own resolution."""
-    first, *others = map(Image.open, scans)
-    first.save(path, save_all=True, append_images=others, resolution=_SCAN_DPI)
+    with pypdfium2.PdfDocument.new() as bound:
+        for scan in scans:
+            # A copy has no tags, of which Pillow would write the TIFF's order of bits into the PDF.
+            Image.open(scan).copy().save(page := io.BytesIO(), "PDF", resolution=_SCAN_DPI)
+            with pypdfium2.PdfDocument(page.getvalue()) as single:
+                bound.import_pages(single)
+        bound.save(path)
     return path
 
 

@@ -34,7 +34,7 @@ def film(path, frames, codec="libx264", rate=None, start=0, options=None, contai
     return path
 
 
-def scans(path, pictures, dpi=150):
+def scans(path, pictures, dpi=300):
     path.parent.mkdir(parents=True, exist_ok=True)
     first, *others = map(Image.fromarray, pictures)
     first.save(path, save_all=True, append_images=others, resolution=dpi, quality=95)

@@ -232,7 +232,7 @@ def _go_to(reader: Reader, name: str, locator: Locator) -> None:
 def _decode(reader: Reader, name: str, needed_scale: NeededScale | None, colour: bool) -> Picture:
     check_size(reader.size, name)
     width, height = reader.size
-    drafted = needed_scale is not None and reader.draft(needed_scale(width, height))
+    drafted = reader.draft(needed_scale(width, height)) if needed_scale else reader.crops
 
     def upright() -> tuple[np.ndarray, int]:
         image, orientation = reader.decode()

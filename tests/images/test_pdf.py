@@ -9,8 +9,8 @@ from cbir.images import excerpt_of, load, load_pages
 from tests.films import drawn, scans
 from tests.helpers import photo
 
-PAGE = "/MediaBox[0 0 288 144]"  # 600 x 300 pixels
-RED_BOX = "1 0 0 rg 72 72 36 36 re f"  # from (150, 75) to (225, 150)
+PAGE = "/MediaBox[0 0 144 72]"  # 600 x 300 pixels
+RED_BOX = "1 0 0 rg 36 36 18 18 re f"  # from (150, 75) to (225, 150)
 
 
 def dark_box(pixels):
@@ -18,7 +18,7 @@ def dark_box(pixels):
     return columns.min(), rows.min(), columns.max() + 1, rows.max() + 1
 
 
-def test_a_drawing_lies_where_150_dots_an_inch_put_it():
+def test_a_drawing_lies_where_300_dots_an_inch_put_it():
     picture = load(content := drawn([(PAGE, RED_BOX)]))
     assert (picture.width, picture.height, dark_box(picture.pixels)) == (600, 300, (150, 75, 225, 150))
     assert load(content, colour=True).pixels[100, 200].tolist() == [255, 0, 0]
@@ -26,7 +26,7 @@ def test_a_drawing_lies_where_150_dots_an_inch_put_it():
 
 @pytest.mark.parametrize(
     ("entries", "size", "box"),
-    [("/Rotate 90", (300, 600), (150, 150, 225, 225)), ("/CropBox[36 0 288 144]", (525, 300), (75, 75, 150, 150))],
+    [("/Rotate 90", (300, 600), (150, 150, 225, 225)), ("/CropBox[18 0 144 72]", (525, 300), (75, 75, 150, 150))],
 )
 def test_a_page_is_turned_and_cropped_as_a_viewer_shows_it(entries, size, box):
     picture = load(drawn([(PAGE + entries, RED_BOX)]))
@@ -46,11 +46,16 @@ def test_it_is_drawn_at_the_size_that_is_asked_for_and_keeps_its_coordinates(sca
 
 @pytest.mark.parametrize(
     ("points", "size"),
-    [("8.5 11", (247, 320)), ("14400 7200", (10_000, 5_000)), ("900000000 1", (10_000, 1)), ("0 0", (1275, 1650))],
+    [("8.5 11", (247, 320)), ("14400 7200", (14_400, 7_200)), ("900000000 1", (14_400, 1)), ("0 0", (2550, 3300))],
 )
 def test_absurd_page_sizes_are_brought_within_bounds(points, size):
     picture = load(drawn([(f"/MediaBox[0 0 {points}]", "")]), needed_scale=lambda *size: 64 / max(size))
     assert ((picture.width, picture.height), max(picture.pixels.shape)) == (size, 64)
+
+
+def test_a_poster_is_never_drawn_whole():
+    picture = load(drawn([("/MediaBox[0 0 14400 1440]", "")]))
+    assert (picture.width, picture.pixels.shape) == (14_400, (410, 4096))
 
 
 def test_a_page_that_is_cropped_to_nothing():
@@ -60,8 +65,8 @@ def test_a_page_that_is_cropped_to_nothing():
 
 @pytest.mark.parametrize("kind", ["/Stamp", "/Widget/FT/Sig/T(signed)"])
 def test_a_stamp_or_a_signature_shows(kind):
-    look = f"<</Subtype/Form/BBox[72 72 108 108]/Length {len(RED_BOX)}>>\nstream\n{RED_BOX}\nendstream"
-    stamp = f"<</Type/Annot/Subtype{kind}/Rect[72 72 108 108]/AP<</N 3 0 R>>>>"
+    look = f"<</Subtype/Form/BBox[36 36 54 54]/Length {len(RED_BOX)}>>\nstream\n{RED_BOX}\nendstream"
+    stamp = f"<</Type/Annot/Subtype{kind}/Rect[36 36 54 54]/AP<</N 3 0 R>>>>"
     content = drawn([(PAGE + "/Annots[4 0 R]", "")], more=[look, stamp], catalogue="/AcroForm<</Fields[4 0 R]>>")
     assert dark_box(load(content).pixels) == (150, 75, 225, 150)
     assert load(content, colour=True).pixels[100, 200].tolist() == [255, 0, 0]

@@ -58,7 +58,7 @@ class Reader(ABC):
     size: tuple[int, int]  # of the current page as stored: width, height
     always_paged = False  # whether a lone page has a number
     timed = False  # whether it has `seek_time`
-    crops = False  # whether it has `crop`
+    crops = False  # whether it has `crop`, and draws a page at any size
     repeatable = False  # whether a page can be decoded again, in another way
 
     @abstractmethod

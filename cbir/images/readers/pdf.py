@@ -14,8 +14,9 @@ from pypdfium2 import raw
 from cbir.errors import ImageError
 from cbir.images.readers import Box, Decoded, Metadata, Reader, Source
 
-DPI = 150  # of coordinates
-_LEAST_SIDE, _MOST_SIDE = 320, 10_000  # a page's size is often careless: in pixels, or in inches, for points
+DPI = 300  # of coordinates: that of most scans, so a page's size says how much detail there is to ask for
+_LEAST_SIDE, _MOST_SIDE = 320, 14_400  # a page's size is often careless: in pixels, or in inches, for points
+_UNASKED_SIDE = 4096  # the most that is drawn for a caller that names no size
 _CAUSES = {
     raw.FPDF_ERR_PASSWORD: "the PDF needs a password; save a copy without one",
     raw.FPDF_ERR_SECURITY: "the PDF is encrypted in a way that cannot be read; save a copy without protection",
@@ -41,7 +42,7 @@ class Pdf(Reader):
             self._count = len(self._document)
         self._name, self._index = source.name, 0
         self._box: Box | None = None
-        self._scale = 1.0
+        self._scale: float | None = None
         try:
             self.seek(0)
         except ImageError:  # it is named when it is read, and the other pages may be whole
@@ -73,7 +74,7 @@ class Pdf(Reader):
         (width, height), box = self._drawn_size(), self._box or Box(0, 0, *self.size)
         across, down = width / box.width, height / box.height
         placed = (-box.left * across, -box.top * down, self.size[0] * across, self.size[1] * down)
-        self._box, self._scale = None, 1.0
+        self._box, self._scale = None, None
         pixels = np.full((height, width, 4), 255, np.uint8)
         with self._asking(), closing(self._page()) as page:
             bitmap = raw.FPDFBitmap_CreateEx(width, height, raw.FPDFBitmap_BGRx, pixels.ctypes.data, 4 * width)
@@ -109,4 +110,5 @@ class Pdf(Reader):
 
     def _drawn_size(self) -> tuple[int, int]:
         width, height = self._box[2:] if self._box else self.size
-        return max(1, round(width * self._scale)), max(1, round(height * self._scale))
+        scale = self._scale or min(1, _UNASKED_SIDE / max(width, height))
+        return max(1, round(width * scale)), max(1, round(height * scale))
