@@ -13,6 +13,7 @@ from fastapi import APIRouter, Depends, Form, HTTPException, Query, Request, Upl
 import cbir
 from cbir.images import ImageLike, check_header
 from cbir.options import Narrowing, SearchOptions, is_repeatable, offered
+from cbir.text import printable
 from cbir.web import schemas
 
 MOST_PIXELS = 120_000_000
@@ -64,8 +65,8 @@ def _check(place: str, names: Iterable[str], known: dict[str, Any]) -> None:
     for name, count in Counter(names).items():
         if name not in known:
             listed = f"it takes {', '.join(known) or 'none'}"
-            cure = next((f"did you mean `{near}`?" for near in get_close_matches(name, known, 1)), listed)
-            raise cbir.InputError(f"{place} has the unknown field `{name}`; {cure}")
+            cure = next((f"did you mean `{near}`?" for near in get_close_matches(name[:40], known, 1)), listed)
+            raise cbir.InputError(f"{place} has the unknown field `{printable(name[:40])}`; {cure}")
         if count > 1 and not any(kind.get("type") == "array" for kind in known[name].get("anyOf", [known[name]])):
             raise cbir.InputError(f"`{name}` takes one value, but was given {count} times")
 

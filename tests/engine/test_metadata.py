@@ -54,9 +54,9 @@ def test_what_is_not_json_is_refused_by_its_id(build, metadata):
 
 def test_it_survives_moves_edits_rebuilds_and_repair(build, tmp_path):
     paths = album(tmp_path / "photos", range(3))
-    index = build([tmp_path / "photos", ("sku", tiny(3), {"n": 3})])
+    index = build([tmp_path / "photos", ("sku", tiny(3), {"n": 3, "m": 1})])
     for seed, path in enumerate(paths):
-        index.annotate(path, {"n": seed})
+        index.annotate(path, {"n": seed, "m": 1})
     paths[0] = paths[0].rename(tmp_path / "photos/moved.png")
     save(paths[1], tiny(9))
     shutil.copy(paths[2], copy := tmp_path / "photos/copy.png")
@@ -66,7 +66,7 @@ def test_it_survives_moves_edits_rebuilds_and_repair(build, tmp_path):
     for damaged in (*index.directory.glob("parts/features-*"), index.store.catalogue):
         damaged.write_bytes(b"damaged")
     assert cbir.check(index.directory, repair=True).ok
-    assert [index[name].metadata for name in (*paths[:2], copy, "sku")] == [{"n": n} for n in range(4)]
+    assert [index[name].metadata for name in (*paths[:2], copy, "sku")] == [{"n": n, "m": 1} for n in range(4)]
     assert cbir.check(index.directory).ok
 
 

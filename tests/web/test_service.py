@@ -221,3 +221,10 @@ def test_the_command_creates_the_index_and_takes_writes_from_many_clients(servin
             with ThreadPoolExecutor(4) as pool:
                 assert list(pool.map(add_and_find, range(6))) == [[(f"{seed}", {})] for seed in range(6)]
     assert cbir.check(tmp_path / "new").ok
+
+
+def test_a_write_to_a_semantic_index_is_embedded(build, small_model):
+    with client_of(create_app(build([], semantic=small_model), TOKEN, writable=True)) as client:
+        for seed in range(2):
+            put(client, seed, seed).raise_for_status()
+        assert found(client, 1, method="embedding") == [("1", {})]
