@@ -29,6 +29,7 @@ class NeighbourIndex(ABC):
 
     def __init__(self, vectors: np.ndarray, structure: Arrays | None = None) -> None:
         self.vectors = frozen(vectors)
+        self.by_cosine = False  # its vectors have length 1, and queries are scaled likewise
         self.structure = self.build(self.vectors) if structure is None or not self.fits(structure) else dict(structure)
 
     def fits(self, structure: Arrays) -> bool:
@@ -55,6 +56,7 @@ class NeighbourIndex(ABC):
         effort = whole_number("effort", self.default_effort if effort is None else effort, 1)
         if asked.shape[1] != self.vectors.shape[1]:
             raise InputError(f"the queries have {asked.shape[1]} columns, and the vectors {self.vectors.shape[1]}")
+        asked = _directions(asked, "query") if self.by_cosine else asked
         distances, rows = np.full((len(asked), k), np.inf, np.float32), np.full((len(asked), k), -1)
 
         def fill(first: int) -> None:
@@ -63,7 +65,8 @@ class NeighbourIndex(ABC):
             if block.dtype == np.uint8:
                 measured = np.bitwise_count(self.vectors[found] ^ block[:, None]).sum(axis=2, dtype=np.float32)
             else:
-                measured = np.sqrt(squared_distances(self.vectors, block, found))
+                squares = squared_distances(self.vectors, block, found)
+                measured = squares / 2 if self.by_cosine else np.sqrt(squares)
             measured[found < 0] = np.inf
             best = np.lexsort((found, measured))[:, :k]
             for out, values in ((distances, measured), (rows, found)):
@@ -91,22 +94,35 @@ def nearest_neighbours(
 ) -> NeighbourIndex:
     """Index a copy of the rows of `vectors`, an (n, dimension) array, by the `kind` of index that `cbir methods` names.
 
-    Distances are Euclidean, not squared. For `metric="hamming"`, rows are uint8 from `numpy.packbits`, and distances
-    are in bits. `structure` is that of an earlier index of the same kind and vectors, and saves building it again.
+    Distances are Euclidean, not squared. For `metric="cosine"` they are 1 minus the cosine, from 0 to 2. For
+    `metric="hamming"`, rows are uint8 from `numpy.packbits`, and distances are in bits. `structure` is that of an
+    earlier index of the same kind, metric and vectors, and saves building it again.
 
     >>> import cbir
     >>> index = cbir.nearest_neighbours([[0, 0], [3, 4], [6, 8]], "hnsw")
     >>> distances, rows = index.search([[6, 8], [0, 0]], k=2)
     >>> distances.tolist(), rows.tolist()
     ([[0.0, 5.0], [0.0, 5.0]], [[2, 1], [0, 1]])
+    >>> cbir.nearest_neighbours([[0, 9], [5, 0], [-1, 0]], metric="cosine").search([2, 0], k=3)[0].tolist()
+    [[0.0, 1.0, 2.0]]
     """
-    if metric not in ("euclidean", "hamming"):
-        raise InputError(f"unknown metric {metric!r}; choose from euclidean, hamming")
+    if metric not in ("euclidean", "cosine", "hamming"):
+        raise InputError(f"unknown metric {metric!r}; choose from euclidean, cosine, hamming")
     if metric == "hamming" and not NEIGHBOURS[kind].takes_codes:
         raise InputError(f"{kind} divides a Euclidean space; for Hamming distance use exact or mih")
     if not len(checked := _checked(np.asarray(vectors), metric == "hamming")):
         raise InputError("there are no vectors to index")
-    return NEIGHBOURS[kind](checked.copy(), structure)
+    index = NEIGHBOURS[kind](_directions(checked, "vector") if metric == "cosine" else checked.copy(), structure)
+    index.by_cosine = metric == "cosine"
+    return index
+
+
+def _directions(vectors: np.ndarray, noun: str) -> np.ndarray:
+    """Scaled to length 1, where half the squared distance is 1 minus the cosine."""
+    lengths = np.sqrt(np.einsum("nd,nd->n", vectors, vectors, dtype=float))  # float32 squares may overflow or vanish
+    if not lengths.all():
+        raise InputError(f"{noun} {lengths.argmin()} is all zeros, so it has no cosine with anything; leave it out")
+    return np.divide(vectors, lengths[:, None], out=np.empty(vectors.shape, np.float32), casting="same_kind")
 
 
 def _checked(vectors: np.ndarray, codes: bool) -> np.ndarray:

@@ -141,3 +141,21 @@ def test_complementary_projections_cut_through_the_gaps():
 def test_bad_input(vectors, options, cause):
     with pytest.raises(cbir.InputError, match=cause):
         cbir.nearest_neighbours(vectors, **options)
+
+
+@pytest.mark.parametrize("kind", list(NEIGHBOURS))
+def test_cosine_distances_against_brute_force_whatever_the_lengths(kind):
+    vectors, queries = clustered(600) * 10 ** np.linspace(-25, 25, 600)[:, None], clustered(20) * 7
+    index, truth = cbir.nearest_neighbours(vectors, kind, metric="cosine"), cdist(queries, vectors, "cosine")
+    distances, rows = index.search(queries, k=5)
+    assert np.allclose(distances, np.take_along_axis(truth, rows, axis=1), atol=1e-5)
+    assert np.mean(distances <= np.sort(truth)[:, 4:5] + 1e-5) >= (1 if kind == "exact" else 0.9)
+    restored = cbir.nearest_neighbours(vectors, kind, metric="cosine", structure=index.structure)
+    assert np.array_equal(restored.search(queries, k=5)[1], rows)
+
+
+def test_a_zero_vector_has_no_cosine():
+    with pytest.raises(cbir.InputError, match="vector 1 is all zeros"):
+        cbir.nearest_neighbours([[1, 2], [0, 0]], metric="cosine")
+    with pytest.raises(cbir.InputError, match="query 0 is all zeros"):
+        cbir.nearest_neighbours([[1, 2]], metric="cosine").search([0, 0])
