@@ -1,6 +1,7 @@
 """Reflection consistency of search and of each measure: python scripts/eval_mirror.py PATH
 
-It takes the options of `cbir eval mirror`. For a program of your own, start from `cbir.evaluation.mirror`.
+It takes the options of `cbir eval mirror`. `--measure FILE.py:NAME` judges your own function of two RGB arrays.
+For a program of your own, start from `cbir.evaluation.mirror`.
 """
 
 import sys

@@ -14,30 +14,38 @@ import typer
 import cbir
 from cbir.cli.common import Json, notify, one_of, print_json
 from cbir.cli.demo import sample_photos
+from cbir.cli.own_code import finite, measure_named
 from cbir.evaluation import pavlidis as challenge
 from cbir.evaluation.edits import OCCLUDERS
 from cbir.evaluation.pavlidis import GROUPS, Outcome, Pictures
 from cbir.measures import MEASURES, Comparer
+from cbir.measures.own import OwnMeasure
 from cbir.text import printable
 
 _MOST_CANDIDATES = 200  # for the role C
 
 Measures = Annotated[
     list[str] | None,
-    typer.Option(callback=one_of(MEASURES), metavar="NAME", help="Repeatable.  [default: all that are installed]"),
+    typer.Option(
+        metavar="NAME",
+        help="One of ours, or your own function as FILE.py:NAME or MODULE:NAME. Repeatable."
+        "  [default: all that are installed]",
+    ),
 ]
 
 
-def _usable(asked: Sequence[str] | None) -> Iterator[str]:
+def _usable(asked: Sequence[str] | None) -> Iterator[str | OwnMeasure]:
     """The measures asked for, or else all whose model loads."""
-    for measure in asked or MEASURES:
+    for measure in map(measure_named, dict.fromkeys(asked or MEASURES)):
         try:
-            Comparer(measure)
+            is_distance = Comparer(measure).is_distance
         except cbir.ModelError as error:
             if asked:
                 raise
             notify(f"Left out the measure {measure}: {error}")
         else:
+            if isinstance(measure, OwnMeasure):
+                notify(f"Taking {measure.name} as a {'distance' if is_distance else 'similarity'}")
             yield measure
 
 
@@ -70,9 +78,9 @@ def pavlidis(
             outcomes.append(challenge.evaluate(name, pictures, chosen))
             (_print_json if as_json else _print_report)(outcomes[-1])
     if not as_json:
-        _print_summary(outcomes, measures)
+        _print_summary(outcomes)
     if plot:
-        maps = [(f"{outcome.name}: {outcome.measure}", outcome.roles, outcome.matrix) for outcome in outcomes]
+        maps = [(f"{each.name}: {each.measure}", each.roles, each.matrix, each.is_distance) for each in outcomes]
         plots.plot_heat_maps(maps, plot, len(measures))
         notify(f"Wrote {plot}")
     for group in required:
@@ -101,14 +109,17 @@ def _sets(path: Path | None, photo: Path | None, occluder: str, seed: int) -> Ma
 
 
 def _print_json(outcome: Outcome) -> None:
-    inequalities = [
-        asdict(claim)
-        | {"distances": [1 - value for value in claim.similarities], "margin": claim.margin, "holds": claim.holds}
-        for claim in outcome.inequalities
+    inequalities = [asdict(claim) | {"holds": claim.holds} for claim in outcome.inequalities]
+    pairs = [
+        {"pair": pair, "similarity": value, "distance": outcome.distance(pair)} for pair, value in outcome.ranked_pairs
     ]
-    pairs = [{"pair": pair, "similarity": value, "distance": 1 - value} for pair, value in outcome.ranked_pairs]
     about = {"set": outcome.name, "measure": outcome.measure, "missing": list(outcome.missing)}
-    print_json({**about, "inequalities": inequalities, "pairs": pairs})
+    print_json(finite({**about, "is_distance": outcome.is_distance, "inequalities": inequalities, "pairs": pairs}))
+
+
+def _shown(value: float, sign: str = "") -> str:
+    """A user's measure may be on any scale."""
+    return f"{value:{sign}.4{'f' if value == 0 or 1e-4 <= abs(value) < 1e5 else 'g'}}"
 
 
 def _print_report(outcome: Outcome) -> None:
@@ -116,29 +127,32 @@ def _print_report(outcome: Outcome) -> None:
     if outcome.missing:
         print(f"  Left out: the roles {', '.join(outcome.missing)} and the inequalities that need them")
     for claim in outcome.inequalities:
-        (high, low), greater, lesser = claim.similarities, ",".join(claim.greater), ",".join(claim.lesser)
+        high, low, near, far = map(_shown, claim.similarities + claim.distances)
+        greater, lesser = ",".join(claim.greater), ",".join(claim.lesser)
         typer.secho(
-            f"  ({claim.group}) Sim({greater}) {high:.4f} > Sim({lesser}) {low:.4f}"
-            f"   Dist({greater}) {1 - high:.4f} < Dist({lesser}) {1 - low:.4f}"
-            f"   margin {claim.margin:+.4f}  {'holds' if claim.holds else 'FAILS'}",
+            f"  ({claim.group}) Sim({greater}) {high} > Sim({lesser}) {low}"
+            f"   Dist({greater}) {near} < Dist({lesser}) {far}"
+            f"   margin {_shown(claim.margin, '+')}  {'holds' if claim.holds else 'FAILS'}",
             fg=None if claim.holds else "red",
         )
-    ranked = [f"{rank:>4}. {pair} {value:.4f}" for rank, (pair, value) in enumerate(outcome.ranked_pairs, 1)]
-    print(
-        "  Pairs, most similar first:", *("".join(ranked[at : at + 6]) for at in range(0, len(ranked), 6)), "", sep="\n"
-    )
+    pairs = enumerate(dict(outcome.ranked_pairs), 1)
+    ranked = [f"{rank:>4}. {pair} {_shown(outcome.value(pair))}" for rank, pair in pairs]
+    heading = "  Distances, least first:" if outcome.is_distance else "  Pairs, most similar first:"
+    print(heading, *("".join(ranked[at : at + 6]) for at in range(0, len(ranked), 6)), "", sep="\n")
 
 
-def _print_summary(outcomes: Sequence[Outcome], measures: Sequence[str]) -> None:
+def _print_summary(outcomes: Sequence[Outcome]) -> None:
+    measures = dict.fromkeys(outcome.measure for outcome in outcomes)
+    width = max(22, *map(len, measures)) + 2
     headings = [f"({group}) {title}" for group, title in GROUPS.items()]
-    print(f"{'Inequalities that hold':<24}{'   '.join(headings)}")
+    print(f"{'Inequalities that hold':<{width}}{'   '.join(headings)}")
     for measure in measures:
         claims = [claim for outcome in outcomes if outcome.measure == measure for claim in outcome.inequalities]
         verdicts = ([claim.holds for claim in claims if claim.group == group] for group in GROUPS)
         cells = (
             f"{sum(held)} of {len(held)}".ljust(len(title)) for held, title in zip(verdicts, headings, strict=True)
         )
-        print(f"{measure:<24}{'   '.join(cells)}".rstrip())
+        print(f"{printable(measure):<{width}}{'   '.join(cells)}".rstrip())
 
 
 def mirror(
@@ -155,7 +169,8 @@ def mirror(
     """Check that search and each measure answer a flipped query as they answer the query."""
     from cbir.evaluation.mirror import evenly, of_measure, of_search
 
-    found = challenge.images_in(Path(os.path.abspath(path)))
+    found, measures = challenge.images_in(Path(os.path.abspath(path))), list(_usable(measure))
+    width = max([16, *map(len, measure or ())]) + 2
     with (
         tempfile.TemporaryDirectory(prefix="cbir-eval-") as scratch,
         cbir.Index.build(directory or scratch, [path], progress=True) as index,
@@ -165,14 +180,14 @@ def mirror(
         if not images:
             raise cbir.InputError(f"none of the images in {path} could be read")
         few = evenly(images, compared)
-        by_measure = (of_measure(name, few, min(k, max(1, len(few) // 2))) for name in _usable(measure))
+        by_measure = (of_measure(name, few, min(k, max(1, len(few) // 2))) for name in measures)
         if not as_json:
-            print(f"{'':<18}{'flip':<12}{'mirror handling':<17}top-k agreement  score difference  accuracy")
+            print(f"{'':<{width}}{'flip':<12}{'mirror handling':<17}top-k agreement  score difference  accuracy")
         for row in chain(of_search(index, evenly(images, queries), k), chain.from_iterable(by_measure)):
             if as_json:
                 print_json(asdict(row))
             else:
                 print(
-                    f"{row.subject:<18}{row.flip:<12}{'on' if row.mirror_handling else 'off':<17}"
+                    f"{printable(row.subject):<{width}}{row.flip:<12}{'on' if row.mirror_handling else 'off':<17}"
                     f"{row.agreement:>15.1%}{row.score_difference:>18.4f}{row.accuracy:>10.1%}"
                 )

@@ -6,17 +6,21 @@ from typing import Annotated
 
 import typer
 
-from cbir.cli.common import Distance, Json, Mirror, ModelName, notify, one_of, print_json
+from cbir.cli.common import Distance, Json, ModelName, notify, one_of, print_json
+from cbir.cli.own_code import finite, measure_named
 from cbir.measures import MEASURES, Comparer, match
+from cbir.measures.comparer import distance_from, similarity_from
 from cbir.text import printable
 
 
 def compare(
     images: Annotated[list[str], typer.Argument(metavar="IMAGE...", help="Two or more images.")],
     measure: Annotated[
-        str, typer.Option(callback=one_of(MEASURES), metavar="NAME", help=f"One of {', '.join(MEASURES)}.")
+        str, typer.Option(metavar="NAME", help=f"{', '.join(MEASURES)}, or your own: FILE.py:NAME or MODULE:NAME.")
     ] = "local",
-    mirror: Mirror = True,
+    mirror: Annotated[
+        bool | None, typer.Option(help="Treat mirror images alike.  [default: on, but off for your own measure]")
+    ] = None,
     block: Annotated[int, typer.Option(min=2, max=256, metavar="D", help="For modality: a block's side.")] = 8,
     norm: Annotated[str, typer.Option(callback=one_of(("1", "2", "inf")), help="For modality: 1, 2 or inf.")] = "2",
     distance: Distance = None,
@@ -33,25 +37,26 @@ def compare(
         from cbir import plots
 
         plots.check_target(plot)
-    comparer = Comparer(
-        measure, mirror=mirror, block=block, distance=distance, norm=float(norm), **({"model": model} if model else {})
-    )
-    matrix = comparer.matrix(images)
-    found = match(*images, mirror=mirror) if len(images) == 2 else None
+    given = {name: value for name, value in (("mirror", mirror), ("model", model or None)) if value is not None}
+    comparer = Comparer(measure_named(measure), block=block, distance=distance, norm=float(norm), **given)
+    matrix, is_distance = comparer.values(images), comparer.is_distance
+    found = match(*images, mirror=mirror is not False) if len(images) == 2 else None
     if as_json:
         for a, b in combinations(range(len(images)), 2):
-            values = {"measure": measure, "similarity": matrix[a, b], "distance": 1 - matrix[a, b]}
-            print_json({"a": images[a], "b": images[b], **values, **(found.to_json() if found else {})})
+            value = matrix[a, b], is_distance
+            values = {"measure": measure, "similarity": similarity_from(*value), "distance": distance_from(*value)}
+            print_json({"a": images[a], "b": images[b], **finite(values), **(found.to_json() if found else {})})
     else:
-        print(f"{'':>3}{''.join(f'{number:>7}' for number in range(1, len(images) + 1))}  {measure} similarity")
+        width, kind = 2 + max(len(f"{value:.3f}") for value in matrix.flat), "distance" if is_distance else "similarity"
+        print(f"{'':>3}{''.join(f'{at:>{width}}' for at in range(1, len(images) + 1))}  {printable(measure)} {kind}")
         for number, (image, row) in enumerate(zip(images, matrix, strict=True), 1):
-            print(f"{number:>3}{''.join(f'{value:>7.3f}' for value in row)}  {printable(image)}")
+            print(f"{number:>3}{''.join(f'{value:>{width}.3f}' for value in row)}  {printable(image)}")
         if found:
             verdict = f"Verified match: {found.inliers} inliers" + ", mirrored" * found.mirrored
             print(verdict if found.verified else "No verified match")
     if plot and found:
         plots.plot_match(images[0], images[1], found, plot)
     elif plot:
-        plots.plot_heat_maps([(measure, [Path(image).name for image in images], matrix)], plot)
+        plots.plot_heat_maps([(measure, [Path(image).name for image in images], matrix, is_distance)], plot)
     if plot:
         notify(f"Wrote {plot}")

@@ -16,6 +16,8 @@ from cbir.evaluation.edits import OCCLUDERS, brightened
 from cbir.images import ImageLike, load
 from cbir.images.finding import Walk
 from cbir.measures import Comparer
+from cbir.measures.comparer import distance_from, similarity_from
+from cbir.measures.own import Function
 
 ROLES = "ABCDEFGHKLM"
 GROUPS = {1: "brightness, scale and crop", 2: "subject over background", 3: "occlusion"}
@@ -39,10 +41,8 @@ class Inequality:
     greater: str
     lesser: str
     similarities: tuple[float, float]
-
-    @property
-    def margin(self) -> float:
-        return self.similarities[0] - self.similarities[1]
+    distances: tuple[float, float]
+    margin: float  # in the measure's own units
 
     @property
     def holds(self) -> bool:
@@ -56,10 +56,21 @@ class Outcome:
     name: str
     measure: str
     roles: str
-    matrix: np.ndarray
+    matrix: np.ndarray  # as the measure gives them: similarities, unless `is_distance`
+    is_distance: bool = False
+
+    def value(self, pair: str) -> float:
+        return float(self.matrix[self.roles.index(pair[0]), self.roles.index(pair[1])])
 
     def similarity(self, pair: str) -> float:
-        return float(self.matrix[self.roles.index(pair[0]), self.roles.index(pair[1])])
+        return similarity_from(self.value(pair), self.is_distance)
+
+    def distance(self, pair: str) -> float:
+        return distance_from(self.value(pair), self.is_distance)
+
+    def _closeness(self, pair: str) -> float:
+        """It orders pairs exactly, where converting two tiny distances could round them to one similarity."""
+        return -self.value(pair) if self.is_distance else self.value(pair)
 
     @property
     def missing(self) -> str:
@@ -68,7 +79,14 @@ class Outcome:
     @property
     def inequalities(self) -> list[Inequality]:
         return [
-            Inequality(group, greater, lesser, (self.similarity(greater), self.similarity(lesser)))
+            Inequality(
+                group,
+                greater,
+                lesser,
+                (self.similarity(greater), self.similarity(lesser)),
+                (self.distance(greater), self.distance(lesser)),
+                self._closeness(greater) - self._closeness(lesser),
+            )
             for group, greater, lesser in CLAIMS
             if set(greater + lesser) <= set(self.roles)
         ]
@@ -76,12 +94,13 @@ class Outcome:
     @property
     def ranked_pairs(self) -> list[tuple[str, float]]:
         pairs = ((first + second, self.similarity(first + second)) for first, second in combinations(self.roles, 2))
-        return sorted(pairs, key=lambda pair: -pair[1])
+        return sorted(pairs, key=lambda pair: -self._closeness(pair[0]))
 
 
-def evaluate(name: str, pictures: Pictures, measure: str) -> Outcome:
-    roles = "".join(role for role in ROLES if role in pictures)
-    return Outcome(name, measure, roles, Comparer(measure).matrix(pictures[role] for role in roles))
+def evaluate(name: str, pictures: Pictures, measure: str | Function) -> Outcome:
+    """`pictures` are by role. `measure` is a name, or a function of two RGB arrays: a similarity or a distance."""
+    roles, comparer = "".join(role for role in ROLES if role in pictures), Comparer(measure)
+    return Outcome(name, comparer.name, roles, comparer.values(pictures[role] for role in roles), comparer.is_distance)
 
 
 def images_in(folder: Path) -> list[Path]:

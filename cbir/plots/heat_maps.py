@@ -13,18 +13,30 @@ from cbir.text import printable
 _MOST_NUMBERED = 16  # rows, beyond which the numbers would not fit
 
 
-def plot_heat_maps(maps: Sequence[tuple[str, Sequence[str], np.ndarray]], file: Path, columns: int = 1) -> None:
-    """Each map is a title, the labels of its rows, and a square matrix of values from 0 to 1."""
+def plot_heat_maps(maps: Sequence[tuple[str, Sequence[str], np.ndarray, bool]], file: Path, columns: int = 1) -> None:
+    """Each map is a title, the labels of its rows, a square matrix, and whether that holds distances.
+
+    Similarities from 0 to 1 share one scale. Any other map has its own. Alike is always bright.
+    """
     rows = math.ceil(len(maps) / columns)
     figure = Figure(figsize=(5.2 * columns + 1, 5.2 * rows), layout="constrained")
-    for place, (title, labels, matrix) in enumerate(maps, 1):
+    shared = []
+    for place, (title, labels, matrix, is_distance) in enumerate(maps, 1):
         axes, names = figure.add_subplot(rows, columns, place), [printable(label)[-24:] for label in labels]
-        image = axes.imshow(matrix, vmin=0, vmax=1)
+        if not is_distance and matrix.min() >= 0 and matrix.max() <= 1:
+            shared.append(image := axes.imshow(shown := matrix, vmin=0, vmax=1))
+        else:
+            finite = matrix[np.isfinite(matrix)]
+            shown = matrix.clip(finite.min(), finite.max()) if finite.size else np.sign(matrix)
+            image = axes.imshow(shown, cmap="viridis_r" if is_distance else "viridis")
+            figure.colorbar(image, ax=axes, label="distance" if is_distance else "similarity", shrink=0.7)
         axes.set_title(printable(title), parse_math=False)
         axes.set_xticks(range(len(names)), names, rotation=90 * (max(map(len, names)) > 2), parse_math=False)
         axes.set_yticks(range(len(names)), names, parse_math=False)
         for (row, column), value in np.ndenumerate(matrix) if len(names) <= _MOST_NUMBERED else ():
-            colour = "black" if value > 0.6 else "white"
-            axes.text(column, row, f"{value:.2f}", ha="center", va="center", color=colour, fontsize=7)
-    figure.colorbar(image, ax=figure.axes, label="similarity", shrink=min(0.8, 1.5 / rows))
+            place_on_scale = np.interp(shown[row, column], image.get_clim(), (1, 0) if is_distance else (0, 1))
+            colour, text = "black" if place_on_scale > 0.6 else "white", f"{value:.2{'f' if abs(value) < 100 else 'g'}}"
+            axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=7)
+    if shared:
+        figure.colorbar(shared[0], ax=[each.axes for each in shared], label="similarity", shrink=min(0.8, 1.5 / rows))
     save(figure, file)
