@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from statistics import fmean
 from typing import Annotated, Any
 
 import typer
@@ -18,31 +19,72 @@ from cbir.cli.common import (
 )
 from cbir.cli.options import given, takes
 from cbir.engine import RANKERS
-from cbir.evaluation.datasets import READERS
+from cbir.evaluation.datasets import READERS, Dataset
 from cbir.options import BuildOptions, SearchOptions
+from cbir.text import printable
 
 app = typer.Typer(help="Measure search and the similarity measures on a data set.", no_args_is_help=True)
 
 
-@takes(SearchOptions, without=("verified_only", "copies", "words", "refine", "exclude_self", "semantic"))
+_NOT_STAGES = ("verified_only", "copies", "words", "refine", "exclude_self", "semantic")
+
+KeptIndex = Annotated[
+    Path | None, typer.Option("-i", "--index", metavar="DIR", help="Keep the index here for the next run.")
+]
+PerQuery = Annotated[bool, typer.Option("--per-query", help="First list each query's score.")]
+
+
+@takes(SearchOptions, without=_NOT_STAGES)
 @takes(BuildOptions)
 def _evaluate(
     context: typer.Context,
     path: Annotated[Path, typer.Argument(help="The data set's folder.")],
-    directory: Annotated[
-        Path | None, typer.Option("-i", "--index", metavar="DIR", help="Keep the index here for the next run.")
-    ] = None,
+    directory: KeptIndex = None,
     semantic: AddSemantic = False,
     model: ModelName = None,
     workers: Workers = None,
+    per_query: PerQuery = False,
     as_json: Json = False,
     **options: Any,
 ) -> None:
-    from cbir.evaluation.retrieval import evaluate
-
     dataset = READERS[context.info_name or ""](path)
+    _report(dataset, directory, model or semantic, workers, per_query, as_json, options)
+
+
+@takes(SearchOptions, without=_NOT_STAGES)
+@takes(BuildOptions)
+def _evaluate_table(
+    table: Annotated[Path, typer.Argument(help="A CSV or TSV with the columns image, label and split.")],
+    images: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where its paths start.  [default: the table's folder]")
+    ] = None,
+    directory: KeptIndex = None,
+    semantic: AddSemantic = False,
+    model: ModelName = None,
+    workers: Workers = None,
+    per_query: PerQuery = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """A table of images, each with a label and a split: query or gallery."""
+    from cbir.evaluation.ground_truth import from_table
+
+    _report(from_table(table, images), directory, model or semantic, workers, per_query, as_json, options)
+
+
+def _report(
+    dataset: Dataset,
+    directory: Path | None,
+    semantic: str | bool,
+    workers: int | None,
+    per_query: bool,
+    as_json: bool,
+    options: dict[str, Any],
+) -> None:
+    from cbir.evaluation.retrieval import query_scores
+
     method, stages = options["method"], given(options, SearchOptions)
-    stages["semantic"] = semantic or model is not None
+    stages["semantic"] = bool(semantic)
     with usage_errors():
         RANKERS[method].check(SearchOptions(**stages))
     with (
@@ -50,22 +92,29 @@ def _evaluate(
         cbir.Index.build(
             directory or scratch,
             dataset.images,
-            semantic=model or semantic,
+            semantic=semantic,
             **given(options, BuildOptions),
             workers=workers,
             progress=True,
         ) as index,
     ):
-        score, images = evaluate(dataset, index, workers=workers, progress=True, **stages), len(index)
+        scores, images = query_scores(dataset, index, workers=workers, progress=True, **stages), len(index)
+    for task, score in zip(dataset.tasks, scores, strict=True) if per_query else ():
+        if as_json:
+            print_json({"query": task.name, "image": task.image, "positives": len(task.positives), "score": score})
+        else:
+            print(f"{score:>6.2f}  {printable(task.name)}")
     if as_json:
-        sizes = {"images": images, "queries": len(dataset.tasks)}
-        print_json({"dataset": dataset.name, "method": method, "metric": dataset.metric, "score": score, **sizes})
+        about = {"dataset": dataset.name, "method": method, "metric": dataset.metric}
+        print_json({**about, "score": fmean(scores), "images": images, "queries": len(scores)})
     else:
-        print(f"{dataset.name}: {dataset.metric} {score:.2f} ({method}; {len(dataset.tasks)} queries, {images} images)")
+        sizes = f"{len(scores)} queries, {images} images"
+        print(f"{printable(dataset.name)}: {dataset.metric} {fmean(scores):.2f} ({method}; {sizes})")
 
 
 for _name, _reader in READERS.items():
     app.command(_name, help=_reader.__doc__)(_evaluate)
+app.command("csv")(_evaluate_table)
 app.command()(challenges.pavlidis)
 app.command()(challenges.mirror)
 app.command()(local_features.detectors)

@@ -1,9 +1,10 @@
 """Readers of the benchmark sets, whole as their authors distribute them or in part."""
 
+import logging
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -11,6 +12,14 @@ from statistics import fmean
 from cbir.errors import InputError
 from cbir.evaluation.metrics import average_precision, count_in_top_four
 from cbir.images.finding import Walk
+from cbir.text import composed
+
+SIDES = dict.fromkeys(("query", "queries", "probe"), "query") | dict.fromkeys(
+    ("gallery", "reference", "references", "ref", "database", "db", "index"), "gallery"
+)
+_NEVER_OBJECTS = {"query", "queries", "reference", "references"}  # as the names of folders
+
+_log = logging.getLogger("cbir")
 
 
 @dataclass(frozen=True)
@@ -62,8 +71,8 @@ def _groups(images: Sequence[Path], key: Callable[[Path], object]) -> list[list[
     return list(groups.values())
 
 
-def _leave_one_out(query: Path, group: Sequence[Path]) -> Task:
-    return Task(query.name, query, frozenset(group) - {query}, frozenset([query]))
+def _leave_one_out(name: str, query: Path, group: Sequence[Path]) -> Task:
+    return Task(name, query, frozenset(group) - {query}, frozenset([query]))
 
 
 def ukbench(folder: Path) -> Dataset:
@@ -80,15 +89,81 @@ def holidays(folder: Path) -> Dataset:
     """Groups by the first four digits. The query ends in 00."""
     images = _images(folder, r"\d{6}")
     groups = [group for group in _groups(images, lambda path: path.stem[:4]) if len(group) > 1]
-    tasks = [_leave_one_out(path, group) for group in groups for path in group if path.stem.endswith("00")]
+    tasks = [_leave_one_out(path.name, path, group) for group in groups for path in group if path.stem.endswith("00")]
     return Dataset("holidays", images, tasks)
 
 
+def split(
+    name: str, queries: Mapping[Path, Collection[str]], gallery: Mapping[Path, Collection[str]], top: Path
+) -> Dataset:
+    """From each image's labels. Only the gallery is searched. A query that is in it is not its own match."""
+    labelled = defaultdict(set)
+    for path, labels in gallery.items():
+        for label in labels:
+            labelled[label].add(path)
+    outside, tasks = frozenset(queries.keys() - gallery.keys()), []  # a kept index may hold them
+    for query, labels in queries.items():
+        if positives := frozenset().union(*(labelled[label] for label in labels)) - {query}:
+            tasks.append(
+                Task(_name_in(top, query), query, positives, outside if query in outside else outside | {query})
+            )
+    if tasks and len(tasks) < len(queries):
+        unmatched = sorted(queries.keys() - {task.image for task in tasks})
+        _log.warning(
+            "left out %d of %d queries, as nothing in the gallery has their label; one is %s",
+            *(len(unmatched), len(queries), unmatched[0]),
+        )
+    return Dataset(name, sorted(gallery), tasks)
+
+
+def _name_in(top: Path, path: Path) -> str:
+    return (path.relative_to(top) if path.is_relative_to(top) else path).as_posix()
+
+
 def folders(folder: Path) -> Dataset:
-    """One subfolder per object. Images outside any subfolder are distractors."""
+    """One subfolder per object, or a Query and a Reference folder with the same names inside.
+
+    Any other images are distractors.
+    """
     images, top = _images(folder), Path(os.path.abspath(folder))
-    groups = [group for group in _groups(images, lambda path: path.relative_to(top).parts[0]) if len(group) > 1]
-    return Dataset("folders", images, [_leave_one_out(path, group) for group in groups for path in group])
+    groups = defaultdict(list)
+    for path in images:
+        groups[path.relative_to(top).parts[0]].append(path)
+    words = {name: re.sub(r"[ _-]?(images?|imgs?|photos?|set)$", "", name.lower()) for name in groups}
+    sides = {name: SIDES[word] for name, word in words.items() if word in SIDES}
+    if len(set(sides.values())) == 2:
+        return _split_folders(top, groups, sides)
+    if alone := [name for name in sides if words[name] in _NEVER_OBJECTS]:
+        raise InputError(
+            f"{top / alone[0]} looks like one half of a split; name the halves Query and Reference, or rename it if it"
+            " is an object, or list the ground truth for `cbir eval csv`"
+        )
+    objects = [group for group in groups.values() if len(group) > 1]
+    tasks = [_leave_one_out(_name_in(top, path), path, group) for group in objects for path in group]
+    return Dataset("folders", images, tasks)
+
+
+def _split_folders(top: Path, groups: Mapping[str, Sequence[Path]], sides: Mapping[str, str]) -> Dataset:
+    """An image's label is the subfolder that it is in, or else its name without the suffix."""
+
+    def label(path: Path) -> str:
+        _, *subfolders, _ = path.relative_to(top).parts
+        return composed(subfolders[0] if subfolders else path.stem).lower()
+
+    queries, gallery = dict[Path, list[str]](), dict[Path, list[str]]()
+    for name, group in groups.items():
+        side = queries if sides.get(name) == "query" else gallery
+        side |= {path: [label(path)] if name in sides else [] for path in group}
+    known = set().union(*gallery.values())
+    # Names that agree for only some files, as two cameras' numbers do, say nothing of what is shown.
+    unmatched = [path for path in queries if label(path) not in known]
+    if loose := [path for path in unmatched if path.parent.parent == top or len(unmatched) == len(queries)]:
+        raise InputError(
+            f"{top} has queries and references, but nothing says which match {_name_in(top, loose[0])}; give a query"
+            " and its matches the same file name or subfolder name, or list the ground truth for `cbir eval csv`"
+        )
+    _log.info("taking as a query's matches the references with its file name or subfolder name")
+    return split("folders", queries, gallery, top)
 
 
 def oxford(folder: Path) -> Dataset:

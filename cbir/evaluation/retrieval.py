@@ -1,6 +1,7 @@
 """Scoring an index on a data set."""
 
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from cbir.engine.index import Index
@@ -13,6 +14,13 @@ def evaluate(
     dataset: Dataset, index: Index, *, workers: int | None = None, progress: Progress = False, **options: Any
 ) -> float:
     """The data set's own metric over whole rankings. `options` are those of `Index.search`."""
+    return fmean(query_scores(dataset, index, workers=workers, progress=progress, **options))
+
+
+def query_scores(
+    dataset: Dataset, index: Index, *, workers: int | None = None, progress: Progress = False, **options: Any
+) -> list[float]:
+    """The same for each of `dataset.tasks`."""
     unreadable = {item.path for item in index.skipped}
 
     def rank(task: Task) -> list[Path | None]:
@@ -20,9 +28,9 @@ def evaluate(
         return list(dict.fromkeys(hit.path for hit in hits))  # a file of several pages counts once
 
     with reporting(progress) as report:
-        total = 0.0
+        scores = []
         rankings = stream(rank, dataset.tasks, worker_count(workers))
         for done, (task, ranking) in enumerate(zip(dataset.tasks, rankings, strict=True), 1):
-            total += dataset.score_task(task, ranking)
+            scores.append(dataset.score_task(task, ranking))
             report("Searching", done, len(dataset.tasks))
-    return total / len(dataset.tasks)
+    return scores

@@ -28,8 +28,14 @@ class Table(NamedTuple):
     column: int  # that names the images
 
 
-def read_table(file: Path, is_known: Callable[[str], bool], about: str, nothing: Container[str] = ()) -> Table:
-    """`about` says what the other columns hold. A cell that is one of `nothing` counts as empty."""
+def read_table(
+    file: Path,
+    is_known: Callable[[str], bool],
+    about: str,
+    nothing: Container[str] = (),
+    images: str = "an indexed image",
+) -> Table:
+    """`images` and `about` say what the columns hold. A cell that is one of `nothing` counts as empty."""
     try:
         text, encoding = decoded(file.read_bytes())
     except OSError as error:
@@ -49,7 +55,7 @@ def read_table(file: Path, is_known: Callable[[str], bool], about: str, nothing:
     counts = {separator: recognised(separator) for separator in _SEPARATORS}
     separator = max(counts, key=lambda separator: counts[separator].total())
     if not counts[separator]:
-        raise InputError(f"no row of {file} has an indexed image in one column and its {about} in another")
+        raise InputError(f"no row of {file} has {images} in one column and its {about} in another")
     lines, column = _lines(file, written, separator, nothing, strict=True), counts[separator].most_common(1)[0][0]
     lines = [(number, cells + [""] * (column + 1 - len(cells))) for number, cells in lines]
     first = next(

@@ -1,0 +1,99 @@
+"""Ground truth as a table: each row has an image, its label, and whether it is a query or in the gallery."""
+
+import os
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from cbir.errors import InputError
+from cbir.evaluation.datasets import SIDES, Dataset, split
+from cbir.keywords.tables import Table, read_table
+from cbir.text import composed
+
+_LABEL_HEADING = re.compile(
+    r"(label|class|category|group|identity|person|object|item|instance|landmark|product)s?[ _-]?(id|name)?|pid"
+)
+
+
+def from_table(file: Path, folder: Path | None = None) -> Dataset:
+    """Paths start at `folder`, or else at the table's. A query's matches are in the gallery and share a label with it.
+
+    An image takes a row for each of its labels and sides.
+    """
+    folder = Path(os.path.abspath(folder or file.parent))
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder")
+    find = _finder(folder)
+    table = read_table(file, lambda name: bool(find(name)), "label", images=f"a path from {folder} to an image")
+    width = max(len(cells) for _, cells in table.above + table.rows)
+    table = table._replace(rows=[(line, cells + [""] * (width - len(cells))) for line, cells in table.rows])
+    side_column = _side_column(file, table)
+    label_column = _label_column(file, table, side_column)
+    sides: dict[str, dict[Path, set[str]]] = {"query": {}, "gallery": {}}
+    for line, cells in table.rows:
+        name, side, label = cells[table.column], cells[side_column], composed(cells[label_column])
+        if side.lower() not in SIDES:
+            raise InputError(f"{file}, line {line}: the split is {side!r}, and should be query or gallery")
+        if not (image := find(name)):
+            raise InputError(f"{file}, line {line}: there is no image {name!r} in {folder}")
+        sides[SIDES[side.lower()]].setdefault(image, set()).update([label] if label else [])
+    _check_spelling(file, {label for side in sides.values() for labels in side.values() for label in labels})
+    if not set().union(*sides["query"].values()) & set().union(*sides["gallery"].values()):
+        raise InputError(f"no query in {file} has the label of an image in its gallery")
+    return split(file.stem, sides["query"], sides["gallery"], folder)
+
+
+def _side_column(file: Path, table: Table) -> int:
+    columns = [[cell.lower() for cell in column] for column in zip(*(cells for _, cells in table.rows), strict=True)]
+    counts = [sum(cell in SIDES for cell in column) for column in columns]
+    if not max(counts):
+        raise InputError(f"{file} has no column that says query or gallery for each image; add one")
+    return counts.index(max(counts))
+
+
+def _label_column(file: Path, table: Table, side_column: int) -> int:
+    """The only other column, or else the one with a label's heading."""
+    others = {at for _, cells in table.rows for at, cell in enumerate(cells) if cell} - {table.column, side_column}
+    headers = (cells for _, cells in reversed(table.above) if cells[table.column] and "".join(cells[side_column:][:1]))
+    headings = {at: cell.lower() for at, cell in enumerate(next(headers, [])) if at in others and cell}
+    for candidates in (
+        [at for at, heading in headings.items() if heading == "label"],
+        [at for at, heading in headings.items() if _LABEL_HEADING.fullmatch(heading)],
+        list(headings),  # without the row numbers that pandas and R write
+        list(others),
+    ):
+        if len(candidates) == 1:
+            return candidates[0]
+    raise InputError(f"cannot tell which column of {file} has the labels; head exactly one of them `label`")
+
+
+def _check_spelling(file: Path, labels: set[str]) -> None:
+    """Labels are text. Two that differ only in case may be a slip or two things, and the score depends on which."""
+    seen: dict[str, str] = {}
+    for label in sorted(labels):
+        if (other := seen.setdefault(" ".join(label.casefold().split()), label)) != label:
+            raise InputError(f"{file} has the labels {other!r} and {label!r}; spell them alike, or rename one")
+
+
+def _finder(folder: Path) -> Callable[[str], Path | None]:
+    """A table from another system may differ from the disk in its slashes, its case and the form of its accents."""
+
+    @cache
+    def listing(parent: str) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name in os.listdir(parent) if os.path.isdir(parent) and os.access(parent, os.R_OK) else ():
+            names.setdefault(composed(name).lower(), []).append(name)
+        return names
+
+    @cache
+    def find(name: str) -> Path | None:
+        if os.path.isfile(exact := os.path.abspath(folder / os.path.expanduser(name))):
+            return Path(exact)
+        path, *steps = Path(os.path.abspath(folder / name.replace("\\", "/"))).parts
+        for step in steps:
+            alike = listing(path).get(composed(step).lower(), [])
+            path = os.path.join(path, alike[0] if len(alike) == 1 else step)
+        return Path(path) if os.path.isfile(path) else None
+
+    return find
