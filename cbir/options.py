@@ -93,6 +93,7 @@ class BuildOptions:
 
     max_side: int = _option(DEFAULT_MAX_SIDE, "Long side after downscaling.", "PIXELS", (32, 4096))
     features: int = _option(DEFAULT_FEATURES, "Keypoints per image; more with --max-side.", "N", (1, 50_000))
+    adaptive: bool = _option(True, "More pixels and keypoints for pages and huge photos; off with --max-side.")
     detector: str = _option("dog-saddles", "See `cbir methods`.", "NAME")
     descriptor: str = _option("rootsift-quick", "Or a learned one's file.", "NAME")
     preset: str = _option("balanced", "What the other options start from.")
@@ -117,6 +118,7 @@ class BuildOptions:
     def choose(cls, max_side: int | None = None, features: int | None = None, **asked: Any) -> "BuildOptions":
         """Fill in what is None from the preset. More pixels get more features, or the detail would be thrown away."""
         given = {name: value for name, value in asked.items() if value is not None}
+        given.setdefault("adaptive", max_side is None)
         base = cls(**PRESETS[cls(**given).preset] | given)
         side = base.max_side if max_side is None else cls(max_side=max_side).max_side
         more = base.features * max(side, base.max_side) // base.max_side

@@ -16,14 +16,11 @@ from cbir.features.handedness import needs_flip
 from cbir.features.orientation import UP
 from cbir.features.protocols import DESCRIPTORS, DETECTORS, Descriptor
 from cbir.features.pyramid import Pyramid
+from cbir.features.resolution import budget, is_printed, usual_scale, zooms
 from cbir.features.spread import spread
 from cbir.features.table import Features, Frame, pack, unpack
 from cbir.images import ImageLike, Picture, Region, load
 from cbir.options import BuildOptions
-
-# Small pictures have too few keypoints, so they are enlarged: (towards this long side, by at most this factor).
-_ENLARGEMENTS = ((640, 2), (320, 4))
-_LONGEST_PANORAMA = 5120
 
 
 class Extractor:
@@ -41,11 +38,8 @@ class Extractor:
         return load(image, region=region, needed_scale=self.scale, colour=self.detector.needs_colour)
 
     def scale(self, width: int, height: int) -> float:
-        """The factor by which a picture of this size is resized."""
-        long, short, limit = max(width, height), min(width, height), self.options.max_side
-        # Fitted by its long side, a panorama would be a sliver: keep half the limit on its short side.
-        fitted = max(limit / long, min(limit / 2 / short, _LONGEST_PANORAMA / long))
-        return min(fitted, max(1, *(min(side / long, factor) for side, factor in _ENLARGEMENTS)))
+        """The factor by which a photo of this size is resized. A printed picture may get more."""
+        return usual_scale(self.options, width, height) * zooms(self.options, width, height)[0]
 
     def extract(self, picture: Picture) -> Features:
         frame, pyramid, keypoints = self._detected(picture)
@@ -60,12 +54,21 @@ class Extractor:
         return replace(features, with_up=partial(self._with_up, features, pyramid, upright))
 
     def _detected(self, picture: Picture) -> tuple[Frame, Pyramid, np.ndarray]:
-        scale = self.scale(picture.width, picture.height)
-        size = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
-        frame = Frame(*size, picture.width, picture.height, int(self.options.canonical and needs_flip(picture.pixels)))
-        pyramid = Pyramid(in_frame(picture.pixels, frame))
-        panorama_share = max(1, frame.width * frame.height / self.options.max_side**2)
-        return frame, pyramid, self.keypoints(pyramid, round(self.options.features * panorama_share))
+        flipped = int(self.options.canonical and needs_flip(picture.pixels))
+        usual = usual_scale(self.options, picture.width, picture.height)
+
+        def framed(zoom: float) -> tuple[Frame, Pyramid]:
+            width, height = (max(1, round(side * usual * zoom)) for side in (picture.width, picture.height))
+            frame = Frame(width, height, picture.width, picture.height, flipped)
+            return frame, Pyramid(in_frame(picture, frame))
+
+        zoom, if_printed = zooms(self.options, picture.width, picture.height)
+        if not picture.reload:  # a preview, which stands in for a larger picture
+            if_printed = min(if_printed, picture.pixels.shape[1] / picture.width / usual)
+        frame, pyramid = framed(zoom)
+        if if_printed > zoom and is_printed(pyramid.grey):
+            frame, pyramid = framed(zoom := if_printed)
+        return frame, pyramid, self.keypoints(pyramid, budget(self.options, frame.width, frame.height, zoom))
 
     def _described(self, frame: Frame, pyramid: Pyramid, keypoints: np.ndarray, twice: bool) -> Features:
         describe = partial(self.descriptor.describe, pyramid, keypoints)
@@ -106,7 +109,7 @@ class Extractor:
 
     def describe_again(self, picture: Picture, frame: Frame, packed: np.ndarray, mirrored: bool = False) -> np.ndarray:
         """The descriptors of an image's stored keypoints."""
-        return self.descriptor.describe(Pyramid(in_frame(picture.pixels, frame)), unpack(packed, frame), mirrored)
+        return self.descriptor.describe(Pyramid(in_frame(picture, frame)), unpack(packed, frame), mirrored)
 
 
 def descriptor_options(name: str) -> dict[str, Any]:
@@ -127,7 +130,8 @@ def _descriptor(name: str, learned: str | None) -> Descriptor:
     return Learned.from_text(learned)
 
 
-def in_frame(pixels: np.ndarray, frame: Frame) -> np.ndarray:
+def in_frame(picture: Picture, frame: Frame) -> np.ndarray:
+    pixels = picture.pixels_for(frame.width)
     pixels = cv2.flip(pixels, 1) if frame.flipped else np.ascontiguousarray(pixels)
     if pixels.shape[:2] == (frame.height, frame.width):
         return pixels

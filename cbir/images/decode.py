@@ -5,7 +5,8 @@ import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
 from inspect import iscoroutinefunction
 from itertools import chain
 from numbers import Real
@@ -64,6 +65,13 @@ class Picture:
     top: int
     width: int
     height: int
+    reload: Callable[..., "Picture"] | None = field(default=None, compare=False)  # takes a `needed_scale`
+
+    def pixels_for(self, width: int) -> np.ndarray:
+        """Its pixels, which are decoded again if they were reduced to under this width."""
+        if self.reload and self.pixels.shape[1] + 1 < min(width, self.width):
+            return self.reload(needed_scale=lambda *_: width / self.width).pixels
+        return self.pixels
 
 
 def load(
@@ -78,13 +86,14 @@ def load(
     `needed_scale(width, height)` lets a large JPEG be decoded at a reduced size, no smaller than that scale. A PDF's
     page is drawn at just that scale.
     """
+    reload = partial(load, image, region=region, colour=colour)
     with _opened(image) as (reader, name):
         if region is None:
-            return _decode(reader, name, needed_scale, colour)
+            return replace(_decode(reader, name, needed_scale, colour), reload=reload)
         if reader.crops:
             reader.crop(box := _box_of(region, *reader.size))
             reader.draft(needed_scale(box.width, box.height) if needed_scale else 1)
-            return Picture(_decode(reader, name, None, colour).pixels, *box)
+            return Picture(_decode(reader, name, None, colour).pixels, *box, reload)
         picture = _decode(reader, name, None, colour)
     left, top, width, height = box = _box_of(region, picture.width, picture.height)
     return Picture(picture.pixels[top : top + height, left : left + width], *box)
@@ -116,7 +125,7 @@ def load_pages(
                     picture = _decode(reader, name, needed_scale, colour)
                 if not reader.repeatable and (locator.page or 1) == reader.page_count():
                     reader.close()  # frees the full-size pixels before the caller sets to work
-                yield excerpt, picture
+                yield excerpt, replace(picture, reload=partial(load, excerpt, colour=colour))
             except ImageError as error:
                 cause = f"{locator.label}: {error.cause}" if locator.label else error.cause
                 yield excerpt, ImageError(name, cause, error.passing)

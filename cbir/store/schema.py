@@ -169,6 +169,7 @@ def _describe_files(db: sqlite3.Connection) -> None:
 
 
 def _to_format_3(db: sqlite3.Connection, parts: Path) -> None:
+    _imply(db, adaptive=False)
     _declare_parts(db, parts)
     _keep_users_data(db, parts)
     _describe_files(db)
