@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -21,6 +21,12 @@ from cbir.features.spread import spread
 from cbir.features.table import Features, Frame, pack, unpack
 from cbir.images import ImageLike, Picture, Region, load
 from cbir.options import BuildOptions
+
+
+class Detection(NamedTuple):
+    frame: Frame
+    pyramid: Pyramid  # of the frame, or of a smaller copy
+    keypoints: np.ndarray  # in the pyramid's pixels
 
 
 class Extractor:
@@ -42,18 +48,19 @@ class Extractor:
         return usual_scale(self.options, width, height) * zooms(self.options, width, height)[0]
 
     def extract(self, picture: Picture) -> Features:
-        frame, pyramid, keypoints = self._detected(picture)
-        return self._described(frame, pyramid, keypoints, False)
+        return self._described(self.detect(picture), False)
 
     def extract_query(self, picture: Picture) -> Features:
-        frame, pyramid, keypoints = self._detected(picture)
-        features = self._described(frame, pyramid, keypoints, self.describes_twice)
-        upright = keypoints[keypoints["angle"] == UP]
-        if not (self.detector.falls_back_on_up and len(upright)):
-            return features
-        return replace(features, with_up=partial(self._with_up, features, pyramid, upright))
+        return self.query_features(self.detect(picture))
 
-    def _detected(self, picture: Picture) -> tuple[Frame, Pyramid, np.ndarray]:
+    def query_features(self, detection: Detection) -> Features:
+        features = self._described(detection, self.describes_twice)
+        upright = detection._replace(keypoints=detection.keypoints[detection.keypoints["angle"] == UP])
+        if not (self.detector.falls_back_on_up and len(upright.keypoints)):
+            return features
+        return replace(features, with_up=partial(self._with_up, features, upright))
+
+    def detect(self, picture: Picture) -> Detection:
         flipped = int(self.options.canonical and needs_flip(picture.pixels))
         usual = usual_scale(self.options, picture.width, picture.height)
 
@@ -68,18 +75,19 @@ class Extractor:
         frame, pyramid = framed(zoom)
         if if_printed > zoom and is_printed(pyramid.grey):
             frame, pyramid = framed(zoom := if_printed)
-        return frame, pyramid, self.keypoints(pyramid, budget(self.options, frame.width, frame.height, zoom))
+        return Detection(frame, pyramid, self.keypoints(pyramid, budget(self.options, *frame[:2], zoom)))
 
-    def _described(self, frame: Frame, pyramid: Pyramid, keypoints: np.ndarray, twice: bool) -> Features:
+    def _described(self, detection: Detection, twice: bool) -> Features:
+        frame, pyramid, keypoints = detection
         describe = partial(self.descriptor.describe, pyramid, keypoints)
-        return Features(
-            frame, pack(keypoints, frame, self.options.affine), describe(), describe(True) if twice else None
-        )
+        height, width = pyramid.grey.shape
+        packed = pack(keypoints, frame._replace(width=width, height=height), self.options.affine, frame.width / width)
+        return Features(frame, packed, describe(), describe(True) if twice else None)
 
-    def _with_up(self, features: Features, pyramid: Pyramid, upright: np.ndarray, ups: Sequence[float]) -> Features:
-        turned = np.tile(upright, len(ups))
-        turned["angle"] = np.repeat(ups, len(upright))
-        more = self._described(features.frame, pyramid, turned, self.describes_twice)
+    def _with_up(self, features: Features, upright: Detection, ups: Sequence[float]) -> Features:
+        turned = np.tile(upright.keypoints, len(ups))
+        turned["angle"] = np.repeat(ups, len(upright.keypoints))
+        more = self._described(upright._replace(keypoints=turned), self.describes_twice)
         return Features(
             features.frame,
             np.vstack([features.keypoints, more.keypoints]),

@@ -42,12 +42,12 @@ class Features:
     with_up: "Callable[[Sequence[float]], Features] | None" = None
 
 
-def pack(keypoints: np.ndarray, frame: Frame, shaped: bool = False) -> np.ndarray:
-    """A `KEYPOINT` array in its stored form."""
+def pack(keypoints: np.ndarray, frame: Frame, shaped: bool = False, zoom: float = 1) -> np.ndarray:
+    """A `KEYPOINT` array in its stored form. `zoom` makes it that of a frame so much larger."""
     columns = [
         keypoints["x"] / frame.width * POSITION_STEPS,
         keypoints["y"] / frame.height * POSITION_STEPS,
-        np.log2(keypoints["size"]) * STEPS_PER_OCTAVE,
+        np.log2(keypoints["size"] * zoom) * STEPS_PER_OCTAVE,
         keypoints["angle"] % 360 / 360 * STEPS_PER_TURN,
         *(keypoints[name] * SHAPE_STEPS + ROUND for name in ("stretch", "shear") if shaped),
     ]
@@ -64,6 +64,11 @@ def unpack(packed: np.ndarray, frame: Frame) -> np.ndarray:
 def positions(packed: np.ndarray, frame: Frame) -> np.ndarray:
     """The (n, 2) positions of stored keypoints, in pixels of their frame."""
     return packed[:, :2] * (np.array([frame.width, frame.height]) / POSITION_STEPS)
+
+
+def places_of(packed: np.ndarray, frame: Frame) -> np.ndarray:
+    """Their (n, 3) x, y and size."""
+    return np.column_stack([positions(packed, frame), np.exp2(packed[:, 2] / STEPS_PER_OCTAVE)])
 
 
 def starts_of(lengths: Sequence[int] | np.ndarray) -> np.ndarray:

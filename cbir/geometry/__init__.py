@@ -1,5 +1,6 @@
 """Matches to a verified transform."""
 
-from cbir.geometry.verifier import Agreement, Candidate, Verifier
+from cbir.geometry.agreement import Agreement
+from cbir.geometry.verifier import Candidate, Verifier
 
 __all__ = ["Agreement", "Candidate", "Verifier"]

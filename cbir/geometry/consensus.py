@@ -1,20 +1,20 @@
-"""The affine map that most matches agree with: one hypothesis per match, then refits (Philbin et al. 2007)."""
+"""The affine maps that most matches agree with: one hypothesis per match, then refits (Philbin et al. 2007)."""
 
 import math
 
 import numpy as np
 
-from cbir.geometry.matching import COSINE, HIT_X, HIT_Y, QUERY_X, QUERY_Y, SCALE, SHEAR, SINE, STRETCH, WEIGHT
+from cbir.geometry.matching import COSINE, HIT_X, HIT_Y, QUERY_X, QUERY_Y, SCALE, SHEAR, SINE, SIZE, STRETCH, WEIGHT
 from cbir.kernels import kernel
 
 _HYPOTHESES = 100
-_REFINED = 3
 _REFITS = 4
 _TOLERANCE = 0.02  # of the smaller picture's diagonal
 _LEAST_TOLERANCE = 2.0  # pixels of the coarser picture
+_PLAY = 0.5  # of its size, by which a keypoint may be further off
 _DRIFT = 0.2  # a single match's scale and angle are rough, so its error grows by this with distance
 _MOST_TURN = math.cos(math.radians(30))
-_MOST_SCALE_RATIO = 1.8
+_MOST_SCALE_RATIO = 1.7
 _MOST_STRETCH = 4.0
 
 
@@ -44,13 +44,13 @@ def mark_inliers(
         x, y, u, v = columns[QUERY_X, at], columns[QUERY_Y, at], columns[HIT_X, at], columns[HIT_Y, at]
         error = (a * x + b * y + c - u) ** 2 + (d * x + e * y + f - v) ** 2
         fits = (
-            (error <= radius**2 + drift**2 * ((u - seed_x) ** 2 + (v - seed_y) ** 2))
+            (error <= radius**2 + (_PLAY * columns[SIZE, at]) ** 2 + drift**2 * ((u - seed_x) ** 2 + (v - seed_y) ** 2))
             & (columns[COSINE, at] * cosine + columns[SINE, at] * sine >= _MOST_TURN)
             & (columns[SCALE, at] <= scale * _MOST_SCALE_RATIO)
             & (columns[SCALE, at] * _MOST_SCALE_RATIO >= scale)
         )
         inliers[at] = fits
-        worth += fits * np.int32(8 + 16 * columns[WEIGHT, at])  # integers, so that the loop vectorises
+        worth += fits * np.int32(1 + 96 * columns[WEIGHT, at])  # integers, so that the loop vectorises
     return worth
 
 
@@ -66,7 +66,7 @@ def _hypothesis(columns: np.ndarray, seed: int, affine: np.ndarray) -> None:
 
 
 @kernel
-def _refit(columns: np.ndarray, inliers: np.ndarray, stiffness: float, affine: np.ndarray) -> bool:
+def _refit(columns: np.ndarray, inliers: np.ndarray, stiffness: float, affine: np.ndarray) -> None:
     """Least squares, drawn towards the keypoints' own scale and angle so that points on a line still fix a map."""
     count = mean_x = mean_y = mean_u = mean_v = cosine = sine = 0.0
     for at in range(len(inliers)):
@@ -77,7 +77,7 @@ def _refit(columns: np.ndarray, inliers: np.ndarray, stiffness: float, affine: n
             cosine += columns[SCALE, at] * columns[COSINE, at]
             sine += columns[SCALE, at] * columns[SINE, at]
     if count < 2:
-        return False
+        return
     mean_x, mean_y, mean_u, mean_v = mean_x / count, mean_y / count, mean_u / count, mean_v / count
     xx, xy, yy = stiffness, 0.0, stiffness
     ux = vy = stiffness * cosine / count
@@ -93,35 +93,33 @@ def _refit(columns: np.ndarray, inliers: np.ndarray, stiffness: float, affine: n
     a, b = (ux * yy - uy * xy) / spread, (uy * xx - ux * xy) / spread
     d, e = (vx * yy - vy * xy) / spread, (vy * xx - vx * xy) / spread
     if not a * a + b * b + d * d + e * e < (a * e - b * d) * (_MOST_STRETCH + 1 / _MOST_STRETCH):
-        return False
+        return
     affine[0, 0], affine[0, 1], affine[0, 2] = a, b, mean_u - a * mean_x - b * mean_y
     affine[1, 0], affine[1, 1], affine[1, 2] = d, e, mean_v - d * mean_x - e * mean_y
-    return True
 
 
 @kernel
-def find_consensus(columns: np.ndarray, seeds: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The best 2x3 map and its inliers. `columns` is the matches transposed; `seeds` are those to try, best first."""
-    affine, inliers = np.empty((2, 3)), np.zeros(columns.shape[1], np.bool_)
-    best_affine, best_inliers, best_worth = np.zeros((2, 3)), np.zeros(columns.shape[1], np.bool_), 0.0
+def find_maps(columns: np.ndarray, seeds: np.ndarray, sizes: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `most` different 2x3 maps, and the inliers of each. `seeds` are the matches to try, best first."""
+    maps, inliers = np.empty((most, 2, 3)), np.zeros((most, columns.shape[1]), np.bool_)
     worths = np.empty(min(len(seeds), _HYPOTHESES))
     for at in range(len(worths)):
-        _hypothesis(columns, seeds[at], affine)
-        worths[at] = mark_inliers(columns, affine, tolerance(scale_of(affine), sizes), seeds[at], _DRIFT, inliers)
-    for _ in range(min(_REFINED, len(worths))):
-        chosen = 0
+        _hypothesis(columns, seeds[at], maps[0])
+        worths[at] = mark_inliers(columns, maps[0], tolerance(scale_of(maps[0]), sizes), seeds[at], _DRIFT, inliers[0])
+    for found in range(most):
+        chosen, affine, marked = 0, maps[found], inliers[found]
         for at in range(len(worths)):
             if worths[at] > worths[chosen]:
                 chosen = at
-        worths[chosen], seed = -1.0, seeds[chosen]
-        _hypothesis(columns, seed, affine)
-        worth = 0.0
+        if not len(worths) or worths[chosen] <= 0:
+            return maps[:found], inliers[:found]
+        worths[chosen] = 0
+        _hypothesis(columns, seeds[chosen], affine)
         for refit in range(_REFITS + 1):
             radius = tolerance(scale_of(affine), sizes)
-            worth = mark_inliers(columns, affine, radius, seed, _DRIFT * max(0.0, 1 - refit / 1.5), inliers)
-            if refit < _REFITS and not _refit(columns, inliers, (4 * radius / scale_of(affine)) ** 2, affine):
-                worth = 0.0
-                break
-        if worth > best_worth:
-            best_worth, best_affine, best_inliers = worth, affine.copy(), inliers.copy()
-    return best_affine, best_inliers
+            mark_inliers(columns, affine, radius, seeds[chosen], _DRIFT * max(0.0, 1 - refit / 2), marked)
+            if refit < _REFITS:
+                _refit(columns, marked, (4 * radius / scale_of(affine)) ** 2, affine)
+        for at in range(len(worths)):  # they would lead to this map again
+            worths[at] *= not marked[seeds[at]]
+    return maps, inliers

@@ -1,74 +1,83 @@
-"""How strongly a set of inliers says that two pictures show the same thing.
+"""How strongly a map's inliers say that two pictures show the same thing, counted in independent, clear matches.
 
-Counting them is not enough. Unrelated photos share a word or a logo, and text or brickwork offers so many matches
-that some always line up.
+A plain count will not do. One corner or letter gives many keypoints, and text offers so many matches that some
+always line up.
 """
-
-import math
 
 import numpy as np
 
 from cbir.geometry.consensus import mark_inliers, scale_of, tolerance
-from cbir.geometry.matching import HIT_X, QUERY_X, WEIGHT
+from cbir.geometry.matching import DISTANCE, HIT_X, HIT_Y, QUERY_X, QUERY_Y, REPEATED, SIZE, UNLIKE, WEIGHT
 from cbir.kernels import kernel
 
-FEWEST_INLIERS = 6
-LEAST_EVIDENCE = 3.5
-UPRIGHT_DISCOUNT = 0.5  # of an inlier with no direction of its own, as such angles agree in any two upright pictures
-
-_SAME_PLACE = 3.0  # pixels
+_REACH = 3.0  # in sizes: descriptors that are closer see much the same pixels
+_MOST_COMPARED = 128
+_ASTRAY = 4.0  # tolerances
 _EXACT = 0.6  # pixels
-_GRID = 8
-_MOST_PER_CELL = 1.5  # one shared word or logo, however clear, fills few cells
-_STRAY_COST = 1.25
 
 
 @kernel
-def one_per_location(columns: np.ndarray, inliers: np.ndarray, sizes: np.ndarray) -> int:
-    """Unmark inliers that repeat a location in either picture, and count the rest."""
-    shape = (2, int(max(sizes[1], sizes[3]) / _SAME_PLACE) + 2, int(max(sizes[0], sizes[2]) / _SAME_PLACE) + 2)
-    taken = np.zeros(shape, np.bool_)
-    count = 0
-    for at in range(len(inliers)):
-        if inliers[at]:
-            for side, x in enumerate((QUERY_X, HIT_X)):
-                row, column = int(columns[x + 1, at] / _SAME_PLACE), int(columns[x, at] / _SAME_PLACE)
-                inliers[at] &= not taken[side, row, column]
-                taken[side, row, column] = True
-            count += inliers[at]
-    return count
+def support_of(columns: np.ndarray, inliers: np.ndarray, affine: np.ndarray, sizes: np.ndarray) -> float:
+    """The inliers' weight, which those that see the same pixels share, less the part that chance accounts for."""
+    chosen = np.flatnonzero(inliers)
+    crowds = _crowds(columns[HIT_X][chosen], columns[HIT_Y][chosen], columns[SIZE][chosen])
+    weight = repeated = 0.0
+    for at in range(len(chosen)):
+        weight += columns[WEIGHT, chosen[at]] / crowds[at]
+        repeated += columns[REPEATED, chosen[at]] / len(chosen)
+    # Like parts, such as letters, prove little if as many match out of place. Once for each picture.
+    return weight * (1 - repeated * _share_astray(columns, chosen, affine, sizes)) ** 2
 
 
 @kernel
-def strays_of(columns: np.ndarray, affine: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Marks the matches of the right scale and angle that lie far from where the map puts them."""
+def _crowds(x: np.ndarray, y: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """How many keypoints see what each one sees, itself included. Many are compared with a sample."""
+    crowds, step = np.ones(len(x), np.float32), len(x) // _MOST_COMPARED + 1
+    for other in range(0, len(x), step):
+        other_x, other_y, other_size = x[other], y[other], size[other]
+        for at in range(len(x)):
+            product = size[at] * other_size
+            apart = ((x[at] - other_x) ** 2 + (y[at] - other_y) ** 2) / (np.float32(_REACH**2) * product)
+            same_size = (product + product) / (size[at] ** 2 + other_size**2)
+            crowds[at] += np.float32(step) * (max(np.float32(1) - apart, np.float32(0)) * same_size) ** 2
+        crowds[other] -= step
+    return crowds
+
+
+@kernel
+def _share_astray(columns: np.ndarray, chosen: np.ndarray, affine: np.ndarray, sizes: np.ndarray) -> float:
+    """Of the matches with the map's scale and angle that are as close as the median inlier, those far out of place."""
+    tally, placed, median = np.zeros(UNLIKE, np.int64), 0, -1
+    for at in chosen:
+        tally[int(columns[DISTANCE, at])] += 1
+    while 2 * placed < len(chosen):
+        median += 1
+        placed += tally[median]
     alike, near = np.empty(columns.shape[1], np.bool_), np.empty(columns.shape[1], np.bool_)
     mark_inliers(columns, affine, np.inf, 0, 0.0, alike)
-    mark_inliers(columns, affine, 4 * tolerance(scale_of(affine), sizes), 0, 0.0, near)
-    return alike & ~near
+    mark_inliers(columns, affine, _ASTRAY * tolerance(scale_of(affine), sizes), 0, 0.0, near)
+    astray = 0
+    for at in range(len(near)):
+        astray += alike[at] & (not near[at]) & (columns[DISTANCE, at] <= median)
+    return astray / max(astray + placed, 1)
 
 
 @kernel
-def evidence_of(columns: np.ndarray, inliers: np.ndarray, affine: np.ndarray, sizes: np.ndarray) -> float:
-    """The inliers' weight, capped in each cell of a grid, less what chance would give, which the strays measure."""
-    cells, totals = np.zeros((2, _GRID + 1, _GRID + 1)), np.zeros(2)
-    astray, strays = strays_of(columns, affine, sizes), 0.0
+def exact_inliers(columns: np.ndarray, inliers: np.ndarray, affine: np.ndarray) -> int:
+    """How many fit to a fraction of a pixel: most do in a copy, and few in another view."""
+    count, most = 0, (_EXACT * max(1.0, scale_of(affine))) ** 2
     for at in range(len(inliers)):
-        if inliers[at]:
-            for side, x in enumerate((QUERY_X, HIT_X)):
-                column = int(_GRID * columns[x, at] / sizes[2 * side])
-                row = int(_GRID * columns[x + 1, at] / sizes[2 * side + 1])
-                gain = min(columns[WEIGHT, at], _MOST_PER_CELL - cells[side, row, column])
-                cells[side, row, column] += gain
-                totals[side] += gain
-        elif astray[at]:
-            strays += columns[WEIGHT, at]
-    return max(totals[0], totals[1]) - _STRAY_COST * math.sqrt(strays)
-
-
-@kernel
-def exactness_of(columns: np.ndarray, affine: np.ndarray, inliers: int) -> float:
-    """The share of inliers that fit to a fraction of a pixel: near 1 for a copy, and far less for another view."""
-    exact = np.empty(columns.shape[1], np.bool_)
-    mark_inliers(columns, affine, _EXACT * max(1.0, scale_of(affine)), 0, 0.0, exact)
-    return min(1.0, sum(exact) / (1.2 * inliers + 10))
+        across = (
+            affine[0, 0] * columns[QUERY_X, at]
+            + affine[0, 1] * columns[QUERY_Y, at]
+            + affine[0, 2]
+            - columns[HIT_X, at]
+        )
+        down = (
+            affine[1, 0] * columns[QUERY_X, at]
+            + affine[1, 1] * columns[QUERY_Y, at]
+            + affine[1, 2]
+            - columns[HIT_Y, at]
+        )
+        count += inliers[at] & (across**2 + down**2 <= most)
+    return count

@@ -1,6 +1,7 @@
-"""One-to-one matches between two images, from their words and signatures."""
+"""Tentative matches between two images, from their words and signatures."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,15 +9,33 @@ from cbir.features.orientation import UP
 from cbir.features.table import POSITION_STEPS, ROUND, SHAPE_STEPS, STEPS_PER_OCTAVE, STEPS_PER_TURN
 from cbir.kernels import hamming, kernel
 
-MAX_DISTANCE = 44  # of 128 bits; unrelated features of one word differ in about 64
-_CLEAR_MARGIN = 16  # a match this much closer than any rival is unambiguous
-NO_RIVAL = MAX_DISTANCE + 8
+# Distances are in bits, of 128. Unrelated features of one word differ in about 64.
+UNLIKE = 52
+ALIKE = 36  # features this close are as good as the same, when counting repeats
+_MATCHING = 46
+_CLEAR = 28  # a match this close has its full weight
+_UPRIGHT_WEIGHT = 0.6  # of a keypoint with no direction of its own, as its angle agrees in any upright picture
+_AMBIGUITY = 0.75  # the power by which a feature's repeats lower its weight
+_MOST_REPEATS = 7.0  # that count in the hit, which may show the thing many times
 
 # The columns of a match. The hit is mirrored first when the match is between opposite handednesses.
 # Between ellipses, the local map is a similarity plus [[STRETCH, SHEAR], [SHEAR, -STRETCH]].
-# UPRIGHT is 1 where the hit's keypoint has no direction of its own.
-QUERY_X, QUERY_Y, HIT_X, HIT_Y, SCALE, COSINE, SINE, WEIGHT, STRETCH, SHEAR, UPRIGHT = range(11)
+# SIZE is the hit's keypoint's. REPEATED runs from 0 to 1, where both pictures have the feature elsewhere too.
+QUERY_X, QUERY_Y, HIT_X, HIT_Y, SCALE, COSINE, SINE, WEIGHT, STRETCH, SHEAR, SIZE, DISTANCE, REPEATED = range(13)
 _UP = UP * STEPS_PER_TURN // 360
+
+
+class Partners(NamedTuple):
+    """Of a hit's features in the query, for one handedness. Several may have one partner, as the thing may recur."""
+
+    closest: np.ndarray  # (hit's features, 2) int32: the query's row, and the distance
+    in_hit: np.ndarray  # for each of the query's features, how many are like it in the hit
+    in_query: np.ndarray  # and how many elsewhere in the query
+
+
+@kernel
+def likeness(distance: float) -> float:
+    return min(max((UNLIKE - distance) / (UNLIKE - ALIKE), 0.0), 1.0)
 
 
 @kernel
@@ -29,71 +48,90 @@ def closest(
     words: np.ndarray,
     signatures: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each handedness and feature of each image: its closest partner, their distance, and the runner-up's.
-
-    The query's assignments are listed by word pair, from `offsets`.
-    """
-    of_query = np.full((2, query_count, 3), NO_RIVAL, np.int32)
-    of_hit = np.full((2, len(words), 3), NO_RIVAL, np.int32)
+    """The first two fields of `Partners`, for each handedness. The query's words are listed by pair, from `offsets`."""
+    partners, in_hit = np.full((2, len(words), 2), UNLIKE, np.int32), np.zeros((2, query_count), np.float32)
     for row in range(len(words)):
         pair = words[row] >> 1
         if pair + 1 >= len(offsets):  # a damaged file
             continue
         for entry in range(offsets[pair], offsets[pair + 1]):
             distance = hamming(query_signatures, entry, signatures, row)
-            if distance < NO_RIVAL:
+            if distance < UNLIKE:
                 hand = (words[row] ^ query_words[entry]) & 1
-                _offer(of_query, hand, query_rows[entry], row, distance)
-                _offer(of_hit, hand, row, query_rows[entry], distance)
-    return of_query, of_hit
+                in_hit[hand, query_rows[entry]] += likeness(distance)
+                if distance < partners[hand, row, 1]:
+                    partners[hand, row, 0], partners[hand, row, 1] = query_rows[entry], distance
+    return partners, in_hit
 
 
 @kernel
-def _offer(table: np.ndarray, hand: int, row: int, partner: int, distance: int) -> None:
-    table[hand, row, 2] = min(table[hand, row, 2], max(table[hand, row, 1], distance))
-    if distance < table[hand, row, 1]:
-        table[hand, row, 0], table[hand, row, 1] = partner, distance
+def repeats_within(
+    offsets: np.ndarray,
+    rows: np.ndarray,
+    words: np.ndarray,
+    signatures: np.ndarray,
+    assignments: np.ndarray,
+    places: np.ndarray,
+) -> np.ndarray:
+    """How many features are like each one elsewhere in the query. `places` has each one's x, y and size.
+
+    One place may be described several times, so the count is in units of what is like it at its own.
+    """
+    near, far = np.zeros(len(places), np.float32), np.zeros(len(places), np.float32)
+    for nearest in range(len(words)):
+        if assignments[nearest] == 0:
+            pair, row = words[nearest] >> 1, rows[nearest]
+            for entry in range(offsets[pair], offsets[pair + 1]):
+                if words[entry] == words[nearest]:
+                    other, weight = rows[entry], likeness(hamming(signatures, entry, signatures, nearest))
+                    apart = (places[other, 0] - places[row, 0]) ** 2 + (places[other, 1] - places[row, 1]) ** 2
+                    (far if apart > places[row, 2] ** 2 else near)[other] += weight
+    return far / np.maximum(near, np.float32(1))
 
 
 @kernel
-def mutual_matches(
-    of_query: np.ndarray,
-    of_hit: np.ndarray,
+def matches_of(
+    partners: np.ndarray,
+    in_hit: np.ndarray,
+    in_query: np.ndarray,
     query_keypoints: np.ndarray,
     keypoints: np.ndarray,
     sizes: np.ndarray,
     opposite: bool,
 ) -> np.ndarray:
-    """Features that are each other's closest, as rows of the columns above. `sizes` is both frames' width, height.
-
-    The weight falls towards 0 where a rival is almost as close, as on text and repeated texture.
-    """
-    matches = np.zeros((min(len(of_query), len(of_hit)), 11), np.float32)
+    """The columns above, for the hit's features that have a partner. `sizes` is both frames' width and height."""
     count = 0
-    for row in range(len(of_hit)):
-        partner, distance = of_hit[row, 0], of_hit[row, 1]
-        if distance > MAX_DISTANCE or of_query[partner, 0] != row:
+    for row in range(len(partners)):
+        count += partners[row, 1] <= _MATCHING
+    matches, at = np.zeros((REPEATED + 1, count), np.float32), 0
+    for row in range(len(partners)):
+        partner, distance = partners[row, 0], partners[row, 1]
+        if distance > _MATCHING:
             continue
         x, angle = float(keypoints[row, 0]), float(keypoints[row, 3])
         if opposite:
             x, angle = POSITION_STEPS - x, STEPS_PER_TURN / 2 - angle
-        turn = (angle - query_keypoints[partner, 3]) * (2 * math.pi / STEPS_PER_TURN)
-        matches[count, QUERY_X] = query_keypoints[partner, 0] * sizes[0] / POSITION_STEPS
-        matches[count, QUERY_Y] = query_keypoints[partner, 1] * sizes[1] / POSITION_STEPS
-        matches[count, HIT_X] = x * sizes[2] / POSITION_STEPS
-        matches[count, HIT_Y] = keypoints[row, 1] * sizes[3] / POSITION_STEPS
-        matches[count, SCALE] = 2 ** ((float(keypoints[row, 2]) - query_keypoints[partner, 2]) / STEPS_PER_OCTAVE)
-        matches[count, COSINE], matches[count, SINE] = math.cos(turn), math.sin(turn)
-        matches[count, UPRIGHT] = keypoints[row, 3] == _UP
+        turn = np.float32((angle - query_keypoints[partner, 3]) * (2 * math.pi / STEPS_PER_TURN))
+        matches[QUERY_X, at] = query_keypoints[partner, 0] * sizes[0] / POSITION_STEPS
+        matches[QUERY_Y, at] = query_keypoints[partner, 1] * sizes[1] / POSITION_STEPS
+        matches[HIT_X, at] = x * sizes[2] / POSITION_STEPS
+        matches[HIT_Y, at] = keypoints[row, 1] * sizes[3] / POSITION_STEPS
+        matches[SIZE, at] = np.exp2(np.float32(keypoints[row, 2] / STEPS_PER_OCTAVE))
+        matches[SCALE, at] = matches[SIZE, at] / np.exp2(np.float32(query_keypoints[partner, 2] / STEPS_PER_OCTAVE))
+        matches[COSINE, at], matches[SINE, at] = math.cos(turn), math.sin(turn)
         if keypoints.shape[1] > 4:
             hand = -1.0 if opposite else 1.0
             ours = complex(float(query_keypoints[partner, 4]) - ROUND, float(query_keypoints[partner, 5]) - ROUND)
             theirs = complex(float(keypoints[row, 4]) - ROUND, hand * (float(keypoints[row, 5]) - ROUND))
-            _between_ellipses(ours / SHAPE_STEPS, theirs / SHAPE_STEPS, matches[count])
-        margin = min(of_hit[row, 2], of_query[partner, 2]) - distance
-        matches[count, WEIGHT] = min(1.0, (margin + 1) / _CLEAR_MARGIN)
-        count += 1
-    return matches[:count]
+            _between_ellipses(ours / SHAPE_STEPS, theirs / SHAPE_STEPS, matches[:, at])
+        others = min(max(in_hit[partner] - likeness(distance), 0.0), _MOST_REPEATS)
+        clarity = min((UNLIKE - distance) / (UNLIKE - _CLEAR), 1.0) * (
+            _UPRIGHT_WEIGHT if keypoints[row, 3] == _UP else 1
+        )
+        matches[WEIGHT, at] = clarity / np.float32((1 + others) * (1 + in_query[partner])) ** np.float32(_AMBIGUITY)
+        matches[DISTANCE, at], matches[REPEATED, at] = distance, min(others, in_query[partner], 1.0)
+        at += 1
+    return matches
 
 
 @kernel

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from cbir.features import Frame
+from cbir.geometry.agreement import Agreement
 from cbir.geometry.consensus import scale_of, tolerance
 from cbir.geometry.matching import HIT_X, QUERY_X
-from cbir.geometry.verifier import Agreement
 
 _ROUNDS = 3
 _FEWEST_FOR_HOMOGRAPHY = 12
@@ -36,7 +36,9 @@ def place(
     agreement: Agreement, query: Frame, hit: Frame, origin: tuple[int, int], refine: bool, perspective: bool = True
 ) -> Placement:
     """`origin` is where the query's region starts in its image."""
-    between = _refined(agreement, query, hit, perspective) if refine else np.vstack([agreement.affine, [0, 0, 1]])
+    between = np.vstack([agreement.affine, [0, 0, 1]])
+    if refine and agreement.count:
+        between = _refined(agreement, query, hit, perspective)
     seen = hit._replace(flipped=hit.flipped ^ agreement.opposite)
     from_query = np.linalg.inv(query.to_source()) @ np.array([[1, 0, -origin[0]], [0, 1, -origin[1]], [0, 0, 1]])
     transform = seen.to_source() @ between @ from_query

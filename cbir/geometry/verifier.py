@@ -1,28 +1,18 @@
 """Checking one query's geometry against many images."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from cbir.features import Features, Frame
-from cbir.features.table import starts_of
-from cbir.geometry.consensus import find_consensus
-from cbir.geometry.evidence import (
-    FEWEST_INLIERS,
-    LEAST_EVIDENCE,
-    UPRIGHT_DISCOUNT,
-    evidence_of,
-    exactness_of,
-    one_per_location,
-)
-from cbir.geometry.matching import UPRIGHT, WEIGHT, closest, mutual_matches
-from cbir.geometry.overlays import without_overlays
-from cbir.kernels import frozen
-from cbir.vocabulary import Words
+from cbir.features import Frame
+from cbir.features.table import places_of, starts_of
+from cbir.geometry.agreement import Agreement, Comparison, best_of, occurrences
+from cbir.geometry.matching import Partners, closest, repeats_within
+from cbir.vocabulary import View
 
-_FEWEST_MATCHES = 4
+_BOTH_HANDS = (False, True)
 
 
 class Candidate(NamedTuple):
@@ -34,77 +24,66 @@ class Candidate(NamedTuple):
     signatures: Callable[[np.ndarray | None], np.ndarray]  # of all features, or right only for those in a mask
 
 
-@dataclass(frozen=True)
-class Agreement:
-    """The best map from the query's frame to a candidate's, which is mirrored first if `opposite`."""
+ShareThere = Callable[[Candidate, Agreement], float]
 
-    opposite: bool
-    affine: np.ndarray
-    matches: np.ndarray  # the columns of cbir.geometry.matching
-    inliers: np.ndarray  # a mask over the matches, one per location
-    telling: np.ndarray  # those of them that are not on an overlay: the inliers that users see
-    count: int  # of those
-    evidence: float
-    exactness: float
-    upright: int  # of `count`
 
-    @property
-    def verified(self) -> bool:
-        return self.reaches(LEAST_EVIDENCE) and self.count - UPRIGHT_DISCOUNT * self.upright >= FEWEST_INLIERS
+class _Listed:
+    """Views of one polarity together, listed by word."""
 
-    def reaches(self, evidence: float) -> bool:
-        return self.count >= FEWEST_INLIERS and self.evidence >= evidence
+    def __init__(self, views: Sequence[View], pairs: int) -> None:
+        self.keypoints = np.vstack([view.features.keypoints for view in views])
+        words = np.vstack([view.words.words for view in views])
+        signatures = np.vstack([view.words.signatures for view in views]).reshape(-1, 2)
+        order = np.argsort(words, axis=None, kind="stable")
+        rows, assignments = np.divmod(order, words.shape[1])
+        self.sizes = np.bincount(words.ravel() >> 1, minlength=pairs)
+        self._lists = starts_of(self.sizes), rows, words.ravel()[order], signatures.take(order, axis=0)
+        self._repeats = repeats_within(*self._lists, assignments, places_of(self.keypoints, views[0].features.frame))
 
-    def merit(self) -> tuple[bool, int]:
-        """Of two agreements with one image, the better has more."""
-        return self.verified, self.count
+    def partners(self, words: np.ndarray, signatures: np.ndarray, hands: Sequence[bool]) -> dict[bool, Partners]:
+        nearest, in_hit = closest(*self._lists, len(self.keypoints), words, signatures)
+        return {hand: Partners(nearest[int(hand)], in_hit[int(hand)], self._repeats) for hand in hands}
 
 
 class Verifier:
-    def __init__(self, features: Features, words: Words, pairs: int) -> None:
-        self.frame, self.pairs = features.frame, pairs
-        self._keypoints = features.keypoints
-        order = np.argsort(words.words, axis=None)
-        listed = words.words.ravel()[order]
-        sizes = np.bincount(listed >> 1, minlength=pairs)
-        self._has_word = np.repeat(sizes > 0, 2)
-        self._lists = (
-            starts_of(sizes),
-            order // words.words.shape[1],
-            listed,
-            words.signatures.reshape(-1, 2).take(order, axis=0),
-            len(features.keypoints),
+    """The first view is the query as it would be indexed. `share_there` is given if the query is one thing."""
+
+    def __init__(self, views: Sequence[View], pairs: int, share_there: ShareThere | None = None) -> None:
+        self._own, self._share_there = views[0].features, share_there
+        self._listed = {
+            inverted: _Listed([view for view in views if view.inverted == inverted], pairs)
+            for inverted in dict.fromkeys(view.inverted for view in views)
+        }
+        self._has_word = np.repeat(sum(listed.sizes for listed in self._listed.values()) > 0, 2)
+
+    def check(self, candidate: Candidate, hands: Sequence[bool] = _BOTH_HANDS) -> Agreement | None:
+        """The best agreement in the handednesses allowed, if there is any."""
+        found = best_of(self._comparisons(candidate, hands))
+        if not (found and found.verified) and False in hands and self._is_identical(candidate):
+            return Agreement.identical()
+        return found
+
+    def occurrences(self, candidate: Candidate, hands: Sequence[bool], first: Agreement) -> list[Agreement]:
+        return occurrences(self._comparisons(candidate, hands), first)
+
+    def _is_identical(self, candidate: Candidate) -> bool:
+        """Keypoints that agree to the last bit leave no room for chance, however few they are."""
+        own = self._own
+        return (
+            len(own.keypoints) > 0
+            and own.frame[:2] == candidate.frame[:2]
+            and np.array_equal(own.keypoints, candidate.keypoints)
         )
 
-    def check(self, candidate: Candidate, hands: tuple[bool, ...] = (False, True)) -> Agreement | None:
-        """The better agreement of the handednesses allowed, if there is any."""
+    def _comparisons(self, candidate: Candidate, hands: Sequence[bool]) -> list[Comparison]:
         signatures = candidate.signatures(self._has_word.take(candidate.words, mode="clip"))
-        of_query, of_hit = closest(*self._lists, candidate.words, signatures)
-        tables = {opposite: (of_query[int(opposite)], of_hit[int(opposite)]) for opposite in hands}
-        return best_agreement(tables, (self.frame, candidate.frame), (self._keypoints, candidate.keypoints))
-
-
-def best_agreement(
-    tables: Mapping[bool, tuple[np.ndarray, np.ndarray]],
-    frames: tuple[Frame, Frame],
-    keypoints: tuple[np.ndarray, np.ndarray],
-) -> Agreement | None:
-    """`tables` holds both images' closest partners, as `closest` gives them, for each handedness to try."""
-    sizes, best = np.array([*frames[0][:2], *frames[1][:2]], float), None
-    for opposite, partners in tables.items():
-        matches = mutual_matches(*partners, frozen(keypoints[0]), frozen(keypoints[1]), sizes, opposite)
-        if len(matches) < _FEWEST_MATCHES:
-            continue
-        columns = np.ascontiguousarray(matches.T)
-        affine, inliers = find_consensus(columns, np.argsort(-columns[WEIGHT], kind="stable"), sizes)
-        if (count := one_per_location(columns, inliers, sizes)) < _FEWEST_MATCHES:
-            continue
-        telling = inliers
-        if count >= FEWEST_INLIERS:
-            telling = without_overlays(columns, inliers, affine, sizes, keypoints, opposite)
-        evidence, exactness = evidence_of(columns, telling, affine, sizes), exactness_of(columns, affine, count)
-        exactness, upright = exactness_of(columns, affine, count), int(columns[UPRIGHT] @ telling)
-        found = Agreement(opposite, affine, columns, inliers, telling, int(telling.sum()), evidence, exactness, upright)
-        if not best or found.merit() > best.merit():
-            best = found
-    return best
+        return [
+            Comparison(
+                listed.partners(candidate.words, signatures, hands),
+                (self._own.frame, candidate.frame),
+                (listed.keypoints, candidate.keypoints),
+                self._share_there and partial(self._share_there, candidate),
+                inverted,
+            )
+            for inverted, listed in self._listed.items()
+        ]

@@ -64,7 +64,7 @@ def match_of(agreement: Agreement | None, first: Frame, second: Frame, origin: t
         return Match(inliers=agreement.count if agreement else 0)
     seen = second._replace(flipped=second.flipped ^ agreement.opposite)
     points_a, points_b = (
-        project(frame.to_source(), agreement.matches[x : x + 2, agreement.telling].T)
+        project(frame.to_source(), agreement.matches[x : x + 2, agreement.inliers].T)
         for frame, x in ((first, QUERY_X), (seen, HIT_X))
     )
     mirrored, transform, outline = place(agreement, first, second, origin, refine=True)

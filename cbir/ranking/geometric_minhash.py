@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cbir.features import Frame
-from cbir.features.table import STEPS_PER_OCTAVE, positions
+from cbir.features.table import places_of
 from cbir.kernels import frozen, kernel
 from cbir.options import SearchOptions
 from cbir.parallel import stream, worker_count
@@ -31,7 +31,7 @@ FEWEST_NEIGHBOURS = 3
 
 
 def sketches_of(orders: Orders, frame: Frame, keypoints: np.ndarray, words: np.ndarray) -> np.ndarray:
-    places = np.vstack([positions(keypoints, frame).T, 2 ** (keypoints[:, 2] / STEPS_PER_OCTAVE)]).astype(np.float32)
+    places = np.ascontiguousarray(places_of(keypoints, frame).T, np.float32)
     return _sketches(orders, places, frozen(np.minimum(words, len(orders.shuffled) - 1).astype(np.int64)))
 
 

@@ -4,6 +4,7 @@ Posting lists are kept per word pair. An entry is `2 * row + (word & 1)`, so one
 """
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from cbir.ranking.feature_words import FeatureWords
 from cbir.ranking.lists import live_list_lengths
 from cbir.ranking.protocols import Arrays, Collection
 from cbir.vocabulary import Codebook, Signer, Words, train_codebook
+from cbir.vocabulary.resemblance import Resemblance
 from cbir.vocabulary.signatures import random_rotation
 from cbir.vocabulary.space import Space
 
@@ -33,8 +35,13 @@ class WordEncoder:
     def __init__(self, model: Arrays, descriptor: Descriptor) -> None:
         self.space = Space(descriptor)
         self.signer = Signer(Codebook(model, self.space.permutation), model["rotation"])
+        self._model = model
         self.pairs = self.signer.codebook.pairs
         self.is_full = bool(model.get("full", False))  # by the size that was asked for, as some words end up empty
+
+    @cached_property
+    def resemblance(self) -> Resemblance:
+        return Resemblance(self._model, self.space)
 
     @classmethod
     def fit(cls, collection: Collection, workers: int) -> Arrays:

@@ -14,7 +14,7 @@ from cbir.features import Descriptor, Features, FeatureTable
 from cbir.options import BuildOptions, SearchOptions
 from cbir.parallel import stream, worker_count
 from cbir.registry import Registry
-from cbir.vocabulary import Words
+from cbir.vocabulary import View, Words
 from cbir.vocabulary.space import Space
 
 Arrays: TypeAlias = Mapping[str, np.ndarray]
@@ -64,6 +64,16 @@ class Query:
         self.features, self.words = features, words
         self.allowed = allowed  # (images, 2): whether each may match as it is stored, and as its mirror image
 
+    @property
+    def views(self) -> list[View]:
+        """Its features and words, and any other ways of seeing it."""
+        return [View(self.features, self.words)]
+
+    @property
+    def ranked_views(self) -> list[View]:
+        """Those that its method tells apart."""
+        return self.views
+
     def turn(self, ups: Sequence[float]) -> bool:
         """Add features that take these directions as up, and say whether there were any. That needs its pixels."""
         return False
@@ -77,6 +87,7 @@ class Support:
     opposite: bool  # its frame is the mirror image of the query's
     words: np.ndarray
     signatures: np.ndarray
+    inverted: bool = False  # it shows the query's negative
 
 
 class Encoder(Protocol):

@@ -21,7 +21,8 @@ def back_project(position: int, candidate: Candidate, agreement: Agreement, quer
     across, down = (e * x - b * y) / determinant, (a * y - d * x) / determinant
     inside = (across >= 0) & (across <= query.width) & (down >= 0) & (down <= query.height)
     words = candidate.words[inside].astype("int64") ^ agreement.opposite
-    return Support(position, agreement.opposite, words, candidate.signatures(inside).compress(inside, axis=0))
+    signatures = candidate.signatures(inside).compress(inside, axis=0)
+    return Support(position, agreement.opposite, words, signatures, agreement.inverted)
 
 
 def share_seen(query: Features, agreement: Agreement, hit: Frame) -> float:

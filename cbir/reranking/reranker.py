@@ -15,15 +15,18 @@ from cbir.reranking.expansion import back_project, merged_rankings
 from cbir.reranking.verification import Verification, best_positions
 
 _ALWAYS_CHECKED = 50  # a small picture on a page, or one under a common watermark, can rank this low
+_ALWAYS_FOR_A_THING = 150  # which is a small part of most of its hits
 _PATIENCE = 20  # failures in a row, after which checking stops (Chum et al. 2007)
 _PATIENCE_FOR_ALL = 1000
 _SHORTLIST = 200  # the most hits whose geometry can change their rank
 _COPY = 8  # the most that a sub-pixel fit adds, as a multiple of the score
+_B = [0.3, 1, 1]
 _EXPANSIONS = 2
 _SUPPORTERS = 40
-_SUPPORTING_EVIDENCE = 1.5  # less than `verified` needs: a wrong supporter is outvoted, and verifies nothing
+_SUPPORTING_EVIDENCE = 2.0  # less than `verified` needs: a wrong supporter is outvoted, and verifies nothing
 _EXPANDED_SHARE = 0.9
 _QUERIES = 8  # of a multiple expansion
+_FEWER = 0.25  # the power by which a view of fewer keypoints weighs more: they each see more of the thing
 _NEGATIVES = 200  # of a discriminative one
 
 
@@ -55,6 +58,9 @@ class Reranker:
             scores = scores * np.isin(np.arange(len(scores)), verified)
         return [Result(at, float(scores[at]), self._agreements.get(at)) for at in best_positions(scores, k).tolist()]
 
+    def occurrences(self, position: int) -> list[Agreement]:
+        return self._verification.occurrences(position)
+
     def is_verified(self, position: int) -> bool:
         agreement = self._verification.check(position) if self._options.verify else None
         return bool(agreement and agreement.verified)
@@ -65,7 +71,7 @@ class Reranker:
             self._check(scores)
             ups = other_ups(self._agreements.values(), len(self._query.features.keypoints))
             if ups and self._query.turn(ups):
-                self._verification.start_again(self._query)
+                self._verification.start_again()
                 self._check(scores := np.maximum(scores, self._scores(self._query)))
             if self._options.expand:
                 scores = self._expanded(scores)
@@ -75,13 +81,21 @@ class Reranker:
         return scores
 
     def _scores(self, query: Query, support: Sequence[Support] = ()) -> np.ndarray:
-        return _likeness(self._ranker.score(query, support), query.allowed)
+        """The views' sum, or that of the negative's views if it is more."""
+        if len(views := query.ranked_views) == 1:
+            return _likeness(self._ranker.score(query, support), query.allowed)
+        sums, seen = np.zeros((2, len(query.allowed))), copy(query)
+        for seen.features, seen.words, inverted in views:
+            scores = self._ranker.score(seen, [hit for hit in support if hit.inverted == inverted])
+            sums[int(inverted)] += _likeness(scores, query.allowed) / len(seen.features.keypoints) ** _FEWER
+        return np.maximum(*sums)
 
     def _agreeing(self, evidence: float) -> list[int]:
-        return [position for position, agreement in self._agreements.items() if agreement.reaches(evidence)]
+        return [position for position, agreement in self._agreements.items() if agreement.evidence >= evidence]
 
     def _check(self, scores: np.ndarray, depth: int = _SHORTLIST, patience: int = _PATIENCE) -> None:
-        self._verification.descend(scores, depth, patience, _ALWAYS_CHECKED if self._options.stop_early else depth)
+        always = _ALWAYS_FOR_A_THING if self._verification.share_there else _ALWAYS_CHECKED
+        self._verification.descend(scores, depth, patience, always if self._options.stop_early else depth)
 
     def _expanded(self, scores: np.ndarray) -> np.ndarray:
         """Search again with the best hits whose geometry agrees, and once more if that finds other ones."""
@@ -127,6 +141,6 @@ def _likeness(by_handedness: np.ndarray, allowed: np.ndarray) -> np.ndarray:
 
 def _boost(agreement: Agreement) -> float:
     """Geometry scales the score. Ranking all verified hits first would bury true hits that it cannot confirm."""
-    boost = 1 + 0.05 * max(agreement.count - 4, 0) + 0.25 * max(agreement.evidence - 1, 0)
+    boost = 1 + _B[0] * max(agreement.evidence - _B[1], 0) ** _B[2]
     # A crop's own source goes before other views of the thing, even those that show it larger.
     return boost * (1 + _COPY * agreement.exactness**2 * agreement.verified)

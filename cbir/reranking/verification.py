@@ -1,13 +1,16 @@
 """Checking a query's geometry down a ranking."""
 
 from collections.abc import Callable
+from operator import attrgetter
 
 import numpy as np
 
 from cbir.geometry import Agreement, Candidate, Verifier
+from cbir.geometry.verifier import ShareThere
 from cbir.ranking import Query
 
 _STRIDE = 64
+_evidence = attrgetter("evidence")
 
 
 def best_positions(scores: np.ndarray, k: int | None) -> np.ndarray:
@@ -22,27 +25,33 @@ def best_positions(scores: np.ndarray, k: int | None) -> np.ndarray:
 
 
 class Verification:
-    """Checks each image once, in the handednesses that `allowed` permits, and always against the original query."""
+    """Checks each image once, in the handednesses that the query allows, and always against the original query."""
 
-    def __init__(self, verifier: Verifier, candidate: Callable[[int], Candidate], allowed: np.ndarray) -> None:
-        self.verifier, self.candidate, self._allowed = verifier, candidate, allowed
+    def __init__(
+        self, query: Query, pairs: int, candidate: Callable[[int], Candidate], share_there: ShareThere | None = None
+    ) -> None:
+        self._query, self._pairs, self.candidate, self.share_there = query, pairs, candidate, share_there
         self.agreements: dict[int, Agreement] = {}  # by position, in the order of checking
+        self.start_again()
+
+    def start_again(self) -> None:
+        """As the query has gained features. Each image keeps the better of its agreements."""
+        self.verifier = Verifier(self._query.views, self._pairs, self.share_there)
         self._checked: set[int] = set()
 
     def check(self, position: int) -> Agreement | None:
         if position not in self._checked:
             self._checked.add(position)
-            opposites = tuple(opposite for opposite in (False, True) if self._allowed[position, int(opposite)])
-            if agreement := self.verifier.check(self.candidate(position), opposites):
-                self.agreements[position] = max(
-                    self.agreements.get(position, agreement), agreement, key=Agreement.merit
-                )
+            if agreement := self.verifier.check(self.candidate(position), self._hands(position)):
+                self.agreements[position] = max(self.agreements.get(position, agreement), agreement, key=_evidence)
         return self.agreements.get(position)
 
-    def start_again(self, query: Query) -> None:
-        """With a query that has gained features. Each image keeps the better of its agreements."""
-        self.verifier = Verifier(query.features, query.words, self.verifier.pairs)
-        self._checked.clear()
+    def occurrences(self, position: int) -> list[Agreement]:
+        """In a verified image, the best first."""
+        return self.verifier.occurrences(self.candidate(position), self._hands(position), self.agreements[position])
+
+    def _hands(self, position: int) -> list[bool]:
+        return [opposite for opposite in (False, True) if self._query.allowed[position, int(opposite)]]
 
     def descend(self, scores: np.ndarray, depth: int, patience: int, always: int = 0) -> None:
         """Check the best `depth`. Past the first `always`, stop when `patience` in a row are not verified."""

@@ -5,6 +5,6 @@ Words come in pairs, a centroid and its mirror image, so the mirror of word `w` 
 
 from cbir.vocabulary.codebook import Codebook
 from cbir.vocabulary.kmeans import train_codebook
-from cbir.vocabulary.signatures import Bag, Signer, Words
+from cbir.vocabulary.signatures import Bag, Signer, View, Words
 
-__all__ = ["Bag", "Codebook", "Signer", "Words", "train_codebook"]
+__all__ = ["Bag", "Codebook", "Signer", "View", "Words", "train_codebook"]

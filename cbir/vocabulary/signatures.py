@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cbir.features import Features
 from cbir.kernels import SIGNATURE_BITS, kernel
 from cbir.vocabulary.codebook import Codebook
 from cbir.vocabulary.products import LANES, ROWS, multiply_block, split, to_blocks
@@ -33,6 +34,14 @@ class Words(NamedTuple):
     def alone(self) -> np.ndarray:
         """Marks the features whose nearest word has no other, so that the bag has their own signature."""
         return np.bincount(self.words.ravel())[self.words[:, 0]] == 1
+
+
+class View(NamedTuple):
+    """One way of seeing a query, in its frame."""
+
+    features: Features
+    words: Words
+    inverted: bool = False  # it is of the query's negative
 
 
 def random_rotation(dimension: int) -> np.ndarray:

@@ -10,7 +10,6 @@ from cbir.engine.searching.neighbours import candidate_at, verified_neighbours
 from cbir.engine.segments.parts import Parts
 from cbir.features import Frame
 from cbir.geometry import Agreement
-from cbir.geometry.evidence import FEWEST_INLIERS
 from cbir.geometry.placement import place
 from cbir.ranking import Query
 
@@ -31,7 +30,7 @@ class Link(NamedTuple):
 
 def by_features(parts: Parts, query: Query, most: int = MOST_VERIFIED, patience: int = _PATIENCE) -> Iterator[Link]:
     for position, agreement in verified_neighbours(parts, query, most, patience):
-        if agreement.inliers.sum() >= FEWEST_INLIERS:  # the pixels will decide, so little geometry is enough
+        if agreement.inliers.sum() >= 6:  # the pixels will decide, so little geometry is enough
             transform = _in_shares(agreement, query.features.frame, candidate_at(parts, position).frame)
             yield Link(position, transform, agreement.verified, agreement.count)
 

@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from cbir.engine.searching.query import ImageQuery
 from cbir.engine.segments.parts import Parts
 from cbir.errors import ImageError
 from cbir.features import Features
 from cbir.features.table import locate
-from cbir.geometry import Agreement, Candidate, Verifier
+from cbir.geometry import Agreement, Candidate
+from cbir.geometry.presence import Presence
+from cbir.geometry.verifier import ShareThere
 from cbir.options import SearchOptions
 from cbir.ranking import RANKERS, Query
 from cbir.ranking.feature_words import FeatureWords
@@ -31,9 +34,12 @@ def candidate_at(parts: Parts, position: int) -> Candidate:
     return Candidate(table.frame(row), table.keypoints(row), stored.words(row), partial(stored.signatures, row))
 
 
-def verification_of(parts: Parts, query: Query) -> Verification:
-    verifier = Verifier(query.features, query.words, parts.encoder(WORDS).pairs)
-    return Verification(verifier, partial(candidate_at, parts), query.allowed)
+def verification_of(parts: Parts, query: Query, share_there: ShareThere | None = None) -> Verification:
+    """`share_there` makes a query without pixels one thing."""
+    encoder = parts.encoder(WORDS)
+    if isinstance(query, ImageQuery) and query.thing:
+        share_there = partial(Presence(query.features).by_looking, query.thing.describe, encoder.resemblance)
+    return Verification(query, encoder.pairs, partial(candidate_at, parts), share_there)
 
 
 def stored_query(parts: Parts, position: int, allowed: np.ndarray, thorough: bool = False) -> Query:

@@ -11,12 +11,14 @@ from cbir.engine.snapshot.identity import records_of_image
 from cbir.engine.snapshot.pictures import as_seen, embedder_of, embedding_input, reduced
 from cbir.errors import InputError
 from cbir.features import Features
+from cbir.features.extractor import Detection
+from cbir.features.thing import Thing, is_graphic
 from cbir.features.whole import PICTURE_SIDE
 from cbir.images import Excerpt, ImageLike, Picture, Region
 from cbir.options import SearchOptions
 from cbir.ranking import ENCODERS, RANKERS, Query
 from cbir.ranking.protocols import EMBEDDINGS, WORDS
-from cbir.vocabulary import Words
+from cbir.vocabulary import View, Words
 
 T = TypeVar("T")
 
@@ -49,18 +51,49 @@ class ImageQuery(Query):
         return self.decoded.left, self.decoded.top
 
     @on_demand
+    def _detection(self) -> Detection:
+        return self._snapshot.extractor.detect(self.decoded)
+
+    @on_demand
     def features(self) -> Features:
-        return self._snapshot.extractor.extract_query(self.decoded)
+        return self._snapshot.extractor.query_features(self._detection)
 
     @on_demand
     def words(self) -> Words:
-        return self.parts.encoder(WORDS).quantise_query(self.features)
+        return self._quantised(self.features)
+
+    @on_demand
+    def thing(self) -> Thing | None:
+        """None for a scene, any part of which may match."""
+        extractor = self._snapshot.extractor
+        is_thing = self.region is not None or is_graphic(extractor, self._detection)
+        return Thing(extractor, self._detection) if is_thing and not self.options.copies else None
+
+    @on_demand
+    def _small_views(self) -> list[View]:
+        views = self.thing.small_views() if self.thing else ()
+        return [View(features, self._quantised(features), inverted) for features, inverted in views]
+
+    @property
+    def views(self) -> list[View]:
+        return [*super().views, *self._small_views]
+
+    @property
+    def ranked_views(self) -> list[View]:
+        return self.views if self.reads is Reads.DESCRIPTORS else super().views
 
     def turn(self, ups: Sequence[float]) -> bool:
-        if with_up := self.features.with_up:
-            self.features = with_up(ups)
-            self.words = self.parts.encoder(WORDS).quantise_query(self.features)
-        return with_up is not None
+        def turned(view: View) -> View:
+            if not view.features.with_up:
+                return view
+            return View(features := view.features.with_up(ups), self._quantised(features), view.inverted)
+
+        turnable = any(view.features.with_up for view in self.views)
+        (self.features, self.words, _), *self._small_views = map(turned, self.views)
+        return turnable
+
+    def _quantised(self, features: Features) -> Words:
+        return self.parts.encoder(WORDS).quantise_query(features)
 
     @on_demand
     def allowed(self) -> np.ndarray:

@@ -1,16 +1,20 @@
 """The one path from a query to hits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import islice
+
+import numpy as np
 
 from cbir.declarations import Reads
 from cbir.engine.results import Hit
+from cbir.engine.searching.identical import identical_to
 from cbir.engine.searching.match_graph import match_graph
 from cbir.engine.searching.moments import one_for_each_moment
 from cbir.engine.searching.neighbours import ranker_of, verification_of
 from cbir.engine.searching.query import ImageQuery
 from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot import Entry
+from cbir.geometry import Agreement
 from cbir.geometry.placement import Placement, place
 from cbir.options import SearchOptions
 from cbir.ranking import RANKERS, Scorer
@@ -18,18 +22,30 @@ from cbir.reranking import Reranker, Result
 from cbir.reranking.augmentation import Augmented
 from cbir.reranking.fusion import Fusion
 
+_IDENTICAL = 1000.0  # above any score that a picture without keypoints can get
+
 
 def search(query: ImageQuery, k: int | None, scorer: Scorer | None = None) -> list[Hit]:
     """`scorer` stands in for the method's own ranker."""
+    hits = [] if len(query.features.keypoints) else list(islice(_identical_hits(query), k))
     if not (reranker := _reranker_of(query, scorer)):
-        return []
-    hits = []
-    for entry, (_, score, agreement) in in_order(query.parts, reranker.best, k, reranker.is_verified):
-        placement = None
-        if agreement and agreement.verified:
-            placement = place(agreement, query.features.frame, entry.frame, query.origin, query.options.refine)
-        hits.append(hit_of(entry, score, agreement.count if agreement else 0, placement))
-    return hits
+        return hits
+    identical = {(hit.id, hit.locator) for hit in hits}
+    for entry, (position, score, agreement) in in_order(query.parts, reranker.best, k, reranker.is_verified):
+        if (entry.id, entry.locator) not in identical:
+            found = reranker.occurrences(position) if agreement and agreement.verified else []
+            hits.append(hit_of(entry, score, agreement.count if agreement else 0, *_placed(query, entry, found)))
+    return hits[:k]
+
+
+def _identical_hits(query: ImageQuery) -> Iterator[Hit]:
+    if query.options.verify:
+        for entry in identical_to(query):
+            yield hit_of(entry, _IDENTICAL, 0, *_placed(query, entry, [Agreement.identical()]))
+
+
+def _placed(query: ImageQuery, entry: Entry, found: list[Agreement]) -> list[Placement]:
+    return [place(each, query.features.frame, entry.frame, query.origin, query.options.refine) for each in found]
 
 
 def _reranker_of(query: ImageQuery, scorer: Scorer | None) -> Reranker | None:
@@ -66,9 +82,9 @@ def in_order(
         depth *= 4
 
 
-def hit_of(entry: Entry, score: float, inliers: int = 0, placement: Placement | None = None) -> Hit:
-    """A hit is verified if it has a placement."""
-    placed = placement._asdict() if placement else {"mirrored": False, "transform": None, "outline": None}
-    placed |= {"outlines": placement.outline[None]} if placement else {}
-    about = {**entry.locator._asdict(), "taken": entry.taken, "metadata": entry.metadata}
-    return Hit(entry.id, entry.path, score, verified=bool(placement), inliers=inliers, **about, **placed)
+def hit_of(entry: Entry, score: float, inliers: int = 0, *placements: Placement) -> Hit:
+    """A hit is verified if it has a placement. The best is first."""
+    mirrored, transform, outline = placements[0] if placements else (False, None, None)
+    outlines = np.reshape([placement.outline for placement in placements], (-1, 4, 2))
+    about = {**entry.locator._asdict(), "taken": entry.taken, "metadata": entry.metadata, "outlines": outlines}
+    return Hit(entry.id, entry.path, score, bool(placements), inliers, mirrored, transform, outline, **about)

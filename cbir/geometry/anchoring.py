@@ -1,0 +1,120 @@
+"""Telling what was laid on both pictures, such as a watermark, a timestamp or a border, from what they show.
+
+Such a thing is placed by each picture's frame, and the pictures under it do not agree.
+"""
+
+import math
+
+import numpy as np
+
+from cbir.features.table import POSITION_STEPS, STEPS_PER_OCTAVE
+from cbir.geometry.consensus import scale_of
+from cbir.geometry.matching import HIT_X, HIT_Y, QUERY_X, QUERY_Y, SCALE, SIZE
+from cbir.kernels import kernel
+
+_ANCHORED = 0.025  # of each side
+_SQUARE = math.radians(4)
+_LARGEST = 100  # keypoints
+_SAME_PLACE, _SAME_SIZE = 0.35, 1.3  # of a keypoint's size
+_SAME_PICTURE = 0.3  # a copy repeats half or more of the largest keypoints, and two photos under one mark under a fifth
+_MARK_REACH = 2.0  # sizes
+
+
+@kernel
+def is_anchored(columns: np.ndarray, inliers: np.ndarray, affine: np.ndarray, sizes: np.ndarray) -> bool:
+    """Whether the map keeps a point at its place in the frame: the centre or, if the pictures lie square to each
+    other, the inliers' own middle or the corner or mid-edge nearest to that.
+    """
+    count, x, y = 0, 0.0, 0.0
+    for at in range(len(inliers)):
+        if inliers[at]:
+            count, x, y = count + 1, x + columns[QUERY_X, at], y + columns[QUERY_Y, at]
+    middle = complex(x / count / sizes[0] - 0.5, y / count / sizes[1] - 0.5)
+    if _keeps(affine, sizes, 0j, 1 + 0j):
+        return True
+    # A strip leaves the map free across itself, so either axis may show the turn.
+    for angle in (math.atan2(affine[1, 0], affine[0, 0]), math.atan2(-affine[0, 1], affine[1, 1])):
+        square = round(angle / (math.pi / 2)) * math.pi / 2
+        turn, nearest = (
+            complex(math.cos(square), math.sin(square)),
+            complex(round(2 * middle.real), round(2 * middle.imag)) / 2,
+        )
+        if abs(angle - square) <= _SQUARE and (
+            _keeps(affine, sizes, middle, turn) or _keeps(affine, sizes, nearest, turn)
+        ):
+            return True
+    return False
+
+
+@kernel
+def _keeps(affine: np.ndarray, sizes: np.ndarray, point: complex, turn: complex) -> bool:
+    """`point` is in shares of the sides, from the centre."""
+    x, y = (point.real + 0.5) * sizes[0], (point.imag + 0.5) * sizes[1]
+    across = (affine[0, 0] * x + affine[0, 1] * y + affine[0, 2]) / sizes[2] - 0.5
+    down = (affine[1, 0] * x + affine[1, 1] * y + affine[1, 2]) / sizes[3] - 0.5
+    return abs(complex(across, down) - point * turn) <= _ANCHORED
+
+
+def pictures_agree(affine: np.ndarray, sizes: np.ndarray, keypoints: tuple[np.ndarray, ...], opposite: bool) -> bool:
+    """Whether enough of each one's largest keypoints are in the other. Those see past a fine mark."""
+    return _repeated_share(affine, sizes, keypoints[0], keypoints[1], opposite) >= _SAME_PICTURE
+
+
+@kernel
+def _repeated_share(
+    affine: np.ndarray, sizes: np.ndarray, ours: np.ndarray, theirs: np.ndarray, opposite: bool
+) -> float:
+    """The lower of the two pictures' shares, as a plain sky has no keypoints but the mark's."""
+    own, other = _unpacked(ours, sizes[0], sizes[1], False), _unpacked(theirs, sizes[2], sizes[3], opposite)
+    (a, b, c), (d, e, f) = affine
+    own[0], own[1], own[2] = a * own[0] + b * own[1] + c, d * own[0] + e * own[1] + f, own[2] * scale_of(affine)
+    x, y = (
+        (e * (other[0] - c) - b * (other[1] - f)) / (a * e - b * d),
+        (a * (other[1] - f) - d * (other[0] - c)) / (a * e - b * d),
+    )
+    own_seen = (own[0] >= 0) & (own[0] <= sizes[2]) & (own[1] >= 0) & (own[1] <= sizes[3])
+    other_seen = (x >= 0) & (x <= sizes[0]) & (y >= 0) & (y <= sizes[1])
+    return min(_share_in(own, own_seen, other), _share_in(other, other_seen, own))
+
+
+@kernel
+def _unpacked(packed: np.ndarray, width: float, height: float, mirrored: bool) -> np.ndarray:
+    places = np.empty((3, len(packed)), np.float32)
+    for at in range(len(packed)):
+        places[0, at] = abs(mirrored - packed[at, 0] / POSITION_STEPS) * width
+        places[1, at] = packed[at, 1] / POSITION_STEPS * height
+        places[2, at] = np.exp2(np.float32(packed[at, 2] / STEPS_PER_OCTAVE))
+    return places
+
+
+@kernel
+def _share_in(own: np.ndarray, seen: np.ndarray, other: np.ndarray) -> float:
+    least, finest = 64.0, min(other[2])  # a reduced copy has lost the finest keypoints
+    while least > finest and sum(seen & (own[2] >= least)) < _LARGEST:
+        least /= 1.1
+    count = repeated = 0
+    for at in np.flatnonzero(seen & (own[2] >= least)):
+        x, y, size, found = own[0, at], own[1, at], own[2, at], False
+        reach, smallest, largest = (
+            np.float32(_SAME_PLACE * size) ** 2,
+            np.float32(size / _SAME_SIZE),
+            np.float32(size * _SAME_SIZE),
+        )
+        for to in range(other.shape[1]):
+            close = (other[0, to] - x) ** 2 + (other[1, to] - y) ** 2 <= reach
+            found |= close & (other[2, to] >= smallest) & (other[2, to] <= largest)
+        count, repeated = count + 1, repeated + found
+    return repeated / max(count, 1)
+
+
+@kernel
+def clear_of(columns: np.ndarray, marked: np.ndarray) -> np.ndarray:
+    """Which matches see, in neither picture, the mark that the `marked` ones lie on."""
+    clear = np.ones(len(marked), np.bool_)
+    for mark in np.flatnonzero(marked):
+        reach = np.float32(_MARK_REACH) * columns[SIZE, mark]
+        for x, y, radius in ((HIT_X, HIT_Y, reach), (QUERY_X, QUERY_Y, reach / columns[SCALE, mark])):
+            across, down, own_x, own_y = columns[x], columns[y], columns[x, mark], columns[y, mark]
+            for at in range(len(clear)):
+                clear[at] &= (across[at] - own_x) ** 2 + (down[at] - own_y) ** 2 > radius**2
+    return clear
