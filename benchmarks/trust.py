@@ -11,7 +11,6 @@ from benchmarks.common import SETS, index_of, jpeg, parser, pixels_of, print_tab
 from cbir.evaluation.synthetic import DISTRACTIONS, illustrated_page, random_crop
 
 Row = tuple[str, int, int]
-PAGE_SIDE = 1600
 
 
 def unrelated_photos(data: Path, count: int, random: np.random.Generator) -> list[Path]:
@@ -68,10 +67,10 @@ def pages(data: Path, random: np.random.Generator) -> Iterator[Row]:
     photos = unrelated_photos(data, 50, random)
     made = [illustrated_page(pixels_of(path), random) for path in photos]
     entries = ((number, jpeg(page)) for number, (page, _) in enumerate(made))
-    with tempfile.TemporaryDirectory() as folder, cbir.Index.build(folder, entries, max_side=PAGE_SIDE) as index:
+    with tempfile.TemporaryDirectory() as folder, cbir.Index.build(folder, entries) as index:
         found = index.search_many(photos, 1)
     placed = sum(is_placed(found[at], str(at), outline, page.shape) for at, (page, outline) in enumerate(made))
-    yield f"pictures found and outlined on their text page, --max-side {PAGE_SIDE}", placed, len(photos)
+    yield "pictures found and outlined on their text page", placed, len(photos)
 
 
 def main() -> None:

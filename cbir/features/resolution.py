@@ -15,8 +15,10 @@ _MOST_REDUCTION = 10  # of a very large picture
 # Small pictures have too few keypoints, so they are enlarged: (towards this long side, by at most this factor).
 _ENLARGEMENTS = ((640, 2), (320, 4))
 _LONGEST_PANORAMA = 5120
-_GROUND = 20  # grey levels either side of the median
-_PRINTED = 0.9  # nine in ten photos are below 0.7, and nearly all pages above 1
+_TILE = 32  # pixels
+_NOISE = 2.0  # grey levels
+_GROUND = 40  # grey levels
+_PRINTED = 1.15  # 98 in 100 photos are below it, and 99 in 100 pages above
 
 
 def usual_scale(options: BuildOptions, width: int, height: int) -> float:
@@ -44,13 +46,18 @@ def is_printed(grey: np.ndarray) -> bool:
     """Whether it is fine marks on a plain ground, as pages and drawings are.
 
     A photo has about as much contrast in each octave. Print has most in the finest, so reducing it has lost some.
+    They are compared tile by tile, as a scanner's black margin would outweigh the text.
     """
-    contrasts, level = [], grey
+    tiles, levels = [max(1, side // _TILE) for side in grey.shape[::-1]], [grey]
     for _ in range(4):
-        half = cv2.pyrDown(level)
-        lost = cv2.norm(level, cv2.pyrUp(half, dstsize=level.shape[::-1]))
-        contrasts.append(lost / math.sqrt(level.size))
-        level = half
-    sample = grey[::4, ::4].astype(np.int16)
-    ground = np.mean(np.abs(sample - np.median(sample)) < _GROUND)
-    return bool(contrasts[0] * math.sqrt(ground) > _PRINTED * contrasts[-1])
+        levels.append(cv2.pyrDown(levels[-1]))
+
+    def contrast(octave: int) -> np.ndarray:
+        lost = cv2.absdiff(level := levels[octave], cv2.pyrUp(levels[octave + 1], dstsize=level.shape[::-1]))
+        return np.sqrt(cv2.resize(np.square(lost, dtype=np.float32), tiles, interpolation=cv2.INTER_AREA)).ravel()
+
+    fine = contrast(0)
+    fineness = np.quantile(fine / np.hypot(contrast(3), _NOISE), 0.5, weights=fine + 1e-6, method="inverted_cdf")
+    tones = np.bincount(grey[::4, ::4].ravel())
+    ground = np.convolve(tones, np.ones(_GROUND)).max() / tones.sum()
+    return bool(fineness * math.sqrt(ground) > _PRINTED)

@@ -19,7 +19,7 @@ _TONES, _FLAT = 3, 0.8  # of 16 bands of grey, and the share of a graphic's pixe
 def is_graphic(extractor: Extractor, detection: Detection) -> bool:
     """A few flat tones, and not the many details of a page."""
     bands = np.sort(np.bincount(detection.pyramid.grey[::4, ::4].ravel() >> 4))
-    return len(detection.keypoints) < extractor.options.features and bands[-_TONES:].sum() >= _FLAT * bands.sum()
+    return len(detection.keypoints) <= extractor.options.features and bands[-_TONES:].sum() >= _FLAT * bands.sum()
 
 
 class Thing:

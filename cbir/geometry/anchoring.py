@@ -9,21 +9,23 @@ import numpy as np
 
 from cbir.features.table import POSITION_STEPS, STEPS_PER_OCTAVE
 from cbir.geometry.consensus import scale_of
-from cbir.geometry.matching import HIT_X, HIT_Y, QUERY_X, QUERY_Y, SCALE, SIZE
+from cbir.geometry.matching import HIT_X, HIT_Y, QUERY_X, QUERY_Y
 from cbir.kernels import kernel
 
-_ANCHORED = 0.025  # of each side
+_ANCHORED = 0.03  # of each side
+_RIM = (-0.5 - 0.5j, -0.5j, 0.5 - 0.5j, -0.5 + 0j, 0.5 + 0j, -0.5 + 0.5j, 0.5j, 0.5 + 0.5j)
 _SQUARE = math.radians(4)
 _LARGEST = 100  # keypoints
 _SAME_PLACE, _SAME_SIZE = 0.35, 1.3  # of a keypoint's size
 _SAME_PICTURE = 0.3  # a copy repeats half or more of the largest keypoints, and two photos under one mark under a fifth
-_MARK_REACH = 2.0  # sizes
+_LOOSE = 3.75  # pixels, for the best quarter of the inliers
+_MARK_REACH = 3.5  # sizes: as far as a descriptor sees
 
 
 @kernel
 def is_anchored(columns: np.ndarray, inliers: np.ndarray, affine: np.ndarray, sizes: np.ndarray) -> bool:
     """Whether the map keeps a point at its place in the frame: the centre or, if the pictures lie square to each
-    other, the inliers' own middle or the corner or mid-edge nearest to that.
+    other, the inliers' own middle, a corner or a mid-edge.
     """
     count, x, y = 0, 0.0, 0.0
     for at in range(len(inliers)):
@@ -35,14 +37,10 @@ def is_anchored(columns: np.ndarray, inliers: np.ndarray, affine: np.ndarray, si
     # A strip leaves the map free across itself, so either axis may show the turn.
     for angle in (math.atan2(affine[1, 0], affine[0, 0]), math.atan2(-affine[0, 1], affine[1, 1])):
         square = round(angle / (math.pi / 2)) * math.pi / 2
-        turn, nearest = (
-            complex(math.cos(square), math.sin(square)),
-            complex(round(2 * middle.real), round(2 * middle.imag)) / 2,
-        )
-        if abs(angle - square) <= _SQUARE and (
-            _keeps(affine, sizes, middle, turn) or _keeps(affine, sizes, nearest, turn)
-        ):
-            return True
+        if abs(angle - square) <= _SQUARE:
+            for point in (middle, *_RIM):
+                if _keeps(affine, sizes, point, complex(math.cos(square), math.sin(square))):
+                    return True
     return False
 
 
@@ -55,16 +53,18 @@ def _keeps(affine: np.ndarray, sizes: np.ndarray, point: complex, turn: complex)
     return abs(complex(across, down) - point * turn) <= _ANCHORED
 
 
-def pictures_agree(affine: np.ndarray, sizes: np.ndarray, keypoints: tuple[np.ndarray, ...], opposite: bool) -> bool:
-    """Whether enough of each one's largest keypoints are in the other. Those see past a fine mark."""
-    return _repeated_share(affine, sizes, keypoints[0], keypoints[1], opposite) >= _SAME_PICTURE
+def looseness(inliers: np.ndarray, affine: np.ndarray) -> float:
+    """Near 0 for what was drawn on both pictures, and from about 1 for two views of a thing."""
+    errors = np.hypot(*(affine[:, :2] @ inliers[QUERY_X : QUERY_Y + 1] + affine[:, 2:] - inliers[HIT_X : HIT_Y + 1]))
+    return float(np.sort(errors)[len(errors) // 4]) / _LOOSE
 
 
 @kernel
-def _repeated_share(
-    affine: np.ndarray, sizes: np.ndarray, ours: np.ndarray, theirs: np.ndarray, opposite: bool
-) -> float:
-    """The lower of the two pictures' shares, as a plain sky has no keypoints but the mark's."""
+def same_picture(affine: np.ndarray, sizes: np.ndarray, ours: np.ndarray, theirs: np.ndarray, opposite: bool) -> float:
+    """From 1 if the pictures themselves agree, going by their largest keypoints, which see past a fine mark.
+
+    The lower of their two shares counts, as a plain sky has no keypoints but the mark's.
+    """
     own, other = _unpacked(ours, sizes[0], sizes[1], False), _unpacked(theirs, sizes[2], sizes[3], opposite)
     (a, b, c), (d, e, f) = affine
     own[0], own[1], own[2] = a * own[0] + b * own[1] + c, d * own[0] + e * own[1] + f, own[2] * scale_of(affine)
@@ -74,7 +74,7 @@ def _repeated_share(
     )
     own_seen = (own[0] >= 0) & (own[0] <= sizes[2]) & (own[1] >= 0) & (own[1] <= sizes[3])
     other_seen = (x >= 0) & (x <= sizes[0]) & (y >= 0) & (y <= sizes[1])
-    return min(_share_in(own, own_seen, other), _share_in(other, other_seen, own))
+    return min(_share_in(own, own_seen, other), _share_in(other, other_seen, own)) / _SAME_PICTURE
 
 
 @kernel
@@ -104,17 +104,15 @@ def _share_in(own: np.ndarray, seen: np.ndarray, other: np.ndarray) -> float:
             close = (other[0, to] - x) ** 2 + (other[1, to] - y) ** 2 <= reach
             found |= close & (other[2, to] >= smallest) & (other[2, to] <= largest)
         count, repeated = count + 1, repeated + found
-    return repeated / max(count, 1)
+    return repeated / max(count, min(_LARGEST, own.shape[1]) / 2)  # a corner says little
 
 
 @kernel
-def clear_of(columns: np.ndarray, marked: np.ndarray) -> np.ndarray:
-    """Which matches see, in neither picture, the mark that the `marked` ones lie on."""
-    clear = np.ones(len(marked), np.bool_)
-    for mark in np.flatnonzero(marked):
-        reach = np.float32(_MARK_REACH) * columns[SIZE, mark]
-        for x, y, radius in ((HIT_X, HIT_Y, reach), (QUERY_X, QUERY_Y, reach / columns[SCALE, mark])):
-            across, down, own_x, own_y = columns[x], columns[y], columns[x, mark], columns[y, mark]
-            for at in range(len(clear)):
-                clear[at] &= (across[at] - own_x) ** 2 + (down[at] - own_y) ** 2 > radius**2
-    return clear
+def sees(x: np.ndarray, y: np.ndarray, mark: np.ndarray) -> np.ndarray:
+    """Which keypoints see a mark, which is given as the rows x, y and size of the keypoints on it."""
+    seeing = np.zeros(len(x), np.bool_)
+    for on in range(mark.shape[1]):
+        own_x, own_y, reach = mark[0, on], mark[1, on], np.float32(_MARK_REACH) * mark[2, on]
+        for at in range(len(x)):
+            seeing[at] |= (x[at] - own_x) ** 2 + (y[at] - own_y) ** 2 <= reach**2
+    return seeing

@@ -7,7 +7,7 @@ import numpy as np
 from cbir.features import Features
 from cbir.features.table import places_of
 from cbir.geometry.agreement import Agreement, Comparison, best_of
-from cbir.geometry.matching import ALIKE, UNLIKE, Partners
+from cbir.geometry.matching import LIKENESS, UNLIKE, Partners
 
 _BITS_PER_UNIT = 0.2  # the Hamming distance of two signatures, per unit of distance between their descriptors
 _BLOCK = 1024
@@ -36,7 +36,7 @@ def agreement_of(
         seen = second.descriptors[:, permutation] if opposite else second.descriptors
         rows, others, distances = _alike(first.descriptors, seen)
         keys = np.full(len(seen), UNLIKE << 32)
-        np.minimum.at(keys, others, distances.astype(np.int64) << 32 | rows)
+        np.minimum.at(keys, others, distances << 32 | rows)
         closest = np.column_stack([keys & 0xFFFFFFFF, keys >> 32]).astype(np.int32)
         partners[opposite] = Partners(closest, _counts(rows, distances, count), in_query)
     return best_of([Comparison(partners, (first.frame, second.frame), (first.keypoints, second.keypoints))])
@@ -44,15 +44,15 @@ def agreement_of(
 
 def _alike(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, ...]:
     """The rows in each of the pairs that are not `UNLIKE`, and their distances in bits."""
-    found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.float32))]
+    found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.int64))]
     for start, squares in _squared_distances(first, second):
         rows, others = np.divmod(close := np.flatnonzero(squares < (UNLIKE / _BITS_PER_UNIT) ** 2), len(second))
-        found.append((start + rows, others, _BITS_PER_UNIT * np.sqrt(squares.ravel()[close])))
+        found.append((start + rows, others, (_BITS_PER_UNIT * np.sqrt(squares.ravel()[close])).astype(np.int64)))
     return tuple(map(np.concatenate, zip(*found, strict=True)))
 
 
 def _counts(rows: np.ndarray, distances: np.ndarray, count: int) -> np.ndarray:
-    return np.bincount(rows, np.interp(distances, (ALIKE, UNLIKE), (1, 0)), count).astype(np.float32)
+    return np.column_stack([np.bincount(rows, each, count) for each in LIKENESS[distances].T]).astype(np.float32)
 
 
 def _squared_distances(first: np.ndarray, second: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

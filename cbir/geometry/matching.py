@@ -11,12 +11,23 @@ from cbir.kernels import hamming, kernel
 
 # Distances are in bits, of 128. Unrelated features of one word differ in about 64.
 UNLIKE = 52
-ALIKE = 36  # features this close are as good as the same, when counting repeats
+_ALIKE = 36  # features this close count as a whole repeat
+_FADING = 8  # a rival that is this much further than a match counts 1/e
 _MATCHING = 46
 _CLEAR = 28  # a match this close has its full weight
 _UPRIGHT_WEIGHT = 0.6  # of a keypoint with no direction of its own, as its angle agrees in any upright picture
 _AMBIGUITY = 0.75  # the power by which a feature's repeats lower its weight
 _MOST_REPEATS = 7.0  # that count in the hit, which may show the thing many times
+
+# By distance: how far a feature is a repeat in itself, and its strength as a rival. Repeats are the lesser of the two
+# counts, as features of a kind that the vocabulary has not met all have much the same signature.
+LIKENESS = np.array(
+    [
+        [min((UNLIKE - bits) / (UNLIKE - _ALIKE), 1), (bits < UNLIKE) * math.exp(-bits / _FADING)]
+        for bits in range(UNLIKE + 1)
+    ],
+    np.float32,
+)
 
 # The columns of a match. The hit is mirrored first when the match is between opposite handednesses.
 # Between ellipses, the local map is a similarity plus [[STRETCH, SHEAR], [SHEAR, -STRETCH]].
@@ -29,13 +40,8 @@ class Partners(NamedTuple):
     """Of a hit's features in the query, for one handedness. Several may have one partner, as the thing may recur."""
 
     closest: np.ndarray  # (hit's features, 2) int32: the query's row, and the distance
-    in_hit: np.ndarray  # for each of the query's features, how many are like it in the hit
-    in_query: np.ndarray  # and how many elsewhere in the query
-
-
-@kernel
-def likeness(distance: float) -> float:
-    return min(max((UNLIKE - distance) / (UNLIKE - ALIKE), 0.0), 1.0)
+    in_hit: np.ndarray  # (query's features, 2): for each, the sum of `LIKENESS` over the hit's features
+    in_query: np.ndarray  # and over those elsewhere in the query
 
 
 @kernel
@@ -49,7 +55,7 @@ def closest(
     signatures: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The first two fields of `Partners`, for each handedness. The query's words are listed by pair, from `offsets`."""
-    partners, in_hit = np.full((2, len(words), 2), UNLIKE, np.int32), np.zeros((2, query_count), np.float32)
+    partners, in_hit = np.full((2, len(words), 2), UNLIKE, np.int32), np.zeros((2, query_count, 2), np.float32)
     for row in range(len(words)):
         pair = words[row] >> 1
         if pair + 1 >= len(offsets):  # a damaged file
@@ -58,7 +64,8 @@ def closest(
             distance = hamming(query_signatures, entry, signatures, row)
             if distance < UNLIKE:
                 hand = (words[row] ^ query_words[entry]) & 1
-                in_hit[hand, query_rows[entry]] += likeness(distance)
+                in_hit[hand, query_rows[entry], 0] += LIKENESS[distance, 0]
+                in_hit[hand, query_rows[entry], 1] += LIKENESS[distance, 1]
                 if distance < partners[hand, row, 1]:
                     partners[hand, row, 0], partners[hand, row, 1] = query_rows[entry], distance
     return partners, in_hit
@@ -73,19 +80,23 @@ def repeats_within(
     assignments: np.ndarray,
     places: np.ndarray,
 ) -> np.ndarray:
-    """How many features are like each one elsewhere in the query. `places` has each one's x, y and size.
+    """The last field of `Partners`. `places` has each one's x, y and size.
 
     One place may be described several times, so the count is in units of what is like it at its own.
     """
-    near, far = np.zeros(len(places), np.float32), np.zeros(len(places), np.float32)
+    near, far = np.zeros((len(places), 1), np.float32), np.zeros((len(places), 2), np.float32)
     for nearest in range(len(words)):
         if assignments[nearest] == 0:
             pair, row = words[nearest] >> 1, rows[nearest]
             for entry in range(offsets[pair], offsets[pair + 1]):
                 if words[entry] == words[nearest]:
-                    other, weight = rows[entry], likeness(hamming(signatures, entry, signatures, nearest))
+                    other, distance = rows[entry], min(hamming(signatures, entry, signatures, nearest), UNLIKE)
                     apart = (places[other, 0] - places[row, 0]) ** 2 + (places[other, 1] - places[row, 1]) ** 2
-                    (far if apart > places[row, 2] ** 2 else near)[other] += weight
+                    if apart > places[row, 2] ** 2:
+                        far[other, 0] += LIKENESS[distance, 0]
+                        far[other, 1] += LIKENESS[distance, 1]
+                    else:
+                        near[other, 0] += LIKENESS[distance, 0]
     return far / np.maximum(near, np.float32(1))
 
 
@@ -124,12 +135,14 @@ def matches_of(
             ours = complex(float(query_keypoints[partner, 4]) - ROUND, float(query_keypoints[partner, 5]) - ROUND)
             theirs = complex(float(keypoints[row, 4]) - ROUND, hand * (float(keypoints[row, 5]) - ROUND))
             _between_ellipses(ours / SHAPE_STEPS, theirs / SHAPE_STEPS, matches[:, at])
-        others = min(max(in_hit[partner] - likeness(distance), 0.0), _MOST_REPEATS)
+        count_of_own, own = LIKENESS[distance, 0], LIKENESS[distance, 1]
+        theirs_again = max(min(in_hit[partner, 0] - count_of_own, in_hit[partner, 1] / own - 1, _MOST_REPEATS), 0.0)
+        ours_again = min(in_query[partner, 0], in_query[partner, 1] / own)
         clarity = min((UNLIKE - distance) / (UNLIKE - _CLEAR), 1.0) * (
             _UPRIGHT_WEIGHT if keypoints[row, 3] == _UP else 1
         )
-        matches[WEIGHT, at] = clarity / np.float32((1 + others) * (1 + in_query[partner])) ** np.float32(_AMBIGUITY)
-        matches[DISTANCE, at], matches[REPEATED, at] = distance, min(others, in_query[partner], 1.0)
+        matches[WEIGHT, at] = clarity / np.float32((1 + theirs_again) * (1 + ours_again)) ** np.float32(_AMBIGUITY)
+        matches[DISTANCE, at], matches[REPEATED, at] = distance, min(theirs_again, ours_again, 1.0)
         at += 1
     return matches
 

@@ -9,7 +9,6 @@ from cbir.features import Features
 from cbir.features.protocols import KEYPOINT
 from cbir.features.table import places_of, unpack
 from cbir.geometry.agreement import Agreement
-from cbir.geometry.matching import QUERY_X, QUERY_Y, SCALE, SIZE
 from cbir.geometry.verifier import Candidate
 from cbir.kernels import kernel
 from cbir.vocabulary.resemblance import Resemblance
@@ -33,8 +32,8 @@ class Presence:
 
     def by_inliers(self, _: Candidate, found: Agreement) -> float:
         """For a query without pixels. Its inliers are the witnesses."""
-        x, y, size, scale = found.matches[[QUERY_X, QUERY_Y, SIZE, SCALE]].compress(found.inliers, axis=1)
-        return self._share(x, y, size / scale, np.full(len(x), _SAME, np.float32))
+        x, y, sizes = found.in_query
+        return self._share(x, y, sizes, np.full(len(x), _SAME, np.float32))
 
     def by_looking(self, describe: Describe, resemblance: Resemblance, candidate: Candidate, found: Agreement) -> float:
         """The query is described at the hit's own keypoints, so it need not have found or quantised them alike."""

@@ -9,6 +9,7 @@ import numpy as np
 from cbir.features import Frame
 from cbir.features.table import places_of, starts_of
 from cbir.geometry.agreement import Agreement, Comparison, best_of, occurrences
+from cbir.geometry.anchoring import sees
 from cbir.geometry.matching import Partners, closest, repeats_within
 from cbir.vocabulary import View
 
@@ -28,17 +29,21 @@ ShareThere = Callable[[Candidate, Agreement], float]
 
 
 class _Listed:
-    """Views of one polarity together, listed by word."""
+    """Views of one polarity together, listed by word, without the features that see any of `marks`."""
 
-    def __init__(self, views: Sequence[View], pairs: int) -> None:
+    def __init__(self, views: Sequence[View], pairs: int, marks: Sequence[np.ndarray]) -> None:
         self.keypoints = np.vstack([view.features.keypoints for view in views])
+        places = places_of(self.keypoints, views[0].features.frame)
         words = np.vstack([view.words.words for view in views])
         signatures = np.vstack([view.words.signatures for view in views]).reshape(-1, 2)
         order = np.argsort(words, axis=None, kind="stable")
+        if marks:
+            x, y = places[:, :2].T.astype(np.float32, order="C")
+            order = order[~sees(x, y, np.hstack(marks))[order // words.shape[1]]]
         rows, assignments = np.divmod(order, words.shape[1])
-        self.sizes = np.bincount(words.ravel() >> 1, minlength=pairs)
+        self.sizes = np.bincount(words.ravel()[order] >> 1, minlength=pairs)
         self._lists = starts_of(self.sizes), rows, words.ravel()[order], signatures.take(order, axis=0)
-        self._repeats = repeats_within(*self._lists, assignments, places_of(self.keypoints, views[0].features.frame))
+        self._repeats = repeats_within(*self._lists, assignments, places)
 
     def partners(self, words: np.ndarray, signatures: np.ndarray, hands: Sequence[bool]) -> dict[bool, Partners]:
         nearest, in_hit = closest(*self._lists, len(self.keypoints), words, signatures)
@@ -46,25 +51,41 @@ class _Listed:
 
 
 class Verifier:
-    """The first view is the query as it would be indexed. `share_there` is given if the query is one thing."""
+    """The first view is the query as it would be indexed. `share_there` and `boxed` are as for a `Comparison`.
 
-    def __init__(self, views: Sequence[View], pairs: int, share_there: ShareThere | None = None) -> None:
-        self._own, self._share_there = views[0].features, share_there
+    `marks` are those that another verifier of this query has found.
+    """
+
+    def __init__(
+        self,
+        views: Sequence[View],
+        pairs: int,
+        share_there: ShareThere | None = None,
+        boxed: bool = False,
+        marks: Sequence[np.ndarray] = (),
+    ) -> None:
+        self._own, self._share_there, self._boxed = views[0].features, share_there, boxed
         self._listed = {
-            inverted: _Listed([view for view in views if view.inverted == inverted], pairs)
+            inverted: _Listed([view for view in views if view.inverted == inverted], pairs, marks)
             for inverted in dict.fromkeys(view.inverted for view in views)
         }
         self._has_word = np.repeat(sum(listed.sizes for listed in self._listed.values()) > 0, 2)
+        self.marks: list[np.ndarray] = []  # for each image that shared an overlay, where that is in the query
 
     def check(self, candidate: Candidate, hands: Sequence[bool] = _BOTH_HANDS) -> Agreement | None:
         """The best agreement in the handednesses allowed, if there is any."""
-        found = best_of(self._comparisons(candidate, hands))
+        found = best_of(comparisons := self._comparisons(candidate, hands))
+        if overlays := comparisons[0].overlays:
+            self.marks.append(np.hstack([overlay.in_query for overlay in overlays]))
         if not (found and found.verified) and False in hands and self._is_identical(candidate):
             return Agreement.identical()
         return found
 
     def occurrences(self, candidate: Candidate, hands: Sequence[bool], first: Agreement) -> list[Agreement]:
         return occurrences(self._comparisons(candidate, hands), first)
+
+    def is_copy(self, candidate: Candidate, found: Agreement) -> bool:
+        return self._comparisons(candidate, ())[0].same_picture(found) >= 1
 
     def _is_identical(self, candidate: Candidate) -> bool:
         """Keypoints that agree to the last bit leave no room for chance, however few they are."""
@@ -84,6 +105,7 @@ class Verifier:
                 (listed.keypoints, candidate.keypoints),
                 self._share_there and partial(self._share_there, candidate),
                 inverted,
+                self._boxed,
             )
             for inverted, listed in self._listed.items()
         ]

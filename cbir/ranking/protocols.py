@@ -58,6 +58,7 @@ class Query:
     picture: np.ndarray  # small, in colour and in its frame's handedness
     attributes: np.ndarray  # each keyword's predicted probability
     text: np.ndarray  # 1 for each keyword that is given with it
+    boxed = False  # it is a region of a picture
     negatives: Sequence[int] = ()  # the positions of images unlike it, for discriminative expansion
 
     def __init__(self, features: Features, words: Words, allowed: np.ndarray) -> None:

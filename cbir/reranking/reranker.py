@@ -20,13 +20,12 @@ _PATIENCE = 20  # failures in a row, after which checking stops (Chum et al. 200
 _PATIENCE_FOR_ALL = 1000
 _SHORTLIST = 200  # the most hits whose geometry can change their rank
 _COPY = 8  # the most that a sub-pixel fit adds, as a multiple of the score
-_B = [0.3, 1, 1]
 _EXPANSIONS = 2
 _SUPPORTERS = 40
 _SUPPORTING_EVIDENCE = 2.0  # less than `verified` needs: a wrong supporter is outvoted, and verifies nothing
 _EXPANDED_SHARE = 0.9
 _QUERIES = 8  # of a multiple expansion
-_FEWER = 0.25  # the power by which a view of fewer keypoints weighs more: they each see more of the thing
+_FEWER = 0.4  # the power by which a view of fewer keypoints weighs more: they each see more of the thing
 _NEGATIVES = 200  # of a discriminative one
 
 
@@ -141,6 +140,6 @@ def _likeness(by_handedness: np.ndarray, allowed: np.ndarray) -> np.ndarray:
 
 def _boost(agreement: Agreement) -> float:
     """Geometry scales the score. Ranking all verified hits first would bury true hits that it cannot confirm."""
-    boost = 1 + _B[0] * max(agreement.evidence - _B[1], 0) ** _B[2]
+    boost = (1 + agreement.evidence) ** 2
     # A crop's own source goes before other views of the thing, even those that show it larger.
     return boost * (1 + _COPY * agreement.exactness**2 * agreement.verified)

@@ -10,6 +10,7 @@ from cbir.geometry.verifier import ShareThere
 from cbir.ranking import Query
 
 _STRIDE = 64
+_RECURRING, _MOST_MARKS = 3, 24  # images
 _evidence = attrgetter("evidence")
 
 
@@ -32,11 +33,13 @@ class Verification:
     ) -> None:
         self._query, self._pairs, self.candidate, self.share_there = query, pairs, candidate, share_there
         self.agreements: dict[int, Agreement] = {}  # by position, in the order of checking
+        self._descended = False
+        self._marks: list[np.ndarray] = []
         self.start_again()
 
     def start_again(self) -> None:
         """As the query has gained features. Each image keeps the better of its agreements."""
-        self.verifier = Verifier(self._query.views, self._pairs, self.share_there)
+        self.verifier = Verifier(self._query.views, self._pairs, self.share_there, self._query.boxed, self._marks)
         self._checked: set[int] = set()
 
     def check(self, position: int) -> Agreement | None:
@@ -55,6 +58,22 @@ class Verification:
 
     def descend(self, scores: np.ndarray, depth: int, patience: int, always: int = 0) -> None:
         """Check the best `depth`. Past the first `always`, stop when `patience` in a row are not verified."""
+        first = not self._descended
+        self._descend(scores, depth, patience, always)
+        if first and len(self.verifier.marks) >= _RECURRING:
+            self._forget_overlay()
+            self._descend(scores, depth, patience, always)
+
+    def _forget_overlay(self) -> None:
+        """What the query shares with several images as an overlay is one, even where it matches in some other way."""
+        self._marks = self.verifier.marks[:_MOST_MARKS]
+        for position, agreement in list(self.agreements.items()):
+            if not (agreement.verified and self.verifier.is_copy(self.candidate(position), agreement)):
+                del self.agreements[position]
+        self.start_again()
+
+    def _descend(self, scores: np.ndarray, depth: int, patience: int, always: int) -> None:
+        self._descended = True
         top, failures = best_positions(scores, depth), 0
         for rank, position in enumerate(top[np.argsort(-scores[top], kind="stable")[:depth]].tolist()):
             if failures >= patience and rank >= always:

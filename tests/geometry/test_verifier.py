@@ -5,9 +5,9 @@ from cbir.features import Frame
 from cbir.features.orientation import UP
 from cbir.features.protocols import KEYPOINT
 from cbir.features.table import pack, starts_of
-from cbir.geometry.matching import NO_RIVAL, closest
+from cbir.geometry.agreement import Comparison, best_of, occurrences
+from cbir.geometry.matching import LIKENESS, UNLIKE, Partners, closest
 from cbir.geometry.turns import other_ups
-from cbir.geometry.verifier import best_agreement
 
 FRAME = Frame(640, 480, 640, 480, 0)
 
@@ -17,31 +17,39 @@ def test_closest_equals_a_full_distance_matrix():
     query_words, words = np.sort(random.integers(0, 8, 60)), random.integers(0, 8, 70)
     query_signatures, signatures = (random.integers(0, 2**40, (count, 2), np.uint64) for count in (60, 70))
     offsets = starts_of(np.bincount(query_words >> 1))
-    tables = closest(offsets, np.arange(60), query_words, query_signatures, 60, words, signatures)
+    partners, in_hit = closest(offsets, np.arange(60), query_words, query_signatures, 60, words, signatures)
     distances = np.bitwise_count(query_signatures[:, None] ^ signatures).sum(axis=2)
     for hand in (0, 1):
-        matrix = np.where(query_words[:, None] ^ hand == words, np.minimum(distances, NO_RIVAL), NO_RIVAL)
-        for table, seen in zip(tables, (matrix, matrix.T), strict=True):
-            assert np.array_equal(table[hand, :, 1:], np.sort(seen, axis=1)[:, :2])
-            found = seen.min(axis=1) < NO_RIVAL
-            assert np.array_equal(table[hand, found, 0], seen.argmin(axis=1)[found])
+        matrix = np.where(query_words[:, None] ^ hand == words, np.minimum(distances, UNLIKE), UNLIKE)
+        assert np.array_equal(partners[hand, :, 1], matrix.min(axis=0))
+        found = matrix.min(axis=0) < UNLIKE
+        assert np.array_equal(partners[hand, found, 0], matrix.argmin(axis=0)[found])
+        assert np.allclose(in_hit[hand], LIKENESS[matrix].sum(axis=1))
 
 
-def agreement(ours, theirs, turn=0, scale=1, opposite=False, own_angle=0):
-    """Of clear matches between these points, among 300 other features in each picture."""
-    packed = []
-    for points, size, angle in (
-        (ours, 4, own_angle),
-        (theirs, 4 * scale, 180 - turn if opposite else own_angle + turn),
+def comparison(ours, theirs, turn=0, scale=1, opposite=False, own_angle=0, repeats=0, **options):
+    """Of clear matches between these points, among 300 larger features that the pictures do not share."""
+    packed, count = [], len(ours)
+    for seed, points, size, angle in (
+        (1, ours, 4, own_angle),
+        (2, theirs, 4 * scale, 180 - turn if opposite else own_angle + turn),
     ):
-        keypoints = np.zeros(len(points) + 300, KEYPOINT)
-        others = np.random.default_rng(1).uniform(0, (640, 480), (300, 2))
-        keypoints["x"], keypoints["y"] = np.vstack([points, others]).T
-        keypoints["size"], keypoints["angle"] = size, angle
+        keypoints = np.zeros(count + 300, KEYPOINT)
+        keypoints["x"], keypoints["y"] = np.vstack([points, scattered(300, seed=10 + seed)]).T
+        keypoints["size"], keypoints["angle"] = np.repeat([size, 1.5 * size], [count, 300]), angle
         packed.append(pack(keypoints, FRAME))
-    table = np.full((len(ours) + 300, 3), NO_RIVAL, np.int32)
-    table[: len(ours), 0], table[: len(ours), 1] = np.arange(len(ours)), 10
-    return best_agreement({opposite: (table, table)}, (FRAME, FRAME), tuple(packed))
+    nearest, like = np.full((count + 300, 2), UNLIKE, np.int32), np.tile(LIKENESS[10], (count + 300, 1))
+    nearest[:count, 0], nearest[:count, 1] = np.arange(count), 10
+    partners = Partners(nearest, like * np.float32(1 + repeats), like * np.float32(repeats))
+    return Comparison({opposite: partners}, (FRAME, FRAME), tuple(packed), **options)
+
+
+def agreement(*arguments, **options):
+    return best_of([comparison(*arguments, **options)])
+
+
+def is_verified(*arguments, **options):
+    return bool((found := agreement(*arguments, **options)) and found.verified)
 
 
 def scattered(count, low=(0, 0), high=(640, 480), seed=0):
@@ -59,46 +67,66 @@ def test_a_planted_map_is_found_among_outliers(opposite):
     assert np.allclose(found.affine, affine, rtol=0.02, atol=0.01)
 
 
-def test_thirty_matches_to_one_point_are_no_agreement():
-    assert agreement(scattered(30), np.full((30, 2), 200.0)) is None
+def test_evidence_counts_places_and_not_keypoints():
+    apart = np.array([[100, 100], [300, 120], [180, 300], [420, 350], [500, 90.0]])
+    assert agreement(apart, apart + 40).evidence == pytest.approx(5)
+    crowded = apart.repeat(6, axis=0)
+    assert agreement(crowded, crowded + 40).evidence == pytest.approx(5)
+    assert agreement(apart, apart + 40, own_angle=UP).evidence == pytest.approx(5 * 0.6)
+    assert agreement(apart, apart + 40, repeats=3).evidence == pytest.approx(5 / 16**0.75)
+    assert not is_verified(scattered(30), np.full((30, 2), 200.0))
+
+
+def test_like_parts_prove_little_if_as_many_match_out_of_place():
+    word, text = scattered(30, (200, 200), (400, 300)), scattered(300, seed=3)
+    ours, theirs = np.vstack([word, text]), np.vstack([word + 40, scattered(300, seed=4)])
+    assert is_verified(word, word + 40, repeats=1)
+    assert is_verified(ours, theirs)
+    assert not is_verified(ours, theirs, repeats=1)
 
 
 @pytest.mark.parametrize(
     ("low", "high", "shift", "verified"),
     [
-        ((0, 0), (640, 480), (0, 0), True),
         ((400, 420), (630, 470), (0, 0), False),
         ((100, 220), (540, 260), (0, 0), False),
-        ((300, 200), (340, 230), (90, 70), False),
+        ((300, 200), (360, 250), (90, 70), True),
+        ((40, 420), (140, 470), (300, 0), True),
         ((530, 0), (640, 480), (-520, 0), True),
     ],
-    ids=["all over", "a timestamp", "a watermark", "one word", "the overlap of a panorama"],
+    ids=["a timestamp", "a watermark", "a small thing", "along one edge", "the overlap of a panorama"],
 )
-def test_where_the_inliers_lie_decides(low, high, shift, verified):
+def test_what_keeps_its_place_in_the_frame_is_an_overlay_unless_it_is_boxed(low, high, shift, verified):
     points = scattered(60, low, high)
-    assert agreement(points, points + shift).verified == verified
+    assert is_verified(points, points + shift) == verified
+    assert is_verified(points, points + shift, boxed=True)
 
 
 @pytest.mark.parametrize(("shift", "verified"), [((0, 0), False), ((0, 70), True)], ids=["centred", "off centre"])
 def test_a_slanted_line_through_both_centres_is_a_watermark(shift, verified):
     line = scattered(60, (-230, -15), (230, 15)) @ (1, 1j)
     ours, theirs = (line * np.exp(1j * np.radians(degrees)) + (320 + 240j) for degrees in (20, 40))
-    found = agreement(np.c_[ours.real, ours.imag], np.c_[theirs.real, theirs.imag] + shift, turn=20)
-    assert found.verified == verified
+    assert is_verified(np.c_[ours.real, ours.imag], np.c_[theirs.real, theirs.imag] + shift, turn=20) == verified
 
 
-def test_a_timestamp_and_a_border_are_overlays_under_a_skewed_map():
-    ours = np.vstack([scattered(40, (340, 415), (600, 440)), scattered(14, (300, 5), (460, 20))])
-    theirs = ours @ np.array([[1, -0.3], [0, 1]]).T + (100, 0)
-    found = agreement(ours, theirs, turn=8)
-    assert (found.inliers.sum() > 40, found.verified) == (True, False)
+def test_a_bold_watermark_does_not_hide_the_scene():
+    mark, scene = scattered(100, (100, 220), (540, 260)), scattered(15, (50, 20), (500, 150))
+    found = agreement(np.vstack([mark, scene]), np.vstack([mark, scene + (70, 30)]))
+    assert (found.verified, found.count) == (True, 15)
+    assert np.allclose(found.affine, [[1, 0, 70], [0, 1, 30]], atol=0.05)
 
 
-def test_upright_keypoints_need_more_inliers_than_those_with_a_direction():
-    few, many = (scattered(count, (150, 110), (490, 370)) for count in (8, 13))
-    assert agreement(few, few + 40).verified
-    assert not agreement(few, few + 40, own_angle=UP).verified
-    assert agreement(many, many + 40, own_angle=UP).verified
+@pytest.mark.parametrize(("share", "verified"), [(0.1, False), (0.9, True)])
+def test_a_thing_must_be_there_as_a_whole(share, verified):
+    points = scattered(5)
+    assert is_verified(points, points / 2 + 40, scale=0.5, share_there=lambda found: share) == verified
+
+
+def test_each_occurrence_is_found_once():
+    points, places = scattered(20), np.array([[20, 30], [400, 60], [250, 330]])
+    own = comparison(np.tile(points, (3, 1)), np.vstack([points / 4 + at for at in places]), scale=0.25, boxed=True)
+    found = occurrences([own], best_of([own]))
+    assert np.allclose(sorted(each.affine[:, 2].tolist() for each in found), sorted(places.tolist()), atol=0.1)
 
 
 def test_up_in_a_turned_hit_is_carried_back_to_the_query():

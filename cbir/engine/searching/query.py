@@ -39,6 +39,7 @@ class ImageQuery(Query):
     def __init__(self, parts: Parts, image: ImageLike, region: Region | None, options: SearchOptions) -> None:
         self.parts, self.image, self.region, self.options = parts, image, region, options
         self._snapshot, self._encoder = parts.snapshot, ENCODERS[RANKERS[options.method].needs]
+        self.boxed = region is not None
         self.reads = self._encoder.declared.reads  # what its method's part is made from
 
     @on_demand
@@ -66,7 +67,7 @@ class ImageQuery(Query):
     def thing(self) -> Thing | None:
         """None for a scene, any part of which may match."""
         extractor = self._snapshot.extractor
-        is_thing = self.region is not None or is_graphic(extractor, self._detection)
+        is_thing = self.boxed or is_graphic(extractor, self._detection)
         return Thing(extractor, self._detection) if is_thing and not self.options.copies else None
 
     @on_demand
