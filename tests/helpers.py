@@ -3,6 +3,7 @@
 import io
 from functools import cache
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -55,3 +56,18 @@ def landscape(top, bottom, seed=0):
 def on_disk(folder):
     """Every byte in an index's folder."""
     return b"".join(path.read_bytes() for path in sorted(folder.rglob("*")) if path.is_file())
+
+
+def emblem(seed, side=300):
+    """A logo: black shapes on white."""
+    random, pixels = np.random.default_rng(seed), np.full((side, side, 3), 255, np.uint8)
+    for at in range(40):
+        points = random.uniform(0.15, 0.85, 2) + random.uniform(-0.14, 0.14, (random.integers(3, 6), 2))
+        cv2.fillPoly(pixels, [np.int32(points * side)], [255 * (at % 3 == 2)] * 3, cv2.LINE_AA)
+    return pixels
+
+
+def pasted(ground, picture, x, y, side):
+    ground = ground.copy()
+    ground[y : y + side, x : x + side] = cv2.resize(picture, (side, side), interpolation=cv2.INTER_AREA)
+    return ground

@@ -1,9 +1,11 @@
+import cv2
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from cbir.evaluation.synthetic import illustrated_page
+from cbir.evaluation.synthetic import illustrated_page, text_page
 from cbir.features import DETECTORS, Extractor
 from cbir.features.handedness import needs_flip
 from cbir.features.pyramid import Pyramid
@@ -12,7 +14,7 @@ from cbir.features.table import positions
 from cbir.geometry.placement import project
 from cbir.images import load
 from cbir.options import BuildOptions
-from tests.helpers import photo
+from tests.helpers import encoded, photo
 
 
 def source_points(features):
@@ -60,9 +62,31 @@ def test_a_blob_is_found_where_it_is_in_the_original():
 
 def test_text_does_not_take_the_whole_budget():
     page, outline = illustrated_page(photo(0) // 3 + 80, np.random.default_rng(0))
-    points = source_points(Extractor(BuildOptions(max_side=1280, features=4000)).extract(load(page)))
-    assert len(points) == 4000
+    points = source_points(Extractor(BuildOptions()).extract(load(page)))
+    assert len(points) == 6000
     assert ((points > outline[0] + 15) & (points < outline[2] - 15)).all(axis=1).sum() >= 20
+
+
+@pytest.mark.parametrize("margin", [0, 900], ids=["alone", "on a black scanner bed"])
+def test_a_page_gets_twice_the_side_even_from_a_jpeg_that_was_decoded_reduced(margin):
+    page = np.pad(text_page(np.random.default_rng(0), 2000, 2800), ((0, margin), (0, margin), (0, 0)))
+    extractor = Extractor(BuildOptions())
+    picture = extractor.read(encoded(page, "JPEG"))
+    assert len(picture.pixels) < 1280
+    detection = extractor.detect(picture)
+    assert detection.frame.height == 1280
+    true, blurred = (
+        cv2.resize(grey, detection.frame[:2], interpolation=cv2.INTER_AREA) for grey in (page[..., 0], picture.pixels)
+    )
+    assert cv2.norm(detection.pyramid.grey, true) < 0.6 * cv2.norm(blurred, true)
+    assert Extractor(BuildOptions.choose(max_side=640)).extract(picture).frame.height == 640
+
+
+def test_a_photo_keeps_its_budget_unless_it_is_huge():
+    extractor, large = Extractor(BuildOptions()), cv2.resize(photo(0, 640, 480), (4000, 3000))
+    features = extractor.extract(load(large))
+    assert (features.frame.width, len(features.keypoints)) == (640, 2000)
+    assert [round(extractor.scale(side, side) * side) for side in (6000, 9000, 20_000)] == [640, 900, 1280]
 
 
 def test_a_panorama_keeps_a_useful_height():

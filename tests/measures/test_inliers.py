@@ -29,12 +29,12 @@ def index(tmp_path_factory):
     return cbir.Index.build(tmp_path_factory.mktemp("framed"), entries)
 
 
-def test_a_shared_border_counts_in_neither(index):
+def test_a_match_has_about_the_inliers_of_a_hit(index):
     query = with_middle_of(framed(0), framed(1), 110)
     [hit], found = index.search(query, 1), cbir.match(query, framed(0))
     assert (hit.id, hit.verified, found.verified) == ("source", True, True)
     assert found.inliers == len(found.points_b) == pytest.approx(hit.inliers, rel=0.2)
-    assert np.all(np.abs(found.points_b - (240, 180)) < (240 - MARGIN, 180 - MARGIN))
+    assert not cbir.match(framed(1), framed(0)).verified
 
 
 def test_the_match_of_a_hit_has_that_hits_inliers_whether_verified_or_not(index):

@@ -49,7 +49,7 @@ def test_a_picture_is_likest_itself_then_its_copy_then_another(options):
 
 
 def test_pictures_with_nothing_in_them(options):
-    matrix = raw_matrix([np.zeros((1, 1)), np.full((40, 60), 200), np.eye(2, 3000), tiny(0)], **options)
+    matrix = raw_matrix([np.zeros((1, 1)), np.full((40, 60), 200), np.eye(8, 3000), tiny(0)], **options)
     assert np.isfinite(matrix).all()
     assert matrix.max() < 1 + 1e-6
     assert (matrix[3, :3] < matrix[3, 3]).all()
