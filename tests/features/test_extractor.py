@@ -70,7 +70,7 @@ def test_text_does_not_take_the_whole_budget():
 @pytest.mark.parametrize("margin", [0, 900], ids=["alone", "on a black scanner bed"])
 def test_a_page_gets_twice_the_side_even_from_a_jpeg_that_was_decoded_reduced(margin):
     page = np.pad(text_page(np.random.default_rng(0), 2000, 2800), ((0, margin), (0, margin), (0, 0)))
-    extractor = Extractor(BuildOptions())
+    extractor = Extractor(BuildOptions(canonical=False))
     picture = extractor.read(encoded(page, "JPEG"))
     assert len(picture.pixels) < 1280
     detection = extractor.detect(picture)
