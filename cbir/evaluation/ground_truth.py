@@ -1,5 +1,6 @@
 """Ground truth as a table: each row has an image, its label, and whether it is a query or in the gallery."""
 
+import logging
 import os
 import re
 from collections.abc import Callable
@@ -8,12 +9,15 @@ from pathlib import Path
 
 from cbir.errors import InputError
 from cbir.evaluation.datasets import SIDES, Dataset, split
+from cbir.images.formats import has_image_suffix
 from cbir.keywords.tables import Table, read_table
 from cbir.text import composed
 
 _LABEL_HEADING = re.compile(
     r"(label|class|category|group|identity|person|object|item|instance|landmark|product)s?[ _-]?(id|name)?|pid"
 )
+
+_log = logging.getLogger("cbir")
 
 
 def from_table(file: Path, folder: Path | None = None) -> Dataset:
@@ -27,12 +31,17 @@ def from_table(file: Path, folder: Path | None = None) -> Dataset:
     find = _finder(folder)
     table = read_table(file, lambda name: bool(find(name)), "label", images=f"a path from {folder} to an image")
     width = max(len(cells) for _, cells in table.above + table.rows)
-    table = table._replace(rows=[(line, cells + [""] * (width - len(cells))) for line, cells in table.rows])
+    above, rows = (
+        [(line, cells + [""] * (width - len(cells))) for line, cells in lines] for lines in (table.above, table.rows)
+    )
+    # A lone cell that names no image is a note.
+    rows = [(line, cells) for line, cells in rows if sum(map(bool, cells)) > 1 or any(map(has_image_suffix, cells))]
+    table = table._replace(above=above, rows=rows)
     side_column = _side_column(file, table)
     label_column = _label_column(file, table, side_column)
     sides: dict[str, dict[Path, set[str]]] = {"query": {}, "gallery": {}}
-    for line, cells in table.rows:
-        name, side, label = cells[table.column], cells[side_column], composed(cells[label_column])
+    for line, cells in rows:
+        name, side, label = cells[table.column], cells[side_column], " ".join(composed(cells[label_column]).split())
         if side.lower() not in SIDES:
             raise InputError(f"{file}, line {line}: the split is {side!r}, and should be query or gallery")
         if not (image := find(name)):
@@ -55,16 +64,29 @@ def _side_column(file: Path, table: Table) -> int:
 def _label_column(file: Path, table: Table, side_column: int) -> int:
     """The only other column, or else the one with a label's heading."""
     others = {at for _, cells in table.rows for at, cell in enumerate(cells) if cell} - {table.column, side_column}
-    headers = (cells for _, cells in reversed(table.above) if cells[table.column] and "".join(cells[side_column:][:1]))
-    headings = {at: cell.lower() for at, cell in enumerate(next(headers, [])) if at in others and cell}
+    header = next((cells for _, cells in reversed(table.above) if cells[table.column] and cells[side_column]), None)
+    if header:
+        for line, cells in table.rows:
+            # A first column without a heading holds the row numbers that pandas and R write.
+            if stray := [cell for at, cell in enumerate(cells) if at and cell and not header[at]]:
+                raise InputError(
+                    f"{file}, line {line}: {stray[0]!r} is under no heading; add one, or put quotation marks around a"
+                    " cell that has the separator in it"
+                )
+    headings = {
+        at: cell.lower() for at, cell in enumerate(header or ()) if cell and at not in (table.column, side_column)
+    }
     for candidates in (
         [at for at, heading in headings.items() if heading == "label"],
         [at for at, heading in headings.items() if _LABEL_HEADING.fullmatch(heading)],
-        list(headings),  # without the row numbers that pandas and R write
-        list(others),
+        list(headings if header else others),
     ):
         if len(candidates) == 1:
+            if header and headings[candidates[0]] != "label":
+                _log.info("taking the column %s as the labels", header[candidates[0]])
             return candidates[0]
+    if not others:
+        raise InputError(f"{file} has no labels; add a column that says what each image shows")
     raise InputError(f"cannot tell which column of {file} has the labels; head exactly one of them `label`")
 
 
@@ -72,7 +94,7 @@ def _check_spelling(file: Path, labels: set[str]) -> None:
     """Labels are text. Two that differ only in case may be a slip or two things, and the score depends on which."""
     seen: dict[str, str] = {}
     for label in sorted(labels):
-        if (other := seen.setdefault(" ".join(label.casefold().split()), label)) != label:
+        if (other := seen.setdefault(label.casefold(), label)) != label:
             raise InputError(f"{file} has the labels {other!r} and {label!r}; spell them alike, or rename one")
 
 

@@ -36,7 +36,7 @@ def rows(change):
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
-        (TABLE, "utf-8"),
+        (TABLE + "Labelled in May\n", "utf-8"),
         (TABLE.partition("\n")[2], "utf-8-sig"),
         ("Our set;;\r\n;;\r\n" + TABLE.replace(",", ";").replace("/", "\\").replace("\n", "\r\n"), "cp1252"),
         (TABLE.replace(",", "\t").upper().replace("É", "E\u0301"), "utf-16"),
@@ -68,6 +68,7 @@ def test_several_labels_both_sides_and_no_match(tmp_path, caplog):
         (TABLE + "g/4.jpg,7,train\n", "line 8: the split is 'train'"),
         (TABLE + "g/4.jpg,cup,gallery\nq/a.jpg,Cup,query\n", "'Cup' and 'cup'"),
         (TABLE + "g/4.jpg,cup,red,gallery\n", "line 8"),
+        (rows(lambda at, image, label, side: f"{image},{side},{label}") + "cup, red", "line 7: 'red' is under no"),
         (TABLE.replace("7,query", "8,query"), "no query"),
         (TABLE.replace(".jpg", ".png"), "no row"),
         (rows(lambda at, image, label, side: f"{image},{label}"), "query or gallery"),
