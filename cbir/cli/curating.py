@@ -1,6 +1,7 @@
 """`cbir duplicates` and `cbir pairs`."""
 
 import csv
+import re
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -74,6 +75,7 @@ def pairs(
     root: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Names are relative to this.  [default: the indexed folder]")
     ] = None,
+    scores: Annotated[bool, typer.Option("--scores", help="Add each pair's score, which hloc does not take.")] = False,
     output: Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="[default: print them]")] = None,
     workers: Workers = None,
     **narrowing: Any,
@@ -84,9 +86,9 @@ def pairs(
     if output and output.exists() and not _is_pair_list(output):
         raise cbir.InputError(f"{output} exists and is not a pair list; choose another name")
     found = cbir.Index.open(directory).pairs(
-        k, verified_only=verified_only, root=root, workers=workers, progress=True, **narrowing
+        k, verified_only=verified_only, root=root, scores=scores, workers=workers, progress=True, **narrowing
     )
-    content = "".join(f"{first} {second}\n" for first, second in found)
+    content = "".join(" ".join([*pair[:2], *(f"{score:.6g}" for score in pair[2:])]) + "\n" for pair in found)
     if output:
         output.write_bytes(content.encode())
         notify(f"Wrote {counted(len(found), 'pair')} to {output}")
@@ -96,4 +98,4 @@ def pairs(
 
 def _is_pair_list(file: Path) -> bool:
     with open(file, "rb") as lines:
-        return all(len(line.split()) == 2 and b"\0" not in line for line in lines)
+        return all(re.fullmatch(rb"\s*[^\s\0]+\s+[^\s\0]+( \d[\d.e+-]*)?\s*", line) for line in lines)

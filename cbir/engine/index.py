@@ -147,11 +147,14 @@ class Index(Editing):
         *,
         verified_only: bool = False,
         root: PathLike | None = None,
+        scores: bool = False,
         workers: int | None = None,
         progress: Progress = False,
         **narrowing: Any,
-    ) -> list[tuple[str, str]]:
+    ) -> list[tuple[Any, ...]]:
         """Each image with its `k` best unmirrored neighbours, named relative to `root` as COLMAP and hloc expect.
+
+        With `scores`, each pair has a third item: the score of its second image in a search for its first.
 
         >>> from skimage import data
         >>> view = data.astronaut()
@@ -162,7 +165,39 @@ class Index(Editing):
         k, folder, workers = whole_number("k", k, 1), None if root is None else absolute(root), worker_count(workers)
         among = Narrowing(**narrowing)
         with reporting(progress) as report:
-            return self.with_parts(lambda parts: image_pairs(parts, k, verified_only, folder, among, workers, report))
+            found = self.with_parts(lambda parts: image_pairs(parts, k, verified_only, folder, among, workers, report))
+        return [pair if scores else pair[:2] for pair in found]
+
+    def export(
+        self,
+        file: PathLike,
+        *,
+        method: str | None = None,
+        hloc: bool = False,
+        root: PathLike | None = None,
+        workers: int | None = None,
+        progress: Progress = False,
+        **narrowing: Any,
+    ) -> int:
+        """Write `ids` and their (n, dimension) `vectors` to an HDF5 file, and return n.
+
+        `method` is by default `embedding` in a semantic index, and otherwise `vlad`. `hloc` writes local features
+        instead, named as by `pairs`, and a global descriptor only if `method` is given.
+
+        >>> import h5py, skimage.data
+        >>> index = Index.build("index", [("cup", skimage.data.coffee()), ("cat", skimage.data.chelsea())])
+        >>> index.export("colours.h5", method="colour-histogram")
+        2
+        >>> with h5py.File("colours.h5") as file:
+        ...     list(file["ids"].asstr()), file["vectors"].shape
+        (['cat', 'cup'], (2, 512))
+        """
+        from cbir.engine.exporting.export import export
+
+        target, folder = Path(absolute(file)), None if root is None else absolute(root)
+        among, workers = Narrowing(**narrowing), worker_count(workers)
+        with reporting(progress) as report:
+            return self.with_parts(lambda parts: export(parts, target, method, hloc, folder, among, workers, report))
 
     @property
     def words(self) -> "Keywords":

@@ -11,6 +11,7 @@ from cbir.features.pyramid import Pyramid
 from cbir.registry import Registry
 
 _PATCH_BLUR = 0.6
+_BIT = 48  # a set bit, as a byte
 
 # Positions count from the image's top-left corner, so the first pixel's centre is (0.5, 0.5). `size` is twice the
 # scale, in pixels, and `angle` is in degrees, clockwise on screen. `stretch` and `shear` make the circle an ellipse.
@@ -50,6 +51,7 @@ class Descriptor(ABC):
     dimension: int
     dtype: type[np.generic] = np.uint8
     metric = "euclidean"  # or "hamming", over packed bits
+    origin = 0.0  # the value in `as_bytes` that stands for 0
     mirror_permutation: np.ndarray | None = None  # `descriptor[mirror_permutation]` describes the mirrored patch
     mirror_invariant = False
     side = 32  # of its patches
@@ -70,7 +72,11 @@ class Descriptor(ABC):
 
     def as_bytes(self, descriptors: np.ndarray) -> np.ndarray:
         """Stored rows as vectors of bytes, between which Euclidean distance is the measure."""
-        return np.unpackbits(descriptors, axis=1) * np.uint8(48) if self.metric == "hamming" else descriptors
+        return np.unpackbits(descriptors, axis=1) * np.uint8(_BIT) if self.metric == "hamming" else descriptors
+
+    def centred(self, descriptors: np.ndarray) -> np.ndarray:
+        """Stored rows as real vectors whose directions can be compared. Bits lie on either side of 0."""
+        return self.as_bytes(descriptors) - np.float32(_BIT / 2 if self.metric == "hamming" else self.origin)
 
 
 DETECTORS: Registry[Detector] = Registry(

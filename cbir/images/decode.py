@@ -156,6 +156,14 @@ def read_metadata(image: ImageLike) -> Metadata:
         return reader.metadata()
 
 
+def orientation_of(image: ImageLike) -> int:
+    """EXIF's code for the turn that `load` gives the stored pixels. Some formats tell only once they are decoded."""
+    with _opened(image) as (reader, name):
+        check_size(reader.size, name)
+        reader.draft(1 / 8)
+        return in_turn(lambda: reader.decode().orientation, reader.held_pixels())
+
+
 def detach(image: ImageLike) -> ImageLike:
     """The image in a form that its owner can no longer change or close, for work that happens later."""
     if isinstance(image, Image.Image | np.ndarray):

@@ -37,3 +37,18 @@ def test_a_name_that_the_format_cannot_hold_is_refused(build, tmp_path, name):
 
 def test_a_photo_is_never_overwritten(index, run, tmp_path):
     assert run("pairs", "-i", index.directory, "-o", tmp_path / "photos/mirrored.png")[0] == 1
+
+
+def test_a_score_is_that_of_a_search_and_grows_with_the_overlap(build, run, tmp_path):
+    for name, left in {"a": 0, "b": 20, "c": 110}.items():
+        save(tmp_path / f"photos/{name}.png", photo(0)[:, left : left + 200])
+    index = build([tmp_path / "photos", ("other", photo(1))], max_side=320, keep_descriptors=True)
+    scores = {(first, second): score for first, second, score in index.pairs(verified_only=True, scores=True)}
+    assert list(scores) == index.pairs(verified_only=True)
+    assert scores["a.png", "b.png"] > scores["a.png", "c.png"]
+    hits = index.search(tmp_path / "photos/a.png", mirror=False, expand=False, exclude_self=True)
+    assert scores["a.png", "b.png"] == pytest.approx(hits[0].score, rel=0.05)
+    for _ in range(2):  # it may overwrite its own file
+        assert run("pairs", "-i", index.directory, "--verified-only", "--scores", "-o", tmp_path / "pairs.txt")[0] == 0
+    rows = map(str.split, (tmp_path / "pairs.txt").read_text().splitlines())
+    assert {(first, second): float(score) for first, second, score in rows} == pytest.approx(scores, rel=1e-5)

@@ -22,36 +22,37 @@ _MIRRORED = 2  # times the inliers: a symmetric facade matches both ways about e
 
 def image_pairs(
     parts: Parts, k: int, verified_only: bool, root: str | None, narrowing: Narrowing, workers: int, report: Reporter
-) -> list[tuple[str, str]]:
-    """Each pair once, named as a pair list names it."""
+) -> list[tuple[str, str, float]]:
+    """Each pair once, named as a pair list names it, with the score of the second in a search for the first."""
     snapshot, options = parts.snapshot, SearchOptions(mirror=False, expand=False)
-    names = _names(snapshot, root, narrowing)
+    names = listed_names(snapshot, root, narrowing)
     named = np.isin(np.arange(len(snapshot.live)), list(names))[:, None]
 
-    def neighbours(position: int) -> list[int]:
+    def neighbours(position: int) -> dict[int, float]:
         allowed = snapshot.allowed(snapshot.flipped[position], mirror=False, without=[position]) & named
-        query, kept = stored_query(parts, position, allowed, thorough=True), list[int]()
+        query, kept = stored_query(parts, position, allowed, thorough=True), dict[int, float]()
         if not len(query.features.keypoints):
-            return []
+            return {}
         checks = verification_of(parts, query)
         results = Reranker(query, ranker_of(parts, options), checks, options).best(2 * k)
-        for other, _, agreement in sorted(results, key=lambda result: (-result.score, names[result.position])):
+        for other, score, agreement in sorted(results, key=lambda result: (-result.score, names[result.position])):
             if len(kept) < k and (not verified_only or (agreement and agreement.verified)):
                 mirrored = checks.verifier.check(checks.candidate(other), (bool(allowed[other, 0]),))
                 inliers = agreement.count if agreement else 0
                 if not (mirrored and mirrored.verified and mirrored.count > _MIRRORED * inliers):
-                    kept.append(other)
+                    kept[other] = float(score)
         return kept
 
-    order, pairs = sorted(names, key=names.__getitem__), dict[frozenset[int], tuple[str, str]]()
+    order, pairs = sorted(names, key=names.__getitem__), dict[frozenset[int], tuple[str, str, float]]()
     for done, (position, found) in enumerate(zip(order, stream(neighbours, order, workers), strict=True), 1):
-        for other in found:
-            pairs.setdefault(frozenset((position, other)), (names[position], names[other]))
+        for other, score in found.items():
+            pairs.setdefault(frozenset((position, other)), (names[position], names[other], score))
         report("Pairing", done, len(order))
     return list(pairs.values())
 
 
-def _names(snapshot: Snapshot, root: str | None, narrowing: Narrowing) -> dict[int, str]:
+def listed_names(snapshot: Snapshot, root: str | None, narrowing: Narrowing) -> dict[int, str]:
+    """By position: the names that COLMAP and hloc know the images by."""
     asked, names = snapshot.entries(snapshot.narrowed(narrowing).nonzero()[0]), {}
     entries = {position: entry for position, entry in asked.items() if entry.locator == WHOLE}
     if left_out := len(asked) - len(entries):

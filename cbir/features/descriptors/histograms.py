@@ -13,6 +13,7 @@ from cbir.features.protocols import Descriptor
 class Surf(Descriptor):
     """Sums of Haar responses, signed and absolute, on a 4x4 grid (Bay et al. 2008)."""
 
+    origin = 128.0
     dimension, side, radius = 64, 21, 10.5
 
     def of_patches(self, patches: np.ndarray) -> np.ndarray:

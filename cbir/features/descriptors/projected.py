@@ -20,6 +20,8 @@ def _projection(name: str) -> np.ndarray:
 
 
 class Projected(Descriptor):
+    origin = 128.0
+
     @abstractmethod
     def unreduced(self, patches: np.ndarray) -> np.ndarray: ...
 

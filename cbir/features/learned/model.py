@@ -57,6 +57,7 @@ class Learned(Descriptor):
         self._projection = projection.astype("<f2").astype(np.float32)
         self._shifts = np.arange(0, 8, bits, dtype=np.uint8)
         self.dimension = (len(projection) - 1) * bits // 8
+        self.origin = 128 - 2 ** (7 - bits)  # levels are rounded down
 
     def reduced(self, pooled_vectors: np.ndarray) -> np.ndarray:
         return normalised((pooled_vectors - self._projection[0]) @ self._projection[1:].T)

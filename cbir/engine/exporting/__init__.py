@@ -1,0 +1,1 @@
+"""Vectors and local features as HDF5 files for other programs."""
