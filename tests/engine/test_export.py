@@ -67,15 +67,15 @@ def test_a_vector_is_of_the_image_and_not_of_its_flipped_frame(build, tmp_path, 
 
 
 def test_a_semantic_index_exports_its_embeddings(build, small_model, tmp_path):
-    paths = album(tmp_path / "photos", range(3))
+    paths = [save(tmp_path / f"photos/{seed}.png", in_hand(tiny(seed), seed == 5)) for seed in range(6)]
     index = build([tmp_path / "photos"], semantic=small_model)
     index.export(tmp_path / "out.h5")
-    found = vectors_in(tmp_path / "out.h5")
-    hits = index.search(paths[0], method="embedding", verify=False, mirror=False)
-    assert {hit.id: hit.score for hit in hits} == pytest.approx(
-        {hit.id: found[hit.id] @ found[str(paths[0])] for hit in hits}, abs=0.02
-    )
-    assert len(hits) > 1
+    with h5py.File(tmp_path / "out.h5") as content:
+        assert content["mirrored"][:].tolist() == [False] * 5 + [True]
+    found, hits = vectors_in(tmp_path / "out.h5"), index.search(paths[0], method="embedding", verify=False, mirror=False)
+    cosines = {hit.id: hit.score for hit in hits if hit.path not in (paths[0], paths[5])}
+    assert cosines
+    assert cosines == pytest.approx({name: found[name] @ found[str(paths[0])] for name in cosines}, abs=0.02)
 
 
 def test_keypoints_are_where_hloc_sees_them(build, tmp_path):

@@ -66,6 +66,7 @@ def _export_vectors(
         rows.resize(len(kept), axis=0)
         content.attrs["method"] = method
         content["ids"] = np.array([_as_bytes(entry) for entry in kept], h5py.string_dtype())
+        content["mirrored"] = np.array([vectors.is_mirrored(entry) for entry in kept])
         content["pages"] = np.array([entry.page or 0 for entry in kept], np.int32)
         content["seconds"] = np.array([np.nan if entry.seconds is None else entry.seconds for entry in kept])
     if len(kept) < len(entries):

@@ -44,7 +44,11 @@ class Vectors:
         if entry.frame.flipped and self._reads is Reads.PICTURES:
             rgb = snapshot.picture(entry, PICTURE_SIDE).pixels
             return encoder.describe(as_seen(rgb, False, encoder.by_colour, snapshot.options))
-        return stored  # a learned embedding barely changes in a mirror
+        return stored
+
+    def is_mirrored(self, entry: Entry) -> bool:
+        """A learned embedding is given as it is stored: it barely changes in a mirror, and is slow to make again."""
+        return bool(entry.frame.flipped) and self._reads not in (Reads.DESCRIPTORS, Reads.PICTURES)
 
     def for_products(self, entry: Entry) -> np.ndarray:
         """Of length 1, or zeros. A histogram's root is taken, so that the product of two is their Hellinger kernel."""
