@@ -108,7 +108,7 @@ def _report(
         about = {"dataset": dataset.name, "method": method, "metric": dataset.metric}
         print_json({**about, "score": fmean(scores), "images": images, "queries": len(scores)})
     else:
-        sizes = f"{len(scores)} queries, {images} images"
+        sizes = f"{len(scores)} {'query' if len(scores) == 1 else 'queries'}, {images} image{'s' * (images != 1)}"
         print(f"{printable(dataset.name)}: {dataset.metric} {fmean(scores):.2f} ({method}; {sizes})")
 
 

@@ -72,7 +72,10 @@ def test_a_semantic_index_exports_its_embeddings(build, small_model, tmp_path):
     index.export(tmp_path / "out.h5")
     with h5py.File(tmp_path / "out.h5") as content:
         assert content["mirrored"][:].tolist() == [False] * 5 + [True]
-    found, hits = vectors_in(tmp_path / "out.h5"), index.search(paths[0], method="embedding", verify=False, mirror=False)
+    found, hits = (
+        vectors_in(tmp_path / "out.h5"),
+        index.search(paths[0], method="embedding", verify=False, mirror=False),
+    )
     cosines = {hit.id: hit.score for hit in hits if hit.path not in (paths[0], paths[5])}
     assert cosines
     assert cosines == pytest.approx({name: found[name] @ found[str(paths[0])] for name in cosines}, abs=0.02)
