@@ -56,7 +56,7 @@ def from_table(file: Path, folder: Path | None = None) -> Dataset:
 def _side_column(file: Path, table: Table) -> int:
     columns = [[cell.lower() for cell in column] for column in zip(*(cells for _, cells in table.rows), strict=True)]
     counts = [sum(cell in SIDES for cell in column) for column in columns]
-    if not max(counts):
+    if not any(counts):
         raise InputError(f"{file} has no column that says query or gallery for each image; add one")
     return counts.index(max(counts))
 

@@ -50,6 +50,15 @@ def test_histograms_by_id_without_the_removed(build, run, tmp_path):
     assert index.export(tmp_path / "out.h5", method="colour-histogram", where={"shelf": "b"}) == 1
 
 
+def test_each_page_has_a_row(build, tmp_path):
+    pages = [Image.new("RGB", (64, 64), colour) for colour in ("black", "white")]
+    pages[0].save(tmp_path / "book.tif", save_all=True, append_images=pages[1:])
+    build([tmp_path / "book.tif", ("z", tiny(0))]).export(tmp_path / "out.h5", method="colour-histogram")
+    with h5py.File(tmp_path / "out.h5") as content:
+        assert (content["pages"][:].tolist(), np.isnan(content["seconds"]).all()) == ([1, 2, 0], True)
+        assert content["vectors"][:2].argmax(axis=1).tolist() == [0, 511]
+
+
 @pytest.mark.parametrize("method", ["vlad", "hog"])
 def test_a_vector_is_of_the_image_and_not_of_its_flipped_frame(build, tmp_path, method):
     for seed in range(4):

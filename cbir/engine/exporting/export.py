@@ -22,6 +22,7 @@ from cbir.parallel import stream
 from cbir.ranking.protocols import EMBEDDINGS
 
 T = TypeVar("T")
+_CHUNK_ROWS = 64  # whole rows, and few enough for HDF5's cache, as they are written one at a time
 
 _log = logging.getLogger("cbir")
 
@@ -57,8 +58,8 @@ def _export_vectors(
         for entry, vector in _each(vectors.of, entries, workers, report):
             if vector is not None:
                 if not kept:
-                    shape = len(entries), len(vector)
-                    rows = content.create_dataset("vectors", shape, np.float32, chunks=True)
+                    shape, chunk = ((count, len(vector)) for count in (len(entries), min(len(entries), _CHUNK_ROWS)))
+                    rows = content.create_dataset("vectors", shape, np.float32, chunks=chunk)
                 rows[len(kept)] = vector
                 kept.append(entry)
         if not kept:
