@@ -43,11 +43,11 @@ class _Listed:
         rows, assignments = np.divmod(order, words.shape[1])
         self.sizes = np.bincount(words.ravel()[order] >> 1, minlength=pairs)
         self._lists = starts_of(self.sizes), rows, words.ravel()[order], signatures.take(order, axis=0)
-        self._repeats = repeats_within(*self._lists, assignments, places)
+        self.repeats = repeats_within(*self._lists, assignments, places)
 
     def partners(self, words: np.ndarray, signatures: np.ndarray, hands: Sequence[bool]) -> dict[bool, Partners]:
         nearest, in_hit = closest(*self._lists, len(self.keypoints), words, signatures)
-        return {hand: Partners(nearest[int(hand)], in_hit[int(hand)], self._repeats) for hand in hands}
+        return {hand: Partners(nearest[int(hand)], in_hit[int(hand)], self.repeats) for hand in hands}
 
 
 class Verifier:
@@ -83,6 +83,11 @@ class Verifier:
 
     def occurrences(self, candidate: Candidate, hands: Sequence[bool], first: Agreement) -> list[Agreement]:
         return occurrences(self._comparisons(candidate, hands), first)
+
+    @property
+    def repeats(self) -> np.ndarray:
+        """For each of the query's features, how many are like it elsewhere in the query."""
+        return self._listed[False].repeats[:, 0]
 
     def is_copy(self, candidate: Candidate, found: Agreement) -> bool:
         return self._comparisons(candidate, ())[0].same_picture(found) >= 1

@@ -56,10 +56,15 @@ def stored_query(parts: Parts, position: int, allowed: np.ndarray, thorough: boo
             again = Features(frame, keypoints, extractor.describe_again(picture, frame, keypoints))
             features = extractor.as_query(again, picture)
             return Query(features, encoder.quantise_query(features), allowed)
+    return query_of_words(Features(frame, keypoints, np.empty(0)), words, read_signatures(None), allowed)
+
+
+def query_of_words(features: Features, words: np.ndarray, signatures: np.ndarray, allowed: np.ndarray) -> Query:
+    """From one stored word and signature for each feature."""
     distinct, first, counts = np.unique(words := words.astype(np.int64), return_index=True, return_counts=True)
-    signatures = read_signatures(None)
-    stored = Words(words[:, None], signatures[:, None], Bag(distinct, signatures[first], counts))
-    return Query(Features(frame, keypoints, np.empty(0)), stored, allowed)
+    return Query(
+        features, Words(words[:, None], signatures[:, None], Bag(distinct, signatures[first], counts)), allowed
+    )
 
 
 def verified_neighbours(parts: Parts, query: Query, most: int, patience: int) -> Iterator[tuple[int, Agreement]]:
