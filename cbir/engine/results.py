@@ -67,6 +67,22 @@ class Copy:
 
 
 @dataclass(frozen=True)
+class Place:
+    """One occurrence of a motif."""
+
+    id: str
+    path: Path | None
+    page: int | None
+    seconds: float | None
+    box: tuple[int, int, int, int]  # x, y, width and height in the upright original, as `region` takes them
+    key: int  # its image's number in the index
+
+    @property
+    def locator(self) -> Locator:
+        return Locator(self.page, self.seconds)
+
+
+@dataclass(frozen=True)
 class Item:
     """What an index holds under one id."""
 

@@ -1,6 +1,6 @@
 """From a seed to a whole motif: its extent, and all its places."""
 
-from typing import NamedTuple
+from collections.abc import Container
 
 import cv2
 import numpy as np
@@ -9,24 +9,17 @@ from cbir.engine.discovering.motifs.patches import Patch, PatchSearch
 from cbir.engine.discovering.motifs.seeds import OTHERS
 from cbir.engine.searching.neighbours import candidate_at
 from cbir.engine.segments.parts import Parts
-from cbir.geometry import Agreement
 from cbir.geometry.anchoring import sees
 
 _ROUNDS = 5
 _MARGIN = 0.5  # of its longer side, by which a patch may grow in a round
 _SETTLED = 0.85  # the share of its area that stays the same
 _VOTERS = 24
-_MAJORITY = 0.5  # of the most votes that any part gets
+_MAJORITY = 0.35  # of the most votes that any part gets
 _GRID = 64  # cells along the longer side
-_REACH = 0.5  # of what a descriptor sees, so that a gap parts a mark from the text beside it
+_REACH = 0.7  # of what a descriptor sees, so that a gap parts a mark from the text beside it
 _PATIENCE = 24
 _EXAMPLES = 3  # further places that are searched with
-
-
-class Motif(NamedTuple):
-    search: PatchSearch  # with its first place
-    found: dict[int, Agreement]
-    places: list[Patch]
 
 
 def extent_of(parts: Parts, seed: Patch, allowed: np.ndarray) -> PatchSearch | None:
@@ -34,8 +27,7 @@ def extent_of(parts: Parts, seed: Patch, allowed: np.ndarray) -> PatchSearch | N
     frame, search = candidate_at(parts, seed.position).frame, PatchSearch(parts, seed, allowed)
     voters, patch = _spread(list(search.verified(len(allowed), _PATIENCE // 3)), _VOTERS), seed
     for _ in range(_ROUNDS):
-        margin = _MARGIN * patch.size.max()
-        wider = Patch.around(seed.position, np.vstack([patch.corners - margin, patch.corners + margin]), frame)
+        wider = Patch.around(seed.position, patch.widened(_MARGIN).corners, frame)
         checks = PatchSearch(parts, wider, allowed).checks
         marks = [found.in_query for found in map(checks.check, voters) if found]
         if (core := _core(marks, wider, patch)) is None:
@@ -43,7 +35,8 @@ def extent_of(parts: Parts, seed: Patch, allowed: np.ndarray) -> PatchSearch | N
         patch, before = Patch.around(seed.position, core, frame), patch
         if patch.overlap(before) >= _SETTLED * max(patch.area, before.area):
             break
-    return PatchSearch(parts, patch, allowed)
+    search = PatchSearch(parts, patch, allowed)
+    return search if len(search.query.features.keypoints) else None
 
 
 def _core(marks: list[np.ndarray], wider: Patch, inner: Patch) -> np.ndarray | None:
@@ -63,21 +56,20 @@ def _core(marks: list[np.ndarray], wider: Patch, inner: Patch) -> np.ndarray | N
     return points[parts == np.bincount(parts, votes * (agreed & inside)).argmax()]
 
 
-def places_of(parts: Parts, search: PatchSearch) -> Motif:
+def places_of(search: PatchSearch, known: Container[int] = ()) -> dict[int, list[Patch]]:
+    """By image, leaving out the `known` ones: its own patch, and then the others from the clearest."""
+    found, places = search.verified(len(search.query.allowed), _PATIENCE), {search.patch.position: [search.patch]}
+    for at in sorted(found, key=lambda position: -found[position].evidence):
+        if at not in known:
+            places[at] = [search.patch_in(at, each) for each in search.checks.occurrences(at)]
+    return places
+
+
+def further_places(parts: Parts, search: PatchSearch, places: dict[int, list[Patch]]) -> dict[int, list[Patch]]:
     """A few of its places are searched with in turn, as one print of a mark may be too worn to match all others."""
-    found = search.verified(len(search.query.allowed), _PATIENCE)
-    places = {search.patch.position: [search.patch], **_occurrences(search, found)}
-    for example in _spread(
-        sorted(found, key=lambda position: -found[position].evidence)[: len(found) // 2 + 1], _EXAMPLES
-    ):
-        again = PatchSearch(parts, places[example][0], search.query.allowed)
-        more = again.verified(len(search.query.allowed), _PATIENCE)
-        places |= _occurrences(again, {position: each for position, each in more.items() if position not in places})
-    return Motif(search, found, [patch for patches in places.values() for patch in patches])
-
-
-def _occurrences(search: PatchSearch, found: dict[int, Agreement]) -> dict[int, list[Patch]]:
-    return {at: [search.patch_in(at, each) for each in search.checks.occurrences(at)] for at in found}
+    for example in _spread(list(places)[1 : len(places) // 2 + 1], _EXAMPLES):
+        places = places | places_of(PatchSearch(parts, places[example][0], search.query.allowed), places) | places
+    return places
 
 
 def _spread(items: list[int], most: int) -> list[int]:

@@ -40,6 +40,11 @@ class Patch(NamedTuple):
     def area(self) -> float:
         return (self.right - self.left) * (self.bottom - self.top)
 
+    def widened(self, share: float) -> "Patch":
+        """On every side, by this share of its longer one."""
+        margin = share * self.size.max()
+        return Patch(self.position, self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
+
     def holds(self, points: np.ndarray) -> np.ndarray:
         x, y = points[:, 0], points[:, 1]
         return (x >= self.left) & (x < self.right) & (y >= self.top) & (y < self.bottom)
