@@ -9,6 +9,7 @@ NAMES = (
     "costs",
     "crowd",
     "trust",
+    "marks",
     "updates",
     "scale",
     "million",

@@ -20,6 +20,7 @@ from cbir.cli import (
     local_features,
     metadata,
     methods,
+    motifs,
     searching,
     serving,
 )
@@ -39,6 +40,7 @@ _COMMANDS = (
     indexing.index,
     searching.search,
     comparing.compare,
+    motifs.motifs,
     curating.duplicates,
     curating.pairs,
     exporting.export,

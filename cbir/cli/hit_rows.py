@@ -3,7 +3,7 @@
 import csv
 import io
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -22,9 +22,7 @@ class HitRows:
     def __init__(self, index: "cbir.Index") -> None:
         with index.store.reading() as catalogue:
             names = catalogue.metadata_names()
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # whatever the console's code page
-        self._names, self._writer = names, csv.writer(sys.stdout, lineterminator="\n")
+        self._names, self._write = names, row_writer()
         self._write([*_COLUMNS, *(f"metadata.{name}" if name in _COLUMNS else name for name in names)])
 
     def write(self, query: str, hits: "Iterable[cbir.Hit]") -> None:
@@ -34,8 +32,13 @@ class HitRows:
             for box in boxes or [[None] * 5]:
                 self._write([query, rank, *map(plain.get, _OF_HIT), *box, *map(hit.metadata.get, self._names)])
 
-    def _write(self, values: Iterable[object]) -> None:
-        self._writer.writerow(map(_cell, values))
+
+def row_writer() -> Callable[[Iterable[object]], None]:
+    """To standard output, with cells that stay text."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # whatever the console's code page
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    return lambda values: writer.writerow(map(_cell, values))
 
 
 def box_around(outline: np.ndarray) -> list[int]:

@@ -133,3 +133,5 @@ def print_hits(query: str, hits: "Sequence[cbir.Hit]", checked: bool = True) -> 
         name = printable(hit.locator.after(hit.id))
         line = f"{rank:>4}  {match:<18}  {hit.score:>8.4f}  {hit.inliers:>7}  {where:<19}  {name}"
         typer.secho(line, fg="green" if hit.verified else None, dim=not hit.verified)
+        for outline in hit.outlines[1:]:
+            typer.secho(f"{'':4}  {'and again':<37}  {','.join(map(str, box_around(outline)))}", fg="green")

@@ -61,6 +61,17 @@ class Gallery:
         """Upright, and without the original's metadata."""
         return self._with_entry(key, lambda parts, entry: as_jpeg(parts.snapshot.picture(entry, side).pixels))
 
+    def crop(self, key: int, box: tuple[int, int, int, int], side: int) -> bytes:
+        """As `jpeg`, of x, y, width and height in the original."""
+
+        def cut(parts: Parts, entry: Entry) -> bytes:
+            whole = min(side * max(entry.size) // max(*box[2:], 1), max(entry.size))
+            pixels = parts.snapshot.picture(entry, whole).pixels
+            region = np.maximum(np.multiply(box, pixels.shape[1] / entry.size[0]), (0, 0, 1, 1)).tolist()
+            return as_jpeg(load(pixels, region=region, colour=True).pixels)
+
+        return self._with_entry(key, cut)
+
     def as_query(self, key: int) -> ImageLike:
         def read(parts: Parts, entry: Entry) -> ImageLike:
             if isinstance(source := parts.snapshot.source(entry), bytes):

@@ -12,7 +12,7 @@ from cbir.engine.discovering.pairs import image_pairs
 from cbir.engine.editing import Editing, listed
 from cbir.engine.keywords.predictions import KeywordQuery
 from cbir.engine.progress import Progress, reporting
-from cbir.engine.results import Copy, Hit
+from cbir.engine.results import Copy, Hit, Place
 from cbir.engine.searching.batch import search_each
 from cbir.engine.searching.search import search
 from cbir.engine.segments.parts import Parts
@@ -140,6 +140,22 @@ class Index(Editing):
             )
 
         return self.with_parts(groups)
+
+    def motifs(self, *, workers: int | None = None, progress: Progress = False, **narrowing: Any) -> list[list[Place]]:
+        """What recurs in three images or more, such as a letterhead or a stamp: its places, the most frequent first.
+
+        >>> from skimage import data
+        >>> photos = {"cat": data.chelsea(), "cup": data.coffee(), "rocket": data.rocket()}
+        >>> for at, photo in enumerate(photos.values()):
+        ...     photo[20:148, 100 * at : 100 * at + 128] = data.astronaut()[::4, ::4]
+        >>> [sorted(place.id for place in motif) for motif in Index.build("index", photos).motifs()]
+        [['cat', 'cup', 'rocket']]
+        """
+        from cbir.engine.discovering.motifs.discovery import motifs_of
+
+        among, workers = Narrowing(**narrowing), worker_count(workers)
+        with reporting(progress) as report:
+            return self.with_parts(lambda parts: motifs_of(parts, among, workers, report))
 
     def pairs(
         self,

@@ -1,7 +1,7 @@
 """Pictures of hits and matches."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,7 @@ def plot_search(searches: Sequence[tuple[ImageLike, Sequence[Hit]]], file: Path,
         query_axes, *hit_axes = (figure.add_subplot(sum(rows), columns, first + at) for at in range(1 + len(hits)))
         name = _name_of(query)
         verdict = "query" if any(hit.verified for hit in hits) else "query: no verified match"
-        _panel(query_axes, query, name, verdict, _QUERY_COLOUR, None if region is None else corners(*region))
+        _panel(query_axes, query, name, verdict, _QUERY_COLOUR, [] if region is None else [corners(*region)])
         for rank, (axes, hit) in enumerate(zip(hit_axes, hits, strict=True), 1):
             name = hit.locator.after(hit.path.name if hit.path else hit.id)
             verdict = (
@@ -48,7 +48,7 @@ def plot_search(searches: Sequence[tuple[ImageLike, Sequence[Hit]]], file: Path,
                 name,
                 f"{rank}. {verdict}",
                 colour,
-                hit.outline,
+                hit.outlines,
             )
     save(figure, file)
 
@@ -59,8 +59,8 @@ def plot_match(a: ImageLike, b: ImageLike, match: Match, file: Path) -> None:
     left, right = figure.subplots(1, 2)
     verdict = f"verified, {match.inliers} inliers" + ", mirrored" * match.mirrored if match.verified else "no match"
     colour = _VERIFIED_COLOUR if match.verified else _PLAIN_COLOUR
-    _panel(left, a, _name_of(a), "", _QUERY_COLOUR, None)
-    _panel(right, b, _name_of(b), verdict, colour, match.outline)
+    _panel(left, a, _name_of(a), "", _QUERY_COLOUR, [])
+    _panel(right, b, _name_of(b), verdict, colour, [] if match.outline is None else [match.outline])
     step = 1 + match.inliers // _MOST_LINES
     for start, end in zip(match.points_a[::step], match.points_b[::step], strict=True):
         line = ConnectionPatch(start, end, left.transData, right.transData, color="#ffd000", linewidth=0.7)
@@ -82,7 +82,7 @@ def _panel(
     name: str,
     verdict: str,
     colour: str,
-    outline: np.ndarray | None,
+    outlines: Iterable[np.ndarray],
 ) -> None:
     name = printable(name)
     name = name if len(name) <= 36 else f"{name[:17]}…{name[-18:]}"
@@ -99,6 +99,6 @@ def _panel(
     axes.imshow(picture.pixels[::step, ::step].copy(), extent=(0, picture.width, picture.height, 0))
     axes.set_autoscale_on(False)
     axes.set_anchor("N")
-    if outline is not None:
+    for outline in outlines:
         for line_colour, width in (("white", 4), (colour, 2)):
             axes.add_patch(Polygon(outline, fill=False, edgecolor=line_colour, linewidth=width))

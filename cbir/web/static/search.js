@@ -18,7 +18,7 @@ function hitCard(hit, { key, upload, region }) {
   return element(
     "article",
     { class: hit.verified ? "card hit" : "card hit unsure" },
-    element("a", opened, framed(hit, 480, outline(hit.outline)), caption(hit)),
+    element("a", opened, framed(hit, 480, ...hit.outlines.map(outline)), caption(hit)),
     element("div", { class: "facts" }, badges(hit), element("a", { class: "again", ...again }, "Search")),
   );
 }

@@ -43,6 +43,7 @@ def _like_features(
     counts = np.zeros(images, np.int64)
     for at in range(len(words)):
         for posting in range(max(offsets[words[at] >> 1], 0), min(offsets[(words[at] >> 1) + 1], len(entries))):
-            if (row := np.int64(entries[posting]) >> 1) < images:
+            row = np.int64(entries[posting]) >> 1
+            if row < images:  # or the file is damaged
                 counts[row] += hamming(own, at, signatures, posting) <= _ALIKE
     return counts

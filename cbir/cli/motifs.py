@@ -1,0 +1,57 @@
+"""`cbir motifs`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import cbir
+from cbir.cli.common import DEFAULT_INDEX, IndexFolder, Json, Workers, counted, notify, print_json
+from cbir.cli.hit_rows import row_writer
+from cbir.cli.options import takes
+from cbir.options import Narrowing
+from cbir.text import printable
+
+_LISTED = 5  # places of each motif, in the plain listing
+
+
+@takes(Narrowing)
+def motifs(
+    directory: IndexFolder = DEFAULT_INDEX,
+    as_json: Json = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, a row for each place.")] = False,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a report with them cropped.")] = None,
+    workers: Workers = None,
+    **narrowing: Any,
+) -> None:
+    """List what recurs in the collection, such as letterheads, stamps and logos, the most frequent first."""
+    from cbir.plots import html_pages, motif_report
+
+    if as_json and as_csv:
+        raise typer.BadParameter("choose --json or --csv")
+    if html:
+        html_pages.check_target(html)
+    found = (index := cbir.Index.open(directory)).motifs(workers=workers, progress=True, **narrowing)
+    if as_csv:
+        (write := row_writer())(["motif", "id", "page", "seconds", "x", "y", "width", "height"])
+    for number, places in enumerate(found, 1):
+        if as_json:
+            print_json({"motif": number, "places": list(map(asdict, places))})
+        elif as_csv:
+            for place in places:
+                write([number, place.id, *place.locator, *place.box])
+        else:
+            _print_motif(number, places)
+    notify(counted(len(found), "motif") if found else "No motifs: nothing recurs in three images or more")
+    if html:
+        motif_report.write_motifs(index, found, html, workers)
+        notify(f"Wrote {html}")
+
+
+def _print_motif(number: int, places: "list[cbir.Place]") -> None:
+    typer.secho(f"Motif {number}: {counted(len(places), 'place')}", bold=True)
+    for place in places[:_LISTED]:
+        print(f"  {','.join(map(str, place.box)):<19}  {printable(place.locator.after(place.id))}")
+    if len(places) > _LISTED:
+        typer.secho(f"  and {len(places) - _LISTED:,} more, which --csv lists", dim=True)
