@@ -13,6 +13,7 @@ import cbir
 from benchmarks.common import INDEXES, THREADS, parser, print_table, read, with_own_memory
 from benchmarks.costs import sift_seconds
 from cbir.evaluation.datasets import Dataset
+from cbir.evaluation.marks import Marks
 from cbir.images.finding import Walk
 
 _DEPTH = 1000  # hits that are checked and scored; a positive below them counts as missed
@@ -58,4 +59,7 @@ def main() -> None:
         rows[f"{dataset.name} queries that verify a distractor"] = f"{wrong} of {len(dataset.tasks)}"
     found = index.search_many(read(arguments.data, "ukbench").images, None, verified_only=True, refine=False)
     rows["UKBench photos with any verified hit"] = f"{sum(map(bool, found))} of {len(found)}"
+    boxes = Marks.read(arguments.data / "letters").dataset.tasks
+    found = [index.search(task.image, None, region=task.region, verified_only=True, refine=False) for task in boxes]
+    rows["boxed letterheads with any verified hit"] = f"{sum(map(bool, found))} of {len(found)}"
     print_table(["", "measured"], rows.items())

@@ -18,15 +18,20 @@ _WITNESSES = 96  # the hit's largest, of those that lie on it
 _SMALLEST, _LARGEST = 2.0, 0.3  # sizes that can be described in the query: in pixels, and as a share of it
 _REACH, _LEAST_REACH = 1.5, 0.05  # of a witness: in its sizes, and as a share of the diagonal
 _UNRELATED, _SAME = 0.15, 0.5  # cosines
+_FEW_IMAGES, _PER_TENFOLD = 1000, 0.27
 _DOUBT = 0.3  # witnesses' worth of "nothing here"
 
 Describe = Callable[[np.ndarray, bool, bool], np.ndarray]  # the query's keypoints, whether mirrored, and inverted
 
 
 class Presence:
-    """Each witness speaks for the thing's landmarks around it. The share is the mean of what they say."""
+    """Each witness speaks for the thing's landmarks around it. The share is the mean of what they say.
 
-    def __init__(self, features: Features) -> None:
+    Among many `images`, a simple shape has more look-alikes, so the share counts for less.
+    """
+
+    def __init__(self, features: Features, images: int = 0) -> None:
+        self._trust = 1 / (1 + _PER_TENFOLD * math.log10(max(images / _FEW_IMAGES, 1)))
         places, self._size = places_of(features.keypoints, features.frame), features.frame[:2]
         self._landmarks = places[np.argsort(-places[:, 2], kind="stable")[:_LANDMARKS]]
 
@@ -51,7 +56,7 @@ class Presence:
 
     def _share(self, x: np.ndarray, y: np.ndarray, sizes: np.ndarray, cosines: np.ndarray) -> float:
         reaches = _REACH * sizes + np.float32(_LEAST_REACH * math.hypot(*self._size))
-        return _mean_verdict(self._landmarks, x, y, reaches, cosines)
+        return self._trust * _mean_verdict(self._landmarks, x, y, reaches, cosines)
 
 
 @kernel

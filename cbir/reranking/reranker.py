@@ -22,7 +22,7 @@ _SHORTLIST = 200  # the most hits whose geometry can change their rank
 _COPY = 8  # the most that a sub-pixel fit adds, as a multiple of the score
 _EXPANSIONS = 2
 _SUPPORTERS = 40
-_SUPPORTING_EVIDENCE = 2.0  # less than `verified` needs: a wrong supporter is outvoted, and verifies nothing
+_SUPPORTING_EVIDENCE = 1.8  # less than `verified` needs: a wrong supporter is outvoted, and verifies nothing
 _EXPANDED_SHARE = 0.9
 _QUERIES = 8  # of a multiple expansion
 _FEWER = 0.4  # the power by which a view of fewer keypoints weighs more: they each see more of the thing
@@ -100,7 +100,7 @@ class Reranker:
         """Search again with the best hits whose geometry agrees, and once more if that finds other ones."""
         used: set[int] = set()
         for _ in range(_EXPANSIONS):
-            fused = {at: scores[at] * _boost(self._agreements[at]) for at in self._agreeing(_SUPPORTING_EVIDENCE)}
+            fused = {at: scores[at] * self._boost(self._agreements[at]) for at in self._agreeing(_SUPPORTING_EVIDENCE)}
             chosen = sorted(fused, key=lambda position: -fused[position])[:_SUPPORTERS]
             if used == set(chosen):
                 break
@@ -121,10 +121,19 @@ class Reranker:
             query.negatives = others[np.argsort(scores[others], kind="stable")[:_NEGATIVES]].tolist()
         return self._scores(query, support)
 
+    def _boost(self, agreement: Agreement) -> float:
+        """Geometry scales the score. Ranking all verified hits first would bury true hits that it cannot confirm."""
+        if self._verification.share_there:  # a thing's own score is mostly that of what lies around it
+            boost = (1 + agreement.evidence) ** 2
+        else:
+            boost = 1 + 0.15 * agreement.evidence + 0.05 * max(agreement.count - 4, 0)
+        # A crop's own source goes before other views of the thing, even those that show it larger.
+        return boost * (1 + _COPY * agreement.exactness**2 if agreement.verified else 1)
+
     def _fused(self, scores: np.ndarray) -> np.ndarray:
         fused = scores.copy()
         for position, agreement in self._agreements.items():
-            fused[position] *= _boost(agreement)
+            fused[position] *= self._boost(agreement)
         return fused
 
 
@@ -136,10 +145,3 @@ def _likeness(by_handedness: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         same, opposite = by_handedness[at, 0] * allowed[at, 0], by_handedness[at, 1] * allowed[at, 1]
         scores[at] = max(same, opposite) + 0.5 * min(same, opposite)
     return scores
-
-
-def _boost(agreement: Agreement) -> float:
-    """Geometry scales the score. Ranking all verified hits first would bury true hits that it cannot confirm."""
-    boost = (1 + agreement.evidence) ** 2
-    # A crop's own source goes before other views of the thing, even those that show it larger.
-    return boost * (1 + _COPY * agreement.exactness**2 * agreement.verified)

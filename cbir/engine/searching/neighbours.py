@@ -38,7 +38,8 @@ def verification_of(parts: Parts, query: Query, share_there: ShareThere | None =
     """`share_there` makes a query without pixels one thing."""
     encoder = parts.encoder(WORDS)
     if isinstance(query, ImageQuery) and query.thing:
-        share_there = partial(Presence(query.features).by_looking, query.thing.describe, encoder.resemblance)
+        presence = Presence(query.features, parts.snapshot.state.live)
+        share_there = partial(presence.by_looking, query.thing.describe, encoder.resemblance)
     return Verification(query, encoder.pairs, partial(candidate_at, parts), share_there)
 
 
