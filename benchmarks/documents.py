@@ -154,7 +154,7 @@ def letters(data: Path, scratch: Path) -> None:
         path = _bind(scratch / f"box-{first}.pdf", some := scans[first : first + _LETTERS_IN_A_PDF])
         places |= {scan: (path, page) for page, scan in enumerate(some, 1)}
     scan_at = {place: scan for scan, place in places.items()}
-    loose = cbir.Index.build(scratch / "loose", scans, workers=1)
+    loose = common.index_of(marks.dataset)
     bound = cbir.Index.build(scratch / "bound", sorted(scratch.glob("box-*.pdf")), workers=1)
 
     def in_tiffs(task: Task, verified: bool) -> list[Path | None]:

@@ -62,7 +62,7 @@ def store_extractions(
     files, runs = 0, 0
     for done, extraction in enumerate(extractions, 1):
         waiting.append(extraction)
-        if done % BATCH == 0 or sum(len(item.pages) for item in waiting) >= BATCH:
+        if done % BATCH == 0 or sum(_weight(item, upkeep.options.features) for item in waiting) >= BATCH:
             flush()
         if done % BATCH == 0:
             upkeep.settle()
@@ -71,6 +71,11 @@ def store_extractions(
             upkeep.report("A long file", runs - extraction.runs_left, runs)
         upkeep.report("Extracting", files := files + (not extraction.runs_left), total)
     flush()
+
+
+def _weight(item: Extraction, usual_features: int) -> int:
+    """In images, of which a printed page has the features of several."""
+    return sum(max(1, len(page.features.keypoints) // usual_features) for page in item.pages)
 
 
 def commit(writer: Writer, batch: Batch, report: UpdateReport) -> None:
