@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cbir.features import Frame
-from cbir.geometry.anchoring import is_anchored, looseness, same_picture, sees
+from cbir.geometry.anchoring import is_anchored, is_laid_on, same_picture, sees
 from cbir.geometry.consensus import find_maps
 from cbir.geometry.evidence import exact_inliers, support_of
 from cbir.geometry.matching import HIT_X, HIT_Y, QUERY_X, QUERY_Y, REPEATED, SCALE, SIZE, WEIGHT, Partners, matches_of
@@ -105,8 +105,8 @@ class Comparison:
             return False
         if not is_anchored(found.matches, found.inliers, found.affine, self._sizes):
             return False
-        loose = looseness(found.matches.compress(found.inliers, axis=1), found.affine)
-        return loose < 1 and loose + self.same_picture(found) < 1
+        inliers = found.matches.compress(found.inliers, axis=1)
+        return is_laid_on(inliers, found.affine, self._sizes, lambda: self.same_picture(found))
 
     def same_picture(self, found: Agreement) -> float:
         return same_picture(found.affine, self._sizes, *self._keypoints, found.opposite)

@@ -4,12 +4,13 @@ Such a thing is placed by each picture's frame, and the pictures under it do not
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from cbir.features.table import POSITION_STEPS, STEPS_PER_OCTAVE
 from cbir.geometry.consensus import scale_of
-from cbir.geometry.matching import HIT_X, HIT_Y, QUERY_X, QUERY_Y
+from cbir.geometry.matching import HIT_X, HIT_Y, QUERY_X, QUERY_Y, REPEATED
 from cbir.kernels import kernel
 
 _ANCHORED = 0.03  # of each side
@@ -18,7 +19,10 @@ _SQUARE = math.radians(4)
 _LARGEST = 100  # keypoints
 _SAME_PLACE, _SAME_SIZE = 0.35, 1.3  # of a keypoint's size
 _SAME_PICTURE = 0.3  # a copy repeats half or more of the largest keypoints, and two photos under one mark under a fifth
-_LOOSE = 3.75  # pixels, for the best quarter of the inliers
+_INNER, _FEW = 0.35, 0.15  # of each side from the centre, and the most of a border's inliers that lie within that
+_BROAD = 0.11  # of the frame: the deviation across their long axis, which for a line of text is under 0.05
+_PATTERN = 0.3  # of a tiled mark's inliers are repeated, or more
+_LOOSE = 3.75  # pixels: the best quarter of the inliers are about so far off in two views, and exact in two drawings
 _MARK_REACH = 3.5  # sizes: as far as a descriptor sees
 
 
@@ -53,10 +57,17 @@ def _keeps(affine: np.ndarray, sizes: np.ndarray, point: complex, turn: complex)
     return abs(complex(across, down) - point * turn) <= _ANCHORED
 
 
-def looseness(inliers: np.ndarray, affine: np.ndarray) -> float:
-    """Near 0 for what was drawn on both pictures, and from about 1 for two views of a thing."""
+def is_laid_on(inliers: np.ndarray, affine: np.ndarray, sizes: np.ndarray, same: Callable[[], float]) -> bool:
+    """Whether the inliers of an anchored map look drawn on both pictures. `same` gives `same_picture`."""
+    shares = inliers[QUERY_X : QUERY_Y + 1] / sizes[:2, None] - 0.5
+    inner = shares[:, (np.abs(shares) < _INNER).all(axis=0)]
+    if inner.shape[1] < max(_FEW * shares.shape[1], 2):
+        return same() < 1
+    if np.linalg.eigvalsh(np.cov(inner))[0] > _BROAD**2 and inliers[REPEATED].mean() < _PATTERN:
+        return False  # the picture itself, seen past something such as a fence
     errors = np.hypot(*(affine[:, :2] @ inliers[QUERY_X : QUERY_Y + 1] + affine[:, 2:] - inliers[HIT_X : HIT_Y + 1]))
-    return float(np.sort(errors)[len(errors) // 4]) / _LOOSE
+    looseness = np.sort(errors)[len(errors) // 4] / _LOOSE
+    return bool(looseness < 1 and looseness + same() < 1)
 
 
 @kernel

@@ -60,7 +60,8 @@ class Verification:
         """Check the best `depth`. Past the first `always`, stop when `patience` in a row are not verified."""
         first = not self._descended
         self._descend(scores, depth, patience, always)
-        if first and len(self.verifier.marks) >= _RECURRING:
+        # A logo's file is nothing but the mark, which several hits may well have in their middle.
+        if first and not self.share_there and len(self.verifier.marks) >= _RECURRING:
             self._forget_overlay()
             self._descend(scores, depth, patience, always)
 

@@ -57,6 +57,11 @@ def test_a_thing_that_is_small_in_both_is_verified_without_a_box(places):
     assert cbir.match(first, second).verified
 
 
+def test_a_copy_behind_bars_is_no_overlay():
+    barred = np.where(np.arange(480)[:, None] % 60 < 30, 0, photo(0, 480, 360))
+    assert cbir.match(photo(0, 480, 360), barred).verified
+
+
 def test_a_watermark_neither_hides_a_match_nor_makes_one_unless_it_is_boxed(tmp_path):
     wide = cv2.GaussianBlur(photo(0, 800, 360), None, 2)
     others = {str(seed): watermarked(photo(seed, 480, 360), None) for seed in range(1, 6)}
