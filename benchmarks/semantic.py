@@ -1,26 +1,41 @@
-"""Semantic search beside each of its channels, and the similarity measures on edited copies and derived sets."""
+"""Semantic and text search, their speed, and the similarity measures on edited copies and derived sets."""
 
+import csv
+import os
 import shutil
-from collections.abc import Iterator
+import subprocess
+import sys
+import tempfile
+import time
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import cbir
-from benchmarks.common import INDEXES, SETS, THREADS, index_of, parser, pixels_of, print_table, read
+from benchmarks.common import INDEXES, PROJECT, SETS, THREADS, index_of, parser, pixels_of, print_table, read
 from cbir.evaluation import pavlidis
-from cbir.evaluation.datasets import Dataset
+from cbir.evaluation.datasets import Dataset, Task
 from cbir.evaluation.edits import OCCLUDERS, brightened
 from cbir.evaluation.mirror import evenly
-from cbir.evaluation.retrieval import evaluate
 from cbir.evaluation.synthetic import random_crop
+from cbir.features import embedding
 from cbir.measures import Comparer
 from cbir.parallel import stream
 
 Row = tuple[str, str]
 MEASURES = ("local", "semantic")
-SAMPLED = 30  # mirrored queries and crops in each set
+_QUERIES = """
+import sys, time, cbir
+index = cbir.Index.build("index", photos := sys.argv[1:], semantic=True, workers=1)
+index.search(photos[0])
+start = time.process_time()
+for photo in photos:
+    index.search(photo)
+print(1000 * (time.process_time() - start) / len(photos))
+"""
 
 
 def semantic_index(dataset: Dataset) -> cbir.Index:
@@ -30,25 +45,91 @@ def semantic_index(dataset: Dataset) -> cbir.Index:
     return cbir.Index.build(folder, dataset.images, semantic=True, workers=THREADS)
 
 
-def _channels(dataset: Dataset, index: cbir.Index) -> list[float]:
-    """The scores of both channels together, of the local one and of the embeddings."""
-    channels: list[dict[str, Any]] = [{}, {"semantic": False}, {"method": "embedding", "verify": False}]
-    return [evaluate(dataset, index, workers=THREADS, refine=False, **options) for options in channels]
+def _judged(dataset: Dataset, index: cbir.Index) -> tuple[float, str]:
+    """The set's score, and how good `likely` is. A query's own file does not count for that."""
+
+    def judge(task: Task) -> tuple[float, int, int, int]:
+        hits = index.search(task.image, None, region=task.region, refine=False)
+        likely = {hit.path for hit in hits if hit.likely} - task.ignored - {task.image}
+        score = dataset.score_task(task, (hit.path for hit in hits))
+        return score, len(likely & task.positives), len(likely), len(task.positives - {task.image})
+
+    scores, right, said, wanted = np.array(list(stream(judge, dataset.tasks, THREADS))).T
+    pooled = f"{right.sum() / said.sum():.3f}, {right.sum() / wanted.sum():.3f}"
+    return scores.mean(), f"{pooled} / {(right[said > 0] / said[said > 0]).mean():.3f}, {(right / wanted).mean():.3f}"
 
 
-def search(data: Path, images: int) -> Iterator[Row]:
+def search(asked: Namespace) -> Iterator[Row]:
+    for name in SETS:
+        score, likely = _judged(dataset := read(asked.data, name), semantic_index(dataset))
+        yield f"{name}: fused", f"{score:.3f}"
+        yield f"{name}: precision and recall of likely hits, together / by query", likely
+
+
+def crops(asked: Namespace) -> Iterator[Row]:
     random = np.random.default_rng(0)
     for name in SETS:
-        dataset = read(data, name)
-        index = semantic_index(dataset)
-        yield f"{name}: fused / local / embeddings", " / ".join(f"{score:.3f}" for score in _channels(dataset, index))
-        sources = evenly(dataset.images, SAMPLED)
-        crops = [random_crop(pixels_of(path), random).pixels for path in sources]
-        plain, mirrored = index.search_many(crops), index.search_many(map(np.fliplr, crops))
+        index, sources = semantic_index(dataset := read(asked.data, name)), evenly(dataset.images, asked.images // 10)
+        queries = [random_crop(pixels_of(path), random).pixels for path in sources]
+        plain, mirrored = index.search_many(queries), index.search_many(map(np.fliplr, queries))
         first = sum(hits[0].path == path for hits, path in zip(plain, sources, strict=True))
         rankings = [[[(hit.id, hit.score) for hit in hits] for hits in found] for found in (plain, mirrored)]
         same = sum(ours == theirs for ours, theirs in zip(*rankings, strict=True))
-        yield f"{name}: crops whose source is first / ranked the same in a mirror", f"{first} / {same} of {SAMPLED}"
+        yield (
+            f"{name}: crops whose source is first / ranked the same in a mirror",
+            f"{first} / {same} of {len(sources)}",
+        )
+
+
+def text(asked: Namespace) -> Iterator[Row]:
+    """Every eighth photo by name, the first 1,000, each sought by its first caption."""
+    if not (asked.flickr and asked.captions):
+        yield "text", "needs --flickr and --captions"
+        return
+    photos = sorted(asked.flickr.resolve().glob("*.jpg"))[::8][:1000]
+    captions = dict(reversed(list(csv.reader(asked.captions.read_text(encoding="utf-8").splitlines()))))
+    index, ranks, likely = cbir.Index.build(INDEXES / "flickr-text", photos, text=True, workers=THREADS), [], []
+    for photo in photos:
+        hits = index.search(text=captions[photo.name])
+        ranks.append(next((rank for rank, hit in enumerate(hits, 1) if hit.path == photo), len(photos)))
+        likely.append(any(hit.likely and hit.path == photo for hit in hits))
+    recalls = (f"{100 * np.mean(np.array(ranks) <= depth):.1f}" for depth in (1, 5, 10))
+    yield "text: recall at 1 / 5 / 10", " / ".join(recalls)
+    yield "text: the caption's own photo is a likely hit among those 10", f"{100 * np.mean(likely):.1f}"
+
+
+def _milliseconds(work: Callable[[Any], object], items: Sequence[Any]) -> float:
+    """Of processor time, for each."""
+    work(items[0])
+    start = time.process_time()
+    for item in items:
+        work(item)
+    return 1000 * (time.process_time() - start) / len(items)
+
+
+def speed(asked: Namespace) -> Iterator[Row]:
+    import torch
+    from transformers import AutoModel
+
+    photos = evenly(read(asked.data, "holidays").images, asked.images // 4)
+    pictures = list(map(pixels_of, photos))
+    torch.set_num_threads(1)
+    for name in (embedding.DEFAULT_MODEL, *([embedding.DEFAULT_TEXT_MODEL] if asked.flickr else [])):
+        model = getattr(both := AutoModel.from_pretrained(name), "vision_model", both).requires_grad_(False)
+        batches = [torch.rand(8, 3, 224, 224)]
+        plain = _milliseconds(model, batches) / 8
+        ours = _milliseconds(embedding.embedder_of(embedding.record_of(name)).embed, pictures)
+        yield f"{name}: ms an image, float32 transformers / cbir", f"{plain:.0f} / {ours:.0f} = {plain / ours:.2f}"
+    if asked.release:
+        before, now = (_query_time(source, photos) for source in (asked.release.resolve(), PROJECT))
+        yield "ms a warm query, in that release / now", f"{before:.0f} / {now:.0f} = {before / now:.2f}"
+
+
+def _query_time(source: Path, photos: list[Path]) -> float:
+    """In a new process, with the cbir in `source`, among these photos."""
+    with tempfile.TemporaryDirectory() as folder:
+        command, paths = [sys.executable, "-c", _QUERIES, *map(str, photos)], {"PYTHONPATH": str(source)}
+        return float(subprocess.check_output(command, cwd=folder, env=os.environ | paths | {"OMP_NUM_THREADS": "1"}))
 
 
 def _copies_that_win(measure: str, photos: list[Path]) -> np.ndarray:
@@ -67,18 +148,18 @@ def _copies_that_win(measure: str, photos: list[Path]) -> np.ndarray:
     return np.sum(list(stream(wins, range(len(photos)), THREADS)), axis=0)
 
 
-def copies(data: Path, images: int) -> Iterator[Row]:
-    photos = evenly(read(data, "holidays").images, images)
+def copies(asked: Namespace) -> Iterator[Row]:
+    photos = evenly(read(asked.data, "holidays").images, asked.images)
     for measure in MEASURES:
         counts = " / ".join(map(str, _copies_that_win(measure, photos)))
         yield f"{measure}: brightened / cropped / barred copies above an unrelated photo", f"{counts} of {len(photos)}"
 
 
-def derived(data: Path, images: int) -> Iterator[Row]:
+def derived(asked: Namespace) -> Iterator[Row]:
     """Each set's A, B, F, L and M made anew from its F, with each occluder and another crop."""
     for measure in MEASURES:
         comparer, held, failures = Comparer(measure), 0, []
-        for name, given in pavlidis.read_sets(data / "pavlidis").items():
+        for name, given in pavlidis.read_sets(asked.data / "pavlidis").items():
             described = {role: comparer.describe(path) for role, path in given.items()}
             for seed, occluder in enumerate(OCCLUDERS):
                 made = pavlidis.derive(given["F"], [], occluder, seed)
@@ -96,9 +177,14 @@ def derived(data: Path, images: int) -> Iterator[Row]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (search, copies, derived)}
+    parts = {part.__name__: part for part in (search, crops, text, speed, copies, derived)}
     options = parser(__doc__, parts)
-    options.add_argument("--images", type=int, default=100, help="Holidays photos to edit")
+    options.add_argument(
+        "--images", type=int, default=100, help="photos to edit; a quarter are timed and a tenth cropped"
+    )
+    options.add_argument("--flickr", type=Path, help="the folder of Flickr8k's photos")
+    options.add_argument("--captions", type=Path, help="its captions, as a CSV of file names and texts")
+    options.add_argument("--release", type=Path, help="the source of another cbir, to time a query against")
     arguments = options.parse_args()
     for name in arguments.only:
-        print_table(["", "measured"], parts[name](arguments.data, arguments.images))
+        print_table(["", "measured"], parts[name](arguments))

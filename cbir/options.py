@@ -170,6 +170,8 @@ class SearchOptions(Narrowing):
     """The stages of one search. For `assignment` to `distance`, None is the method's own way."""
 
     verified_only: bool = _option(False, "Every verified match, and nothing else.", flag="--all", http=True)
+    likely_only: bool = _option(False, "Every likely match, and nothing else.", flag="--likely", http=True)
+    text: str | None = _option(None, "What the pictures should show, in your own words.", "TEXT", http=True)
     copies: bool = _option(False, "Only copies of this very picture, the best first.", http=True)
     words: str | None = _option(None, "Only images that show all these words.", "TEXT", http=True)
     method: str = _option("asmk", "See `cbir methods`.", "NAME", http=True)
@@ -201,6 +203,10 @@ class SearchOptions(Narrowing):
         _check(self)
         if not isinstance(self.words, str | None):
             object.__setattr__(self, "words", ",".join(self.words))
+        if self.text is not None and not (isinstance(self.text, str) and self.text.strip()):
+            raise InputError(f"text must say what to look for, as in 'a dog on a beach', not {self.text!r}")
+        if self.copies and self.text:
+            raise InputError("copies show what the picture shows, so they cannot be sought with a text")
         if self.copies and (not self.verify or self.words or self.ranking != SearchOptions().ranking):
             raise InputError(
                 "copies are found and verified in a way of their own; leave the method and stages as they are"

@@ -18,6 +18,13 @@ def no_default_index(monkeypatch, tmp_path):
     monkeypatch.setenv("CBIR_INDEX", str(tmp_path / "default-index"))
 
 
+@pytest.fixture(autouse=True, scope="session")
+def own_converted_models(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CBIR_MODELS", str(tmp_path_factory.mktemp("converted")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def data():
     if not os.environ.get("CBIR_DATA"):

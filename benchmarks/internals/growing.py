@@ -51,7 +51,7 @@ def grow(folder: Path, size: int, real: Sequence[Path], pool: Sequence[Path], wo
         def made(numbers: range) -> Iterator[Extraction]:
             for number in numbers:
                 start = time.perf_counter()
-                page = Page(WHOLE, distractors.make(random := np.random.default_rng(number)), None)
+                page = Page(WHOLE, distractors.make(random := np.random.default_rng(number)), {})
                 extraction = Extraction(None, f"synthetic {number}", None, Stamp(), random.bytes(32), [page])
                 since["making"] += time.perf_counter() - start
                 since["images"] += 1

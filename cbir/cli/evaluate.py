@@ -26,7 +26,7 @@ from cbir.text import printable
 app = typer.Typer(help="Measure search and the similarity measures on a data set.", no_args_is_help=True)
 
 
-_NOT_STAGES = ("verified_only", "copies", "words", "refine", "exclude_self", "semantic")
+_NOT_STAGES = ("verified_only", "likely_only", "text", "copies", "words", "refine", "exclude_self", "semantic")
 
 KeptIndex = Annotated[
     Path | None, typer.Option("-i", "--index", metavar="DIR", help="Keep the index here for the next run.")

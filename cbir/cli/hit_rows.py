@@ -12,7 +12,7 @@ import cbir
 from cbir.narrowing import text_of
 from cbir.text import spreadsheet_text
 
-_OF_HIT = ("id", "page", "seconds", "score", "verified", "mirrored", "inliers", "taken")
+_OF_HIT = ("id", "page", "seconds", "score", "verified", "likely", "mirrored", "inliers", "taken")
 _COLUMNS = ("query", "rank", *_OF_HIT, "occurrence", "x", "y", "width", "height")
 
 

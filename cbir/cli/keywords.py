@@ -81,13 +81,16 @@ def search(
     keywords: Annotated[list[str], typer.Argument(metavar="WORD...")],
     directory: IndexFolder = DEFAULT_INDEX,
     k: Annotated[int, typer.Option("-k", min=1, metavar="N", help="Hits.")] = 10,
+    likely: Annotated[bool, typer.Option("--likely", help="Every likely match, and nothing else.")] = False,
     as_json: Json = False,
     **narrowing: Any,
 ) -> None:
     """Rank the collection by words: tagged images first, then those predicted to show them."""
-    hits = cbir.Index.open(directory).words.search(query := " ".join(keywords), k, **narrowing)
+    words, query = cbir.Index.open(directory).words, " ".join(keywords)
+    hits = words.search(query, None if likely else k, likely_only=likely, **narrowing)
     for rank, hit in enumerate(hits, 1):
         if as_json:
             print_json({"query": query, **hit.to_json()})
         else:
-            print(f"{rank:>4}  {hit.score:.4f}  {printable(hit.locator.after(hit.id))}")
+            verdict = "likely" if hit.likely else "-"
+            print(f"{rank:>4}  {hit.score:.4f}  {verdict:<6}  {printable(hit.locator.after(hit.id))}")

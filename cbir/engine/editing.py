@@ -30,7 +30,8 @@ class Editing(Holdings):
         directory: PathLike,
         paths: Entries | None = None,
         *,
-        semantic: bool | str | Path = False,
+        semantic: settings.Choice = False,
+        text: bool | str | Path = False,
         exclude: Iterable[PathLike] | PathLike = (),
         clear_exclude: bool = False,
         restore: bool = False,
@@ -45,6 +46,8 @@ class Editing(Holdings):
         `paths` holds folders, files and (id, image) or (id, image, metadata), or maps ids to images.
         Without it, everything recorded is updated.
         `semantic` adds embeddings from the default model, a hub name or a folder, and the index then keeps them.
+        It may also be your own function from an RGB array to a vector, which `open` must then be given too.
+        `text` likewise adds those of a model that lets `search` take a `text`.
         `exclude` adds globs to the recorded ones, which `clear_exclude` first empties.
         With `restore`, a removed file or folder that `paths` names comes back.
         `rebuild` then extracts every image again, with today's defaults and the `options` given.
@@ -60,7 +63,9 @@ class Editing(Holdings):
         for name in options.keys() - offered(BuildOptions):
             raise TypeError(f"Index.build() got an unexpected keyword argument {name!r}")
         index, workers = cls(store := Store(directory)), worker_count(workers)
-        embedder = settings.prepare(store, options, semantic, rebuild)
+        if callable(semantic) and client:
+            raise InputError("a function as `semantic` runs in this process, so it cannot go with a `client`")
+        embedders = settings.prepare(store, options, semantic, text, rebuild)
         with (
             connected(client) as client,
             Writer.locked(store, create=paths is not None) as writer,
@@ -68,7 +73,7 @@ class Editing(Holdings):
         ):
             new = not store.exists()
             chosen, rebuild = settings.revised(store, options, rebuild), rebuild and not new
-            settings.apply(writer, index.options if rebuild else chosen, embedder)
+            settings.apply(writer, index.options if rebuild else chosen, embedders)
             globs = [*(() if clear_exclude else writer.state.exclude), *listed(exclude)]
             try:
                 index.last_update = update(Upkeep(writer, workers, report), paths, globs, restore, ingest_on(client))

@@ -11,9 +11,10 @@ from cbir.engine.snapshot import Snapshot
 from cbir.engine.snapshot.items import item_of
 from cbir.engine.snapshot.names import record_named
 from cbir.engine.updating.update import PathLike
-from cbir.errors import IndexDamagedError, UnknownEntryError
+from cbir.errors import IndexDamagedError, InputError, UnknownEntryError
+from cbir.features.embedding import Function, is_function, supply
 from cbir.options import BuildOptions
-from cbir.ranking.protocols import WORDS
+from cbir.ranking.protocols import TEXT, WORDS
 from cbir.store import Store
 from cbir.store.roots import Kind
 
@@ -30,8 +31,10 @@ class Holdings:
         self.last_update: UpdateReport | None = None
 
     @classmethod
-    def open(cls, directory: PathLike) -> Self:
+    def open(cls, directory: PathLike, *, semantic: Function | None = None) -> Self:
         """Open an existing index. It changes nothing, and maps its files at the first search.
+
+        `semantic` is the embedding function that it was built with, if it was.
 
         >>> import cbir
         >>> from skimage import data
@@ -41,6 +44,10 @@ class Holdings:
         1
         """
         (store := Store(directory)).require_whole()
+        if semantic is not None:
+            if not (callable(semantic) and (record := store.state().embedder) and is_function(record)):
+                raise InputError("`semantic` here takes a function, and only for an index that was built with it")
+            supply(record, semantic)
         return cls(store)
 
     @property
@@ -83,6 +90,7 @@ class Holdings:
                 options=parts.snapshot.options,
                 model=(state.embedder or {}).get("model"),
                 model_revision=(state.embedder or {}).get("revision"),
+                text_model=state.embedders.get(TEXT, {}).get("model"),
                 folders=folders,
                 exclude=state.exclude,
                 skipped=self.skipped,

@@ -1,6 +1,6 @@
 """`Index`, the public face of the engine."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,10 +10,11 @@ from cbir.engine.cluster.search import scorer_on
 from cbir.engine.discovering.copies import search_copies
 from cbir.engine.discovering.pairs import image_pairs
 from cbir.engine.editing import Editing, listed
-from cbir.engine.keywords.predictions import KeywordQuery
+from cbir.engine.keywords.predictions import KeywordQuery, search_text
 from cbir.engine.progress import Progress, reporting
 from cbir.engine.results import Copy, Hit, Place
 from cbir.engine.searching.batch import search_each
+from cbir.engine.searching.examples import search_together
 from cbir.engine.searching.search import search
 from cbir.engine.segments.parts import Parts
 from cbir.engine.updating.update import PathLike, absolute
@@ -35,7 +36,7 @@ class Index(Editing):
 
     def search(
         self,
-        image: ImageLike,
+        image: ImageLike | Sequence[ImageLike] | None = None,
         k: int | None = 10,
         *,
         region: Region | None = None,
@@ -48,7 +49,9 @@ class Index(Editing):
 
         `image` is a path, bytes, an open file, a PIL image or an array of (height, width) or (height, width, 3 or 4).
         `page`, from 1, chooses a page of a PDF or TIFF, and `seconds` a frame of a video; the default is the first.
-        `options` are the fields of `cbir.options.SearchOptions`. `k=None, verified_only=True` gives every match.
+        `options` are the fields of `cbir.options.SearchOptions`. `k=None, verified_only=True` gives every match,
+        and `k=None, likely_only=True` all that are probably what was asked for.
+        A list of images is one query, of several examples. A `text` can go with any image, or alone.
 
         >>> from skimage import data
         >>> index = Index.build("index", [("astronaut", data.astronaut()), ("cup", data.coffee())])
@@ -58,11 +61,21 @@ class Index(Editing):
         """
         chosen, k = SearchOptions(**options), None if k is None else whole_number("k", k, 1)
         RANKERS[chosen.method].check(chosen)
-        image = excerpt_of(image, page, seconds)
+        if image is None:
+            _require_text_alone(chosen, region=region, page=page, seconds=seconds)
+            return self.with_parts(lambda parts: search_text(parts, chosen, k))
+        given: Any = image if isinstance(image, list | tuple) else [image]
+        if not (examples := [excerpt_of(each, page, seconds) for each in given]):
+            raise InputError("the list of example images is empty")
+        if len(examples) > 1 and (region is not None or chosen.copies):
+            raise InputError("a region and copies are of one picture, so they cannot go with several examples")
 
         def answer(parts: Parts) -> list[Hit]:
-            query = KeywordQuery(parts, image, region, chosen)
-            return search_copies(query, k) if chosen.copies else search(query, k, scorer_on(client, parts, chosen))
+            queries = [KeywordQuery(parts, example, region, chosen) for example in examples]
+            if chosen.copies:
+                return search_copies(queries[0], k)
+            each = partial(search, k=k, scorer=scorer_on(client, parts, chosen))
+            return each(queries[0]) if len(queries) == 1 else search_together(queries, k, each)
 
         with connected(client) as client:
             return self.with_parts(answer)
@@ -221,3 +234,14 @@ class Index(Editing):
         from cbir.engine.keywords.front import Keywords
 
         return Keywords(self.with_parts)
+
+
+def _require_text_alone(options: SearchOptions, **of_image: object) -> None:
+    if options.text is None:
+        raise InputError("give an image to search for, a text, or both")
+    of_image |= {
+        "verified_only": options.verified_only or None,
+        "method": options.method != SearchOptions.method or None,
+    }
+    for name in (name for name, value in of_image.items() if value is not None):
+        raise InputError(f"{name} needs an image beside the text")

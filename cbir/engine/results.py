@@ -26,6 +26,8 @@ class Hit:
     page: int | None = None  # from 1, in a file of several pages
     outlines: np.ndarray = field(default_factory=lambda: np.empty((0, 4, 2)))  # every occurrence; `outline` is first
     seconds: float | None = None  # from the start, in a video
+    likely: bool = False  # probably what was asked for, even if not verified
+    example: int = 0  # of several that form the query, the one that it matches best and that `transform` starts from
 
     @property
     def locator(self) -> Locator:
@@ -153,6 +155,7 @@ class IndexInfo:
     options: BuildOptions
     model: str | None  # of the embeddings, in a semantic index
     model_revision: str | None
+    text_model: str | None  # in an index that can be searched by text
     folders: list[Path]
     exclude: list[str]
     skipped: list[Skipped]

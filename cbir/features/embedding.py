@@ -1,133 +1,204 @@
-"""Learned whole-image features from a transformers vision model. Nothing else imports torch."""
+"""A picture as one learned vector, from a pretrained model or from the user's own function."""
 
 import hashlib
-import json
+import logging
 import threading
-from collections.abc import Sequence
+import uuid
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache, partial
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import cv2
 import numpy as np
 
 from cbir.errors import ModelError
-from cbir.images.formats import install_advice
+from cbir.features.networks.files import ModelFiles, first_line, full_name, loading
+from cbir.features.networks.runtime import InOnnx, keep, kept_at
 from cbir.options import DEFAULT_MAX_SIDE
-from cbir.parallel import on_passing_thread
+from cbir.parallel import on_passing_thread, worker_count
+
+if TYPE_CHECKING:
+    from cbir.features.networks.texts import TextReader
 
 DEFAULT_MODEL = "facebook/dinov2-small"
-SIDE = 224
-_BATCH = 16
-_IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
-_loading = threading.Lock()
+DEFAULT_TEXT_MODEL = "google/siglip2-base-patch16-224"
+_DEFAULT_SIZE = (196, 196)  # of the default model's input: a quarter fewer patches than its processor's 224 give
+_FORMAT_2 = {"size": (224, 224), "pooling": "first"}  # how its indexes read every model
+_CONVERSION = 1  # counts the changes to `converted`, as its results are kept
+_SAME_FUNCTION = 0.99  # the least cosine between its results on two machines
+
+Function: TypeAlias = Callable[[np.ndarray], Any]
+Record: TypeAlias = Mapping[str, Any]  # what an index keeps of its embedder: all that the vectors depend on
+
+_log, _loading = logging.getLogger("cbir"), threading.RLock()
+_functions: dict[str, "FunctionEmbedder"] = {}  # by their records' revisions
 
 
-def is_installed() -> bool:
-    return all(find_spec(module) for module in ("torch", "transformers"))
+class Embedder(Protocol):
+    def needed_scale(self, width: int, height: int) -> float: ...
+
+    def embed(self, rgb: np.ndarray, alone: bool = False) -> np.ndarray:
+        """A unit vector. It takes one core, so that many threads can call it, or all of them if it is `alone`."""
 
 
-def needed_scale(width: int, height: int) -> float:
-    """Generous, so that an ordinary JPEG is decoded whole and gives the same embedding as its pixels do."""
-    return max(SIDE / min(width, height), DEFAULT_MAX_SIDE / max(width, height))
+def model_input(rgb: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """The whole picture, squeezed. Cropping would lose its sides."""
+    return cv2.resize(rgb, size, interpolation=cv2.INTER_AREA if min(rgb.shape[:2]) > min(size) else cv2.INTER_CUBIC)
 
 
-def model_input(rgb: np.ndarray, flip: bool = False, side: int = SIDE) -> np.ndarray:
-    """The whole picture as a square. Cropping would lose its sides, and one shape lets any pictures share a batch."""
-    rgb = cv2.flip(rgb, 1) if flip else rgb
-    return cv2.resize(rgb, (side, side), interpolation=cv2.INTER_AREA if min(rgb.shape[:2]) > side else cv2.INTER_CUBIC)
+class ModelEmbedder:
+    """In half precision on a GPU, and otherwise in 8 bits. The vectors of the two can be searched together."""
 
+    def __init__(self, files: ModelFiles, size: tuple[int, int], pooling: str) -> None:
+        self._files, self._size, self._pooling = files, size, pooling
+        self._levels = files.levels(whole_processor=pooling != _FORMAT_2["pooling"])
+        inputs = repr((_CONVERSION, files.revision, files.config, size, pooling, self._levels))
+        self._kept = kept_at(hashlib.sha256(inputs.encode()).hexdigest()[:32])
+        self._runners: dict[bool, Callable[[np.ndarray], np.ndarray]] = {}
 
-class Embedder:
-    """Get one from `load_embedder`. `name` is a hub name or an absolute folder."""
+    def needed_scale(self, width: int, height: int) -> float:
+        """Generous, so that an ordinary JPEG is decoded whole and gives the same embedding as its pixels do."""
+        return max(max(self._size) / min(width, height), DEFAULT_MAX_SIDE / max(width, height))
 
-    def __init__(self, name: str, revision: str | None) -> None:
-        if not is_installed():
-            raise ModelError(f"semantic matching {install_advice('semantic')}")
-        import torch
-        from transformers import AutoModel
-        from transformers.utils import logging
+    def embed(self, rgb: np.ndarray, alone: bool = False) -> np.ndarray:
+        if alone not in self._runners:
+            with _loading, loading(self._files.name):
+                self._runners[alone] = self._runners.get(alone) or self._runner(alone)
+        vector = self._runners[alone](model_input(rgb, self._size))
+        return vector / max(np.linalg.norm(vector), 1e-12)
 
-        self.name = name
-        self._device = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-        self._lock = threading.Lock()  # torch uses all cores by itself
-        bars = logging.is_progress_bar_enabled()
+    def _runner(self, alone: bool) -> Callable[[np.ndarray], np.ndarray]:
+        threads = worker_count(None) if alone else 1
+        if alone and (kept := self._kept_runner(threads)):  # one picture is not worth importing torch to find a GPU
+            return kept
+        from cbir.features.networks.converting import converted
+        from cbir.features.networks.vision import InTorch, Vision, accelerator
+
+        read = partial(Vision, self._files, self._levels, self._pooling)
+        if accelerator():
+            return self._runners.get(not alone) or InTorch(read())
+        if kept := self._kept_runner(threads):
+            return kept
+        samples = [model_input(photo, self._size) for photo in _photos()[:3]]
+        InTorch(vision := read())(samples[0])  # what fails here is no vision model
         try:
-            folder, self.revision = _locate(name, revision)
-            logging.disable_progress_bar()
-            read = partial(AutoModel.from_pretrained, folder, use_safetensors=True, trust_remote_code=False)
-            model = on_passing_thread(lambda: read().float())
-            self._model = getattr(model, "vision_model", model).to(self._device).eval()
-            # A small subject needs more pixels, which only some models accept.
-            self.detailed_side = 336 if model.config.model_type.startswith("dinov2") else SIDE
-            settings = folder / "preprocessor_config.json"
-            levels = _IMAGENET | (json.loads(settings.read_bytes()) if settings.exists() else {})
-            self._mean, self._deviation = (np.float32(255) * np.array(levels[key], np.float32) for key in _IMAGENET)
-            self.dimension = self.embed([np.zeros((SIDE, SIDE, 3), np.uint8)]).shape[1]
-        except Exception as error:  # the hub, the weights and the model's own code each raise their own kinds
-            cause = (str(error).strip() or type(error).__name__).splitlines()[0]
-            raise ModelError(
-                f"cannot load the model {name} ({cause}); check the name and the connection to huggingface.co, or"
-                " give a folder that holds a vision model as safetensors"
-            ) from error
-        finally:
-            if bars:
-                logging.enable_progress_bar()
-        if revision not in (None, self.revision):
-            raise ModelError(f"the model in {name} has changed since the index was built; restore it, or index anew")
+            graph = on_passing_thread(partial(converted, vision, samples))
+        except Exception as error:  # ONNX lacks some operations, and holds at most 2 GB
+            _log.warning("%s runs in float32, as it cannot be converted (%s)", self._files.name, first_line(error))
+            return InTorch(read())
+        keep(graph, self._kept)
+        return InOnnx(graph, threads)
 
-    def embed(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
-        """A unit vector for each `model_input`."""
-        batches = (self.tokens(inputs[start : start + _BATCH])[:, 0] for start in range(0, len(inputs), _BATCH))
-        return np.concatenate(list(batches))
-
-    def tokens(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
-        """(n, tokens, dimension) unit vectors: first the whole picture's, last its patches' row by row."""
-        return on_passing_thread(partial(self._tokens, inputs))
-
-    def _tokens(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
-        import torch
-
-        batch = torch.from_numpy((np.stack(inputs) - self._mean) / self._deviation).permute(0, 3, 1, 2)
-        with self._lock, torch.inference_mode():
-            states = self._model(pixel_values=batch.to(self._device)).last_hidden_state
-            if states.ndim == 4:  # a convolutional model has no class token
-                patches = states.flatten(2).transpose(1, 2)
-                states = torch.cat([patches.mean(dim=1, keepdim=True), patches], dim=1)
-            return torch.nn.functional.normalize(states, dim=2).cpu().numpy()
+    def _kept_runner(self, threads: int) -> InOnnx | None:
+        with suppress(Exception):  # missing or damaged, so it is made again
+            return InOnnx(self._kept.read_bytes(), threads)
+        return None
 
 
-def full_name(model: str | Path) -> str:
-    folder = Path(model).expanduser()
-    return str(folder.resolve()) if folder.is_dir() else str(model)
+class FunctionEmbedder:
+    """It is called with one picture at a time, as it may not be safe on several threads."""
+
+    def __init__(self, function: Function, dimension: int | None = None) -> None:
+        self.name = getattr(function, "__qualname__", type(function).__qualname__)
+        self._function, self._dimension, self._lock = function, dimension, threading.Lock()
+
+    def needed_scale(self, width: int, height: int) -> float:
+        return 1.0
+
+    def embed(self, rgb: np.ndarray, alone: bool = False) -> np.ndarray:
+        with self._lock:
+            result = self._function(np.array(rgb))
+            try:
+                vector = np.array(result.tolist() if hasattr(result, "tolist") else result, float).squeeze()
+            except (TypeError, ValueError):
+                raise ModelError(f"{self.name} must return a vector, not {type(result).__name__}") from None
+        if vector.ndim != 1 or self._dimension not in (None, len(vector)) or not len(vector):
+            wanted = self._dimension or "two or more"
+            raise ModelError(f"{self.name} must return a vector of {wanted} numbers, not the shape {vector.shape}")
+        if not np.isfinite(vector).all():
+            raise ModelError(f"{self.name} returned a vector with NaN or infinity in it")
+        return (vector / (np.linalg.norm(vector) or 1)).astype(np.float32)
 
 
-def load_embedder(model: str | Path = DEFAULT_MODEL, revision: str | None = None) -> Embedder:
+def record_of(model: str | Path | Function, revision: str | None = None, with_text: bool = False) -> Record:
+    """For a new index. It loads the model, so one that cannot be used is refused here."""
+    record: dict[str, Any]
+    if callable(model):
+        probe = (own := FunctionEmbedder(model)).embed(_photos()[0]).tolist()
+        supply(record := {"model": own.name, "revision": uuid.uuid4().hex, "probe": probe}, model)
+    else:
+        record = _reading_of(files_of(full_name(model), revision), with_text)
+    vectors = np.array([embedder_of(record).embed(photo) for photo in _photos()])
+    cosines = (vectors @ vectors.T)[np.triu_indices(len(vectors), 1)]
+    return record | {"dimension": vectors.shape[1], "unrelated": round(min(float(np.median(cosines)), 0.99), 2)}
+
+
+def _reading_of(files: ModelFiles, with_text: bool) -> dict[str, Any]:
+    if with_text and files.config.get("model_type") != "siglip":
+        raise ModelError(f"{files.name} cannot search by text; that takes a SigLIP model of a fixed input size")
+    with loading(files.name):
+        size = _DEFAULT_SIZE if files.name == DEFAULT_MODEL else files.size
+    return {"model": files.name, "revision": files.revision, "size": list(size), "pooling": "own"}
+
+
+def unrelated_cosine(record: Record) -> float:
+    """That of two photos with nothing in common. It is about 0 for DINOv2, and far more for some models."""
+    return record.get("unrelated", 0.0)
+
+
+def is_function(record: Record) -> bool:
+    return "probe" in record
+
+
+def supply(record: Record, function: Function) -> None:
+    """An index holds no code, so each process supplies the function, which is known by its result for one picture."""
+    found = (own := FunctionEmbedder(function)).embed(_photos()[0])
+    then = np.array(record.get("probe", ()))
+    if found.shape != then.shape or np.sum((found - then) ** 2) > 2 * (1 - _SAME_FUNCTION):
+        raise ModelError(f"{own.name} does not give the vectors of {record['model']}, with which the index was built")
+    _functions[record["revision"]] = FunctionEmbedder(function, len(found))
+
+
+def embedder_of(record: Record) -> Embedder:
     """Loaded once per process."""
+    if is_function(record):
+        if record["revision"] not in _functions:
+            raise ModelError(
+                f"this index was built with the function {record['model']}; give that as `semantic=` to `Index.open`"
+                " or `Index.build`, or search with semantic matching off"
+            )
+        return _functions[record["revision"]]
+    record = {**_FORMAT_2, **record}
     with _loading:
-        return _cached(full_name(model), revision)
+        return _embedder(record["model"], record["revision"], tuple(record["size"]), record["pooling"])
+
+
+def text_reader_of(record: Record) -> "TextReader":
+    with _loading:
+        return _text_reader(record["model"], record["revision"])
+
+
+files_of = cache(ModelFiles)
 
 
 @cache
-def _cached(name: str, revision: str | None) -> Embedder:
-    return Embedder(name, revision)
+def _embedder(name: str, revision: str, size: tuple[int, int], pooling: str) -> ModelEmbedder:
+    return ModelEmbedder(files_of(name, revision), size, pooling)
 
 
-def _locate(name: str, revision: str | None) -> tuple[Path, str]:
-    """The model's folder and revision: a hub commit, or a hash of a local folder's weights."""
-    if (folder := Path(name)).is_absolute():
-        digest = hashlib.sha256()
-        for weights in sorted(path for path in folder.iterdir() if path.suffix == ".safetensors"):
-            with open(weights, "rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        return folder, digest.hexdigest()
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
+@cache
+def _text_reader(name: str, revision: str) -> "TextReader":
+    files = files_of(name, revision)
+    from cbir.features.networks.texts import TextReader
 
-    cached: Any = try_to_load_from_cache(name, "model.safetensors", revision=revision)
-    settings_known = try_to_load_from_cache(name, "preprocessor_config.json", revision=revision) is not None
-    if isinstance(cached, str) and settings_known:  # a search must not wait for the network
-        folder = Path(cached).parent
-    else:
-        folder = Path(snapshot_download(name, revision=revision, allow_patterns=["*.json", "*.safetensors"]))
-    return folder, folder.name
+    return TextReader(files)
+
+
+@cache
+def _photos() -> list[np.ndarray]:
+    """Of different things. They come with scikit-image; the first is a PNG, so its pixels are the same everywhere."""
+    from skimage import data
+
+    return [data.astronaut(), data.chelsea(), data.coffee(), data.rocket(), data.stereo_motorcycle()[0]]

@@ -39,6 +39,11 @@ class SemanticTagger:
         )
         return scores / scores.sum(axis=1, keepdims=True) * embeddings.any(axis=1, keepdims=True)
 
+    def nearest(self, embeddings: np.ndarray) -> np.ndarray:
+        """Each one's cosine with the most similar tagged image."""
+        blocks = np.array_split(embeddings, 1 + len(embeddings) // _BLOCK)
+        return np.concatenate([(block @ self.anchors.T).max(axis=1) for block in blocks])
+
 
 def _kernel(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.exp(_SHARPNESS * (first @ second.T - 1))

@@ -17,6 +17,7 @@ from cbir.keywords.semantic import SemanticTagger
 from cbir.keywords.translation import TranslationModel
 from cbir.ranking import Arrays
 from cbir.ranking.protocols import EMBEDDINGS, Tagged
+from cbir.reranking.likelihood import same_kind
 
 _KEPT_KEYWORDS = 64  # for each image
 
@@ -46,6 +47,7 @@ class Tagger:
         model |= asdict(TranslationModel.fit(regions, matrix, np.array(tagged.how["columns"])))
         if tagged.how["semantic"] and (embedded := (embeddings := tagged.vectors(EMBEDDINGS)).any(axis=1)).any():
             model |= asdict(SemanticTagger.fit(embeddings[embedded], matrix[embedded]))
+            model["unrelated"] = np.array([tagged.how.get("unrelated", 0.0)])
         return model
 
     @cached_property
@@ -61,11 +63,17 @@ class Tagger:
         return tags[np.where(known[rows] == hashes, rows, len(known))]
 
     def encode(self, basis: Arrays, workers: int) -> Arrays:
-        """Each image's likeliest keywords."""
+        """Each image's likeliest keywords, which sum to 1, and whether it is like any tagged image at all."""
         seen = basis["vectors"] if self.semantic else basis["vectors"].reshape(len(basis["vectors"]), REGIONS, -1)
         probabilities = (self.semantic or self.translation).of_images(seen)
         keywords = np.argsort(-probabilities, axis=1, kind="stable")[:, :_KEPT_KEYWORDS]
         return {
             "words": keywords.astype(np.int32),
             "probabilities": np.take_along_axis(probabilities, keywords, axis=1).astype(np.float32),
+            "familiarity": self._familiarity(seen).astype(np.float32),
         }
+
+    def _familiarity(self, seen: np.ndarray) -> np.ndarray:
+        if self.semantic:
+            return same_kind(self.semantic.nearest(seen), float(self._model.get("unrelated", [0])[0]))
+        return self.translation.familiarity(seen)

@@ -13,6 +13,7 @@ from scipy import sparse
 _LEAST_VARIANCE = 0.25  # of a feature's variance over all regions
 _REGIONS_PER_NODE, _MOST_NODES = 12, 4000
 _ITERATIONS = 8
+_WIDE = 1.0  # in variances of the tagged images' regions
 _TEMPERATURE = 1.5  # features are correlated, so a diagonal Gaussian is surer than it should be
 _BLOCK = 512
 
@@ -99,6 +100,16 @@ class TranslationModel:
             shares = (present[block] / np.maximum(present[block].sum(axis=1, keepdims=True), 1)).astype(np.float32)
             predictions.append(np.einsum("irn,ir->in", nodes, shares) @ self.tables.T)
         return np.concatenate(predictions)
+
+    def familiarity(self, regions: np.ndarray) -> np.ndarray:
+        """The share of each image's regions that the nodes explain better than a wide Gaussian around them all."""
+        present, shares = np.asarray(regions.any(axis=2)), []
+        for block in np.array_split(np.arange(len(regions)), 1 + present.size // _BLOCK):
+            points = (regions[block].reshape(-1, regions.shape[2])[:, self.columns] - self.centre) / self.scale
+            anything = -(np.log(2 * np.pi * _WIDE) + points**2 / _WIDE).sum(axis=1) / 2
+            known = (self._log_joint(points).max(axis=1) > anything).reshape(len(block), regions.shape[1])
+            shares.append((known & present[block]).sum(axis=1) / np.maximum(present[block].sum(axis=1), 1))
+        return np.concatenate(shares)
 
     def _nodes(self, regions: np.ndarray) -> np.ndarray:
         odds = _odds(self._log_joint((regions[:, self.columns] - self.centre) / self.scale) / _TEMPERATURE)[0]

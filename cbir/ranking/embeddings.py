@@ -1,6 +1,7 @@
 """Ranking by the cosine of learned embeddings: exact in a small segment, through a faiss graph in a large one."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -10,36 +11,53 @@ from cbir.features import Descriptor, FeatureTable
 from cbir.neighbours import NEIGHBOURS
 from cbir.options import SearchOptions
 from cbir.ranking.pictures import kept_vectors
-from cbir.ranking.protocols import EMBEDDINGS, Arrays, Collection, Query, Source, Support
-from cbir.ranking.vectors import VectorRanker
+from cbir.ranking.protocols import EMBEDDINGS, TEXT, Arrays, Collection, Query, Source, Support
+from cbir.ranking.vectors import Probe, VectorRanker, unit
 
 _EXACT_BELOW = 4096  # images in a segment
+_CANDIDATES = 1000  # that each channel proposes for a closer look
+_SAMPLE, _DIRECTIONS = 2048, 64
+_ORDINARY = 0.008  # a direction with more than this share of the collection's energy is damped
+_PRIOR = 256  # images, which have no common direction; so a few photos of one thing do not cancel it
+_SUPPORT = 3  # the supporters' weight together, beside the query's
 
 
-def embedding_part(vectors: np.ndarray, searchable: bool = True) -> Arrays:
+def embedding_part(name: str, vectors: np.ndarray, searchable: bool = True) -> Arrays:
     """A zero row is an image that has no embedding yet. `searchable` is false while more rows are on their way."""
-    if len(vectors) < _EXACT_BELOW or not searchable:
+    # A text lies far from all pictures, where a graph of their neighbours is a poor guide.
+    if len(vectors) < _EXACT_BELOW or not searchable or name == TEXT:
         return {"vectors": vectors}
     return {"vectors": vectors, **NEIGHBOURS["hnsw"].build(vectors)}
+
+
+def most_of(scores: np.ndarray) -> np.ndarray:
+    """The positions of the best positive ones, in no order."""
+    among = np.flatnonzero(scores > 0)
+    return among if len(among) <= _CANDIDATES else among[np.argpartition(-scores[among], _CANDIDATES)[:_CANDIDATES]]
 
 
 class EmbeddingEncoder:
     """Embeddings come from pixels, so only an update can make them. This keeps their places."""
 
     declared = Declaration(Reads.EMBEDDER, at_update=True)
+    name, flag = EMBEDDINGS, "--semantic"
 
     def __init__(self, model: Arrays, descriptor: Descriptor) -> None:
         self._dimension = int(model["dimension"][0])
 
     @classmethod
     def fit(cls, collection: Collection, workers: int) -> Arrays:
-        raise InputError("this index has no embeddings; add them with `cbir index --semantic`")
+        raise InputError(f"this index has no {cls.name.replace('-', ' ')}; add them with `cbir index {cls.flag}`")
 
     def encode(self, table: FeatureTable, workers: int) -> Arrays:
-        return embedding_part(np.zeros((len(table), self._dimension), np.float32), searchable=False)
+        return embedding_part(self.name, np.zeros((len(table), self._dimension), np.float32), searchable=False)
 
     def merge(self, parts: Sequence[Arrays], keep: Sequence[np.ndarray]) -> Arrays:
-        return embedding_part(kept_vectors(parts, keep))
+        return embedding_part(self.name, kept_vectors(parts, keep))
+
+
+class TextEmbeddingEncoder(EmbeddingEncoder):
+    name, flag = TEXT, "--text"
 
 
 class EmbeddingRanker(VectorRanker):
@@ -54,9 +72,52 @@ class EmbeddingRanker(VectorRanker):
                 self.indexes[segment] = NEIGHBOURS["hnsw"](part["vectors"], part)
 
     def vectors_of(self, query: Query) -> np.ndarray:
-        return np.array(query.embeddings)
+        return np.array([query.embedding] * 2)
 
     def examples(self, query: Query, support: Sequence[Support]) -> list[list[np.ndarray]]:
         """An embedding barely changes in a mirror, so it serves both handednesses. The query keeps half the say."""
         share = 1 if query.negatives else max(len(support), 1)
         return [[own, *(self.stored(hit.position) / share for hit in support)] for own in self.vectors_of(query)]
+
+    def cosines(self, query: Query) -> np.ndarray:
+        """With all images, however the query is narrowed."""
+        return self._scanned(self.vectors_of(query)[0], np.concatenate(self.alive))
+
+    def likeness(self, query: Query, supporters: Sequence[int], also: np.ndarray) -> np.ndarray:
+        """Cosines after a mild whitening, for the nearest images and those in `also`; 0 for the others.
+
+        What much of the collection shares, such as being a building, then counts for less.
+        """
+        examples = np.vstack([self.vectors_of(query)[:1], self._rows(np.array(supporters, int))])
+        weights = np.array([1, *[_SUPPORT / max(len(supporters), 1)] * len(supporters)], np.float32)
+        nearest = most_of(self._scanned(unit(weights @ examples), np.logical_or(*query.allowed.T)))
+        chosen, likeness = np.union1d(nearest, also), np.zeros(self.starts[-1])
+        likeness[chosen] = self._whitened(self._rows(chosen)) @ unit(weights @ self._whitened(examples))
+        return np.maximum(likeness, 0)
+
+    def _scanned(self, vector: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+        probe = Probe(np.array([vector, vector]), allowed)
+        return np.concatenate([self.scan(probe, segment)[:, 0] for segment in range(len(self.parts))]) * allowed
+
+    def _rows(self, positions: np.ndarray) -> np.ndarray:
+        rows = np.empty((len(positions), self.parts[0]["vectors"].shape[1]), np.float32)
+        segments = np.searchsorted(self.starts, positions, "right") - 1
+        for segment in np.unique(segments):
+            here = segments == segment
+            rows[here] = self.parts[segment]["vectors"][positions[here] - self.starts[segment]]
+        return rows
+
+    def _whitened(self, vectors: np.ndarray) -> np.ndarray:
+        directions, damping = self._common
+        return unit(vectors - (vectors @ directions.T * damping) @ directions)
+
+    @cached_property
+    def _common(self) -> tuple[np.ndarray, np.ndarray]:
+        """The collection's strongest directions, and the share of each to take away."""
+        live = np.flatnonzero(np.concatenate(self.alive))
+        sample = self._rows(live[:: len(live) // _SAMPLE + 1]).astype(float)
+        wide = sample.shape[1] > len(sample)
+        energies, directions = np.linalg.eigh(sample @ sample.T if wide else sample.T @ sample)
+        energies, directions = np.maximum(energies[-_DIRECTIONS:], 0), directions.T[-_DIRECTIONS:]
+        damping = 1 - (1 + energies / (len(sample) + _PRIOR) / _ORDINARY) ** -0.5
+        return unit(directions @ sample if wide else directions).astype(np.float32), damping.astype(np.float32)

@@ -54,7 +54,7 @@ class Tagged:
 class Query:
     """What a method may read of a query. A subclass makes each of these when it is first asked for."""
 
-    embeddings: np.ndarray | None = None  # of its frame and of that frame's mirror, in a semantic search
+    embedding: np.ndarray | None = None  # in a semantic search
     picture: np.ndarray  # small, in colour and in its frame's handedness
     attributes: np.ndarray  # each keyword's predicted probability
     text: np.ndarray  # 1 for each keyword that is given with it
@@ -181,6 +181,7 @@ class Ranker(ABC):
 
 WORDS = "words"  # verification reads this part, so every search needs it
 EMBEDDINGS = "embeddings"  # made from pixels, so it cannot be derived on first use
+TEXT = "text-embeddings"  # likewise, by a model that also reads text
 TAGGER = "tagger"  # learned from the user's tags, so only its predictions can be derived
 
 ENCODERS: Registry[Encoder] = Registry(
@@ -195,6 +196,7 @@ ENCODERS: Registry[Encoder] = Registry(
     spatial_pyramid="cbir.ranking.histograms:SpatialPyramids",
     trace="cbir.ranking.histograms:TraceSignatures",
     embeddings="cbir.ranking.embeddings:EmbeddingEncoder",
+    text_embeddings="cbir.ranking.embeddings:TextEmbeddingEncoder",
 )
 RANKERS: Registry[Ranker] = Registry(
     "method",

@@ -1,6 +1,6 @@
 """The order of the stages after extraction: rank and verify; again if a hit is turned; expand, and again."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from cbir.kernels import kernel
 from cbir.options import SearchOptions
 from cbir.ranking import Query, Scorer, Support
 from cbir.reranking.expansion import back_project, merged_rankings
+from cbir.reranking.likelihood import Likelihood
 from cbir.reranking.verification import Verification, best_positions
 
 _ALWAYS_CHECKED = 50  # a small picture on a page, or one under a common watermark, can rank this low
@@ -33,29 +34,41 @@ class Result(NamedTuple):
     position: int
     score: float
     agreement: Agreement | None
+    likely: bool = False
 
 
 class Reranker:
     """Runs one query."""
 
-    def __init__(self, query: Query, ranker: Scorer, verification: Verification, options: SearchOptions) -> None:
+    def __init__(
+        self,
+        query: Query,
+        ranker: Scorer,
+        verification: Verification,
+        options: SearchOptions,
+        likelihood: Callable[[Mapping[int, Agreement]], np.ndarray] | None = None,
+    ) -> None:
+        self._likelihood = likelihood or Likelihood(query, None)
         self._query, self._ranker, self._verification, self._options = query, ranker, verification, options
         self._agreements = verification.agreements
         self._final: np.ndarray | None = None
 
     def best(self, k: int | None) -> list[Result]:
-        """The best `k` results, with any that tie with the last. Only verified ones if the options say so.
+        """The best `k` results, with any that tie with the last. Only verified or likely ones if the options say so.
 
         Asking again, for more, costs only their checks.
         """
         scores = self._final = self._final_scores() if self._final is None else self._final
+        if self._options.likely_only:
+            scores = scores * self._likelihood(self._agreements)
         if self._options.verify:
             # Hits below the shortlist get their verdict but no boost, so that the order does not depend on `k`.
             self._check(scores, k or len(scores), k or _PATIENCE)
         if self._options.verified_only:
             verified = [position for position, agreement in self._agreements.items() if agreement.verified]
             scores = scores * np.isin(np.arange(len(scores)), verified)
-        return [Result(at, float(scores[at]), self._agreements.get(at)) for at in best_positions(scores, k).tolist()]
+        likely, best = self._likelihood(self._agreements), best_positions(scores, k).tolist()
+        return [Result(at, float(scores[at]), self._agreements.get(at), bool(likely[at])) for at in best]
 
     def occurrences(self, position: int) -> list[Agreement]:
         return self._verification.occurrences(position)
@@ -74,7 +87,8 @@ class Reranker:
                 self._check(scores := np.maximum(scores, self._scores(self._query)))
             if self._options.expand:
                 scores = self._expanded(scores)
-            if self._options.verified_only:
+            self._likelihood(self._agreements)  # from the shortlist, so that it does not depend on `k`
+            if self._options.verified_only or self._options.likely_only:
                 self._check(scores, len(scores), _PATIENCE_FOR_ALL)
             scores = self._fused(scores)
         return scores

@@ -12,7 +12,7 @@ from cbir.locators import Locator
 from cbir.store import checksums
 from cbir.store.connection import setting
 from cbir.store.parts import PartFile
-from cbir.store.records import FEATURES, Model, Record, Segment, Stamp, State
+from cbir.store.records import EMBEDDER_SETTINGS, FEATURES, Model, Record, Segment, Stamp, State
 from cbir.store.roots import Roots, decode_path, encode_path, lineage
 from cbir.store.selection import Selection
 from cbir.store.texts import decode_text, encode_text
@@ -54,9 +54,8 @@ class Catalogue:
         if not all(row in range(segment.size) for segment in segments for row in segment.dead):
             raise sqlite3.DatabaseError("a tombstone is outside its segment")
         [last_key] = db.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'images'").fetchone()
-        settings = [
-            setting(db, name, name in ("semantic", "tagging")) for name in ("options", "exclude", "semantic", "tagging")
-        ]
+        embedders = {part: found for part, name in EMBEDDER_SETTINGS.items() if (found := setting(db, name, True))}
+        settings = setting(db, "options"), setting(db, "exclude"), embedders, setting(db, "tagging", True)
         return State(setting(db, "generation"), segments, models[True], models[False], last_key, *settings)
 
     def fault(self) -> str | None:

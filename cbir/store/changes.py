@@ -8,7 +8,7 @@ from cbir.locators import Locator
 from cbir.store.catalogue import MODEL_COLUMNS, Catalogue, row_of
 from cbir.store.connection import put_setting
 from cbir.store.parts import PartFile
-from cbir.store.records import Model, Record, Segment, Stamp, State
+from cbir.store.records import EMBEDDER_SETTINGS, Model, Record, Segment, Stamp, State
 from cbir.store.roots import Kind, encode_path
 from cbir.store.texts import encode_text
 
@@ -25,8 +25,9 @@ class Changes(Catalogue):
     def set_exclude(self, globs: Iterable[str]) -> None:
         put_setting(self._db, "exclude", list(globs))
 
-    def set_embedder(self, embedder: Mapping[str, Any]) -> None:
-        put_setting(self._db, "semantic", embedder)
+    def set_embedders(self, embedders: Mapping[str, Mapping[str, Any]]) -> None:
+        for part, embedder in embedders.items():
+            put_setting(self._db, EMBEDDER_SETTINGS[part], embedder)
 
     def take_over(self, state: State, images: Iterable[tuple[int, Locator, int, int]]) -> None:
         """Put another index's options, models and segments in the place of these. Records, with all theirs, stay.
@@ -35,6 +36,7 @@ class Changes(Catalogue):
         """
         before = self.state()
         self.set_options(state.options)
+        self.set_embedders(state.embedders)
         self.drop_files(model.file for model in before.every_model)
         for model in state.models.values():
             self.activate_model(model)

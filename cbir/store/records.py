@@ -88,6 +88,9 @@ class Segment:
         return mask
 
 
+EMBEDDER_SETTINGS = {"embeddings": "semantic", "text-embeddings": "text"}  # by part
+
+
 @dataclass(frozen=True)
 class State:
     """One commit, without its records."""
@@ -99,12 +102,17 @@ class State:
     last_key: int  # the highest ever given to an image; keys are never used twice
     options: dict[str, Any]  # that the index is built with
     exclude: list[str]
-    embedder: dict[str, Any] | None  # the `model`, `revision` and `dimension` of a semantic index
+    embedders: dict[str, dict[str, Any]]  # each learned `model`, with its `revision` and `dimension`, by its part
     tagging: dict[str, Any] | None  # how keywords are learned from the tags
 
     @property
     def live(self) -> int:
         return sum(segment.live for segment in self.segments)
+
+    @property
+    def embedder(self) -> dict[str, Any] | None:
+        """That of a semantic index."""
+        return self.embedders.get("embeddings")
 
     @property
     def every_model(self) -> list[Model]:

@@ -6,6 +6,7 @@ from fastapi import Query, Response
 
 from cbir.engine import RANKERS
 from cbir.options import Narrowing
+from cbir.ranking.protocols import TEXT
 from cbir.web import schemas
 from cbir.web.forms import Narrowed, Offset, router
 from cbir.web.service import Base, Served
@@ -15,7 +16,8 @@ routes = router()
 
 @routes.get("/info")
 def info(service: Served) -> schemas.Info:
-    return schemas.Info(images=len(service.index), methods=list(RANKERS), writable=service.writes is not None)
+    state, writable = service.index.store.state(), service.writes is not None
+    return schemas.Info(images=state.live, methods=list(RANKERS), writable=writable, text=TEXT in state.embedders)
 
 
 @routes.get("/images")

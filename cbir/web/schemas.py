@@ -21,6 +21,7 @@ class Info(BaseModel):
     images: int
     methods: list[str]
     writable: bool
+    text: bool = Field(description="Whether a search can take a `text`.")
 
 
 class KnownWords(BaseModel):
@@ -61,6 +62,8 @@ class Hit(Picture):
     path: Text | None
     score: float
     verified: bool
+    likely: bool
+    example: int
     inliers: int
     mirrored: bool
     transform: Matrix | None

@@ -19,6 +19,7 @@ from cbir.web.service import Base, Served, Service
 T = TypeVar("T")
 MOST_QUERIES = 32  # in one request
 _PREVIEW_SIDE = 1280
+_NO_IMAGE = "give either the file `image` or the `key` of an indexed one"
 
 routes = router()
 
@@ -35,42 +36,68 @@ class Asked:
     seconds: Annotated[float | None, Form(description="The time of a frame in an uploaded video.")] = None
 
     def __post_init__(self) -> None:
-        if bool(self.image) == (self.key is not None):
-            raise HTTPException(422, "give either the file `image` or the `key` of an indexed one")
+        if self.image and self.key is not None:
+            raise HTTPException(422, _NO_IMAGE)
         if self.key is not None and (self.page, self.seconds) != (None, None):
             raise HTTPException(422, "a `key` already names one page or frame; leave out `page` and `seconds`")
-        self.uploads, self._box = self.image or [], parse_region(self.region) if self.region else None
+        self.uploads, self.box = self.image or [], parse_region(self.region) if self.region else None
 
     async def answer(self, work: Callable[[ImageLike, Region | None], T]) -> T:
         if len(self.uploads) > 1:
             raise HTTPException(422, f"`image` takes one file here, but was given {len(self.uploads)}")
         if self.uploads:
             return await self.answer_for(self.uploads[0], work)
-        return await self.service.searches.run(lambda: work(self.service.gallery.as_query(self.key or 0), self._box))
+        if self.key is None:
+            raise HTTPException(422, _NO_IMAGE)
+        return await self.service.searches.run(lambda: work(self.service.gallery.as_query(self.key or 0), self.box))
 
     async def answer_for(self, upload: UploadFile, work: Callable[[ImageLike, Region | None], T]) -> T:
         def run() -> T:
             with reading_upload(upload):
-                check_pixels(content := excerpt_of(upload.file.read(), self.page, self.seconds))
-                return work(content, self._box)
+                return work(self.content_of(upload), self.box)
 
         return await self.service.searches.run(run)
+
+    def content_of(self, upload: UploadFile) -> ImageLike:
+        with reading_upload(upload):
+            check_pixels(content := excerpt_of(upload.file.read(), self.page, self.seconds))
+        return content
 
 
 @routes.post("/search")
 async def search(
-    asked: Annotated[Asked, Depends()], options: Stages, base: Base, k: Annotated[int, Form(ge=1, le=500)] = 10
+    asked: Annotated[Asked, Depends()],
+    options: Stages,
+    base: Base,
+    k: Annotated[int, Form(ge=1, le=500)] = 10,
+    together: Annotated[bool, Form(description="The images are examples in one query.")] = False,
 ) -> schemas.Hits | schemas.Results:
-    """The hits, best first, or `results` for several images. An indexed query is left out of its own hits."""
+    """The hits, best first, or `results` for several images. An indexed query is left out of its own hits.
 
-    def run(image: ImageLike, region: Region | None) -> schemas.Hits:
+    A `text` goes with any image, or alone.
+    """
+
+    def run(image: ImageLike | list[ImageLike] | None, region: Region | None) -> schemas.Hits:
         hits = asked.service.index.search(image, k + (asked.key is not None), region=region, **options)
         return _hits(asked.service, base, hits, k, asked.key)
 
+    def run_together() -> schemas.Hits:
+        examples = list(map(asked.content_of, asked.uploads))
+        try:
+            return run(examples, asked.box)
+        except cbir.ImageError as error:
+            raise cbir.InputError(f"cannot read one of the uploads: {error.cause}") from error
+
+    if options["text"] and not asked.uploads and asked.key is None:
+        if (asked.page, asked.seconds) != (None, None):
+            raise HTTPException(422, "`page` and `seconds` need an image beside the text")
+        return await asked.service.searches.run(lambda: run(None, asked.box))
     if len(asked.uploads) < 2:
         return await asked.answer(run)
     if len(asked.uploads) > MOST_QUERIES:
         raise HTTPException(413, f"a search takes at most {MOST_QUERIES} images")
+    if together:
+        return await asked.service.searches.run(run_together)
     RANKERS[options["method"]].check(SearchOptions(**options))
     results = []
     for upload in asked.uploads:  # one at a time, so that other callers keep their turns

@@ -7,7 +7,7 @@ import pytest
 import cbir
 from cbir.evaluation.edits import OCCLUDERS, brightened
 from cbir.evaluation.synthetic import DISTRACTIONS, random_crop
-from cbir.features import embedding
+from cbir.features.networks import files
 from cbir.geometry.exhaustive import two_nearest
 from cbir.geometry.placement import project
 from cbir.images import load
@@ -112,7 +112,7 @@ def test_unrelated_pictures_do_not_match(distraction):
 
 
 def test_errors_name_the_cure(monkeypatch):
-    monkeypatch.setattr(embedding, "is_installed", lambda: False)
+    monkeypatch.setattr(files, "is_installed", lambda: False)
     for options, cure in (
         ({"measure": "semantic", "model": "not/loaded"}, r"\[semantic\]"),
         ({"measure": "nearest"}, "choose from local"),

@@ -77,11 +77,12 @@ def test_the_earth_movers_shortlist_is_of_those_left(plain, monkeypatch):
 
 
 def test_both_channels_of_a_semantic_search(semantic, build, small_model, monkeypatch):
+    expected = filtered(ranking(semantic))
     monkeypatch.setattr("cbir.ranking.vectors._NEIGHBOURS", 1)
-    monkeypatch.setattr("cbir.reranking.fusion._LOCAL_CANDIDATES", 6)
+    monkeypatch.setattr("cbir.ranking.embeddings._CANDIDATES", 6)
     monkeypatch.setattr("cbir.ranking.embeddings._EXACT_BELOW", 1)
     in_graph = build(crowd(), semantic=small_model)
-    assert ranking(in_graph, **RARE) == filtered(ranking(semantic))
+    assert ranking(in_graph, **RARE) == expected
 
 
 def test_augmented_images_keep_what_the_others_give_them(plain):

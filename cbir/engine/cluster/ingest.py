@@ -44,7 +44,7 @@ class _Task:
                     suspects[number] = source
                     continue
                 marker.touch()
-                items.append(extract(extractor, bool(self.writer.embedder), source))
+                items.append(extract(extractor, self.writer.embedders, source))
                 marker.unlink(missing_ok=True)
         writer = self.writer
         try:

@@ -35,7 +35,7 @@ def image_pairs(
             return {}
         checks = verification_of(parts, query)
         results = Reranker(query, ranker_of(parts, options), checks, options).best(2 * k)
-        for other, score, agreement in sorted(results, key=lambda result: (-result.score, names[result.position])):
+        for other, score, agreement, _ in sorted(results, key=lambda result: (-result.score, names[result.position])):
             if len(kept) < k and (not verified_only or (agreement and agreement.verified)):
                 mirrored = checks.verifier.check(checks.candidate(other), (bool(allowed[other, 0]),))
                 inliers = agreement.count if agreement else 0

@@ -7,7 +7,7 @@ import numpy as np
 
 from cbir.engine.keywords import learning, predictions
 from cbir.engine.results import Hit, Regions, WordsReport
-from cbir.engine.searching.search import hit_of, in_order
+from cbir.engine.searching.search import listed_by
 from cbir.engine.segments.parts import Parts
 from cbir.images import ImageLike, excerpt_of
 from cbir.keywords.regions import DEFAULT_GROUPS
@@ -15,8 +15,6 @@ from cbir.keywords.segmenters import DEFAULT_SEGMENTER
 from cbir.keywords.segmenters.graphs import merged_by_keywords
 from cbir.options import Narrowing, whole_number
 from cbir.ranking.protocols import TAGGER
-from cbir.reranking.reranker import Result
-from cbir.reranking.verification import best_positions
 
 
 class Keywords:
@@ -73,21 +71,20 @@ class Keywords:
 
         return self._with_parts(label)
 
-    def search(self, words: str | Iterable[str], k: int | None = 10, **narrowing: Any) -> list[Hit]:
+    def search(
+        self, words: str | Iterable[str], k: int | None = 10, *, likely_only: bool = False, **narrowing: Any
+    ) -> list[Hit]:
         """The images that are tagged with the words, then those likeliest to show them.
 
+        `likely_only` leaves out those that probably do not.
         `narrowing` is any of `within`, `without`, `taken` and `where`.
         """
         among = Narrowing(**narrowing)
         k, asked = None if k is None else whole_number("k", k, 1), words if isinstance(words, str) else list(words)
 
         def rank(parts: Parts) -> list[Hit]:
-            scores = predictions.keyword_scores(parts, asked)[0] * parts.snapshot.narrowed(among)
-
-            def best(count: int | None) -> list[Result]:
-                return [Result(at, float(scores[at]), None) for at in best_positions(scores, count).tolist()]
-
-            return [hit_of(entry, result.score) for entry, result in in_order(parts, best, k)]
+            scores, likely = predictions.keyword_scores(parts, asked)
+            return listed_by(parts, scores * parts.snapshot.narrowed(among), likely, k, likely_only)
 
         return self._with_parts(rank)
 

@@ -11,6 +11,7 @@ from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot.names import Names
 from cbir.engine.updating.update import PathLike
 from cbir.errors import ImageError, InputError
+from cbir.features.embedding import unrelated_cosine
 from cbir.keywords.lexicon import keyword
 from cbir.keywords.metadata import keywords_of
 from cbir.keywords.regions import columns_of
@@ -77,6 +78,7 @@ def learn(parts: Parts, tags: Tags, segmenter: str, groups: Iterable[str], seman
         "segmenter": segmenter,
         "columns": columns.tolist(),
         "semantic": bool(snapshot.state.embedder) and semantic is not False,
+        "unrelated": unrelated_cosine(snapshot.state.embedder or {}),
     }
     tagged = tagged_images(snapshot, given, how, parts.parts)
     tagger = Tagger(arrays := Tagger.fit(tagged, worker_count(None)))

@@ -6,17 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from cbir.engine.results import Hit
 from cbir.engine.searching.query import ImageQuery, on_demand
+from cbir.engine.searching.search import listed_by
+from cbir.engine.searching.text import FITS, fit_of
 from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot.identity import fingerprint, short_hash
-from cbir.engine.snapshot.pictures import as_seen, embedder_of, embedding_input, reduced
+from cbir.engine.snapshot.pictures import as_seen, embedding_of, reduced
 from cbir.errors import ImageError
 from cbir.features.handedness import needs_flip
 from cbir.features.whole import PICTURE_SIDE
 from cbir.images import Excerpt, ImageLike, Region, detach, file_of
 from cbir.keywords.lexicon import parse_words
+from cbir.options import SearchOptions
 from cbir.ranking import ENCODERS
-from cbir.ranking.protocols import TAGGER
+from cbir.ranking.protocols import EMBEDDINGS, TAGGER
 
 _LIKELY = 8  # of an untagged image's keywords, for narrowing a search
 _FLOOR = 1e-4  # the probability of a keyword that is not among those kept
@@ -49,6 +53,14 @@ class KeywordQuery(ImageQuery):
         return text
 
 
+def search_text(parts: Parts, options: SearchOptions, k: int | None) -> list[Hit]:
+    """Without an image. It is here, as keywords may narrow it."""
+    fit = fit_of(parts, options.text or "") * parts.snapshot.narrowed(options.narrowing)
+    if options.words is not None:
+        fit *= keyword_scores(parts, options.words)[1]
+    return listed_by(parts, fit, fit >= FITS, k, options.likely_only)
+
+
 def regions_of(parts: Parts, image: ImageLike, region: Region | None = None) -> tuple[np.ndarray, np.ndarray, bool]:
     """The labels of the reduced picture, the features of its regions, and whether it was flipped for that."""
     encoder: Any = ENCODERS[parts.encoder(TAGGER).regions_part]
@@ -62,7 +74,7 @@ def predict(parts: Parts, image: ImageLike, region: Region | None = None) -> np.
     tagger, (_, features, flipped) = parts.encoder(TAGGER), regions_of(parts, image, region)
     if not (tagger.semantic and (chosen := parts.snapshot.state.embedder)):
         return tagger.translation.of_images(features[None])[0]
-    return tagger.semantic.of_images(embedder_of(chosen).embed([embedding_input(image, flipped, region=region)]))[0]
+    return tagger.semantic.of_images(embedding_of(image, flipped, EMBEDDINGS, chosen, region, alone=True)[None])[0]
 
 
 def keyword_scores(parts: Parts, text: str | Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -73,9 +85,10 @@ def keyword_scores(parts: Parts, text: str | Iterable[str]) -> tuple[np.ndarray,
         tags, places = tagger.given(table.arrays["hashes"]), part["words"][..., None] == asked
         given, predicted = tags[:, asked].toarray(), (part["probabilities"][..., None] * places).sum(axis=1)
         tagged = tags.sum(axis=1)[:, None] > 0
+        familiarity = part.get("familiarity", np.ones(len(tagged)))[:, None]  # format 2 has none
         # A tag is certain and a prediction never is, least of all against the other tags of its image.
-        each = np.where(given, 1, predicted * np.where(tagged, 0.1, 0.99))
+        each = np.where(given, 1, predicted * np.maximum(familiarity, _FLOOR) * np.where(tagged, 0.1, 0.99))
         scores.append(np.exp(np.log(np.maximum(each, _FLOOR)).mean(axis=1)) * each.any(axis=1))
         guessed = places[:, :_LIKELY].any(axis=1) & (predicted >= part["probabilities"][:, :1] / 10) & (predicted > 0)
-        likely.append(np.where(tagged, given, guessed).all(axis=1))
+        likely.append(np.where(tagged, given, guessed & (familiarity > 0.5)).all(axis=1))
     return np.concatenate(scores) * parts.snapshot.live, np.concatenate(likely)

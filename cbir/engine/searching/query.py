@@ -8,7 +8,7 @@ import numpy as np
 from cbir.declarations import Reads
 from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot.identity import records_of_image
-from cbir.engine.snapshot.pictures import as_seen, embedder_of, embedding_input, reduced
+from cbir.engine.snapshot.pictures import as_seen, embedding_of, reduced
 from cbir.errors import InputError
 from cbir.features import Features
 from cbir.features.extractor import Detection
@@ -35,6 +35,8 @@ def on_demand(make: Callable[[Any], T]) -> T:
 
 class ImageQuery(Query):
     """Makes each thing when it is first asked for, so a search pays only for what its method reads."""
+
+    one_of_several = False  # examples of what is sought
 
     def __init__(self, parts: Parts, image: ImageLike, region: Region | None, options: SearchOptions) -> None:
         self.parts, self.image, self.region, self.options = parts, image, region, options
@@ -120,7 +122,7 @@ class ImageQuery(Query):
         return as_seen(rgb, self.features.frame.flipped, encoder.by_colour, self._snapshot.options)
 
     @on_demand
-    def embeddings(self) -> np.ndarray | None:
+    def embedding(self) -> np.ndarray | None:
         """None unless the search is semantic."""
         state, asked = self._snapshot.state, self.options.semantic
         needed = asked or self.reads is Reads.EMBEDDER
@@ -129,5 +131,5 @@ class ImageQuery(Query):
             raise InputError(f"this search needs the index's embeddings; {cure}")
         if not state.embedder or asked is False or not (needed or EMBEDDINGS in state.models):
             return None
-        pixels = embedding_input(self.image, self.features.frame.flipped, region=self.region)
-        return embedder_of(state.embedder).embed([pixels, pixels[:, ::-1]])
+        flipped = self.features.frame.flipped
+        return embedding_of(self.image, flipped, EMBEDDINGS, state.embedder, self.region, alone=True)

@@ -12,8 +12,10 @@ from cbir.engine.searching.match_graph import match_graph
 from cbir.engine.searching.moments import one_for_each_moment
 from cbir.engine.searching.neighbours import ranker_of, verification_of
 from cbir.engine.searching.query import ImageQuery
+from cbir.engine.searching.text import FITS, Described, fit_of
 from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot import Entry
+from cbir.features.embedding import unrelated_cosine
 from cbir.geometry import Agreement
 from cbir.geometry.placement import Placement, place
 from cbir.options import SearchOptions
@@ -21,6 +23,8 @@ from cbir.ranking import RANKERS, Scorer
 from cbir.reranking import Reranker, Result
 from cbir.reranking.augmentation import Augmented
 from cbir.reranking.fusion import Fusion
+from cbir.reranking.likelihood import Likelihood
+from cbir.reranking.verification import best_positions
 
 _IDENTICAL = 1000.0  # above any score that a picture without keypoints can get
 
@@ -31,15 +35,16 @@ def search(query: ImageQuery, k: int | None, scorer: Scorer | None = None) -> li
     if not (reranker := _reranker_of(query, scorer)):
         return hits
     identical = {(hit.id, hit.locator) for hit in hits}
-    for entry, (position, score, agreement) in in_order(query.parts, reranker.best, k, reranker.is_verified):
+    for entry, (position, score, agreement, likely) in in_order(query.parts, reranker.best, k, reranker.is_verified):
         if (entry.id, entry.locator) not in identical:
             found = reranker.occurrences(position) if agreement and agreement.verified else []
-            hits.append(hit_of(entry, score, agreement.count if agreement else 0, *_placed(query, entry, found)))
+            inliers = agreement.count if agreement else 0
+            hits.append(hit_of(entry, score, inliers, *_placed(query, entry, found), likely=likely))
     return hits[:k]
 
 
 def _identical_hits(query: ImageQuery) -> Iterator[Hit]:
-    if query.options.verify:
+    if query.options.verify and not query.options.text:
         for entry in identical_to(query):
             yield hit_of(entry, _IDENTICAL, 0, *_placed(query, entry, [Agreement.identical()]))
 
@@ -52,16 +57,33 @@ def _reranker_of(query: ImageQuery, scorer: Scorer | None) -> Reranker | None:
     """None if there is nothing to search for, or among."""
     parts, options = query.parts, query.options
     by_method = len(query.features.keypoints) or query.reads is Reads.PICTURES
-    blank = query.embeddings is None and not by_method and not RANKERS[options.method].uses_keywords
+    blank = query.embedding is None and not by_method and not RANKERS[options.method].uses_keywords
+    fit = None if options.text is None else fit_of(parts, options.text)
     if blank or not parts.snapshot.state.live:
         return None
     scorer = scorer or ranker_of(parts, options)
     if options.augment:
         scorer = Augmented(scorer, *match_graph(parts))
-    if query.embeddings is not None and query.reads is not Reads.EMBEDDER:
-        semantic = ranker_of(parts, SearchOptions(method="embedding"))
+    semantic = None if query.embedding is None else ranker_of(parts, SearchOptions(method="embedding"))
+    if semantic and query.reads is not Reads.EMBEDDER:
         scorer = Fusion(scorer, semantic) if by_method else semantic
-    return Reranker(query, scorer, verification_of(parts, query), options)
+    likelihood = Likelihood(
+        query, semantic, unrelated_cosine(parts.snapshot.state.embedder or {}), query.one_of_several
+    )
+    checks = verification_of(parts, query)
+    if fit is None:
+        return Reranker(query, scorer, checks, options, likelihood)
+    return Reranker(query, Described(scorer, fit), checks, options, lambda found: likelihood(found) & (fit >= FITS))
+
+
+def listed_by(parts: Parts, scores: np.ndarray, likely: np.ndarray, k: int | None, likely_only: bool) -> list[Hit]:
+    """The hits of a query without an image, from each position's score and verdict."""
+    scores = scores * likely if likely_only else scores
+
+    def best(count: int | None) -> list[Result]:
+        return [Result(at, float(scores[at]), None, bool(likely[at])) for at in best_positions(scores, count).tolist()]
+
+    return [hit_of(entry, found.score, likely=found.likely) for entry, found in in_order(parts, best, k)]
 
 
 def in_order(
@@ -82,9 +104,10 @@ def in_order(
         depth *= 4
 
 
-def hit_of(entry: Entry, score: float, inliers: int = 0, *placements: Placement) -> Hit:
-    """A hit is verified if it has a placement. The best is first."""
+def hit_of(entry: Entry, score: float, inliers: int = 0, *placements: Placement, likely: bool | None = None) -> Hit:
+    """A hit is verified if it has a placement, and then `likely` by default. The best is first."""
     mirrored, transform, outline = placements[0] if placements else (False, None, None)
     outlines = np.reshape([placement.outline for placement in placements], (-1, 4, 2))
     about = {**entry.locator._asdict(), "taken": entry.taken, "metadata": entry.metadata, "outlines": outlines}
+    about["likely"] = bool(placements) if likely is None else likely
     return Hit(entry.id, entry.path, score, bool(placements), inliers, mirrored, transform, outline, **about)

@@ -1,34 +1,33 @@
-"""The writer's side of a semantic index: embedding the images that are indexed already."""
+"""The writer's side of learned embeddings: filling in those of the images that are indexed already."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cached_property
-from typing import Any
+from itertools import islice
 
 import numpy as np
 
 from cbir.engine.progress import Reporter
 from cbir.engine.snapshot import Entry, Snapshot
-from cbir.engine.snapshot.pictures import embedder_of, embedding_input
+from cbir.engine.snapshot.pictures import embedding_of
 from cbir.errors import ImageError
+from cbir.features.embedding import Record
 from cbir.parallel import stream
 from cbir.ranking.embeddings import EmbeddingEncoder, embedding_part
-from cbir.ranking.protocols import EMBEDDINGS
 from cbir.store import Model, Writer
 
 _AT_ONCE = 128  # images to a commit
 
 
 class Embeddings:
-    """`chosen` is the state's `embedder`, which is loaded only when there is something to embed."""
+    """Of the part `name`. Its `embedder` is loaded only when there is something to embed."""
 
-    def __init__(self, writer: Writer, chosen: Mapping[str, Any], workers: int, report: Reporter) -> None:
-        self._writer, self.chosen, self._workers, self._report = writer, chosen, workers, report
+    def __init__(self, writer: Writer, name: str, embedder: Record, workers: int, report: Reporter) -> None:
+        self._writer, self.name, self._embedder, self._workers, self._report = writer, name, embedder, workers, report
 
     @cached_property
     def model(self) -> Model:
-        return self._writer.state.models.get(EMBEDDINGS) or self._writer.install(
-            EMBEDDINGS, {"dimension": np.array([self.chosen["dimension"]])}, EmbeddingEncoder.declared
+        return self._writer.state.models.get(self.name) or self._writer.install(
+            self.name, {"dimension": np.array([self._embedder["dimension"]])}, EmbeddingEncoder.declared
         )
 
     @cached_property
@@ -46,7 +45,7 @@ class Embeddings:
     def _vectors(self, snapshot: Snapshot, segment: int, thorough: bool = False) -> np.ndarray:
         if part := snapshot.state.segments[segment].part(self.model):
             return snapshot.read(part, thorough)["vectors"]
-        return np.zeros((len(snapshot.alive[segment]), self.chosen["dimension"]), np.float32)
+        return np.zeros((len(snapshot.alive[segment]), self._embedder["dimension"]), np.float32)
 
     def _empty_rows(self, snapshot: Snapshot, segment: int) -> np.ndarray:
         return np.flatnonzero(snapshot.alive[segment] & ~self._vectors(snapshot, segment).any(axis=1))
@@ -56,23 +55,23 @@ class Embeddings:
             return 0
         vectors, first = self._vectors(snapshot, segment, thorough=True).copy(), snapshot.starts[segment]
         entries = list(snapshot.entries(first + rows).values())
-        for start in range(0, len(entries), _AT_ONCE):
-            batch = entries[start : start + _AT_ONCE]
-            inputs = zip(batch, stream(_input_of, batch, self._workers), strict=True)
-            if ready := {entry.position - first: pixels for entry, pixels in inputs if pixels is not None}:
-                vectors[list(ready)] = embedder_of(self.chosen).embed(list(ready.values()))
-                arrays = embedding_part(vectors, searchable=start + _AT_ONCE >= len(entries))
-                part = self._writer.write(EMBEDDINGS, arrays, self.model)
-                with self._writer.commit() as changes:
-                    changes.drop_followers(self.model)  # they lack these rows
-                    changes.put_part(snapshot.state.segments[segment].id, self.model, part)
-                self._writer.collect_garbage()
-                left -= len(ready)
-                self._report("Embedding", start + len(batch), len(entries))
+        with closing(stream(self._embedding_of, entries, self._workers)) as embedded:
+            for start in range(0, len(entries), _AT_ONCE):
+                batch = entries[start : start + _AT_ONCE]
+                found = zip(batch, islice(embedded, len(batch)), strict=True)
+                if ready := {entry.position - first: vector for entry, vector in found if vector is not None}:
+                    vectors[list(ready)] = list(ready.values())
+                    arrays = embedding_part(self.name, vectors, searchable=start + _AT_ONCE >= len(entries))
+                    part = self._writer.write(self.name, arrays, self.model)
+                    with self._writer.commit() as changes:
+                        changes.drop_followers(self.model)  # they lack these rows
+                        changes.put_part(snapshot.state.segments[segment].id, self.model, part)
+                    self._writer.collect_garbage()
+                    left -= len(ready)
+                    self._report("Embedding", start + len(batch), len(entries))
         return left
 
-
-def _input_of(entry: Entry) -> np.ndarray | None:
-    with suppress(ImageError):
-        return embedding_input(entry.in_its_file(), entry.frame.flipped)
-    return None
+    def _embedding_of(self, entry: Entry) -> np.ndarray | None:
+        with suppress(ImageError):
+            return embedding_of(entry.in_its_file(), entry.frame.flipped, self.name, self._embedder)
+        return None

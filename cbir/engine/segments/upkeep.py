@@ -36,7 +36,8 @@ class Upkeep:
         self.writer, self.workers, self.report, self.store = writer, workers, report, writer.store
         self.options = BuildOptions(**(state := self.writer.state).options)
         self.extractor = Extractor(self.options)
-        self.embeddings = Embeddings(writer, state.embedder, workers, report) if state.embedder else None
+        self.embedders = state.embedders
+        self.embeddings = [Embeddings(writer, *each, workers, report) for each in self.embedders.items()]
         self.notices: list[str] = []
         self._may_retrain = True
 

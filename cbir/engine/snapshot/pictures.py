@@ -3,18 +3,22 @@
 import io
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TypeAlias
 
 import cv2
 import numpy as np
 from PIL import Image
 
 from cbir.errors import ImageError
-from cbir.features import Extractor, Frame, embedding
+from cbir.features import Extractor, Frame
+from cbir.features.embedding import Record, embedder_of
 from cbir.features.handedness import needs_flip
 from cbir.images import ImageLike, Picture, Region, load
 from cbir.images.constancy import corrected
 from cbir.options import BuildOptions
+from cbir.ranking.protocols import TEXT
+
+Embedders: TypeAlias = Mapping[str, Record]  # by the part that each makes
 
 _LEAST_PREVIEW_SHARE = 0.7  # of a frame, to find its features again
 
@@ -51,11 +55,14 @@ def as_seen(rgb: np.ndarray, flipped: int, by_colour: bool, options: BuildOption
     return corrected(np.ascontiguousarray(rgb[:, ::-1] if flipped else rgb), constancy)
 
 
-def embedding_input(image: ImageLike, flipped: int, region: Region | None = None) -> np.ndarray:
-    """What the embedder sees: the picture in colour, in the handedness of its local features."""
-    picture = load(image, region=region, needed_scale=embedding.needed_scale, colour=True)
-    return embedding.model_input(picture.pixels, bool(flipped))
+def embedding_of(
+    image: ImageLike, flipped: int, part: str, record: Record, region: Region | None = None, alone: bool = False
+) -> np.ndarray:
+    """In the handedness of its local features; but as it is for text, which may be about writing in the picture."""
+    embedder = embedder_of(record)
+    rgb = load(image, region=region, needed_scale=embedder.needed_scale, colour=True).pixels
+    return embedder.embed(cv2.flip(rgb, 1) if flipped and part != TEXT else rgb, alone)
 
 
-def embedder_of(chosen: Mapping[str, Any]) -> embedding.Embedder:
-    return embedding.load_embedder(chosen["model"], chosen["revision"])
+def embeddings_of(image: ImageLike, flipped: int, embedders: Embedders) -> dict[str, np.ndarray]:
+    return {part: embedding_of(image, flipped, part, record) for part, record in embedders.items()}

@@ -1,10 +1,9 @@
 """Turning a batch of extractions into the files of a segment, on this machine or on a cluster's worker."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from cbir.engine.segments.merging import encoder_of
 from cbir.engine.segments.upkeep import Upkeep
 from cbir.engine.snapshot import previews
 from cbir.engine.snapshot.identity import short_hash
-from cbir.engine.snapshot.pictures import embedder_of
+from cbir.engine.snapshot.pictures import Embedders
 from cbir.engine.updating.sources import Extraction
 from cbir.features import FeatureTable
 from cbir.options import BuildOptions
@@ -38,15 +37,15 @@ class BatchWriter:
     options: BuildOptions
     models: list[Model]  # to encode with
     hold_descriptors: bool  # in a part of their own, until a vocabulary that is still to come has used them
-    embedder: tuple[Mapping[str, Any], Model] | None
+    embedders: Embedders
+    embedded: list[Model]  # of their parts
 
     @classmethod
     def of(cls, upkeep: Upkeep) -> Self:
-        embedder = (upkeep.embeddings.chosen, upkeep.embeddings.model) if upkeep.embeddings else None
+        embedded = [embeddings.model for embeddings in upkeep.embeddings]
         state = upkeep.writer.state
-        return cls(
-            upkeep.store.parts, upkeep.options, upkeep.encoding_now(state), upkeep.needs_descriptors(state), embedder
-        )
+        models, hold_descriptors = upkeep.encoding_now(state), upkeep.needs_descriptors(state)
+        return cls(upkeep.store.parts, upkeep.options, models, hold_descriptors, upkeep.embedders, embedded)
 
     def encode(self, batch: Batch, table: FeatureTable, folder: Path, workers: int) -> None:
         """Give it the parts of the models that it lacks."""
@@ -73,9 +72,8 @@ class BatchWriter:
         for name, part in previews.parts_of((page.preview for _, page in images), arrays):
             batch.own[name] = write_part(folder, name, part)
         self.encode(batch, FeatureTable(arrays), folder, workers)
-        if self.embedder:
-            (chosen, model), inputs = self.embedder, (page.embedding_input for _, page in images)
-            part = embedding_part(embedder_of(chosen).embed([pixels for pixels in inputs if pixels is not None]))
+        for model in self.embedded:
+            part = embedding_part(model.name, np.array([page.embeddings[model.name] for _, page in images]))
             batch.derived[model] = write_part(folder, model.name, part, model.file.name)
         if not self.options.keep_descriptors:
             descriptors = arrays.pop("descriptors")

@@ -41,7 +41,7 @@ def announce_videos(sources: Iterable[Source]) -> None:
 
 
 def ingest(upkeep: Upkeep, sources: Iterable[Source], total: int | None, report: UpdateReport) -> None:
-    extractions = extract_in_runs(upkeep.extractor, upkeep.embeddings is not None, sources, upkeep.workers)
+    extractions = extract_in_runs(upkeep.extractor, upkeep.embedders, sources, upkeep.workers)
     store_extractions(upkeep, extractions, total, report)
 
 

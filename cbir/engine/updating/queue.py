@@ -15,6 +15,7 @@ from cbir.engine.segments.merging import merge
 from cbir.engine.segments.upkeep import Upkeep
 from cbir.engine.snapshot import Snapshot
 from cbir.engine.snapshot.items import item_of
+from cbir.engine.snapshot.pictures import Embedders
 from cbir.engine.updating.batches import BatchWriter
 from cbir.engine.updating.ingest import BATCH, enter
 from cbir.engine.updating.removing import remove_in
@@ -35,11 +36,11 @@ class _Recipe(NamedTuple):
     """What an extraction depends on. Another process may change it, by a rebuild."""
 
     options: BuildOptions
-    semantic: bool
+    embedders: Embedders
 
     @classmethod
     def of(cls, state: State) -> "_Recipe":
-        return cls(BuildOptions(**state.options), state.embedder is not None)
+        return cls(BuildOptions(**state.options), state.embedders)
 
 
 @dataclass
@@ -72,7 +73,7 @@ class WriteQueue:
         recipe = self._recipe
         if write.content is not None and (not write.extracted or write.extracted[0] != recipe):
             source = Source(None, write.name, write.content, metadata=write.metadata)
-            if (item := extract(Extractor(recipe.options), recipe.semantic, source)).problem:
+            if (item := extract(Extractor(recipe.options), recipe.embedders, source)).problem:
                 raise item.problem
             write.extracted = recipe, item
         return write

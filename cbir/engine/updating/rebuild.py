@@ -15,8 +15,9 @@ from itertools import chain
 from cbir.engine.results import UpdateReport
 from cbir.engine.segments.upkeep import Upkeep
 from cbir.engine.snapshot import Entry, Snapshot
+from cbir.engine.snapshot.pictures import Embedders
 from cbir.engine.updating.ingest import sample_first, store_extractions
-from cbir.engine.updating.settings import apply
+from cbir.engine.updating.settings import apply, renewed
 from cbir.engine.updating.sources import Extraction, Source, extract_in_runs, extract_previews
 from cbir.errors import Error, ImageError, InputError
 from cbir.options import BuildOptions, offered
@@ -32,8 +33,9 @@ def rebuild_with(options: BuildOptions, upkeep: Upkeep) -> None:
     for entry in sorted(old.entries().values(), key=lambda entry: entry.order):
         records[entry.record].append(entry)
     _require_pixels(old, records)
-    with Writer.locked(_resumable(upkeep.store.rebuilding, options, old), create=True) as writer:
-        apply(writer, options, old.state.embedder)
+    embedders = renewed(old.state.embedders)
+    with Writer.locked(_resumable(upkeep.store.rebuilding, options, embedders), create=True) as writer:
+        apply(writer, options, embedders)
         fresh = Upkeep(writer, upkeep.workers, upkeep.report)
         done = {entry.key: entry.record for entry in Snapshot(writer.store).entries().values()}
         if gone := [done[key] for key in done.keys() - old.keys[old.live].tolist()]:  # since an earlier run
@@ -63,11 +65,11 @@ def _require_pixels(old: Snapshot, records: dict[Record, list[Entry]]) -> None:
         )
 
 
-def _resumable(folder: os.PathLike[str], options: BuildOptions, old: Snapshot) -> Store:
+def _resumable(folder: os.PathLike[str], options: BuildOptions, embedders: Embedders) -> Store:
     """What an earlier run left, if it is whole and has these options."""
     with suppress(Error):
         begun = Snapshot(store := Store(folder))
-        if (begun.options, begun.state.embedder) == (options, old.state.embedder) and not store.faults(thorough=True):
+        if (begun.options, begun.state.embedders) == (options, embedders) and not store.faults(thorough=True):
             return store
     shutil.rmtree(folder, ignore_errors=True)
     return Store(folder)
@@ -77,17 +79,17 @@ def _extractions(
     old: Snapshot, fresh: Upkeep, waiting: list[list[Entry]], done: Container[int]
 ) -> Iterator[Extraction]:
     """`waiting` holds each record's entries."""
-    semantic, filed, previewed = fresh.embeddings is not None, list[list[Entry]](), list[list[Entry]]()
+    filed, previewed = list[list[Entry]](), list[list[Entry]]()
     for entries in waiting:
         (previewed if isinstance(old.source(entries[0]), bytes) else filed).append(entries)
 
     def from_previews(entries: list[Entry]) -> Extraction:
         previews = {entry.locator: (old.preview(entry.position), entry.frame) for entry in entries}
-        return extract_previews(fresh.extractor, semantic, entries[0].record, previews)
+        return extract_previews(fresh.extractor, fresh.embedders, entries[0].record, previews)
 
     sources = (Source(entries[0].record.path, entries[0].record.name) for entries in filed)
     items = chain(
-        extract_in_runs(fresh.extractor, semantic, sources, fresh.workers),
+        extract_in_runs(fresh.extractor, fresh.embedders, sources, fresh.workers),
         stream(from_previews, previewed, fresh.workers),
     )
     for entries in (*filed, *previewed):

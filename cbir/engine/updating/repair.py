@@ -79,8 +79,8 @@ def _mend(upkeep: Upkeep, damaged: set[PartFile], result: CheckReport) -> None:
     sources = [Source(record.path, record.name, previous=record) for record in again.values() if record.path]
     ingest(upkeep, sources, len(sources), UpdateReport())
     upkeep.finish()
-    if upkeep.embeddings:
-        upkeep.embeddings.fill_in()
+    for embeddings in upkeep.embeddings:
+        embeddings.fill_in()
     with upkeep.store.reading() as catalogue:
         still = sorted(
             (record for record in catalogue.skipped() if record.id in again), key=lambda record: record.label

@@ -90,5 +90,5 @@ def _from_previews(upkeep: Upkeep, record: Record, places: dict[Locator, tuple[A
         for page, (arrays, row) in places.items()
     }
     with suppress(ImageError):
-        return extract_previews(upkeep.extractor, upkeep.embeddings is not None, record, pages)
+        return extract_previews(upkeep.extractor, upkeep.embedders, record, pages)
     return None

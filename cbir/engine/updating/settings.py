@@ -9,17 +9,19 @@ from typing import Any, TypeAlias
 from cbir.declarations import Reads
 from cbir.engine.snapshot import Snapshot
 from cbir.engine.snapshot.descriptors import readers_of
+from cbir.engine.snapshot.pictures import Embedders
 from cbir.errors import ImageError, InputError
 from cbir.features import Extractor
-from cbir.features.embedding import DEFAULT_MODEL, full_name, load_embedder
+from cbir.features.embedding import DEFAULT_MODEL, DEFAULT_TEXT_MODEL, Function, is_function, record_of, supply
 from cbir.features.extractor import descriptor_options
+from cbir.features.networks.files import full_name
 from cbir.images import file_of
 from cbir.options import BuildOptions
 from cbir.ranking import ENCODERS, Arrays
-from cbir.ranking.protocols import WORDS
+from cbir.ranking.protocols import EMBEDDINGS, TEXT, WORDS
 from cbir.store import Model, Store, Writer
 
-Embedder: TypeAlias = Mapping[str, Any]  # as a state records it
+Choice: TypeAlias = bool | str | Path | Function  # of an embedder
 
 
 def borrowed_vocabulary(options: BuildOptions) -> Arrays:
@@ -57,32 +59,42 @@ def revised(store: Store, asked: Mapping[str, Any], rebuild: bool = False) -> Bu
     return wanted
 
 
-def prepare(store: Store, asked: Mapping[str, Any], semantic: bool | str | Path, rebuild: bool) -> Embedder | None:
-    """Refuse what makes no sense before anything is written. Returns the embedder to switch on, if there is one."""
+def prepare(store: Store, asked: Mapping[str, Any], semantic: Choice, text: Choice, rebuild: bool) -> Embedders:
+    """Refuse what makes no sense before anything is written. Returns the embedders to switch on."""
     Extractor(options := revised(store, asked, rebuild))
     if options.vocabulary and (rebuild or not store.exists()):
         borrowed_vocabulary(options)
-    recorded = store.state().embedder if store.exists() else None
-    if isinstance(semantic, bool):
-        chosen = DEFAULT_MODEL if semantic and not recorded else None
-    elif recorded and recorded["model"] != full_name(semantic):
-        raise InputError(
-            f"the index in {store.folder} uses the model {recorded['model']}; for another, use a new folder"
-        )
-    else:
-        chosen = None if recorded else os.fspath(semantic)
-    if chosen is None:
-        return None
-    loaded = load_embedder(chosen)
-    return {"model": loaded.name, "revision": loaded.revision, "dimension": loaded.dimension}
+    if callable(text):
+        raise InputError("`text` takes True, or a model's hub name or folder; only `semantic` takes a function")
+    recorded, new = store.state().embedders if store.exists() else {}, {}
+    for part, choice, default in ((EMBEDDINGS, semantic, DEFAULT_MODEL), (TEXT, text, DEFAULT_TEXT_MODEL)):
+        if choice is False or choice is None:
+            continue
+        if part not in recorded:
+            new[part] = record_of(default if choice is True else choice, with_text=part == TEXT)
+        elif callable(choice) and is_function(recorded[part]):
+            supply(recorded[part], choice)
+        elif choice is not True and (callable(choice) or recorded[part]["model"] != full_name(choice)):
+            model = recorded[part]["model"]
+            raise InputError(f"the index in {store.folder} uses the model {model}; for another, use a new folder")
+    return new
 
 
-def apply(writer: Writer, options: BuildOptions, embedder: Embedder | None) -> None:
+def renewed(embedders: Embedders) -> Embedders:
+    """The same models, read as a new index would read them."""
+    return {
+        part: record if is_function(record) else record_of(record["model"], record["revision"])
+        for part, record in embedders.items()
+    }
+
+
+def apply(writer: Writer, options: BuildOptions, embedders: Embedders) -> None:
     """Create the index, or switch its options and drop what was derived under the old ones, in one commit."""
     if not writer.store.exists():
         writer.create(asdict(replace(options, vocabulary=None)))
     recorded = BuildOptions(**(state := writer.state).options)
-    if options == recorded and embedder in (None, state.embedder):
+    new = {part: record for part, record in embedders.items() if part not in state.embedders}
+    if options == recorded and not new:
         return
     stale = {
         **dict.fromkeys((Reads.PICTURES, Reads.TAGS), options.colour_constancy != recorded.colour_constancy),
@@ -97,8 +109,7 @@ def apply(writer: Writer, options: BuildOptions, embedder: Embedder | None) -> N
         changes.drop_files(model.file for model in state.every_model if stale.get(model.declared.reads))
         if lent:
             changes.activate_model(Model(WORDS, lent, replace(ENCODERS[WORDS].declared, outgrown=False, given=True)))
-        if embedder:
-            changes.set_embedder(embedder)
+        changes.set_embedders(new)
 
 
 def _require_descriptors(snapshot: Snapshot) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 from cbir.engine.snapshot import previews
 from cbir.engine.snapshot.dates import read_taken
 from cbir.engine.snapshot.identity import fingerprint
-from cbir.engine.snapshot.pictures import as_jpeg, embedding_input, preview_as_picture, reduced
+from cbir.engine.snapshot.pictures import Embedders, as_jpeg, embeddings_of, preview_as_picture, reduced
 from cbir.errors import ImageError
 from cbir.features import Extractor, Features, Frame
 from cbir.images import ImageLike, Run, load_pages, runs_of
@@ -43,7 +43,7 @@ class Source:
 class Page(NamedTuple):
     locator: Locator
     features: Features
-    embedding_input: np.ndarray | None
+    embeddings: dict[str, np.ndarray]  # by part
     preview: bytes = b""  # a JPEG, of an image under an id
     key: int | None = None  # if it must keep the one that it has
 
@@ -74,28 +74,28 @@ class _Waiting(NamedTuple):
     run: Run
 
 
-def extract(extractor: Extractor, semantic: bool, source: Source) -> Extraction:
+def extract(extractor: Extractor, embedders: Embedders, source: Source) -> Extraction:
     """All of it at once. Never raises for a bad image: the result carries the problem, with any pages that did read."""
-    runs = list(_in_order(_finish(extractor, semantic, each) for each in _begin(extractor, semantic, source)))
+    runs = list(_in_order(_finish(extractor, embedders, each) for each in _begin(extractor, embedders, source)))
     return replace(runs[-1], pages=[page for run in runs for page in run.pages], continues=False)
 
 
 def extract_in_runs(
-    extractor: Extractor, semantic: bool, sources: Iterable[Source], workers: int
+    extractor: Extractor, embedders: Embedders, sources: Iterable[Source], workers: int
 ) -> Iterator[Extraction]:
     """As `extract` for each, but the runs of a long file are shared among the workers, and come one by one."""
     cores = threading.Semaphore(workers)  # that the two stages share
 
     def begin(source: Source) -> Sequence[Extraction | _Waiting]:
         with cores:
-            return _begin(extractor, semantic, source)
+            return _begin(extractor, embedders, source)
 
     def is_done(each: Extraction | _Waiting) -> bool:
         return isinstance(each, Extraction)
 
     def finish(each: Extraction | _Waiting) -> Extraction:
         with nullcontext() if is_done(each) else cores:
-            return _finish(extractor, semantic, each)
+            return _finish(extractor, embedders, each)
 
     with (
         closing(stream(begin, sources, workers)) as begun,
@@ -104,7 +104,7 @@ def extract_in_runs(
         yield from _in_order(finished)
 
 
-def _begin(extractor: Extractor, semantic: bool, source: Source) -> Sequence[Extraction | _Waiting]:
+def _begin(extractor: Extractor, embedders: Embedders, source: Source) -> Sequence[Extraction | _Waiting]:
     """Its one extraction or, for a long file, its runs."""
     result, previous = Extraction(source.path, source.name, source.previous, metadata=source.metadata), source.previous
     try:
@@ -123,10 +123,10 @@ def _begin(extractor: Extractor, semantic: bool, source: Source) -> Sequence[Ext
         return [replace(result, unchanged=True)]
     result.taken = source.taken or read_taken(image)
     waiting = [_Waiting(replace(result, runs_left=len(runs) - at), image, run) for at, run in enumerate(runs, 1)]
-    return waiting if len(runs) > 1 else [_finish(extractor, semantic, waiting[0])]
+    return waiting if len(runs) > 1 else [_finish(extractor, embedders, waiting[0])]
 
 
-def _finish(extractor: Extractor, semantic: bool, waiting: Extraction | _Waiting) -> Extraction:
+def _finish(extractor: Extractor, embedders: Embedders, waiting: Extraction | _Waiting) -> Extraction:
     if isinstance(waiting, Extraction):
         return waiting
     result, colour = replace(waiting.result, pages=[]), extractor.detector.needs_colour
@@ -138,8 +138,8 @@ def _finish(extractor: Extractor, semantic: bool, waiting: Extraction | _Waiting
             features = extractor.extract(picture)
             side = max(previews.LEAST_SIDE, *features.frame[:2])  # enough to extract it again
             preview = b"" if result.name is None else as_jpeg(reduced(excerpt, side).pixels)
-            seen = embedding_input(excerpt, features.frame.flipped) if semantic else None
-            result.pages.append(Page(excerpt.locator, features, seen, preview))
+            embeddings = embeddings_of(excerpt, features.frame.flipped, embedders)
+            result.pages.append(Page(excerpt.locator, features, embeddings, preview))
     except ImageError as error:
         return _with_problem(result, error)
     return result
@@ -169,12 +169,12 @@ def _in_order(runs: Iterator[Extraction]) -> Iterator[Extraction]:
 
 
 def extract_previews(
-    extractor: Extractor, semantic: bool, record: Record, pages: Mapping[Locator, tuple[bytes, Frame]]
+    extractor: Extractor, embedders: Embedders, record: Record, pages: Mapping[Locator, tuple[bytes, Frame]]
 ) -> Extraction:
     """An entry that has no file, again: from each page's preview, and the frame that it had."""
     result = Extraction(record.path, record.name, record, record.stamp, record.digest, taken=record.taken)
     for locator, (preview, frame) in pages.items():
         features = extractor.extract(preview_as_picture(record.label, preview, frame, extractor))
-        seen = embedding_input(preview, features.frame.flipped) if semantic else None
-        result.pages.append(Page(locator, features, seen, preview))
+        embeddings = embeddings_of(preview, features.frame.flipped, embedders)
+        result.pages.append(Page(locator, features, embeddings, preview))
     return result

@@ -63,7 +63,7 @@ def update(
     ingest(upkeep, sample_first(plan.extract), len(plan.extract), report)
     upkeep.finish()
     report.notices += upkeep.notices
-    if upkeep.embeddings and (left := upkeep.embeddings.fill_in()):
+    if left := max((embeddings.fill_in() for embeddings in upkeep.embeddings), default=0):
         report.notices.append(
             f"{left} image(s) have no embedding, as their pixels are out of reach; they are found by local features"
             " alone until their files are back or they are added again"
@@ -91,10 +91,10 @@ def _named_sources(upkeep: Upkeep, entries: Any, paths: dict[str, None]) -> Iter
             )
         name, image, given = str(entry[0]), entry[1], entry[2] if len(entry) == 3 else None
         metadata = None if given is None else as_stored(name, given)
-        lacking = upkeep.embeddings.lacking if upkeep.embeddings else set()
+        lacking = [embeddings.lacking for embeddings in upkeep.embeddings]
         with upkeep.store.reading() as catalogue:
             previous = None if name in seen else catalogue.named(name)
-            if previous and lacking.intersection(catalogue.keys_of(previous).values()):
+            if previous and any(keys.intersection(catalogue.keys_of(previous).values()) for keys in lacking):
                 previous = None  # this is the only chance to see its pixels
         seen.add(name)
         content: Any

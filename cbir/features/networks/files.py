@@ -1,0 +1,153 @@
+"""A model's files: where they are, what they say of its input, and reading its weights."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cbir.errors import ModelError
+from cbir.images.formats import install_advice
+from cbir.parallel import on_passing_thread
+
+_WANTED = ["*.json", "*.safetensors", "*.model"]
+_IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
+_USUAL_SIDE = 224
+_log = logging.getLogger("cbir")
+
+
+def is_installed() -> bool:
+    return all(find_spec(module) for module in ("torch", "transformers", "onnx", "onnxruntime"))
+
+
+def full_name(model: str | Path) -> str:
+    folder = Path(model).expanduser()
+    return str(folder.resolve()) if folder.is_dir() else str(model)
+
+
+@contextmanager
+def loading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ModelError:
+        raise
+    except Exception as error:  # the hub, the weights and the model's own code each raise their own kinds
+        raise ModelError(
+            f"cannot load the model {name} ({first_line(error)}); check the name and the connection to huggingface.co,"
+            " or give a folder that holds a vision model as safetensors"
+        ) from error
+
+
+def first_line(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0]
+
+
+class Levels(NamedTuple):
+    """A model reads each channel's byte as (byte - mean) / deviation."""
+
+    mean: tuple[float, ...]
+    deviation: tuple[float, ...]
+    reversed: bool = False  # blue first
+
+
+class ModelFiles:
+    """`name` is a hub name or an absolute folder. Its revision is a hub commit, or a hash of the folder's weights."""
+
+    def __init__(self, name: str, revision: str | None = None) -> None:
+        if not is_installed():
+            raise ModelError(f"semantic matching {install_advice('semantic')}")
+        self.name = name
+        with loading(name):
+            self.folder = Path(name) if Path(name).is_absolute() else _from_hub(name, revision)
+            self.revision = _hash_of(self.folder) if Path(name).is_absolute() else self.folder.name
+            self.config = json.loads((self.folder / "config.json").read_bytes())
+            processor = self.folder / "preprocessor_config.json"
+            self._processor = json.loads(processor.read_bytes()) if processor.exists() else {}
+        if revision not in (None, self.revision):
+            raise ModelError(f"the model in {name} has changed since the index was built; restore it, or index anew")
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The width and height that its processor gives it."""
+        stated, crop = self._processor.get("size"), self._processor.get("crop_size")
+        size = crop if crop and self._processor.get("do_center_crop") is not False else stated
+        size = size or self.config.get("vision_config", self.config).get("image_size") or _USUAL_SIDE
+        if isinstance(size, dict):
+            size = [size.get(side) or size.get("shortest_edge") or _USUAL_SIDE for side in ("height", "width")]
+        height, width = np.broadcast_to(size, 2).tolist()
+        return width, height
+
+    def levels(self, whole_processor: bool = True) -> Levels:
+        """Short of `whole_processor`, only its mean and deviation count."""
+        mean, deviation = (np.broadcast_to(self._processor.get(key) or usual, 3) for key, usual in _IMAGENET.items())
+        says = self._processor if whole_processor else {}
+        if says.get("do_normalize") is False or "do_flip_channel_order" in says:  # MobileViT's has no such step
+            mean, deviation = np.zeros(3), np.ones(3)
+        white = 1 / says.get("rescale_factor", 1 / 255) if says.get("do_rescale", True) else 1
+        return Levels(tuple(white * mean), tuple(white * deviation), bool(says.get("do_flip_channel_order")))
+
+    def read(self, half: str) -> tuple[Any, bool]:
+        """The torch model, or just its "vision" or "text" half, and whether the weights held its pooling layer."""
+        import transformers
+
+        with loading(self.name), _quietly():
+            config = transformers.AutoConfig.from_pretrained(self.folder, trust_remote_code=False)
+            inner = getattr(config, f"{half}_config", None)
+            kind = transformers.AutoModel
+            if half == "text":
+                kind, config = transformers.SiglipTextModel, inner
+            elif type(inner) in transformers.MODEL_MAPPING:
+                config = inner
+            options = {"use_safetensors": True, "trust_remote_code": False, "output_loading_info": True}
+            model, found = on_passing_thread(lambda: kind.from_pretrained(self.folder, config=config, **options))
+            missing = set(found["missing_keys"])
+            if lacking := sorted(key for key in missing if "pooler" not in key and "mask_token" not in key):
+                raise ValueError(f"its weights lack {lacking[0]}")
+            model = on_passing_thread(getattr(model, f"{half}_model", model).float)
+            return model.eval().requires_grad_(False), not any("pooler" in key for key in missing)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Without a progress bar, or a list of the other half's weights."""
+    from transformers.utils import logging as theirs
+
+    bars, level = theirs.is_progress_bar_enabled(), theirs.get_verbosity()
+    theirs.disable_progress_bar()
+    theirs.set_verbosity_error()
+    try:
+        yield
+    finally:
+        theirs.set_verbosity(level)
+        if bars:
+            theirs.enable_progress_bar()
+
+
+def _hash_of(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for weights in sorted(path for path in folder.iterdir() if path.suffix == ".safetensors"):
+        with open(weights, "rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
+
+
+def _from_hub(name: str, revision: str | None) -> Path:
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url, model_info, snapshot_download, try_to_load_from_cache
+
+    def cached(file: str) -> Any:
+        return try_to_load_from_cache(name, file, revision=revision)
+
+    if all(isinstance(cached(file), str) for file in ("model.safetensors", "config.json")):
+        reads_text = "text_config" in json.loads(Path(cached("config.json")).read_bytes())
+        if cached("preprocessor_config.json") and (cached("tokenizer.json") or not reads_text):
+            return Path(cached("config.json")).parent  # a search must not wait for the network
+    listed = [file.rfilename for file in model_info(name, revision=revision).siblings or []]
+    weights = [file for file in listed if file.endswith(".safetensors") and not isinstance(cached(file), str)]
+    if size := sum(get_hf_file_metadata(hf_hub_url(name, file, revision=revision)).size or 0 for file in weights):
+        _log.warning("about to download %s, of %s MB; this is done once", name, f"{size / 1e6:,.0f}")
+    return Path(snapshot_download(name, revision=revision, allow_patterns=_WANTED))

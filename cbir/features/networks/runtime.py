@@ -1,0 +1,50 @@
+"""Running a converted model with ONNX Runtime, and keeping it for the next process, which then needs no torch."""
+
+import os
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+
+
+def kept_at(key: str) -> Path:
+    folder = os.environ.get("CBIR_MODELS") or platformdirs.user_cache_path("cbir", appauthor=False) / "models"
+    return Path(folder, f"{key}.onnx")
+
+
+def keep(graph: bytes, path: Path) -> None:
+    """If it cannot be written, each process converts the model for itself."""
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            (whole := Path(folder, path.name)).write_bytes(graph)
+            whole.replace(path)
+
+
+def session_of(graph: bytes, threads: int) -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # its builds report their use to Microsoft otherwise
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+
+class InOnnx:
+    """Any number of threads may call it. A picture runs alone, so its result depends on no other."""
+
+    def __init__(self, graph: bytes, threads: int) -> None:
+        self._graph, self._threads, self._lock = graph, threads, threading.Lock()
+        self._sessions = {os.getpid(): session_of(graph, threads)}  # a forked child lacks its parent's threads
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        with self._lock:
+            if (process := os.getpid()) not in self._sessions:
+                self._sessions[process] = session_of(self._graph, self._threads)
+        return self._sessions[process].run(None, {"pixels": pixels[None]})[0][0]
