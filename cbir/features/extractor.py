@@ -75,7 +75,7 @@ class Extractor:
         frame, pyramid = framed(zoom)
         if if_printed > zoom and is_printed(pyramid.grey):
             frame, pyramid = framed(zoom := if_printed)
-        return Detection(frame, pyramid, self.keypoints(pyramid, budget(self.options, *frame[:2], zoom)))
+        return Detection(frame, pyramid, self.keypoints(pyramid, budget(self.options, *frame[:2], zoom), zoom))
 
     def _described(self, detection: Detection, twice: bool) -> Features:
         frame, pyramid, keypoints = detection
@@ -107,8 +107,8 @@ class Extractor:
             return features
         return replace(features, mirrored=self.describe_again(picture, features.frame, features.keypoints, True))
 
-    def keypoints(self, pyramid: Pyramid, count: int) -> np.ndarray:
-        keypoints = spread(self.detector.detect(pyramid), pyramid.grey.shape, count, self.detector.size_power)
+    def keypoints(self, pyramid: Pyramid, count: int, zoom: float = 1) -> np.ndarray:
+        keypoints = spread(self.detector.detect(pyramid), pyramid.grey.shape, count, self.detector.size_power, zoom)
         if self.options.affine:
             keypoints = adapted(pyramid, keypoints)
         if len(keypoints) and (self.options.affine or not self.detector.oriented):

@@ -9,11 +9,14 @@ _PER_CELL = 3
 _MOST_DEALT = 0.8  # of the budget
 
 
-def spread(keypoints: np.ndarray, shape: tuple[int, ...], count: int, size_power: float = 1) -> np.ndarray:
+def spread(
+    keypoints: np.ndarray, shape: tuple[int, ...], count: int, size_power: float = 1, zoom: float = 1
+) -> np.ndarray:
     """At most `count` keypoints: the strongest few in each cell of a grid, then the strongest anywhere.
 
     By strength alone, high-contrast text or foliage takes the whole budget. Strength is response times a power of
     size, as large keypoints are the ones that survive in a smaller copy. They keep their order, which suits the cache.
+    A frame with more `zoom` is of a page, where text is nearly all that is strong, so each cell gets more.
     """
     if len(keypoints) <= count:
         return keypoints
@@ -23,7 +26,7 @@ def spread(keypoints: np.ndarray, shape: tuple[int, ...], count: int, size_power
     )
     places = _places_in_cells((rows * (shape[1] // _CELL + 1) + columns)[strongest])
     chosen = np.zeros(len(keypoints), bool)
-    dealt = np.concatenate([np.flatnonzero(places == place) for place in range(_PER_CELL)])
+    dealt = np.concatenate([np.flatnonzero(places == place) for place in range(round(_PER_CELL * zoom))])
     chosen[dealt[: int(count * _MOST_DEALT)]] = True
     chosen[np.flatnonzero(~chosen)[: count - chosen.sum()]] = True
     return keypoints.take(np.sort(strongest[chosen]))

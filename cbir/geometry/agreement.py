@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cbir.features import Frame
-from cbir.geometry.anchoring import is_anchored, is_laid_on, same_picture, sees
+from cbir.geometry.anchoring import is_anchored, is_laid_on, sees
 from cbir.geometry.consensus import find_maps
 from cbir.geometry.evidence import exact_inliers, support_of
 from cbir.geometry.matching import HIT_X, HIT_Y, QUERY_X, QUERY_Y, REPEATED, SCALE, SIZE, WEIGHT, Partners, matches_of
@@ -106,10 +106,7 @@ class Comparison:
         if not is_anchored(found.matches, found.inliers, found.affine, self._sizes):
             return False
         inliers = found.matches.compress(found.inliers, axis=1)
-        return is_laid_on(inliers, found.affine, self._sizes, lambda: self.same_picture(found))
-
-    def same_picture(self, found: Agreement) -> float:
-        return same_picture(found.affine, self._sizes, *self._keypoints, found.opposite)
+        return is_laid_on(inliers, found.affine, self._sizes, self._keypoints, found.opposite)
 
     def drop_overlay(self, found: Agreement) -> None:
         """In both handednesses, as some of its letters are their own mirror images."""

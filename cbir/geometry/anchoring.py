@@ -4,7 +4,7 @@ Such a thing is placed by each picture's frame, and the pictures under it do not
 """
 
 import math
-from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -57,8 +57,11 @@ def _keeps(affine: np.ndarray, sizes: np.ndarray, point: complex, turn: complex)
     return abs(complex(across, down) - point * turn) <= _ANCHORED
 
 
-def is_laid_on(inliers: np.ndarray, affine: np.ndarray, sizes: np.ndarray, same: Callable[[], float]) -> bool:
-    """Whether the inliers of an anchored map look drawn on both pictures. `same` gives `same_picture`."""
+def is_laid_on(
+    inliers: np.ndarray, affine: np.ndarray, sizes: np.ndarray, keypoints: tuple[np.ndarray, np.ndarray], opposite: bool
+) -> bool:
+    """Whether the inliers of an anchored map look drawn on both pictures. `keypoints` is both ones'."""
+    same = partial(_same_picture, affine, sizes, *keypoints, opposite)
     shares = inliers[QUERY_X : QUERY_Y + 1] / sizes[:2, None] - 0.5
     inner = shares[:, (np.abs(shares) < _INNER).all(axis=0)]
     if inner.shape[1] < max(_FEW * shares.shape[1], 2):
@@ -71,7 +74,7 @@ def is_laid_on(inliers: np.ndarray, affine: np.ndarray, sizes: np.ndarray, same:
 
 
 @kernel
-def same_picture(affine: np.ndarray, sizes: np.ndarray, ours: np.ndarray, theirs: np.ndarray, opposite: bool) -> float:
+def _same_picture(affine: np.ndarray, sizes: np.ndarray, ours: np.ndarray, theirs: np.ndarray, opposite: bool) -> float:
     """From 1 if the pictures themselves agree, going by their largest keypoints, which see past a fine mark.
 
     The lower of their two shares counts, as a plain sky has no keypoints but the mark's.

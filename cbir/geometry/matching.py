@@ -19,8 +19,8 @@ _UPRIGHT_WEIGHT = 0.6  # of a keypoint with no direction of its own, as its angl
 _AMBIGUITY = 0.75  # the power by which a feature's repeats lower its weight
 _MOST_REPEATS = 7.0  # that count in the hit, which may show the thing many times
 
-# By distance: how far a feature is a repeat in itself, and its strength as a rival. Repeats are the lesser of the two
-# counts, as features of a kind that the vocabulary has not met all have much the same signature.
+# By distance: how far a feature is a repeat in itself, and its strength as a rival. A match is weighed by the lesser
+# count, as features of a kind that the vocabulary has not met all have much the same signature.
 LIKENESS = np.array(
     [
         [min((UNLIKE - bits) / (UNLIKE - _ALIKE), 1), (bits < UNLIKE) * math.exp(-bits / _FADING)]
@@ -135,14 +135,18 @@ def matches_of(
             ours = complex(float(query_keypoints[partner, 4]) - ROUND, float(query_keypoints[partner, 5]) - ROUND)
             theirs = complex(float(keypoints[row, 4]) - ROUND, hand * (float(keypoints[row, 5]) - ROUND))
             _between_ellipses(ours / SHAPE_STEPS, theirs / SHAPE_STEPS, matches[:, at])
-        count_of_own, own = LIKENESS[distance, 0], LIKENESS[distance, 1]
-        theirs_again = max(min(in_hit[partner, 0] - count_of_own, in_hit[partner, 1] / own - 1, _MOST_REPEATS), 0.0)
-        ours_again = min(in_query[partner, 0], in_query[partner, 1] / own)
+        in_theirs, in_ours, own = (
+            max(in_hit[partner, 0] - LIKENESS[distance, 0], 0),
+            in_query[partner, 0],
+            LIKENESS[distance, 1],
+        )
+        theirs_again = max(min(in_theirs, in_hit[partner, 1] / own - 1, _MOST_REPEATS), 0.0)
+        ours_again = min(in_ours, in_query[partner, 1] / own)
         clarity = min((UNLIKE - distance) / (UNLIKE - _CLEAR), 1.0) * (
             _UPRIGHT_WEIGHT if keypoints[row, 3] == _UP else 1
         )
         matches[WEIGHT, at] = clarity / np.float32((1 + theirs_again) * (1 + ours_again)) ** np.float32(_AMBIGUITY)
-        matches[DISTANCE, at], matches[REPEATED, at] = distance, min(theirs_again, ours_again, 1.0)
+        matches[DISTANCE, at], matches[REPEATED, at] = distance, min(in_theirs, in_ours, 1.0)
         at += 1
     return matches
 

@@ -89,9 +89,6 @@ class Verifier:
         """For each of the query's features, how many are like it elsewhere in the query."""
         return self._listed[False].repeats[:, 0]
 
-    def is_copy(self, candidate: Candidate, found: Agreement) -> bool:
-        return self._comparisons(candidate, ())[0].same_picture(found) >= 1
-
     def _is_identical(self, candidate: Candidate) -> bool:
         """Keypoints that agree to the last bit leave no room for chance, however few they are."""
         own = self._own

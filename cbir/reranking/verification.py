@@ -60,18 +60,19 @@ class Verification:
         """Check the best `depth`. Past the first `always`, stop when `patience` in a row are not verified."""
         first = not self._descended
         self._descend(scores, depth, patience, always)
-        # A logo's file is nothing but the mark, which several hits may well have in their middle.
-        if first and not self.share_there and len(self.verifier.marks) >= _RECURRING:
-            self._forget_overlay()
+        if first and self._has_overlay():
+            self._marks = self.verifier.marks[:_MOST_MARKS]
+            self.agreements.clear()
+            self.start_again()
             self._descend(scores, depth, patience, always)
 
-    def _forget_overlay(self) -> None:
-        """What the query shares with several images as an overlay is one, even where it matches in some other way."""
-        self._marks = self.verifier.marks[:_MOST_MARKS]
-        for position, agreement in list(self.agreements.items()):
-            if not (agreement.verified and self.verifier.is_copy(self.candidate(position), agreement)):
-                del self.agreements[position]
-        self.start_again()
+    def _has_overlay(self) -> bool:
+        """What the query shares with several images as an overlay is one, even where it matches in some other way.
+
+        A logo's file is nothing but the mark, which some hits may have in their middle. Most do not.
+        """
+        verified = sum(agreement.verified for agreement in self.agreements.values()) if self.share_there else 0
+        return len(self.verifier.marks) >= max(_RECURRING, 2 * verified)
 
     def _descend(self, scores: np.ndarray, depth: int, patience: int, always: int) -> None:
         self._descended = True
