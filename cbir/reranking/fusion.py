@@ -7,9 +7,9 @@ import numpy as np
 from cbir.ranking import Query, Scorer, Support
 from cbir.ranking.embeddings import EmbeddingRanker, most_of
 
-_UNLIKE = 0.01  # what is left of a local score where the embeddings have nothing in common
-_HEAD_START = 2.0  # for an image with no local match, in units of the local score of unrelated images
-_POWER = 2.5
+_UNLIKE = 0.03  # what is left of a local score where the embeddings have nothing in common
+_HEAD_START = 0.5  # for an image with no local match, in units of the local score of unrelated images
+_TEMPER = 0.75  # a product spreads wider than a local score, which would leave verification less say
 
 
 class Fusion:
@@ -19,9 +19,9 @@ class Fusion:
         self._local, self._semantic = local, semantic
 
     def score(self, query: Query, support: Sequence[Support] = ()) -> np.ndarray:
-        local, allowed = self._local.score(query, support), np.logical_or(*query.allowed.T)
+        local, allowed = np.maximum(self._local.score(query, support), 0), np.logical_or(*query.allowed.T)
         best = np.maximum(local[:, 0], local[:, 1])
         # Local scores depend on the method and the vocabulary, so the head start follows their level.
         unrelated = np.quantile(best[best > 0], 0.25, method="lower") if best.any() else 1 / _HEAD_START
         likeness = self._semantic.likeness(query, [hit.position for hit in support], most_of(best * allowed))
-        return _UNLIKE * local + (local + _HEAD_START * unrelated) * likeness[:, None] ** _POWER
+        return (_UNLIKE * local + (local + _HEAD_START * unrelated) * likeness[:, None] ** 2) ** _TEMPER
