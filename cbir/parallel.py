@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -46,6 +46,14 @@ def stream(
             yield pending.popleft()[1]()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def in_batches(function: Callable[[T], R], items: Sequence[T], workers: int) -> list[R]:
+    """Map in order, for work so quick that handing it to a thread item by item would cost as much."""
+    size = max(1, min(len(items) // (4 * workers), 32))
+    batches = (items[first : first + size] for first in range(0, len(items), size))
+    done = stream(lambda batch: list(map(function, batch)), batches, workers)
+    return list(map(function, items)) if len(items) < 2 else [result for batch in done for result in batch]
 
 
 def on_passing_thread(work: Callable[[], R]) -> R:

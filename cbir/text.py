@@ -26,6 +26,10 @@ def printable(text: object) -> str:
     return "".join(ascii(character)[1:-1] if _is_unsafe(character) else character for character in str(text))
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def spreadsheet_text(value: object) -> str:
     """A cell that no spreadsheet takes for a formula."""
     text = printable(value)

@@ -3,8 +3,7 @@
 from typing import Any
 
 import cbir
-from benchmarks.common import THREADS, timed
-from cbir.engine.discovering.duplicates import Grouping
+from benchmarks.common import timed
 from cbir.engine.keywords.predictions import KeywordQuery
 from cbir.engine.searching.search import search
 from cbir.engine.segments.parts import Parts
@@ -33,13 +32,6 @@ def method_bytes(index: cbir.Index) -> int:
 def lasting_bytes(index: cbir.Index) -> int:
     """The size of the parts, without the descriptors that an unfinished update holds."""
     return sum(part.size for part in index.store.state().files() if not part.name.startswith("descriptors"))
-
-
-def pixel_comparisons(index: cbir.Index) -> int:
-    """How many pairs a search for duplicates compares pixel by pixel."""
-    grouping = Grouping(parts_of(index), None, False, THREADS, lambda *_: None)
-    grouping.groups()
-    return grouping.comparisons
 
 
 def lend_tagger(teacher: cbir.Index, index: cbir.Index) -> None:

@@ -13,6 +13,7 @@ import typer
 from typer.core import TyperGroup, TyperOption
 
 from cbir.errors import InputError
+from cbir.text import counted as counted
 from cbir.text import printable
 
 DEFAULT_INDEX = platformdirs.user_data_path("cbir", appauthor=False) / "index"
@@ -80,7 +81,3 @@ def notify(message: object) -> None:
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, default=str))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,6 +1,6 @@
 """`cbir duplicates` and `cbir pairs`."""
 
-import csv
+import os
 import re
 import sys
 from dataclasses import asdict
@@ -11,60 +11,99 @@ import typer
 
 import cbir
 from cbir.cli.common import DEFAULT_INDEX, IndexFolder, Json, Workers, counted, notify, print_json
+from cbir.cli.hit_rows import row_writer
 from cbir.cli.options import takes
 from cbir.options import Narrowing
-from cbir.text import printable, spreadsheet_text
+from cbir.text import printable
 
-_COLUMNS = ("group", "id", "page", "width", "height", "bytes", "relation", "index")
+_COLUMNS = (
+    "group",
+    "id",
+    "page",
+    "width",
+    "height",
+    "bytes",
+    "relation",
+    "index",
+    "seconds",
+    "reason",
+    "box",
+    "redundant",
+)
 
 
+@takes(Narrowing)
 def duplicates(
     directory: IndexFolder = DEFAULT_INDEX,
     against: Annotated[
-        list[Path] | None, typer.Option(metavar="OTHER_INDEX", help="List only the copies that it shares. Repeatable.")
+        list[Path] | None,
+        typer.Option(metavar="INDEX|FOLDER", help="List only the copies that it shares. Repeatable."),
     ] = None,
+    prefer: Annotated[list[Path] | None, typer.Option(metavar="FOLDER", help="Its files win. Repeatable.")] = None,
+    bursts: Annotated[bool, typer.Option("--bursts", help="List exposures of one view, the sharpest first.")] = False,
     scene: Annotated[bool, typer.Option("--scene", help="Also join other views of the same thing.")] = False,
+    check: Annotated[bool, typer.Option("--check", help="Exit with 1 if any is found, or a file is unread.")] = False,
+    print0: Annotated[bool, typer.Option("--print0", help="Print only the redundant files, for xargs -0.")] = False,
     as_json: Json = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, a row for each image.")] = False,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a report with thumbnails.")] = None,
     workers: Workers = None,
+    **narrowing: Any,
 ) -> None:
-    """List the groups of copies, the least cropped and largest first. It deletes nothing."""
-    if as_json and as_csv:
-        raise typer.BadParameter("choose --json or --csv")
+    """List the groups of copies, each with the one to keep first. It deletes nothing."""
+    if as_json + as_csv + print0 > 1:
+        raise typer.BadParameter("choose one of --json, --csv and --print0")
+    if bursts and (scene or print0):
+        raise typer.BadParameter("--bursts goes with neither --scene nor --print0: no exposure is redundant")
     if html:
-        from cbir.plots import report
+        from cbir.plots import html_pages, report
 
-        report.check_target(html)
+        html_pages.check_target(html)
     groups = cbir.Index.open(directory).duplicate_groups(
-        against=against or None, scene=scene, workers=workers, progress=True
+        against=against or None,
+        prefer=prefer or (),
+        bursts=bursts,
+        scene=scene,
+        workers=workers,
+        progress=True,
+        **narrowing,
     )
-    if as_csv:
-        (rows := csv.writer(sys.stdout, lineterminator="\n")).writerow(_COLUMNS)
-    for number, group in enumerate(groups, 1):
-        if as_json:
-            print_json({"group": number, "copies": [asdict(copy) for copy in group]})
-        elif as_csv:
-            for copy in group:
-                cells = asdict(copy) | {"group": number, "relation": ", ".join(copy.relation), "page": copy.page or ""}
-                rows.writerow(spreadsheet_text(cells[name]) for name in _COLUMNS)
-        else:
-            _print_group(number, group, bool(against))
-    notify(
-        f"{counted(len(groups), 'group')} of {counted(sum(map(len, groups)), 'image')}" if groups else "No duplicates"
-    )
+    if print0:
+        sys.stdout.buffer.writelines(os.fsencode(path) + b"\0" for path in groups.redundant)
+    elif as_csv:
+        _print_csv(groups)
+    else:
+        for number, group in enumerate(groups, 1):
+            if as_json:
+                print_json({"group": number, "copies": [asdict(copy) for copy in group]})
+            else:
+                _print_group(f"{'Burst' if bursts else 'Group'} {number}", group, bool(against))
+    sys.stdout.flush()
+    notify(groups.summary(bursts))
     if html:
-        report.write_report(groups, html, workers)
+        report.write_report(groups, bursts, html, workers)
         notify(f"Wrote {html}")
+    if check and (groups or groups.unread):
+        raise typer.Exit(1)
 
 
-def _print_group(number: int, group: "list[cbir.Copy]", with_index: bool) -> None:
-    typer.secho(f"Group {number}", bold=True)
-    width = max(len(", ".join(copy.relation)) for copy in group)
+def _print_csv(groups: "cbir.Groups") -> None:
+    (write := row_writer())(_COLUMNS)
+    for number, group in enumerate(groups, 1):
+        for copy in group:
+            texts = {"relation": ", ".join(copy.relation), "box": " ".join(map(str, copy.box or ()))}
+            cells = asdict(copy) | texts | {"group": number, "index": str(copy.index), "redundant": int(copy.redundant)}
+            write(cells[name] for name in _COLUMNS)
+
+
+def _print_group(title: str, group: "list[cbir.Copy]", with_index: bool) -> None:
+    typer.secho(title, bold=True)
+    width = max(len(copy.description) for copy in group)
     for copy in group:
         size, where = f"{copy.width}x{copy.height}", f"[{copy.index.name}] " * with_index
-        name = printable(where + copy.id) + (f" (page {copy.page})" if copy.page else "")
-        print(f"  {size:>11}  {copy.bytes / 1000:>8,.0f} KB  {', '.join(copy.relation):<{width}}  {name}")
+        weight = "" if copy.locator.label else f"{copy.bytes / 1000:,.0f} KB"  # a page has no size of its own
+        name = printable(copy.locator.after(where + copy.id))
+        print(f"  {'-' if copy.redundant else ' '} {size:>11}  {weight:>11}  {copy.description:<{width}}  {name}")
 
 
 @takes(Narrowing)

@@ -43,31 +43,25 @@ def poses_of(sketches: np.ndarray) -> np.ndarray:
     return np.stack([np.hstack([pattern, sketches[:, -3:]]) for pattern in posed], axis=1)
 
 
-def nearest_sketches(asked: np.ndarray, known: np.ndarray, count: int, least: float) -> Iterator[tuple[int, int, int]]:
-    """Up to `count` of (asked row, known row, pose) for each asked row, with a cosine of at least `least`."""
+def nearest_sketches(
+    asked: np.ndarray, known: np.ndarray, count: int, least: float
+) -> Iterator[tuple[int, int, int, float]]:
+    """For each asked row, the best `count` of (asked row, known row, pose, cosine) that reach `least`."""
     if not len(known):
         return
     graph = nearest_neighbours(known, "hnsw") if min(len(known), len(asked)) >= _EXACT_BELOW else None
-    step = _BLOCK if graph else max(1, _BLOCK * 1000 // len(known))
+    step = _BLOCK if graph else max(32, _BLOCK * 200 // len(known))
     for first in range(0, len(asked), step):
-        posed = poses_of(asked[first : first + step])
-        flat, most = posed.reshape(-1, posed.shape[2]), min(count, len(known))
+        posed = poses_of(asked[first : first + step]).reshape(-1, known.shape[1])
         if graph:
-            distances, rows = graph.search(flat, most, effort=32)
-            cosines = 1 - distances**2 / 2
+            distances, rows = graph.search(posed, min(count, len(known)), effort=32)
+            owners, places = np.nonzero((cosines := 1 - distances**2 / 2) >= least)
+            rows, cosines = rows[owners, places], cosines[owners, places]
         else:
-            cosines, rows = _exact(flat, known, most)
-        cosines, rows = cosines.reshape(len(posed), -1), rows.reshape(len(posed), -1)
-        best = np.argsort(-cosines.round(4), axis=1, kind="stable")[:, :count]
-        for at, place in zip(*np.nonzero(np.take_along_axis(cosines, best, axis=1) >= least), strict=True):
-            yield first + int(at), int(rows[at, best[at, place]]), int(best[at, place] // most)
-
-
-def _exact(asked: np.ndarray, known: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    cosines, each = asked @ known.T, np.arange(len(asked))
-    found = []
-    for _ in range(count):  # far quicker than a partition, for so few
-        rows = cosines.argmax(axis=1)
-        found.append((cosines[each, rows], rows))
-        cosines[each, rows] = -2
-    return np.stack([value for value, _ in found], axis=1), np.stack([rows for _, rows in found], axis=1)
+            owners, rows = np.divmod(places := np.flatnonzero((cosines := posed @ known.T) >= least), len(known))
+            cosines = cosines.ravel()[places]
+        order = np.lexsort((owners, -cosines.round(4), owners // len(POSES)))
+        (asking, poses), rows = np.divmod(owners[order], len(POSES)), rows[order]
+        kept = np.arange(len(order)) - asking.searchsorted(asking) < count
+        columns = first + asking, rows, poses, cosines[order]
+        yield from zip(*(column[kept].tolist() for column in columns), strict=True)

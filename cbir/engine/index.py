@@ -12,7 +12,7 @@ from cbir.engine.discovering.pairs import image_pairs
 from cbir.engine.editing import Editing, listed
 from cbir.engine.keywords.predictions import KeywordQuery, search_text
 from cbir.engine.progress import Progress, reporting
-from cbir.engine.results import Copy, Hit, Place
+from cbir.engine.results import Groups, Hit, Place
 from cbir.engine.searching.batch import search_each
 from cbir.engine.searching.examples import search_together
 from cbir.engine.searching.search import search
@@ -115,44 +115,32 @@ class Index(Editing):
         self,
         *,
         against: "Index | PathLike | Iterable[Index | PathLike] | None" = None,
+        prefer: PathLike | Iterable[PathLike] = (),
+        bursts: bool = False,
         scene: bool = False,
         workers: int | None = None,
         progress: Progress = False,
-    ) -> list[list[Copy]]:
-        """Groups of copies of one picture, each with its least cropped, largest copy first.
+        **narrowing: Any,
+    ) -> Groups:
+        """Groups of copies of one picture, each with the one to keep first.
 
-        `against` gives only the groups that span this index and another, for each other one in turn.
-        `scene` also joins other views of a thing.
+        `against` gives only the groups that span this index and another index or folder, for each of those in turn.
+        The files in a `prefer` folder win. `bursts` gives exposures of one view in place of copies, the sharpest
+        first. `scene` also joins other views of a thing. `narrowing` applies to this index.
 
         >>> from skimage import data
-        >>> index = Index.build("index", [("cup", data.coffee()), ("the same", data.coffee())])
-        >>> [(copy.id, copy.relation) for copy in index.duplicate_groups()[0]]
-        [('cup', ('best',)), ('the same', ('identical',))]
+        >>> index = Index.build("index", [("crop", data.coffee()[50:]), ("cup", data.coffee())])
+        >>> [(copy.id, copy.description) for copy in index.duplicate_groups()[0]]
+        [('cup', 'best: it shows the most'), ('crop', 'cropped to 88%')]
         """
-        from cbir.engine.discovering.duplicates import Grouping
+        from cbir.engine.discovering.duplicates import Wanted
+        from cbir.engine.leaks import duplicate_groups
 
-        others = [
-            each if isinstance(each, Index) else Index.open(each)
-            for each in ([] if against is None else listed(against))
-        ]
-        if against is not None and not others:
-            raise InputError("`against` names no index; leave it out to find the duplicates within this one")
-        for other in others:
-            if self.directory.samefile(other.directory):
-                raise InputError(f"{other.directory} is this same index; leave it out to find the duplicates within it")
-
-        def between(own: Parts, theirs: Parts | None) -> list[list[Copy]]:
-            with reporting(progress) as report:
-                return Grouping(own, theirs, scene, worker_count(workers), report).groups()
-
-        def groups(own: Parts) -> list[list[Copy]]:
-            return (
-                [group for other in others for group in other.with_parts(partial(between, own))]
-                if others
-                else between(own, None)
+        wanted = Wanted(scene, bursts, tuple(map(absolute, listed(prefer))), Narrowing(**narrowing))
+        with reporting(progress) as report:
+            return duplicate_groups(
+                self, None if against is None else listed(against), wanted, worker_count(workers), report
             )
-
-        return self.with_parts(groups)
 
     def motifs(self, *, workers: int | None = None, progress: Progress = False, **narrowing: Any) -> list[list[Place]]:
         """What recurs in three images or more, such as a letterhead or a stamp: its places, the most frequent first.

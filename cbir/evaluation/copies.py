@@ -4,13 +4,24 @@ import io
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from math import comb
+from typing import cast
 
+import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageFont, ImageOps
 
 Random = np.random.Generator
 Edit = Callable[[Image.Image, Random], Image.Image]
 _CAPTIONS = ("When the holiday finally starts", "Summer 2009, day three", "example.org/gallery", "DO NOT COPY")
+_FILTERS = (Image.Resampling.BILINEAR, Image.Resampling.BICUBIC, Image.Resampling.LANCZOS)
+_FONTS = ("DejaVuSans", "DejaVuSans-Bold", "DejaVuSerif", "DejaVuSansMono", "STIXGeneral", None)
+
+
+def any_font(size: float, random: Random) -> ImageFont.FreeTypeFont:
+    """One of matplotlib's, or Pillow's own."""
+    if name := _FONTS[random.integers(len(_FONTS))]:
+        return ImageFont.truetype(f"{matplotlib.get_data_path()}/fonts/ttf/{name}.ttf", max(size, 6))
+    return cast(ImageFont.FreeTypeFont, ImageFont.load_default(max(size, 6)))
 
 
 def resized(image: Image.Image, random: Random) -> Image.Image:
@@ -63,6 +74,37 @@ def captioned(image: Image.Image, random: Random) -> Image.Image:
     return result
 
 
+def watermarked(image: Image.Image, random: Random) -> Image.Image:
+    """With a line of text anywhere: plain, outlined, translucent or on a band."""
+    result, text, style = image.copy(), _CAPTIONS[random.integers(len(_CAPTIONS))], random.integers(4)
+    draw, font = ImageDraw.Draw(result, "RGBA"), any_font(image.width * random.uniform(0.035, 0.08), random)
+    x, y = random.uniform((0.35, 0.06), (0.65, 0.94)) * image.size
+    if style == 3:
+        draw.rectangle((0, y - font.size, image.width, y + font.size), (0, 0, 0, int(random.choice([128, 255]))))
+    colour = ("white", "yellow", "red", "black")[random.integers(4 if style == 0 else 2)]
+    layer = Image.new("RGBA", image.size)
+    outline = round(font.size / 14) * int(style == 1)
+    ImageDraw.Draw(layer).text((x, y), text, colour, font, "mm", stroke_width=outline, stroke_fill="black")
+    result.paste(layer, mask=layer.getchannel("A").point(lambda alpha: alpha * (0.55 if style == 2 else 1)))
+    return result
+
+
+def enlarged(image: Image.Image, random: Random) -> Image.Image:
+    return ImageOps.scale(image, random.uniform(1.25, 2), _FILTERS[random.integers(3)])
+
+
+def softened(image: Image.Image, random: Random) -> Image.Image:
+    """Reduced to a quarter and enlarged back."""
+    resampling = _FILTERS[random.integers(3)]
+    return ImageOps.scale(image, 0.25, resampling).resize(image.size, resampling)
+
+
+def trimmed(image: Image.Image, random: Random) -> Image.Image:
+    """By five pixels on one side."""
+    left, top, right, bottom = (5 * (np.arange(4) == random.integers(4))).tolist()
+    return image.crop((left, top, image.width - right, image.height - bottom))
+
+
 def web_copy(image: Image.Image, random: Random) -> Image.Image:
     """Cropped, reduced to 200 pixels, watermarked and compressed."""
     small = ImageOps.contain(cropped(image, random), (200, 200))
@@ -73,7 +115,11 @@ def web_copy(image: Image.Image, random: Random) -> Image.Image:
 
 
 EDITS: dict[str, Edit] = {
-    edit.__name__: edit for edit in (resized, recompressed, recoloured, cropped, rotated, mirrored, framed, captioned)
+    edit.__name__: edit
+    for edit in (
+        *(resized, recompressed, recoloured, cropped, rotated, mirrored, framed, captioned),
+        *(watermarked, enlarged, softened, trimmed),
+    )
 }
 
 

@@ -1,65 +1,48 @@
 """Groups of duplicates as one HTML file that needs nothing else."""
 
-import base64
-import html
-from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from cbir.engine.gallery import Gallery
 from cbir.engine.index import Index
-from cbir.engine.results import Copy
-from cbir.errors import ImageError, InputError
+from cbir.engine.results import Copy, Groups
+from cbir.engine.snapshot.pictures import as_jpeg, reduced
+from cbir.images import Excerpt
 from cbir.parallel import stream, worker_count
-from cbir.plots.saving import MARK, check_replaceable
-from cbir.text import printable
+from cbir.plots.html_pages import check_target, head, picture, text
 
 _SIDE = 240
-_HEAD = f"""<!doctype html>
-<html lang="en"><meta charset="utf-8"><meta name="generator" content="{MARK}">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-<title>Duplicates</title>
-<style>
-:root {{ color-scheme: light dark; font: 15px/1.4 system-ui, sans-serif }}
-body {{ margin: 2rem auto; max-width: 80rem; padding: 0 1rem }}
-h2 {{ font-size: 1rem; border-top: 1px solid #8885; padding-top: 1rem }}
-section {{ display: flex; flex-wrap: wrap; gap: 1rem }}
-figure {{ margin: 0; width: {_SIDE}px }}
-img {{ width: 100%; height: 180px; object-fit: scale-down; background: #8882; border-radius: 6px }}
+_STYLE = f"""figure {{ position: relative; margin: 0; width: {_SIDE}px }}
+img, svg {{ height: 180px }}
+svg {{ position: absolute; inset: 0; width: 100% }}
+rect {{ fill: none; stroke: #f0a020; stroke-width: 2; vector-effect: non-scaling-stroke }}
+[role=alert] {{ border-left: 4px solid #f0a020; padding-left: 1rem; overflow-wrap: anywhere }}
 figure:first-child b {{ color: #18864b }}
-small {{ display: block; opacity: .75; overflow-wrap: anywhere }}
-</style>
 """
 
 
-def check_target(file: Path) -> None:
-    if file.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"cannot write a report named {file}; end the name in .html")
-    check_replaceable(file)
+def write_report(groups: Groups, bursts: bool, file: Path, workers: int | None) -> None:
+    folders = {copy.index: bool(copy.key) for group in groups for copy in group}
+    galleries = {folder: Gallery(Index.open(folder)) for folder, indexed in folders.items() if indexed}
 
-
-def write_report(groups: Sequence[Sequence[Copy]], file: Path, workers: int | None) -> None:
-    galleries = {folder: Gallery(Index.open(folder)) for folder in {copy.index for group in groups for copy in group}}
+    def jpeg(copy: Copy) -> bytes:
+        if copy.key:
+            return galleries[copy.index].jpeg(copy.key, _SIDE)
+        return as_jpeg(reduced(Excerpt(copy.id, copy.locator), _SIDE).pixels)
 
     def figure(copy: Copy) -> str:
-        try:
-            jpeg = galleries[copy.index].jpeg(copy.key, _SIDE)
-            picture = f'<img alt="" src="data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}">'
-        except (ImageError, InputError):
-            picture = '<img alt="Out of reach">'
-        facts = f"{copy.width} &times; {copy.height}, {copy.bytes / 1000:,.0f} KB" + f", page {copy.page}" * bool(
-            copy.page
-        )
-        lines = [facts, _text(copy.id), *([f"in {_text(copy.index)}"] if len(galleries) > 1 else [])]
-        details = "".join(f"<small>{line}</small>" for line in lines)
-        return f"<figure>{picture}<figcaption><b>{_text(', '.join(copy.relation))}</b>{details}</figcaption></figure>"
+        shown = picture(partial(jpeg, copy))
+        if copy.box:
+            place = 'x="{}" y="{}" width="{}" height="{}"'.format(*copy.box)
+            shown += f'<svg viewBox="0 0 {copy.width} {copy.height}"><rect {place}/></svg>'
+        facts = [f"{copy.width} &times; {copy.height}", copy.locator.label or f"{copy.bytes / 1000:,.0f} KB"]
+        lines = [", ".join(facts + ["redundant"] * copy.redundant), text(copy.id)]
+        details = "".join(f"<small>{line}</small>" for line in lines + [f"in {text(copy.index)}"] * (len(folders) > 1))
+        return f"<figure>{shown}<figcaption><b>{text(copy.description)}</b>{details}</figcaption></figure>"
 
     sections = stream(lambda group: "".join(map(figure, group)), groups, worker_count(workers))
     check_target(file)
     with open(file, "w", encoding="utf-8") as page:
-        page.write(f"{_HEAD}<h1>Duplicates</h1><p>Groups: {len(groups):,}. The best copy is first in each.</p>\n")
+        page.write(f"{head('Bursts' if bursts else 'Duplicates', _STYLE)}<p>{groups.summary(bursts)}.</p>\n")
+        page.write(f'<p role="alert">{text(groups.notice)}</p>\n' * bool(groups.notice))
         page.writelines(f"<h2>Group {at}</h2><section>{section}</section>\n" for at, section in enumerate(sections, 1))
-
-
-def _text(value: object) -> str:
-    return html.escape(printable(value))

@@ -113,6 +113,9 @@ class Match(BaseModel):
 class Copy(Picture):
     bytes: int
     relation: list[str]
+    reason: str = Field(description="Why the first is the best.")
+    box: list[int] | None = Field(description="X, Y, width and height of a local difference from the best.")
+    redundant: bool = Field(description="A whole file that has nothing which the kept ones lack.")
 
 
 class Duplicates(BaseModel):
@@ -120,3 +123,5 @@ class Duplicates(BaseModel):
     progress: float
     total: int
     groups: list[list[Copy]]
+    freed: int = Field(description="The bytes of all redundant files.")
+    notice: Text = Field(description="Of images that could not be compared, or empty.")

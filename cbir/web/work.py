@@ -1,18 +1,21 @@
 """Bounding what the server does at once."""
 
 import asyncio
+import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from starlette.exceptions import HTTPException
 
 from cbir.engine.gallery import Gallery
 from cbir.engine.index import Index
-from cbir.engine.results import Copy
+from cbir.engine.results import Groups
+from cbir.options import EVERYTHING, Narrowing
 
 T = TypeVar("T")
+_MOST_OUTCOMES, _MOST_WATCHED = 4, 200
 
 
 class Queue:
@@ -35,34 +38,58 @@ class _StoppedError(Exception):
     pass
 
 
+class _Found(NamedTuple):
+    groups: Groups
+    present: dict[str, bool]  # its files, and some that were out of reach, with whether each was there
+
+    def is_current(self, shown: slice) -> bool:
+        """Whether no file that is shown has gone, and no drive has come back."""
+        paths = [str(copy.path) for group in self.groups[shown] for copy in group if copy.path]
+        watched = (*paths, *(path for path, there in self.present.items() if not there))
+        return all(os.path.isfile(path) == self.present[path] for path in watched)
+
+
 class DuplicatesJob:
-    """Finding duplicates takes minutes, so it runs once in the background, and again when the images change."""
+    """Finding duplicates takes a while, so it runs in the background, and again when the images change."""
 
     def __init__(self, index: Index, workers: int) -> None:
         self._index, self._workers, self._lock = index, workers, threading.Lock()
-        self._contents: object = None
-        self._outcome: list[list[Copy]] | Exception | None = []
+        self._outcomes: dict[object, _Found | Exception] = {}
+        self._running = False
         self.progress, self.stopped = 0.0, False
 
-    def groups(self) -> list[list[Copy]] | None:
-        """None while they are being found."""
+    def groups(self, bursts: bool, narrowing: dict[str, Any], shown: slice) -> Groups | None:
+        """None while these, or others, are being found."""
+        among = Narrowing(**narrowing)
+        contents = Gallery(self._index).contents() if among == EVERYTHING else self._index.store.generation()
         with self._lock:
-            if isinstance(error := self._outcome, Exception):
-                self._outcome, self._contents = [], None
-                raise error
-            if self._outcome is not None and (contents := Gallery(self._index).contents()) != self._contents:
-                self._outcome, self._contents, self.progress = None, contents, 0.0
-                threading.Thread(target=self._find, daemon=True).start()
-                return None
-            return self._outcome if isinstance(self._outcome, list) else None
+            outcome = self._outcomes.pop(question := (contents, bursts, among), None)
+            if isinstance(outcome, Exception):
+                raise outcome
+            if outcome and outcome.is_current(shown):
+                self._outcomes[question] = outcome
+                return outcome.groups
+            if not self._running:
+                self._running, self.progress = True, 0.0
+                threading.Thread(target=self._find, args=(question, bursts, narrowing), daemon=True).start()
+            return None
 
-    def _find(self) -> None:
+    def _find(self, question: object, bursts: bool, narrowing: dict[str, Any]) -> None:
         def report(stage: str, done: int, total: int | None) -> None:
             if self.stopped:
                 raise _StoppedError
             self.progress = done / (total or 1)
 
+        outcome: _Found | Exception
         try:
-            self._outcome = self._index.duplicate_groups(workers=self._workers, progress=report)
+            groups = self._index.duplicate_groups(bursts=bursts, workers=self._workers, progress=report, **narrowing)
+            paths = [str(copy.path) for group in groups for copy in group if copy.path]
+            paths += [error.name for error in groups.unread[:: 1 + len(groups.unread) // _MOST_WATCHED]]
+            outcome = _Found(groups, {path: os.path.isfile(path) for path in paths})
         except Exception as error:  # raised in the next request
-            self._outcome = error
+            outcome = error
+        with self._lock:
+            self._outcomes, self._running = (
+                dict([*self._outcomes.items(), (question, outcome)][-_MOST_OUTCOMES:]),
+                False,
+            )

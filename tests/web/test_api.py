@@ -3,6 +3,7 @@ import io
 import mimetypes
 import os
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -146,3 +147,22 @@ def test_searches_go_on_during_updates_and_see_them(build, serving, tmp_path):
             during = pool.map(first_hit, [seed - 1] * 4)
             index.add([path])
             assert list(during) == [str(paths[seed - 1])] * 4
+
+
+def test_duplicates_say_when_the_drive_is_unplugged_and_notice_its_return(build, tmp_path):
+    save(tmp_path / "photos/a.png", photo(0))
+    save(tmp_path / "photos/b.jpg", photo(0)[20:], quality=90)
+    index = build([tmp_path / "photos"])
+
+    def answer(**fields):
+        while not (found := client.get("/api/duplicates", params=fields).json())["done"]:
+            time.sleep(0.05)
+        return found
+
+    (tmp_path / "photos").rename(tmp_path / "away")
+    with client_of(index) as client:
+        assert "2 image(s) could not be compared" in answer()["notice"]
+        (tmp_path / "away").rename(tmp_path / "photos")
+        [[best, crop]] = (found := answer())["groups"]
+        assert (found["notice"], best["reason"], found["freed"]) == ("", "it shows the most", crop["bytes"])
+        assert answer(without="*.jpg")["total"] == 0

@@ -13,7 +13,7 @@ from cbir.engine.snapshot.pictures import as_seen
 from cbir.errors import ImageError, InputError
 from cbir.features import FeatureTable
 from cbir.features.whole import PICTURE_SIDE
-from cbir.parallel import stream, worker_count
+from cbir.parallel import in_batches, worker_count
 from cbir.ranking import ENCODERS, Arrays, Collection
 from cbir.ranking.protocols import Tagged
 
@@ -80,7 +80,9 @@ class Maker:
             vectors[row] = encoder.describe(as_seen(rgb, entry.frame.flipped, encoder.by_colour, snapshot.options))
             return None
 
-        if errors := list(filter(None, stream(describe, snapshot.entries_in(segment).items(), self._workers))):
+        if errors := list(
+            filter(None, in_batches(describe, list(snapshot.entries_in(segment).items()), self._workers))
+        ):
             self.incomplete |= {segment for error in errors if error.passing}
             _log.warning("%d image(s) are left out of %s; %s", len(errors), self._name, errors[0])
         return {"vectors": vectors}

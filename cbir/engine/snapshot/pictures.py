@@ -20,6 +20,7 @@ from cbir.ranking.protocols import TEXT
 
 Embedders: TypeAlias = Mapping[str, Record]  # by the part that each makes
 
+_TINY = 96  # pixels
 _LEAST_PREVIEW_SHARE = 0.7  # of a frame, to find its features again
 
 
@@ -39,6 +40,11 @@ def as_jpeg(rgb: np.ndarray, quality: int = 88) -> bytes:
     return content.getvalue()
 
 
+def as_preview(rgb: np.ndarray) -> bytes:
+    """A tiny picture has no detail to spare, and costs little."""
+    return as_jpeg(rgb, 99) if max(rgb.shape) <= _TINY else as_jpeg(rgb)
+
+
 def preview_as_picture(name: str, preview: bytes, frame: Frame, extractor: Extractor) -> Picture:
     """Standing in for the image that had this frame, as the extractor would read that."""
     if not preview:
@@ -52,7 +58,7 @@ def preview_as_picture(name: str, preview: bytes, frame: Frame, extractor: Extra
 def as_seen(rgb: np.ndarray, flipped: int, by_colour: bool, options: BuildOptions) -> np.ndarray:
     """A picture as a method that reads pictures gets it."""
     constancy = options.colour_constancy if by_colour and options.colour_constancy != "none" else None
-    return corrected(np.ascontiguousarray(rgb[:, ::-1] if flipped else rgb), constancy)
+    return corrected(cv2.flip(rgb, 1) if flipped else np.ascontiguousarray(rgb), constancy)
 
 
 def embedding_of(

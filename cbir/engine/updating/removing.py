@@ -26,6 +26,7 @@ def remove_in(writer: Writer, changes: Changes, targets: Iterable[object]) -> No
         elif len(records) != 1 or is_within(os.path.dirname(records[0].label), path):
             _remove_folder(changes, path, records)
     shutil.rmtree(writer.store.rebuilding, ignore_errors=True)  # an unfinished rebuild may hold them too
+    writer.store.comparisons.unlink(missing_ok=True)
 
 
 def _found(catalogue: Catalogue, target: object) -> tuple[str | None, list[Record]]:

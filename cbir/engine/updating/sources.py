@@ -14,7 +14,7 @@ import numpy as np
 from cbir.engine.snapshot import previews
 from cbir.engine.snapshot.dates import read_taken
 from cbir.engine.snapshot.identity import fingerprint
-from cbir.engine.snapshot.pictures import Embedders, as_jpeg, embeddings_of, preview_as_picture, reduced
+from cbir.engine.snapshot.pictures import Embedders, as_preview, embeddings_of, preview_as_picture, reduced
 from cbir.errors import ImageError
 from cbir.features import Extractor, Features, Frame
 from cbir.images import ImageLike, Run, load_pages, runs_of
@@ -137,7 +137,7 @@ def _finish(extractor: Extractor, embedders: Embedders, waiting: Extraction | _W
                 continue
             features = extractor.extract(picture)
             side = max(previews.LEAST_SIDE, *features.frame[:2])  # enough to extract it again
-            preview = b"" if result.name is None else as_jpeg(reduced(excerpt, side).pixels)
+            preview = b"" if result.name is None else as_preview(reduced(excerpt, side).pixels)
             embeddings = embeddings_of(excerpt, features.frame.flipped, embedders)
             result.pages.append(Page(excerpt.locator, features, embeddings, preview))
     except ImageError as error:

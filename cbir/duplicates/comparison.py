@@ -1,0 +1,199 @@
+"""Whether two pictures are copies, and how they differ."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import cv2
+import numpy as np
+
+from cbir.duplicates.alignment import area_scale, grey_of, inverse, overlap_of
+from cbir.duplicates.borders import surround_of
+from cbir.duplicates.differences import Differences, places_of, printed
+from cbir.duplicates.history import descent_of, detail_of
+from cbir.duplicates.measurements import Pair, Question
+from cbir.duplicates.model import odds
+from cbir.duplicates.provenance import Shot
+
+Box = tuple[float, ...]  # left, top, right and bottom, in shares of a picture's sides
+Reader = Callable[[int], Shot]  # gives a picture with at most this many pixels on a side
+
+FIRST_LOOK = 640  # pixels
+_CLOSER_LOOK, _AT_PRINT, _WHOLE = 1600, 4096, 16384
+_SHOWS_NOISE = 100  # pixels to a side
+_PRINT, _PAGE = 0.35, 0.5
+_INSET = 0.5  # of a picture: one that fills less, among other things, is on a page or in a collage
+_SEAM, _MOUNT = 0.8, 0.85  # it has a seam around it, and what lies beyond is not plain
+_SAME_VIEW = 0.6  # of each frame of a burst
+_ALIKE = 0.3  # the broad mismatch between such frames
+_SAME_SCALE = 1.04
+_RECOLOURED, _GREY = 3.0, 2.0  # grey levels
+_SOFTER = 0.2
+
+
+class Side(NamedTuple):
+    """What one picture has, beside another."""
+
+    shared: float = 1.0  # the share of it that the other shows
+    wider: bool = False  # the rest is more of the scene
+    framed: bool = False  # the rest is a border
+    mark: Box | None = None  # a caption or the like, on it or on its border
+    colour: bool = False  # and the other is grey
+    finer: bool = False  # it has real detail that the other lacks
+    crisper: bool = False  # at the same size
+    source: float = 0  # the log of the odds that the other was saved from it
+
+
+class Comparison(NamedTuple):
+    """Of two pictures of the same view."""
+
+    copies: bool  # or else two exposures
+    transform: tuple[float, ...] = (1, 0, 0, 0, 1, 0)  # from the first to the second
+    mismatch: float = 0.0
+    first: Side = Side()
+    second: Side = Side()
+    recoloured: bool = False
+    reworked: bool = False  # only their metadata shows that they are one exposure
+
+    @property
+    def matrix(self) -> np.ndarray:
+        return np.array([self.transform[:3], self.transform[3:], (0, 0, 1)], float)
+
+    def reversed(self) -> Self:
+        return self._replace(transform=_flat(inverse(self.matrix)), first=self.second, second=self.first)
+
+    @classmethod
+    def from_lists(cls, fields: list[Any]) -> Self:
+        """As JSON gives it back."""
+        sides = (Side(*side)._replace(mark=side[3] and tuple(side[3])) for side in fields[3:5])
+        return cls._make([fields[0], tuple(fields[1]), fields[2], *sides, *fields[5:]])
+
+
+def compare(first: Reader, second: Reader, guess: np.ndarray) -> Comparison | None:
+    """None if they show different things. `guess` is about the transform from the first to the second."""
+    if not (pair := Pair.of(first(FIRST_LOOK), second(FIRST_LOOK), guess)):
+        return None
+    found = _compared(pair, *((second, first) if pair.swapped else (first, second)))
+    return found.reversed() if found and pair.swapped else found
+
+
+def _compared(pair: Pair, own: Reader, other: Reader) -> Comparison | None:
+    """The model's questions, in turn."""
+    to_other, ours, theirs = pair.aligned.to_other, pair.own.provenance, pair.other.provenance
+    same = Comparison(True, _flat(to_other), pair.aligned.mismatch)
+    if pair.plain and odds("another blank", pair.blankness()) > 0:
+        return None
+    shared, proven = (overlap_of(inverse(to_other)), overlap_of(to_other)), ours.same_exposure(theirs)
+    retake = (
+        same._replace(copies=False)
+        if area_scale(to_other) > 0 and min(shared) > _SAME_VIEW and pair.aligned.broad_mismatch < _ALIKE
+        else None
+    )
+    question, view = pair.view()
+    reworked = not pair.plain and (odds(question, view) > 0 or (not pair.tiny and odds("unrelated", view) > 0))
+    if ours.other_exposure(theirs) or (reworked and not proven):
+        return retake
+    looked, found = pair, pair.differences()
+    exposure = pair.exposure(found)
+    if not (proven or _differs(found)) and (closer := _closer_look(pair, found, own, other)):
+        looked, found, exposure = closer[0], closer[0].differences(), closer[1] or exposure
+    noisy = not (proven or max(pair.aligned.own.shape) < _SHOWS_NOISE) and odds(*exposure) > 0
+    marks: tuple[list[Box], list[Box]] = [], []
+    for place in places_of(found) if _differs(found) else ():
+        on_a_page = place.quantities["print all over"] > _PAGE  # where any change is one of content
+        if not proven and (on_a_page or odds("other print", place.quantities) > 0):
+            return retake if noisy else None
+        if not proven and odds("a subject", place.quantities) > 0:
+            return retake
+        in_own = odds("the marked one", place.bearer) > 0
+        marks[not in_own].append(looked.box_in(place.box, in_own))
+    if noisy:
+        return retake
+    first, second = (
+        _side(pair.own, to_other, shared[0], marks[0]),
+        _side(pair.other, inverse(to_other), shared[1], marks[1]),
+    )
+    if not (first and second):
+        return None
+    tones, softness = found.tones, pair.aligned.finest_softness
+    same = same._replace(
+        first=first._replace(colour=tones.colour > _GREY >= tones.other_colour, crisper=softness > _SOFTER),
+        second=second._replace(colour=tones.other_colour > _GREY >= tones.colour, crisper=softness < -_SOFTER),
+        recoloured=tones.shift > _RECOLOURED,
+        reworked=reworked,
+    )
+    return _with_history(same, pair, own, other)
+
+
+def _differs(found: Differences) -> bool:
+    return odds("differs somewhere", found.quantities) > 0
+
+
+def _closer_look(pair: Pair, found: Differences, own: Reader, other: Reader) -> tuple[Pair, Question | None] | None:
+    """Reducing hides a digit in small print, and a sensor's noise. Gives them larger, and a patch's exposure."""
+    is_print, same_size = printed(found.greys[0]) > _PRINT, pair.own.size == pair.other.size
+    if min(max(pair.own.size), max(pair.other.size)) <= FIRST_LOOK or not (is_print or same_size):
+        return None
+    side, exposure, to_other = _AT_PRINT if is_print else _CLOSER_LOOK, None, pair.aligned.to_other
+    shots = [read(_WHOLE if same_size else side) for read in (own, other)]
+    if same_size and not is_print and np.abs(to_other - np.eye(3)).max() < 0.01:
+        ours, theirs = map(_middle_of, shots)
+        if (patch := Pair.of(ours, theirs, np.eye(3))) and not patch.plain:
+            exposure = patch.exposure(patch.differences())
+    for at, shot in enumerate(shots):
+        if (scale := side / max(shot.pixels.shape[:2])) < 1:
+            shots[at] = shot._replace(pixels=cv2.resize(shot.pixels, None, None, scale, scale, cv2.INTER_AREA))
+    closer = Pair.of(shots[0], shots[1], to_other, in_order=True)
+    return (closer, exposure) if closer else None
+
+
+def _middle_of(shot: Shot) -> Shot:
+    """Cut between the blocks of a JPEG."""
+    sides = zip(shot.pixels.shape[1::-1], shot.provenance.from_far_side, strict=True)
+    left, top = (max(side - FIRST_LOOK, 0) // 16 * 8 + side % 8 * far for side, far in sides)
+    rgb = np.array(shot.pixels[top : top + FIRST_LOOK, left : left + FIRST_LOOK])
+    return Shot(rgb, (rgb.shape[1], rgb.shape[0]), shot.provenance)
+
+
+def _side(shot: Shot, to_other: np.ndarray, shared: float, marks: list[Box]) -> Side | None:
+    """None if the other picture is only an inset of this one."""
+    beyond = (1 - shared) * min(shot.pixels.shape[:2]) > 1
+    surround = surround_of(grey_of(shot.pixels), to_other) if beyond else None
+    framed = bool(surround and odds("a border", surround.quantities) > 0)
+    if (
+        surround
+        and shared < _INSET
+        and surround.quantities["seam"] > _SEAM
+        and surround.quantities["plainness"] < _MOUNT
+    ):
+        return None
+    marks = [*marks, surround.ink] if surround and framed and surround.ink else marks
+    corners = np.array(marks).reshape(-1, 2)
+    mark = tuple(np.r_[corners.min(axis=0), corners.max(axis=0)].tolist()) if marks else None
+    return Side(shared, beyond and not framed, framed, mark)
+
+
+def _with_history(same: Comparison, pair: Pair, own: Reader, other: Reader) -> Comparison:
+    """With what only the files' own pixels tell. That is not sought where the metadata leaves no doubt."""
+    shots, readers, sides, to_fine = [pair.own, pair.other], [own, other], [same.first, same.second], same.matrix
+    scale = math.sqrt(abs(area_scale(to_fine)) * math.prod(pair.other.size) / math.prod(pair.own.size))
+    coarse, fine = (0, 1) if scale >= 1 else (1, 0)
+    scale, to_fine = (scale, to_fine) if fine else (1 / scale, inverse(to_fine))
+    lead = shots[fine].provenance.standing - shots[coarse].provenance.standing
+    if scale > _SAME_SCALE and (lead > 0 or pair.plain):
+        sides[fine] = sides[fine]._replace(finer=True)
+    elif scale > _SAME_SCALE:
+        ample = math.ceil(max(shots[fine].size) * min(1, 3 / scale))
+        detail = detail_of(readers[coarse](_WHOLE).pixels, readers[fine](max(ample, FIRST_LOOK)).pixels, to_fine)
+        sides[fine] = sides[fine]._replace(finer=not detail or odds("more detail", detail) > 0)
+    elif pair.aligned.level:
+        sides = [side._replace(finer=side.crisper) for side in sides]
+    elif not (lead or any(side.wider or side.framed or side.mark or side.colour for side in sides)):
+        descent = descent_of(own(_WHOLE), other(_WHOLE), same.matrix, same.recoloured)
+        chance = odds("the source" + " of a recolouring" * same.recoloured, descent) if descent else 0
+        sides = [sides[0]._replace(source=chance), sides[1]._replace(source=-chance)]
+    return same._replace(first=sides[0], second=sides[1])
+
+
+def _flat(transform: np.ndarray) -> tuple[float, ...]:
+    return tuple(transform[:2].ravel().tolist())

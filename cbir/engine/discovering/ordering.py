@@ -1,0 +1,104 @@
+"""From linked copies to groups, each led by its best.
+
+Links can mislead: a thumbnail matches two invoices, and a web copy two frames of a burst. So every member of a group
+has been compared with the group's best itself.
+"""
+
+import math
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from cbir.duplicates.alignment import area_scale, inverse
+from cbir.duplicates.comparison import Comparison
+from cbir.duplicates.precedence import Ruling, ruling
+from cbir.engine.discovering.members import Members
+
+Graph = dict[int, dict[int, Comparison]]  # from each member to those that it is linked with
+
+
+class Group(NamedTuple):
+    best: int
+    copies: dict[int, Comparison]  # from each to the best
+
+
+def components(graph: Graph, among: Collection[int]) -> Iterator[dict[int, np.ndarray]]:
+    """Each set of linked members, with their transforms to one of them."""
+    left = set(among)
+    for root in among:
+        if root in left:
+            left.remove(root)
+            to_root, queue = {root: np.eye(3)}, [root]
+            for number in queue:
+                for other in [other for other in graph[number] if other in left]:
+                    left.remove(other)
+                    to_root[other] = to_root[number] @ graph[other][number].matrix
+                    queue.append(other)
+            yield to_root
+
+
+def groups_in(members: Members, graph: Graph, component: dict[int, np.ndarray]) -> list[Group]:
+    """Some may have no copies. Each group's copies are in order."""
+    groups, pending = [], [component]
+    while pending:
+        groups.append(group := led_by_best(members, to_root := pending.pop()))
+        pending.extend(components(graph, [each for each in to_root if each != group.best and each not in group.copies]))
+    led = {group.best: group for group in groups}
+    for group in (
+        groups if len(groups) > 1 else ()
+    ):  # a copy that would do for several goes to the one that it fits best
+        for number, found in list(group.copies.items()):
+            fits = [(link.mismatch, other) for other, link in graph[number].items() if other in led]
+            if fits and min(fits)[0] < found.mismatch and min(fits)[1] != group.best:
+                led[min(fits)[1]].copies[number] = graph[number][min(fits)[1]]
+                del group.copies[number]
+    return [in_order(members, group) for group in groups]
+
+
+def led_by_best(members: Members, to_root: Mapping[int, np.ndarray]) -> Group:
+    """The best of these, with those that are copies of it."""
+
+    def between(number: int, best: int) -> Comparison | None:
+        found = members.compare(number, best, inverse(to_root[best]) @ to_root[number])
+        return found if found and found.copies else None
+
+    best, *others = ranked = sorted(to_root, key=lambda number: promise(members, number))
+    for number in others:
+        if (found := between(number, best)) and ruling_on(members, number, best, found).first_wins:
+            best = number
+    copies, dated = {}, members.provenance(best)
+    for number in ranked:
+        if (
+            number != best
+            and not dated.other_exposure(own := members.provenance(number))
+            and (found := between(number, best))
+        ):
+            copies[number], dated = found, dated if dated.taken else own
+    return Group(best, copies)
+
+
+def ruling_on(members: Members, number: int, best: int, found: Comparison) -> Ruling:
+    identical = members.all[number].content == members.all[best].content
+    return ruling(members.claim(number), members.claim(best), None if identical else found)
+
+
+def in_order(members: Members, group: Group) -> Group:
+    """The copies that have lost least come first."""
+
+    def loss(number: int) -> tuple[object, ...]:
+        found, likely = group.copies[number], promise(members, number)
+        pixels = math.prod(members.all[number].entry.size) / abs(area_scale(found.matrix))
+        resolution = math.log(pixels / math.prod(members.all[group.best].entry.size))
+        changed = members.all[number].content != members.all[group.best].content
+        lacks = round(20 * (1 - found.second.shared)) * found.second.wider, round(10 * max(-resolution, 0))
+        return *likely[:3], changed, *lacks, found.second.finer, bool(found.first.mark), found.first.framed, *likely[3:]
+
+    return group._replace(copies={number: group.copies[number] for number in sorted(group.copies, key=loss)})
+
+
+def promise(members: Members, number: int) -> tuple[object, ...]:
+    """Before any pixel is seen. Among equals, the larger file has lost less, and a longer name may be "copy of"."""
+    claim, entry = members.claim(number), members.all[number].entry
+    likely = not claim.in_reach, not claim.preferred, -claim.provenance.standing
+    return *likely, -entry.record.stamp.size, len(entry.id), entry.order, number

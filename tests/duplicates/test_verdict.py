@@ -1,0 +1,154 @@
+"""Pairs of pictures, compared directly."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+from skimage import data
+
+from cbir.duplicates import model
+from cbir.duplicates.alignment import align, overlap_of
+from cbir.duplicates.comparison import compare
+from cbir.duplicates.precedence import Claim, is_redundant, ruling
+from cbir.duplicates.provenance import Provenance, Shot
+from cbir.duplicates.relation import changes
+from cbir.engine.snapshot.pictures import reduced
+from cbir.evaluation.copies import EDITS
+from cbir.evaluation.lookalikes import LOOKALIKES, exposed
+from cbir.geometry.warping import MIRROR
+from cbir.images import read_metadata
+from cbir.images.readers import Metadata
+from tests.helpers import encoded, photo
+
+# The model has never seen this photo.
+PHOTO = Image.fromarray(data.stereo_motorcycle()[0]).resize((400, 272), Image.Resampling.LANCZOS)
+
+
+def jpeg(image, quality=88):
+    return encoded(image, "JPEG", quality=quality)
+
+
+def opened(content):
+    return Image.fromarray(reduced(content, 9999).pixels)
+
+
+def reader(content):
+    def read(side):
+        size = (picture := reduced(content, side)).width, picture.height
+        return Shot(picture.pixels, size, Provenance.of(read_metadata(content), size))
+
+    return read
+
+
+def compared(first, second, guess=None):
+    return compare(reader(first), reader(second), np.eye(3) if guess is None else guess)
+
+
+def claim(content):
+    shot = reader(content)(64)
+    return Claim(shot.provenance, shot.size, False, True, True, 0)
+
+
+def test_alignment_finds_a_known_warp_to_a_tenth_of_a_pixel():
+    warp = cv2.getRotationMatrix2D((160, 120), 7, 1.05)
+    moved = cv2.warpAffine(photo(0) // 2 + 40, warp, (320, 240), flags=cv2.INTER_CUBIC)
+    to_pixels = np.array([[320, 0, -0.5], [0, 240, -0.5], [0, 0, 1]])
+    truth = np.linalg.inv(to_pixels) @ np.vstack([warp, [0, 0, 1]]) @ to_pixels
+    found = align(photo(0), moved, truth + np.array([[0.01, 0, 0.01], [0, -0.01, 0.02], [0, 0, 0]]))
+    assert np.abs(found.to_other - truth).sum(axis=1).max() * 320 < 0.1
+
+
+def test_overlaps_worked_by_hand():
+    diamond = np.array([[0.5, -0.5, 0.5], [0.5, 0.5, 0], [0, 0, 1]])
+    shifted = np.array([[1, 0, 0.25], [0, 1, -0.5], [0, 0, 1]])
+    assert [overlap_of(each) for each in (np.eye(3), MIRROR, diamond, shifted)] == pytest.approx([1, 1, 0.5, 0.375])
+
+
+@pytest.mark.parametrize("kind", LOOKALIKES)
+def test_lookalikes_are_not_copies_even_without_metadata(kind):
+    for seed in range(2):
+        two = LOOKALIKES[kind](PHOTO, Image.fromarray(data.moon()).convert("RGB"), np.random.default_rng(seed))
+        found = compared(*map(jpeg, two))
+        assert not (found and found.copies)
+
+
+def test_noise_and_small_print_tell_in_pictures_larger_than_the_first_look():
+    large, random = PHOTO.resize((2000, 1360), Image.Resampling.BICUBIC), np.random.default_rng(0)
+    first, second = (jpeg(exposed(large, 3, random), 92) for _ in range(2))
+    assert (compared(first, second).copies, compared(first, jpeg(opened(first), 80)).copies) == (False, True)
+
+    def page(total):
+        draw, font = ImageDraw.Draw(sheet := Image.new("RGB", (1654, 2339), "white")), ImageFont.load_default(20)
+        for row in range(30):
+            draw.text(
+                (150, 150 + 60 * row),
+                f"Item {row * 37} of the order, {row + 3} pieces, {total if row == 20 else row}",
+                "black",
+                font,
+            )
+        return sheet
+
+    assert compared(jpeg(page("1,250.36")), jpeg(page("1,250.86"))) is None
+    assert compared(jpeg(page("1,250.36")), jpeg(page("1,250.36"), 75)).copies
+
+
+@pytest.mark.parametrize(
+    ("change", "guess", "reason"),
+    [
+        (lambda image: jpeg(ImageOps.scale(image, 2), 95), None, "a larger copy has no more detail"),
+        (lambda image: jpeg(ImageOps.scale(image, 0.6), 98), None, "it has the most detail"),
+        (lambda image: jpeg(EDITS["softened"](image, np.random.default_rng(0)), 98), None, "it has the most detail"),
+        (lambda image: jpeg(ImageOps.mirror(image), 95), MIRROR, "another was saved from it"),
+        (lambda image: encoded(ImageOps.mirror(image), "PNG"), MIRROR, "another was saved from it"),
+        (lambda image: jpeg(image, 60), None, "another was saved from it"),
+        (lambda image: jpeg(image.crop((5, 0, 400, 272)), 98), None, "it shows the most"),
+        (lambda image: encoded(image.convert("L"), "PNG"), None, "it is in colour"),
+    ],
+)
+def test_the_pixels_alone_tell_the_original(change, guess, reason):
+    copy = change(opened(original := jpeg(PHOTO, 85)))
+    found = compared(copy, original, guess)
+    assert ruling(claim(copy), claim(original), found)[:3] == (False, reason, True)
+    assert is_redundant(claim(copy), claim(original), found)
+
+
+def test_what_cannot_be_told_is_said_and_kept():
+    first, second = encoded(PHOTO, "PNG"), encoded(ImageOps.mirror(PHOTO), "PNG")
+    found = compared(first, second, MIRROR)
+    assert ruling(claim(first), claim(second), found)[1:3] == ("the original cannot be told", False)
+    assert not is_redundant(claim(first), claim(second), found)
+
+
+def test_two_offset_crops_are_named_and_neither_is_redundant():
+    left, right = jpeg(PHOTO.crop((0, 0, 320, 272))), jpeg(PHOTO.crop((80, 0, 400, 272)))
+    found = compared(left, right, np.array([[1, 0, -0.25], [0, 1, 0], [0, 0, 1]]))
+    assert changes(found, (320, 272), (320, 272)) == ("shifted, with 75% in common",)
+    assert not is_redundant(claim(left), claim(right), found)
+
+
+def test_what_metadata_says_of_an_exposure():
+    def of(**more):
+        tags = {"Model": "X", "DateTimeOriginal": "2020:06:01 12:00:00", "ExposureTime": 1 / 60} | more
+        return Provenance.of(Metadata(exif=tags), (400, 300))
+
+    assert of(SubsecTimeOriginal="12").other_exposure(of(SubsecTimeOriginal="37"))
+    assert of().other_exposure(of(ExposureTime=1 / 125))
+    assert not of().other_exposure(of(ExposureTime=0.017, SubsecTimeOriginal="37"))
+    assert of(SubsecTimeOriginal="12").same_exposure(of(SubsecTimeOriginal="120"))
+    assert not of().same_exposure(of())
+    resaved = of(Software="GIMP 2.10"), of(DateTime="2021:01:01 09:00:00"), of(ExifImageWidth=800, ExifImageHeight=600)
+    assert [each.standing for each in (of(Software="Ver.1.01", ExposureTime="junk"), *resaved)] == [2, 1, 1, 1]
+
+
+def test_the_fitting_script_writes_the_models_questions(tmp_path):
+    command = [sys.executable, "-m", "scripts.fit_copies", "--count", "4", "--output", tmp_path / "model.json"]
+    subprocess.run(command, cwd=Path(__file__).parents[2], check=True, timeout=600)
+    written = json.loads((tmp_path / "model.json").read_text())
+    assert {name: list(row) for name, row in written.items()} == {
+        name: list(row) for name, row in model.WEIGHTS.items()
+    }
