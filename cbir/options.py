@@ -98,6 +98,7 @@ class BuildOptions:
     descriptor: str = _option("rootsift-quick", "Or a learned one's file.", "NAME")
     preset: str = _option("balanced", "What the other options start from.")
     keep_descriptors: bool = _option(False, "Store raw descriptors, so that no method or retraining needs the photos.")
+    thumbnails: bool = _option(True, "Store a small picture of each image, for the web page and reports.")
     affine: bool = _option(False, "Adapt blobs to ellipses.")
     canonical: bool = _option(True, "Flip pictures to one handedness; off only to measure what that hides.")
     kmeans: str = _option("approximate", "How the vocabulary is trained.")

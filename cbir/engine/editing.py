@@ -14,6 +14,7 @@ from cbir.engine.segments.upkeep import Upkeep
 from cbir.engine.updating import annotating, removing, settings
 from cbir.engine.updating.dating import record_capture_times
 from cbir.engine.updating.rebuild import rebuild_with
+from cbir.engine.updating.thumbnails import fill_in_thumbnails
 from cbir.engine.updating.update import Entries, PathLike, update
 from cbir.errors import InputError
 from cbir.options import BuildOptions, offered
@@ -84,6 +85,7 @@ class Editing(Holdings):
             record_capture_times(Upkeep(writer, workers, report))
             if rebuild:
                 rebuild_with(chosen, Upkeep(writer, workers, report))
+            fill_in_thumbnails(Upkeep(writer, workers, report))
         return index
 
     def add(

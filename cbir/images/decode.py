@@ -18,7 +18,7 @@ from PIL import Image
 from cbir.errors import ImageError, InputError
 from cbir.images.formats import open_reader, reading
 from cbir.images.limits import check_size, in_turn
-from cbir.images.pixels import flatten, in_srgb
+from cbir.images.pixels import flatten, in_srgb, shrunk
 from cbir.images.readers import Box, Metadata, Reader, Run, Source
 from cbir.images.readers.given import GivenArray, GivenImage
 from cbir.locators import Locator
@@ -66,6 +66,7 @@ class Picture:
     width: int
     height: int
     reload: Callable[..., "Picture"] | None = field(default=None, compare=False)  # takes a `needed_scale`
+    thumbnail: np.ndarray | None = None  # in sRGB, if one was asked for
 
     def pixels_for(self, width: int) -> np.ndarray:
         """Its pixels, which are decoded again if they were reduced to under this width."""
@@ -110,7 +111,7 @@ def runs_of(image: ImageLike) -> list[Run]:
 
 
 def load_pages(
-    image: ImageLike, needed_scale: NeededScale, colour: bool = False, run: Run | None = None
+    image: ImageLike, needed_scale: NeededScale, colour: bool = False, run: Run | None = None, thumbnail_side: int = 0
 ) -> Iterator[tuple[Excerpt, Picture | ImageError]]:
     """Each page or chosen frame, of one run or of all. A bad page does not hide the others.
 
@@ -122,7 +123,7 @@ def load_pages(
             try:
                 with reading(name):
                     _go_to(reader, name, locator)
-                    picture = _decode(reader, name, needed_scale, colour)
+                    picture = _decode(reader, name, needed_scale, colour, thumbnail_side)
                 if not reader.repeatable and (locator.page or 1) == reader.page_count():
                     reader.close()  # frees the full-size pixels before the caller sets to work
                 yield excerpt, replace(picture, reload=partial(load, excerpt, colour=colour))
@@ -246,22 +247,28 @@ def _go_to(reader: Reader, name: str, locator: Locator) -> None:
         reader.seek(locator.page - 1)
 
 
-def _decode(reader: Reader, name: str, needed_scale: NeededScale | None, colour: bool) -> Picture:
+def _decode(
+    reader: Reader, name: str, needed_scale: NeededScale | None, colour: bool, thumbnail_side: int = 0
+) -> Picture:
     check_size(reader.size, name)
     width, height = reader.size
     drafted = reader.draft(needed_scale(width, height)) if needed_scale else reader.crops
 
-    def upright() -> tuple[np.ndarray, int]:
+    def decoded() -> tuple[np.ndarray, np.ndarray | None, int]:
         image, orientation = reader.decode()
-        flat = in_srgb(image) if colour else flatten(image, "L")
-        return np.asarray(flat.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else flat), orientation
+        thumbnail = _upright(shrunk(image, thumbnail_side), orientation) if thumbnail_side else None
+        return _upright(in_srgb(image) if colour else flatten(image, "L"), orientation), thumbnail, orientation
 
-    pixels, orientation = in_turn(upright, reader.held_pixels())
+    pixels, thumbnail, orientation = in_turn(decoded, reader.held_pixels())
     if not drafted:
         height, width = pixels.shape[:2]
     elif orientation in (5, 6, 7, 8):
         width, height = height, width
-    return Picture(pixels, 0, 0, width, height)
+    return Picture(pixels, 0, 0, width, height, thumbnail=thumbnail)
+
+
+def _upright(image: Image.Image, orientation: int) -> np.ndarray:
+    return np.asarray(image.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else image)
 
 
 def _box_of(region: Region, full_width: int, full_height: int) -> Box:

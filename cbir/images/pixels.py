@@ -51,6 +51,19 @@ def in_srgb(image: Image.Image) -> Image.Image:
     return flatten(image, "RGB")
 
 
+def shrunk(image: Image.Image, side: int) -> Image.Image:
+    """In sRGB, with at most `side` pixels. Colours are converted only once they are few."""
+
+    def fitted(limit: int) -> tuple[int, int]:
+        scale = min(limit / max(image.size), 1)
+        return max(1, round(image.width * scale)), max(1, round(image.height * scale))
+
+    if image.mode in ("L", "RGB") and not image.has_transparency_data:
+        return in_srgb(image.resize(fitted(side), Image.Resampling.HAMMING, reducing_gap=1))
+    sample = image.resize(fitted(4 * side), Image.Resampling.NEAREST)  # the other modes cannot be averaged
+    return in_srgb(sample).resize(fitted(side), Image.Resampling.HAMMING, reducing_gap=1)
+
+
 def flatten(image: Image.Image, mode: str) -> Image.Image:
     """Convert to "L" or "RGB", laying transparent images on a background that shows them."""
     if image.mode in DEEP_MODES:

@@ -56,7 +56,8 @@ class Catalogue:
         [last_key] = db.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'images'").fetchone()
         embedders = {part: found for part, name in EMBEDDER_SETTINGS.items() if (found := setting(db, name, True))}
         settings = setting(db, "options"), setting(db, "exclude"), embedders, setting(db, "tagging", True)
-        return State(setting(db, "generation"), segments, models[True], models[False], last_key, *settings)
+        due = bool(setting(db, "thumbnails_due", True))
+        return State(setting(db, "generation"), segments, models[True], models[False], last_key, *settings, due)
 
     def fault(self) -> str | None:
         if self._db.execute("PRAGMA integrity_check(1)").fetchone()[0] != "ok":

@@ -25,6 +25,9 @@ class Changes(Catalogue):
     def set_exclude(self, globs: Iterable[str]) -> None:
         put_setting(self._db, "exclude", list(globs))
 
+    def set_thumbnails_due(self, due: bool) -> None:
+        put_setting(self._db, "thumbnails_due", due)
+
     def set_embedders(self, embedders: Mapping[str, Mapping[str, Any]]) -> None:
         for part, embedder in embedders.items():
             put_setting(self._db, EMBEDDER_SETTINGS[part], embedder)
@@ -161,7 +164,7 @@ class Changes(Catalogue):
         self._db.executemany("DELETE FROM segments WHERE id = ?", [(segment.id,) for segment in segments])
 
     def replace_own(self, segment: Segment, parts: Mapping[str, PartFile]) -> None:
-        """With the same parts, less the previews of its dead rows."""
+        """With parts of the same names. None of its parts may then hold a picture of a dead row."""
         rows = [(*file, name, segment.id) for name, file in parts.items()]
         self._db.executemany("INSERT OR REPLACE INTO parts VALUES (?, ?, ?, ?, ?, '')", rows)
         self._db.execute("UPDATE segments SET erased = ? WHERE id = ?", (len(segment.dead), segment.id))

@@ -64,7 +64,7 @@ class Segment:
     size: int
     dead: list[int]  # rows with a tombstone
     parts: dict[tuple[str, str], PartFile]  # by name and model file
-    erased: int  # how many of the dead rows are known to have no preview left
+    erased: int  # how many of the dead rows are known to have no picture left
     purge: bool  # the user has removed some, so the next update rewrites it
 
     @property
@@ -104,6 +104,7 @@ class State:
     exclude: list[str]
     embedders: dict[str, dict[str, Any]]  # each learned `model`, with its `revision` and `dimension`, by its part
     tagging: dict[str, Any] | None  # how keywords are learned from the tags
+    thumbnails_due: bool  # some files may lack theirs
 
     @property
     def live(self) -> int:

@@ -169,7 +169,8 @@ def _describe_files(db: sqlite3.Connection) -> None:
 
 
 def _to_format_3(db: sqlite3.Connection, parts: Path) -> None:
-    _imply(db, adaptive=False)
+    _imply(db, adaptive=False, thumbnails=True)
+    db.execute("INSERT INTO settings SELECT 'thumbnails_due', 'true' FROM images LIMIT 1")
     _declare_parts(db, parts)
     _keep_users_data(db, parts)
     _describe_files(db)

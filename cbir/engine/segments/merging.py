@@ -3,20 +3,21 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 
 from cbir.declarations import Reads
-from cbir.engine.snapshot import Snapshot, previews
+from cbir.engine.snapshot import Snapshot
+from cbir.engine.snapshot.sheets import SHEETS
 from cbir.features import Extractor
 from cbir.features.table import starts_of
 from cbir.options import BuildOptions
 from cbir.ranking import ENCODERS, Encoder
 from cbir.store import DESCRIPTORS, FEATURES, Model, Segment, Writer
-from cbir.store.parts import Pieces, read_part
+from cbir.store.parts import PartFile, Pieces, read_part
 
 _FAN_IN = 4
 _FULL_FEATURES = 8192 * 2000  # in a segment that is merged no further; a merge holds their postings in memory
@@ -77,8 +78,10 @@ def merge(writer: Writer, group: Sequence[Segment], snapshot: Snapshot, workers:
         if name in tables[0].arrays
     }
     positions = np.concatenate([snapshot.starts[at] + np.flatnonzero(snapshot.alive[at]) for at in places])
-    previewed = previews.parts_of(map(snapshot.preview, positions.tolist()), per_image)
-    own, derived = {name: writer.write(name, part) for name, part in previewed}, {}
+    own, derived = dict[str, PartFile](), {}
+    for sheets in SHEETS:
+        jpegs = map(partial(snapshot.jpeg, sheets), positions.tolist())
+        own |= {name: writer.write(name, part) for name, part in sheets.parts_of(jpegs, per_image)}
     if group[0].held:
         own[DESCRIPTORS] = writer.write(DESCRIPTORS, {"descriptors": per_feature.pop("descriptors")})
     own[FEATURES] = writer.write(FEATURES, {**per_image, **per_feature})

@@ -9,7 +9,7 @@ import numpy as np
 from cbir.declarations import Reads
 from cbir.engine.progress import Reporter
 from cbir.engine.segments.embeddings import Embeddings
-from cbir.engine.segments.erasing import erase_previews
+from cbir.engine.segments.erasing import erase_pictures
 from cbir.engine.segments.merging import encoder_of, merge_all
 from cbir.engine.snapshot import Snapshot
 from cbir.engine.snapshot.descriptors import collection_of, with_descriptors
@@ -68,7 +68,7 @@ class Upkeep:
         self.settle(midway=False)
         self._drop_held()
         merge_all(self.writer, self.options, self.workers, purge)
-        erase_previews(self.writer, self.workers)
+        erase_pictures(self.writer, self.workers)
         state = self.writer.state
         # Such a model is trained again when its method is next used.
         self.writer.drop([model.file for model in state.every_model if self._is_stale(model, state)])

@@ -20,6 +20,8 @@ from cbir.ranking.protocols import TEXT
 
 Embedders: TypeAlias = Mapping[str, Record]  # by the part that each makes
 
+LEAST_PREVIEW_SIDE, THUMBNAIL_SIDE = 480, 256
+_MOST_THUMBNAIL_BYTES = 9900
 _TINY = 96  # pixels
 _LEAST_PREVIEW_SHARE = 0.7  # of a frame, to find its features again
 
@@ -43,6 +45,13 @@ def as_jpeg(rgb: np.ndarray, quality: int = 88) -> bytes:
 def as_preview(rgb: np.ndarray) -> bytes:
     """A tiny picture has no detail to spare, and costs little."""
     return as_jpeg(rgb, 99) if max(rgb.shape) <= _TINY else as_jpeg(rgb)
+
+
+def as_thumbnail(rgb: np.ndarray) -> bytes:
+    for quality in (70, 50, 30, 15, 5):
+        if len(jpeg := as_jpeg(rgb, quality)) <= _MOST_THUMBNAIL_BYTES:
+            break
+    return jpeg
 
 
 def preview_as_picture(name: str, preview: bytes, frame: Frame, extractor: Extractor) -> Picture:

@@ -6,10 +6,10 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from cbir.engine.snapshot import previews
 from cbir.engine.snapshot.entries import Entry
 from cbir.engine.snapshot.narrowing import admitted
 from cbir.engine.snapshot.pictures import preview_as_picture, reduced
+from cbir.engine.snapshot.sheets import PREVIEWS, Sheets
 from cbir.errors import ImageError
 from cbir.features import Extractor, FeatureTable
 from cbir.features.table import locate, starts_of
@@ -33,7 +33,7 @@ class Snapshot:
         mapped = previous._mapped if previous else {}
         self._mapped: dict[PartFile, Arrays] = {file: mapped[file] for file in self.state.files() if file in mapped}
         self._tables: dict[int, FeatureTable] = {}
-        self._read_previews = lru_cache(16)(store.read)  # they are many, and each mapped file holds a descriptor
+        self._read_sheet = lru_cache(64)(store.read)  # they are many, and each mapped file holds a descriptor
         this = weakref.proxy(self)  # a cycle would keep the files mapped
         self._admitted = lru_cache(32)(lambda narrowing: this.live & admitted(store, this.keys, narrowing))
 
@@ -85,11 +85,15 @@ class Snapshot:
         first, end = self.starts[segment : segment + 2].tolist()
         return {position - first: entry for position, entry in self.entries(range(first, end)).items()}
 
-    def preview(self, position: int) -> bytes:
+    def jpeg(self, sheets: Sheets, position: int) -> bytes:
+        """Empty if it has none of this kind."""
         segment, row = locate(self.starts, position)
-        if file := self.state.segments[segment].parts.get((previews.part_name(row), "")):
-            return previews.preview_in(self._read_previews(file), row % previews.ROWS)
-        return previews.preview_in(self.table(segment).arrays, row)
+        if file := sheets.file_of(self.state.segments[segment], row):
+            return sheets.jpeg_in(self._read_sheet(file), row % sheets.rows)
+        return sheets.jpeg_in(self.table(segment).arrays, row)
+
+    def preview(self, position: int) -> bytes:
+        return self.jpeg(PREVIEWS, position)
 
     def source(self, entry: Entry) -> Excerpt | bytes:
         """Its file if that is as it was indexed, or else its preview. Raises `ImageError` if there is neither."""

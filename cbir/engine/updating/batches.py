@@ -1,7 +1,7 @@
 """Turning a batch of extractions into the files of a segment, on this machine or on a cluster's worker."""
 
 from dataclasses import dataclass, field, replace
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Self
 
@@ -9,9 +9,9 @@ import numpy as np
 
 from cbir.engine.segments.merging import encoder_of
 from cbir.engine.segments.upkeep import Upkeep
-from cbir.engine.snapshot import previews
 from cbir.engine.snapshot.identity import short_hash
 from cbir.engine.snapshot.pictures import Embedders
+from cbir.engine.snapshot.sheets import PREVIEWS, THUMBNAILS
 from cbir.engine.updating.sources import Extraction
 from cbir.features import FeatureTable
 from cbir.options import BuildOptions
@@ -69,7 +69,8 @@ class BatchWriter:
         arrays = FeatureTable.join([page.features for _, page in images])
         arrays["keys"] = np.array([key for item in emptied for key in item.keys.values()], np.int64)
         arrays["hashes"] = np.array([short_hash(item.digest) for item, _ in images], np.uint64)
-        for name, part in previews.parts_of((page.preview for _, page in images), arrays):
+        previews = PREVIEWS.parts_of((page.preview for _, page in images), arrays)
+        for name, part in chain(previews, THUMBNAILS.parts_of((page.thumbnail for _, page in images), arrays)):
             batch.own[name] = write_part(folder, name, part)
         self.encode(batch, FeatureTable(arrays), folder, workers)
         for model in self.embedded:

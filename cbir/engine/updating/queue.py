@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cbir.engine.results import Item, UpdateReport
-from cbir.engine.segments.erasing import erase_previews
+from cbir.engine.segments.erasing import erase_pictures
 from cbir.engine.segments.merging import merge
 from cbir.engine.segments.upkeep import Upkeep
 from cbir.engine.snapshot import Snapshot
@@ -144,7 +144,7 @@ class WriteQueue:
             outcomes = [_carry_out(writer, changes, write) for write in writes]
         if WORDS not in writer.state.models:
             upkeep.finish(purge=False)
-        erase_previews(writer, self._workers)
+        erase_pictures(writer, self._workers)
         writer.collect_garbage()
         for write, outcome in zip(writes, outcomes, strict=True):
             if outcome:

@@ -5,10 +5,11 @@ from cbir.engine.progress import Progress, reporting
 from cbir.engine.results import CheckReport, UpdateReport
 from cbir.engine.segments.upkeep import Upkeep
 from cbir.engine.snapshot import Snapshot
-from cbir.engine.snapshot.previews import part_name
+from cbir.engine.snapshot.sheets import PREVIEWS, THUMBNAILS
 from cbir.engine.updating.ingest import ingest
 from cbir.engine.updating.rescue import rescue, restore_catalogue
 from cbir.engine.updating.sources import Source
+from cbir.engine.updating.thumbnails import fill_in_thumbnails
 from cbir.engine.updating.update import PathLike, update
 from cbir.errors import ImageError, IndexDamagedError
 from cbir.parallel import worker_count
@@ -67,6 +68,8 @@ def _mend(upkeep: Upkeep, damaged: set[PartFile], result: CheckReport) -> None:
         for record in without_preview:
             changes.note_problem(record.id, _PREVIEW_LOST, passing=True)
         changes.drop_files(damaged - {segment.features for segment in ruined})
+        if any(damaged.intersection(THUMBNAILS.files(segment).values()) for segment in state.segments):
+            changes.set_thumbnails_due(True)
     rescue(upkeep, ruined, damaged)
     with writer.commit() as changes:
         lost = [record for segment in ruined for record in changes.by_row(segment).values()]
@@ -81,6 +84,7 @@ def _mend(upkeep: Upkeep, damaged: set[PartFile], result: CheckReport) -> None:
     upkeep.finish()
     for embeddings in upkeep.embeddings:
         embeddings.fill_in()
+    fill_in_thumbnails(upkeep)
     with upkeep.store.reading() as catalogue:
         still = sorted(
             (record for record in catalogue.skipped() if record.id in again), key=lambda record: record.label
@@ -95,7 +99,7 @@ def _without_preview(snapshot: Snapshot, damaged: set[PartFile]) -> list[Record]
             for segment in snapshot.state.segments
             if damaged & set(segment.parts.values())
             for row, record in catalogue.by_row(segment).items()
-            if record.name is not None and segment.parts.get((part_name(row), "")) in damaged
+            if record.name is not None and PREVIEWS.file_of(segment, row) in damaged
         ]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from cbir.engine.results import CheckReport, UpdateReport
 from cbir.engine.segments.upkeep import Upkeep
 from cbir.engine.snapshot.identity import fingerprint
-from cbir.engine.snapshot.previews import part_name, preview_in
+from cbir.engine.snapshot.sheets import PREVIEWS
 from cbir.engine.updating import ingest
 from cbir.engine.updating.batches import BatchWriter
 from cbir.engine.updating.sources import Extraction, extract_previews
@@ -54,11 +54,10 @@ def rescue(upkeep: Upkeep, ruined: Sequence[Segment], damaged: Collection[PartFi
     holders = [
         arrays
         for _, arrays in _readable(sorted(store.unclaimed.glob("*.h5")) if ruined else [])
-        if "previews" in arrays
+        if PREVIEWS.content in arrays
     ]
     for segment in ruined:
-        files = {segment.parts.get((part_name(row), "")) for row in range(segment.size)}
-        own = [store.read(file) for file in files if file and file not in damaged]
+        own = [store.read(file) for file in PREVIEWS.files(segment).values() if file not in damaged]
         with store.reading() as catalogue:
             named = (
                 record
@@ -86,7 +85,7 @@ def _has_its_file(record: Record) -> bool:
 
 def _from_previews(upkeep: Upkeep, record: Record, places: dict[Locator, tuple[Arrays, int]]) -> Extraction | None:
     pages = {
-        page: (preview_in(arrays, row), Frame(*arrays["frames"][row].tolist()))
+        page: (PREVIEWS.jpeg_in(arrays, row), Frame(*arrays["frames"][row].tolist()))
         for page, (arrays, row) in places.items()
     }
     with suppress(ImageError):

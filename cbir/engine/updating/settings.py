@@ -10,6 +10,7 @@ from cbir.declarations import Reads
 from cbir.engine.snapshot import Snapshot
 from cbir.engine.snapshot.descriptors import readers_of
 from cbir.engine.snapshot.pictures import Embedders
+from cbir.engine.snapshot.sheets import THUMBNAILS
 from cbir.errors import ImageError, InputError
 from cbir.features import Extractor
 from cbir.features.embedding import DEFAULT_MODEL, DEFAULT_TEXT_MODEL, Function, is_function, record_of, supply
@@ -45,11 +46,11 @@ def revised(store: Store, asked: Mapping[str, Any], rebuild: bool = False) -> Bu
     if not store.exists():
         return BuildOptions.choose(**given)
     recorded = BuildOptions(**store.state().options)
-    if rebuild:  # the preset and the colours' treatment say what the user wants, whatever the defaults become
-        kept: dict[str, Any] = {"preset": recorded.preset, "colour_constancy": recorded.colour_constancy}
+    if rebuild:  # these say what the user wants, whatever the defaults become
+        kept = {name: getattr(recorded, name) for name in ("preset", "colour_constancy", "thumbnails")}
         return BuildOptions.choose(**kept | given)
     wanted = replace(replace(recorded, vocabulary=None) if "kmeans" in given else recorded, **given)
-    free = {"colour_constancy", "kmeans", "vocabulary"}
+    free = {"colour_constancy", "kmeans", "thumbnails", "vocabulary"}
     if not wanted.vocabulary and wanted.describing == recorded.describing:
         free.add("descriptor")
     for name, value in asdict(wanted).items():
@@ -96,9 +97,10 @@ def apply(writer: Writer, options: BuildOptions, embedders: Embedders) -> None:
     new = {part: record for part, record in embedders.items() if part not in state.embedders}
     if options == recorded and not new:
         return
+    besides = replace(options, colour_constancy=recorded.colour_constancy, thumbnails=recorded.thumbnails)
     stale = {
         **dict.fromkeys((Reads.PICTURES, Reads.TAGS), options.colour_constancy != recorded.colour_constancy),
-        Reads.DESCRIPTORS: replace(options, colour_constancy=recorded.colour_constancy) != recorded,
+        Reads.DESCRIPTORS: besides != recorded,
     }
     lent = None
     if stale[Reads.DESCRIPTORS]:
@@ -110,6 +112,9 @@ def apply(writer: Writer, options: BuildOptions, embedders: Embedders) -> None:
         if lent:
             changes.activate_model(Model(WORDS, lent, replace(ENCODERS[WORDS].declared, outgrown=False, given=True)))
         changes.set_embedders(new)
+        if options.thumbnails != recorded.thumbnails:
+            changes.drop_files(file for segment in state.segments for file in THUMBNAILS.files(segment).values())
+            changes.set_thumbnails_due(options.thumbnails)
 
 
 def _require_descriptors(snapshot: Snapshot) -> None:

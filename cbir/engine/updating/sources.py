@@ -11,10 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.engine.snapshot import previews
 from cbir.engine.snapshot.dates import read_taken
 from cbir.engine.snapshot.identity import fingerprint
-from cbir.engine.snapshot.pictures import Embedders, as_preview, embeddings_of, preview_as_picture, reduced
+from cbir.engine.snapshot.pictures import (
+    LEAST_PREVIEW_SIDE,
+    THUMBNAIL_SIDE,
+    Embedders,
+    as_preview,
+    as_thumbnail,
+    embeddings_of,
+    preview_as_picture,
+    reduced,
+)
 from cbir.errors import ImageError
 from cbir.features import Extractor, Features, Frame
 from cbir.images import ImageLike, Run, load_pages, runs_of
@@ -45,6 +53,7 @@ class Page(NamedTuple):
     features: Features
     embeddings: dict[str, np.ndarray]  # by part
     preview: bytes = b""  # a JPEG, of an image under an id
+    thumbnail: bytes = b""  # of any other
     key: int | None = None  # if it must keep the one that it has
 
 
@@ -130,16 +139,18 @@ def _finish(extractor: Extractor, embedders: Embedders, waiting: Extraction | _W
     if isinstance(waiting, Extraction):
         return waiting
     result, colour = replace(waiting.result, pages=[]), extractor.detector.needs_colour
+    small = THUMBNAIL_SIDE if extractor.options.thumbnails and result.name is None else 0
     try:
-        for excerpt, picture in load_pages(waiting.image, extractor.scale, colour, waiting.run):
+        for excerpt, picture in load_pages(waiting.image, extractor.scale, colour, waiting.run, small):
             if isinstance(picture, ImageError):
                 result = _with_problem(result, picture)
                 continue
             features = extractor.extract(picture)
-            side = max(previews.LEAST_SIDE, *features.frame[:2])  # enough to extract it again
+            side = max(LEAST_PREVIEW_SIDE, *features.frame[:2])  # enough to extract it again
             preview = b"" if result.name is None else as_preview(reduced(excerpt, side).pixels)
             embeddings = embeddings_of(excerpt, features.frame.flipped, embedders)
-            result.pages.append(Page(excerpt.locator, features, embeddings, preview))
+            thumbnail = b"" if picture.thumbnail is None else as_thumbnail(picture.thumbnail)
+            result.pages.append(Page(excerpt.locator, features, embeddings, preview, thumbnail))
     except ImageError as error:
         return _with_problem(result, error)
     return result
