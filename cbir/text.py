@@ -1,8 +1,10 @@
 """Reading and showing users' text."""
 
+import re
 import unicodedata
 from contextlib import suppress
 
+_UNDECODED = re.compile("[\udc80-\udcff]+")
 _BIDI_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 
 
@@ -23,7 +25,20 @@ def composed(name: str) -> str:
 
 def printable(text: object) -> str:
     """On one line, with control characters and undecodable bytes escaped, so that a name cannot drive a terminal."""
-    return "".join(ascii(character)[1:-1] if _is_unsafe(character) else character for character in str(text))
+    if (whole := str(text)).isprintable():
+        return whole
+    return "".join(ascii(character)[1:-1] if _is_unsafe(character) else character for character in whole)
+
+
+def readable(name: str) -> str:
+    """For a person to recognise. Bytes that are not UTF-8 are read in the Western code page, as old archives have them.
+
+    >>> readable("caf\\udce9.jpg")
+    'café.jpg'
+    """
+    return printable(
+        _UNDECODED.sub(lambda run: run[0].encode(errors="surrogateescape").decode("cp1252", "replace"), composed(name))
+    )
 
 
 def counted(count: int, noun: str) -> str:

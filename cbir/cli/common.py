@@ -1,9 +1,10 @@
 """Options and output that several commands share."""
 
+import io
 import json
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -77,6 +78,14 @@ def usage_errors(option: str | None = None) -> Iterator[None]:
 
 def notify(message: object) -> None:
     print(printable(message), file=sys.stderr)
+
+
+def print_rows(rows: Iterable[Sequence[object]]) -> None:
+    from cbir.rows import write_rows
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # whatever the console's code page
+    write_rows(sys.stdout, rows)
 
 
 def print_json(value: Any) -> None:

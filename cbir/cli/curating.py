@@ -10,26 +10,11 @@ from typing import Annotated, Any
 import typer
 
 import cbir
-from cbir.cli.common import DEFAULT_INDEX, IndexFolder, Json, Workers, counted, notify, print_json
-from cbir.cli.hit_rows import row_writer
+from cbir.cli.common import DEFAULT_INDEX, IndexFolder, Json, Workers, counted, notify, print_json, print_rows
 from cbir.cli.options import takes
 from cbir.options import Narrowing
+from cbir.rows import copy_rows
 from cbir.text import printable
-
-_COLUMNS = (
-    "group",
-    "id",
-    "page",
-    "width",
-    "height",
-    "bytes",
-    "relation",
-    "index",
-    "seconds",
-    "reason",
-    "box",
-    "redundant",
-)
 
 
 @takes(Narrowing)
@@ -71,7 +56,7 @@ def duplicates(
     if print0:
         sys.stdout.buffer.writelines(os.fsencode(path) + b"\0" for path in groups.redundant)
     elif as_csv:
-        _print_csv(groups)
+        print_rows(copy_rows(groups))
     else:
         for number, group in enumerate(groups, 1):
             if as_json:
@@ -85,15 +70,6 @@ def duplicates(
         notify(f"Wrote {html}")
     if check and (groups or groups.unread):
         raise typer.Exit(1)
-
-
-def _print_csv(groups: "cbir.Groups") -> None:
-    (write := row_writer())(_COLUMNS)
-    for number, group in enumerate(groups, 1):
-        for copy in group:
-            texts = {"relation": ", ".join(copy.relation), "box": " ".join(map(str, copy.box or ()))}
-            cells = asdict(copy) | texts | {"group": number, "index": str(copy.index), "redundant": int(copy.redundant)}
-            write(cells[name] for name in _COLUMNS)
 
 
 def _print_group(title: str, group: "list[cbir.Copy]", with_index: bool) -> None:

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 import typer
 
 import cbir
-from cbir.cli.common import DEFAULT_INDEX, IndexFolder, Json, Workers, counted, notify, print_json
-from cbir.cli.hit_rows import row_writer
+from cbir.cli.common import DEFAULT_INDEX, IndexFolder, Json, Workers, counted, notify, print_json, print_rows
 from cbir.cli.options import takes
 from cbir.options import Narrowing
+from cbir.rows import place_rows
 from cbir.text import printable
 
 _LISTED = 5  # places of each motif, in the plain listing
@@ -34,13 +34,10 @@ def motifs(
         html_pages.check_target(html)
     found = (index := cbir.Index.open(directory)).motifs(workers=workers, progress=True, **narrowing)
     if as_csv:
-        (write := row_writer())(["motif", "id", "page", "seconds", "x", "y", "width", "height"])
-    for number, places in enumerate(found, 1):
+        print_rows(place_rows(found))
+    for number, places in enumerate([] if as_csv else found, 1):
         if as_json:
             print_json({"motif": number, "places": list(map(asdict, places))})
-        elif as_csv:
-            for place in places:
-                write([number, place.id, *place.locator, *place.box])
         else:
             _print_motif(number, places)
     notify(counted(len(found), "motif") if found else "No motifs: nothing recurs in three images or more")

@@ -17,9 +17,9 @@ from cbir.cli.common import (
     counted,
     notify,
     print_json,
+    print_rows,
     usage_errors,
 )
-from cbir.cli.hit_rows import HitRows, box_around
 from cbir.cli.options import takes
 from cbir.engine import RANKERS
 from cbir.engine.cluster.connection import connected
@@ -27,6 +27,7 @@ from cbir.images import excerpt_of
 from cbir.images.finding import Walk
 from cbir.options import SearchOptions, parse_region
 from cbir.parallel import stream, worker_count
+from cbir.rows import HitRows, box_around
 from cbir.text import printable
 
 _MOST_PLOTTED_QUERIES = 20
@@ -88,6 +89,8 @@ def search(
             return cbir.InputError(f"{query[0]}: {error}") if len(query) == 1 else error
 
     answered, rows = [], HitRows(index) if as_csv else None
+    if rows:
+        print_rows([rows.heading])
     for query, hits in zip(queries, stream(run, queries, worker_count(workers)), strict=True):
         image = " + ".join(query) or stages["text"]
         if isinstance(hits, cbir.Error):  # one bad query does not stop the others
@@ -97,7 +100,7 @@ def search(
         if plot:
             answered.append((excerpt_of(image, page, seconds), hits))
         if rows:
-            rows.write(image, hits)
+            print_rows(rows.of(image, hits))
         elif as_json:
             for hit in hits:
                 print_json({"query": image, **hit.to_json()})

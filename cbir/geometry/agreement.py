@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cbir.features import Frame
-from cbir.geometry.anchoring import is_anchored, is_laid_on, sees
+from cbir.geometry.anchoring import is_anchored, is_laid_on, sees_overlay
 from cbir.geometry.consensus import find_maps
 from cbir.geometry.evidence import exact_inliers, support_of
 from cbir.geometry.matching import HIT_X, HIT_Y, QUERY_X, QUERY_Y, REPEATED, SCALE, SIZE, WEIGHT, Partners, matches_of
@@ -113,8 +113,10 @@ class Comparison:
         self.overlays.append(found)
         for opposite, matches in self._matches.items():
             x = matches[HIT_X] if opposite == found.opposite else np.float32(self._sizes[2]) - matches[HIT_X]
-            in_hit = sees(x, matches[HIT_Y], found.matches[[HIT_X, HIT_Y, SIZE]].compress(found.inliers, axis=1))
-            self._keep(opposite, ~(in_hit | sees(matches[QUERY_X], matches[QUERY_Y], found.in_query)))
+            in_hit = sees_overlay(
+                x, matches[HIT_Y], found.matches[[HIT_X, HIT_Y, SIZE]].compress(found.inliers, axis=1)
+            )
+            self._keep(opposite, ~(in_hit | sees_overlay(matches[QUERY_X], matches[QUERY_Y], found.in_query)))
 
     def drop_inside(self, found: Agreement) -> None:
         """Forget the matches that lie where `found` puts the query."""

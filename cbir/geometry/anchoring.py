@@ -24,7 +24,7 @@ _BROAD = 0.11  # of the frame: the deviation across their long axis, which for a
 _PATTERN = 0.3  # of a tiled mark's inliers are repeated, or more
 _LOOSE = 3.75  # pixels: the best quarter of the inliers are about so far off in two views, and exact in two drawings
 _MARK_REACH = 3.5  # sizes: as far as a descriptor sees
-_MARK_SIZES = 1.5  # times their mean, beyond which its keypoints would take the picture with them
+_MARK_SIZES = 1.5  # times the mean of its keypoints
 
 
 @kernel
@@ -122,13 +122,19 @@ def _share_in(own: np.ndarray, seen: np.ndarray, other: np.ndarray) -> float:
     return repeated / max(count, min(_LARGEST, own.shape[1]) / 2)  # a corner says little
 
 
+def sees_overlay(x: np.ndarray, y: np.ndarray, mark: np.ndarray) -> np.ndarray:
+    """As `sees`, but a few very large keypoints on the overlay do not take the picture with them."""
+    capped = mark.copy()
+    capped[2] = np.minimum(mark[2], _MARK_SIZES * np.exp(np.log(mark[2]).mean()))
+    return sees(x, y, capped)
+
+
 @kernel
 def sees(x: np.ndarray, y: np.ndarray, mark: np.ndarray) -> np.ndarray:
     """Which keypoints see a mark, which is given as the rows x, y and size of the keypoints on it."""
     seeing = np.zeros(len(x), np.bool_)
-    largest = np.float32(_MARK_SIZES * math.exp(sum(np.log(mark[2])) / mark.shape[1]))
     for on in range(mark.shape[1]):
-        own_x, own_y, reach = mark[0, on], mark[1, on], np.float32(_MARK_REACH) * min(mark[2, on], largest)
+        own_x, own_y, reach = mark[0, on], mark[1, on], np.float32(_MARK_REACH) * mark[2, on]
         for at in range(len(x)):
             seeing[at] |= (x[at] - own_x) ** 2 + (y[at] - own_y) ** 2 <= reach**2
     return seeing

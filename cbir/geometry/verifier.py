@@ -9,7 +9,7 @@ import numpy as np
 from cbir.features import Frame
 from cbir.features.table import places_of, starts_of
 from cbir.geometry.agreement import Agreement, Comparison, best_of, occurrences
-from cbir.geometry.anchoring import sees
+from cbir.geometry.anchoring import sees_overlay
 from cbir.geometry.matching import Partners, closest, repeats_within
 from cbir.vocabulary import View
 
@@ -39,7 +39,7 @@ class _Listed:
         order = np.argsort(words, axis=None, kind="stable")
         if marks:
             x, y = places[:, :2].T.astype(np.float32, order="C")
-            order = order[~sees(x, y, np.hstack(marks))[order // words.shape[1]]]
+            order = order[~sees_overlay(x, y, np.hstack(marks))[order // words.shape[1]]]
         rows, assignments = np.divmod(order, words.shape[1])
         self.sizes = np.bincount(words.ravel()[order] >> 1, minlength=pairs)
         self._lists = starts_of(self.sizes), rows, words.ravel()[order], signatures.take(order, axis=0)

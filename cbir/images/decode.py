@@ -92,11 +92,11 @@ def load(
         if region is None:
             return replace(_decode(reader, name, needed_scale, colour), reload=reload)
         if reader.crops:
-            reader.crop(box := _box_of(region, *reader.size))
+            reader.crop(box := clipped(region, *reader.size))
             reader.draft(needed_scale(box.width, box.height) if needed_scale else 1)
             return Picture(_decode(reader, name, None, colour).pixels, *box, reload)
         picture = _decode(reader, name, None, colour)
-    left, top, width, height = box = _box_of(region, picture.width, picture.height)
+    left, top, width, height = box = clipped(region, picture.width, picture.height)
     return Picture(picture.pixels[top : top + height, left : left + width], *box)
 
 
@@ -149,6 +149,12 @@ def check_header(image: ImageLike) -> tuple[int, int]:
     with _opened(image) as (reader, name):
         check_size(reader.size, name)
         return reader.size
+
+
+def page_count(image: ImageLike) -> int | None:
+    """None for a video."""
+    with _opened(image) as (reader, _):
+        return None if reader.timed else reader.page_count()
 
 
 def read_metadata(image: ImageLike) -> Metadata:
@@ -271,7 +277,7 @@ def _upright(image: Image.Image, orientation: int) -> np.ndarray:
     return np.asarray(image.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else image)
 
 
-def _box_of(region: Region, full_width: int, full_height: int) -> Box:
+def clipped(region: Region, full_width: int, full_height: int) -> Box:
     """The region, widened to whole pixels and clipped to the image."""
     try:
         x, y, width, height = (float(value) for value in region)

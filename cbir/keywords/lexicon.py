@@ -11,6 +11,8 @@ import numpy as np
 from cbir.errors import InputError
 
 _LONGEST_PHRASE = 8  # words
+# Not a library's stop words, which include "not" and "without".
+_SMALL_WORDS = {"a", "an", "and", "at", "in", "of", "on", "the", "with", "&"}
 
 
 def keyword(text: str) -> str:
@@ -26,21 +28,29 @@ def tag_matrix(tags: Sequence[Iterable[str]]) -> tuple[list[str], Any]:
     return list(binariser.classes_), sparse.csr_array(matrix, dtype=np.float32)
 
 
-def parse_words(text: str | Iterable[str], known: Sequence[str]) -> list[int]:
-    """The numbers of the keywords in a query. Several words that make one keyword are read as that."""
-    numbers, found = {name: number for number, name in enumerate(known)}, []
+def terms_in(text: str | Iterable[str], known: Iterable[str]) -> list[str]:
+    """Several words that make one keyword are read as that. Small words that are no keywords are passed over.
+
+    >>> terms_in("The sky and a tigre in New York", ["new york", "sky", "tiger"])
+    ['sky', 'tigre', 'new york']
+    """
+    keywords, found = set(known), []
     for phrase in re.split("[,;]", text) if isinstance(text, str) else text:
         words = keyword(phrase).split()
         while words:
-            size = next(
-                (size for size in range(min(len(words), _LONGEST_PHRASE), 0, -1) if " ".join(words[:size]) in numbers),
-                0,
-            )
-            if not size:
-                nearest = ", ".join(difflib.get_close_matches(words[0], known, 3, 0))
-                raise InputError(f"no photo was tagged {words[0]!r}; the nearest known words are {nearest}")
-            found.append(numbers[" ".join(words[:size])])
-            del words[:size]
-    if not found:
-        raise InputError("give at least one word")
+            phrases = (" ".join(words[:size]) for size in range(min(len(words), _LONGEST_PHRASE), 0, -1))
+            term = next((each for each in phrases if each in keywords), words[0])
+            found += [term] if term in keywords or term not in _SMALL_WORDS else []
+            del words[: len(term.split())]
     return list(dict.fromkeys(found))
+
+
+def parse_words(text: str | Iterable[str], known: Sequence[str]) -> list[int]:
+    """The numbers of the keywords in a query."""
+    numbers = {name: number for number, name in enumerate(known)}
+    if not (terms := terms_in(text, known)):
+        raise InputError("give at least one word")
+    for term in (term for term in terms if term not in numbers):
+        nearest = ", ".join(difflib.get_close_matches(term, known, 3, 0))
+        raise InputError(f"no photo was tagged {term!r}; the nearest known words are {nearest}")
+    return [numbers[term] for term in terms]

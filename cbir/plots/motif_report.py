@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from cbir.engine.gallery import Gallery
 from cbir.engine.index import Index
 from cbir.engine.results import Place
+from cbir.engine.showing.gallery import Gallery
 from cbir.parallel import stream, worker_count
 from cbir.plots.html_pages import check_target, head, picture, text
 

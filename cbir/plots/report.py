@@ -3,9 +3,9 @@
 from functools import partial
 from pathlib import Path
 
-from cbir.engine.gallery import Gallery
 from cbir.engine.index import Index
 from cbir.engine.results import Copy, Groups
+from cbir.engine.showing.gallery import Gallery
 from cbir.engine.snapshot.pictures import as_jpeg, reduced
 from cbir.images import Excerpt
 from cbir.parallel import stream, worker_count
@@ -27,7 +27,7 @@ def write_report(groups: Groups, bursts: bool, file: Path, workers: int | None) 
 
     def jpeg(copy: Copy) -> bytes:
         if copy.key:
-            return galleries[copy.index].jpeg(copy.key, _SIDE)
+            return galleries[copy.index].thumbnail(copy.key)
         return as_jpeg(reduced(Excerpt(copy.id, copy.locator), _SIDE).pixels)
 
     def figure(copy: Copy) -> str:

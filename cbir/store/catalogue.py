@@ -138,12 +138,6 @@ class Catalogue:
         rows = self._db.execute("SELECT page, seconds, key FROM images WHERE file = ?", (record.id,))
         return {Locator(page, seconds): key for page, seconds, key in rows}
 
-    def keys_in_order(self, first: int = 0, count: int = -1) -> list[int]:
-        """By default, all."""
-        order = "root, path, name, page, seconds"
-        query = f"SELECT key FROM files JOIN images ON file = id ORDER BY {order} LIMIT ? OFFSET ?"
-        return [key for (key,) in self._db.execute(query, (count, first))]
-
     def tags(self) -> dict[int, set[str]]:
         """The given keywords, by the id of a record that has images."""
         found = defaultdict(set)

@@ -76,6 +76,13 @@ class Selection:
             found = (key for key, value in lists if not wanted.isdisjoint(map(text_of, json.loads(value))))
             yield np.fromiter(found, np.int64)
 
+    def values_of(self, name: str, count: int) -> list[str]:
+        """The most frequent, as `having` takes them."""
+        query = "SELECT value FROM metadata WHERE name = ? GROUP BY value ORDER BY count(*) DESC, value LIMIT ?"
+        values = (json.loads(value) for (value,) in self._db.execute(query, (encode_text(name), count)))
+        each = (one for value in values for one in (value if isinstance(value, list) else [value]))
+        return list(dict.fromkeys(map(text_of, each)))[:count]
+
     def has_name(self, name: str) -> bool:
         query = "SELECT 1 FROM metadata WHERE name = ?"
         return any(self._db.execute(query, (encode_text(form),)).fetchone() for form in _forms(name))

@@ -12,7 +12,7 @@ from fastapi.responses import JSONResponse
 
 import cbir
 from cbir.parallel import worker_count
-from cbir.web import browsing, duplicates, entries, schemas, searching
+from cbir.web import browsing, duplicates, entries, finding, motifs, schemas, searching
 from cbir.web.guard import Guard, origin_of
 from cbir.web.page_files import PageFiles
 from cbir.web.service import Service
@@ -52,7 +52,7 @@ def create_app(
     # FastAPI's own documentation pages load their scripts from elsewhere.
     app = FastAPI(title="cbir", version=cbir.__version__, docs_url=None, redoc_url=None, lifespan=lifespan)
     app.state.service = service
-    for module in (browsing, searching, duplicates, entries):
+    for module in (browsing, searching, finding, duplicates, motifs, entries):
         app.include_router(module.routes)
     app.mount("/", PageFiles())
     app.add_middleware(Guard, token=token, names=hosts, origins=sites)

@@ -1,23 +1,47 @@
 """The routes that show the collection."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Query, Response
 
 from cbir.engine import RANKERS
-from cbir.options import Narrowing
+from cbir.options import Narrowing, parse_region
 from cbir.ranking.protocols import TEXT
 from cbir.web import schemas
-from cbir.web.forms import Narrowed, Offset, router
+from cbir.web.downloads import data_url
+from cbir.web.forms import Limit, Narrowed, Offset, router
 from cbir.web.service import Base, Served
 
 routes = router()
+Version = Annotated[str, Query(description="Tells versions apart for a cache.")]
+_JPEG: Any = {"response_class": Response, "responses": {200: {"content": {"image/jpeg": {}}}}}
+_MOST_VALUES = 200
 
 
 @routes.get("/info")
 def info(service: Served) -> schemas.Info:
-    state, writable = service.index.store.state(), service.writes is not None
-    return schemas.Info(images=state.live, methods=list(RANKERS), writable=writable, text=TEXT in state.embedders)
+    with service.index.store.reading() as catalogue:
+        state, names = catalogue.state(), catalogue.metadata_names()
+    return schemas.Info(
+        images=state.live,
+        methods=list(RANKERS),
+        writable=service.writes is not None,
+        text=TEXT in state.embedders,
+        metadata=names,
+    )
+
+
+@routes.get("/metadata")
+def metadata_values(service: Served, name: Annotated[str, Query(max_length=500)]) -> schemas.Values:
+    """The most frequent values that it has."""
+    with service.index.store.reading() as catalogue:
+        return schemas.Values(values=catalogue.select.values_of(name, _MOST_VALUES))
+
+
+@routes.get("/folders")
+def folders(service: Served, narrowing: Narrowed) -> schemas.Folders:
+    """Around the first `within`, or else in the folder that holds everything."""
+    return schemas.Folders.of(service.gallery.folders(Narrowing(**narrowing)))
 
 
 @routes.get("/images")
@@ -26,26 +50,44 @@ def images(
     narrowing: Narrowed,
     base: Base,
     offset: Offset = 0,
-    limit: Annotated[int, Query(ge=1, le=500)] = 60,
+    limit: Limit = 60,
+    inline: Annotated[bool, Query(description="Give each stored thumbnail as a data URL.")] = False,
 ) -> schemas.Pictures:
-    """The collection, in the order of its paths."""
-    among = Narrowing(**narrowing)
-    found = [schemas.Picture.of(entry, base) for entry in service.gallery.page(offset, limit, among)]
-    return schemas.Pictures(total=service.gallery.count(among), images=found)
+    """The collection, in the natural order of its paths."""
+    total, page = service.gallery.page(offset, limit, Narrowing(**narrowing))
+    found = [
+        schemas.Picture.of(entry, base, **{"thumbnail": data_url(jpeg)} if inline and jpeg else {})
+        for entry, jpeg in page
+    ]
+    return schemas.Pictures(total=total, images=found)
 
 
 @routes.get("/images/{key}")
-def image(service: Served, base: Base, key: int) -> schemas.Picture:
-    return schemas.Picture.of(service.gallery.entry(key), base)
+def image(service: Served, base: Base, key: int) -> schemas.Detail:
+    entry, (previous, following) = service.gallery.entry(key), service.gallery.beside(key)
+    more = {"path": entry.path, "problem": service.gallery.problem(key), "previous": previous, "next": following}
+    return schemas.Detail.of(entry, base, **more)
 
 
-@routes.get("/images/{key}/picture", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}})
+@routes.get("/images/{key}/picture", **_JPEG)
 async def picture(
     service: Served,
     key: int,
     side: Annotated[int, Query(ge=16, le=2048)] = 480,
-    v: Annotated[str, Query(description="Tells versions apart for a cache.")] = "",
+    region: Annotated[str | None, Query(description="X,Y,W,H in pixels of the upright image.")] = None,
+    v: Version = "",
 ) -> Response:
     """The upright image as a JPEG of at most `side` pixels."""
-    content = await service.pictures.run(lambda: service.gallery.jpeg(key, side))
-    return Response(content, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=3600"})
+    if region and (box := parse_region(region)):
+        return _cached(await service.pictures.run(lambda: service.gallery.crop(key, box, side)))
+    return _cached(await service.pictures.run(lambda: service.gallery.jpeg(key, side)))
+
+
+@routes.get("/images/{key}/thumbnail", **_JPEG)
+async def thumbnail(service: Served, key: int, v: Version = "") -> Response:
+    """As it was indexed, even if its file is out of reach."""
+    return _cached(await service.pictures.run(lambda: service.gallery.thumbnail(key)))
+
+
+def _cached(jpeg: bytes) -> Response:
+    return Response(jpeg, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=3600"})

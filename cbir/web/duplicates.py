@@ -1,17 +1,51 @@
-"""The route that lists copies."""
+"""The routes that list copies, and which of them a person has chosen to keep."""
 
+import os
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Any, Literal, NamedTuple
 
-from fastapi import Query
+from fastapi import Form, HTTPException, Query, Response
+from pydantic import TypeAdapter, ValidationError
 
-from cbir.errors import UnknownEntryError
+from cbir.engine.progress import Reporter
+from cbir.engine.results import Groups
+from cbir.engine.showing.choices import as_chosen, can_go, name_of
+from cbir.errors import InputError, UnknownEntryError
+from cbir.rows import copy_rows
 from cbir.web import schemas
+from cbir.web.downloads import FILE, as_csv, download
 from cbir.web.forms import Narrowed, Offset, router
-from cbir.web.service import Base, Served
+from cbir.web.service import Base, Served, Service
 
 routes = router()
+Bursts = Annotated[bool, Query(description="Exposures of one view, in place of copies.")]
 _SHOWN = ("bytes", "relation", "reason", "box", "redundant")
+_MOST_WATCHED = 200  # of the files that are out of reach
+_CHOICES = TypeAdapter(dict[str, list[int]])
+
+
+class _Found(NamedTuple):
+    groups: Groups
+    present: dict[str, bool]  # its files, and some that were out of reach, with whether each was there
+
+    def is_current(self, shown: slice) -> bool:
+        """Whether no file that is shown has gone, and no drive has come back."""
+        paths = [str(copy.path) for group in self.groups[shown] for copy in group if copy.path]
+        watched = (*paths, *(path for path, there in self.present.items() if not there))
+        return all(os.path.isfile(path) == self.present[path] for path in watched)
+
+
+def _groups(
+    service: Service, bursts: bool, narrowing: dict[str, Any], shown: slice, afresh: bool = False
+) -> Groups | None:
+    def find(report: Reporter) -> _Found:
+        groups = service.index.duplicate_groups(bursts=bursts, workers=service.workers, progress=report, **narrowing)
+        paths = [str(copy.path) for group in groups for copy in group if copy.path]
+        paths += [error.name for error in groups.unread[:: 1 + len(groups.unread) // _MOST_WATCHED]]
+        return _Found(groups, {path: os.path.isfile(path) for path in paths})
+
+    found = service.duplicates.outcome((service.contents(narrowing), bursts), find, lambda old: old.is_current(shown))
+    return found and (find(lambda *_: None) if afresh else found).groups
 
 
 @routes.get("/duplicates")
@@ -21,18 +55,42 @@ def duplicates(
     narrowing: Narrowed,
     offset: Offset = 0,
     limit: Annotated[int, Query(ge=1, le=200)] = 20,
-    bursts: Annotated[bool, Query(description="Exposures of one view, in place of copies.")] = False,
+    bursts: Bursts = False,
 ) -> schemas.Duplicates:
     """Groups of copies, the best first in each. The first request starts the work."""
-    if (groups := service.duplicates.groups(bursts, narrowing, slice(offset, offset + limit))) is None:
-        return schemas.Duplicates(
-            done=False, progress=service.duplicates.progress, total=0, groups=[], freed=0, notice=""
-        )
+    if (groups := _groups(service, bursts, narrowing, slice(offset, offset + limit))) is None:
+        return schemas.Duplicates(done=False, progress=service.duplicates.progress, stage=service.duplicates.stage)
     shown = []
     for group in groups[offset : offset + limit]:
         with suppress(UnknownEntryError):
-            facts = ((copy.key, {name: getattr(copy, name) for name in _SHOWN}) for copy in group)
-            shown.append([schemas.Copy.of(service.gallery.entry(key), base, **more) for key, more in facts])
-    return schemas.Duplicates(
-        done=True, progress=1, total=len(groups), groups=shown, freed=groups.freed, notice=groups.notice
-    )
+            name = name_of(group)
+            facts = ((copy, {field: getattr(copy, field) for field in _SHOWN}) for copy in group)
+            shown.append(
+                [
+                    schemas.Copy.of(service.gallery.entry(copy.key), base, group=name, whole=can_go(copy), **more)
+                    for copy, more in facts
+                ]
+            )
+    return schemas.Duplicates(total=len(groups), groups=shown, freed=groups.freed, notice=groups.notice)
+
+
+@routes.post("/duplicates/export", **FILE)
+def export(
+    service: Served,
+    narrowing: Narrowed,
+    bursts: Bursts = False,
+    kept: Annotated[str, Form(description="A JSON object: for a copy's `group`, the keys that stay.")] = "{}",
+    kind: Annotated[Literal["csv", "print0"], Form()] = "csv",
+) -> Response:
+    """As `cbir duplicates --csv` or `--print0`, with these choices. It deletes nothing."""
+    try:
+        choices = _CHOICES.validate_json(kept)
+    except ValidationError:
+        raise InputError('`kept` must be a JSON object, as in {"5f2a": [3, 4]}') from None
+    # People delete by this list, so every file is looked at again.
+    if (groups := _groups(service, bursts, narrowing, slice(0), afresh=True)) is None:
+        raise HTTPException(409, "the images are being compared again; ask when the list of groups is back")
+    chosen, name = as_chosen(groups, choices), "bursts" if bursts else "duplicates"
+    if kind == "csv":
+        return as_csv(name, copy_rows(chosen))
+    return download(f"{name}-to-delete", b"".join(os.fsencode(path) + b"\0" for path in chosen.redundant))

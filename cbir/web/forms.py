@@ -1,5 +1,6 @@
 """The fields of requests."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -19,12 +20,15 @@ from cbir.web import schemas
 MOST_PIXELS = 120_000_000
 _MOST_OFFSET = 2**40
 _LONGEST_TEXT = 500
+_ESCAPED = re.compile(r"\\u(dc[89a-f][\da-f])")
 
 
 def _options_of(kind: type, place: Callable[..., Any]) -> Any:
     """A dependency that gives the fields of `kind` that a request may set."""
 
     async def options(**given: Any) -> dict[str, Any]:
+        if given["within"]:  # as `schemas.Text` has spelled the bytes of a name that is not UTF-8
+            given["within"] = [_ESCAPED.sub(lambda byte: chr(int(byte[1], 16)), path) for path in given["within"]]
         return given
 
     def parameter(field: Field) -> Parameter:
@@ -39,6 +43,7 @@ def _options_of(kind: type, place: Callable[..., Any]) -> Any:
 
 
 Offset = Annotated[int, Query(ge=0, le=_MOST_OFFSET)]
+Limit = Annotated[int, Query(ge=1, le=500)]
 Stages = Annotated[dict[str, Any], _options_of(SearchOptions, Form)]
 Narrowed = Annotated[dict[str, Any], _options_of(Narrowing, Query)]
 

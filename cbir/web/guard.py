@@ -14,10 +14,12 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cbir.errors import InputError
+from cbir.web.page_files import is_page_file, page
 
 _SITE = re.compile(r"(?P<origin>(?P<scheme>[a-z][a-z+-]*)://([\w.-]+|\[[\da-f:]+\])(:\d+)?)/?", re.ASCII)
 MOST_UPLOAD = 64 * 2**20
 _TOO_LARGE = f"the upload is larger than {MOST_UPLOAD // 2**20} MB"
+_NO_TOKEN = "a token is needed: send it as a Bearer, or open the address that was printed"
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -85,17 +87,24 @@ class Guard:
         path, other = request.scope["path"].removeprefix(base), bool(origin and origin.partition("://")[2] != host)
         if origin not in self.origins and (other or (foreign and path.startswith("/api/"))):
             return _refusal(403, "requests from another Origin are refused; start the server with --allow-origin SITE")
-        if self.token:
+        if self.token and not is_page_file(path):
             cookie = f"cbir-{request.url.port}"  # browsers share cookies between ports
+            scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+            bears_it = scheme.lower() == "bearer" and self._is_token(bearer.strip())
             if path == "/" and self._is_token(request.query_params.get("token", "")):
-                response = RedirectResponse(f"{base}/", 303)
-                response.set_cookie(cookie, self.token, path=base or "/", httponly=True, samesite="lax")
-                return response
-            bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
+                return self._admitted(RedirectResponse(f"{base}/", 303), cookie, base)
+            if path == "/" and bears_it:
+                return self._admitted(page(200), cookie, base)
             # A browser adds the cookie by itself, so another site must show that it knows the token.
-            if not self._is_token(bearer) and (other or not self._is_token(request.cookies.get(cookie, ""))):
-                return _refusal(401, "a token is needed: send it as a Bearer, or open the address that was printed")
+            if not bears_it and (other or not self._is_token(request.cookies.get(cookie, ""))):
+                refusal = page(401) if path == "/" else _refusal(401, _NO_TOKEN)  # the page asks for it
+                refusal.headers["WWW-Authenticate"] = "Bearer"
+                return refusal
         return _refusal(413, _TOO_LARGE) if int(request.headers.get("content-length", 0)) > MOST_UPLOAD else None
+
+    def _admitted(self, response: Response, cookie: str, base: str) -> Response:
+        response.set_cookie(cookie, self.token or "", path=base or "/", httponly=True, samesite="lax")
+        return response
 
     def _is_own(self, host: str) -> bool:
         try:

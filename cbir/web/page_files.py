@@ -16,9 +16,22 @@ _TYPES = {
 }
 
 
+_FOLDER = Path(__file__).parent / "static"
+_PATHS = {f"/{file.name}" for file in _FOLDER.iterdir() if file.suffix != ".html"}
+
+
+def is_page_file(path: str) -> bool:
+    """Its scripts, styles and icon say nothing of the index, so they need no token."""
+    return path in _PATHS
+
+
+def page(status: int) -> Response:
+    return Response((_FOLDER / "index.html").read_bytes(), status, media_type=_TYPES[".html"])
+
+
 class PageFiles(StaticFiles):
     def __init__(self) -> None:
-        super().__init__(directory=Path(__file__).parent / "static", html=True)
+        super().__init__(directory=_FOLDER, html=True)
 
     def file_response(self, full_path: str | os.PathLike[str], *arguments: Any, **options: Any) -> Response:
         response = super().file_response(full_path, *arguments, **options)

@@ -1,12 +1,15 @@
 """The shapes of the API's answers."""
 
+import os
 from datetime import datetime
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, Field
 
 import cbir
+from cbir.engine.showing import shelves
 from cbir.engine.snapshot import Entry
+from cbir.text import readable
 
 # JSON cannot hold the bytes of a file name that is not UTF-8.
 Text = Annotated[str, BeforeValidator(lambda value: str(value).encode(errors="backslashreplace").decode())]
@@ -22,6 +25,32 @@ class Info(BaseModel):
     methods: list[str]
     writable: bool
     text: bool = Field(description="Whether a search can take a `text`.")
+    metadata: list[Text] = Field(description="The names that images have values for.")
+
+
+class Values(BaseModel):
+    values: list[Text]
+
+
+class Folder(BaseModel):
+    path: Text = Field(description="As `within` takes it.")
+    name: str
+    images: int
+
+    @classmethod
+    def of(cls, folder: shelves.Folder) -> Self:
+        return cls(path=folder.path, name=readable(folder.name), images=folder.images)
+
+
+class Folders(BaseModel):
+    base: str = Field(description="The folder that holds everything, as a picture's `folder` starts.")
+    above: list[Folder] = Field(description="From there down to this one.")
+    inside: list[Folder]
+
+    @classmethod
+    def of(cls, around: shelves.Surroundings) -> Self:
+        above, inside = (list(map(Folder.of, folders)) for folders in (around.above, around.inside))
+        return cls(base=readable(around.top), above=above, inside=inside)
 
 
 class KnownWords(BaseModel):
@@ -31,11 +60,15 @@ class KnownWords(BaseModel):
 class Picture(BaseModel):
     key: int = Field(description="The image's number in the index, by which the API names it.")
     id: Text
+    name: str = Field(description="Of its file, or its id, for a person to read.")
+    folder: str = Field(description="Likewise.")
+    missing: bool = Field(description="Its file is out of reach.")
     page: int | None
     seconds: float | None
     width: int
     height: int
     url: str = Field(description="Of an upright JPEG.")
+    thumbnail: str = Field(description="Of a small one, which needs no file.")
     taken: datetime | None
     metadata: dict[str, Any]
 
@@ -44,7 +77,18 @@ class Picture(BaseModel):
         (width, height), version = entry.size, (entry.record.digest or b"")[:6].hex()
         own = {"key": entry.key, "id": entry.id, **entry.locator._asdict(), "width": width, "height": height}
         own |= {"taken": entry.taken, "metadata": entry.metadata}
-        return cls.model_validate({**own, "url": f"{base}/api/images/{entry.key}/picture?v={version}", **more})
+        by_path, address = entry.record.name is None, f"{base}/api/images/{entry.key}"
+        folder, name = os.path.split(readable(entry.id)) if by_path else ("", readable(entry.id))
+        own |= {"name": name, "folder": folder, "missing": by_path and not os.path.isfile(entry.id)}
+        own |= {"url": f"{address}/picture?v={version}", "thumbnail": f"{address}/thumbnail?v={version}"}
+        return cls.model_validate(own | more)
+
+
+class Detail(Picture):
+    path: Text | None
+    problem: Text | None = Field(description="Why it cannot be shown larger or searched with.")
+    previous: int | None = Field(description="A key.")
+    next: int | None
 
 
 class Pictures(BaseModel):
@@ -56,6 +100,7 @@ class Preview(BaseModel):
     width: int
     height: int
     url: str = Field(description="A data URL of an upright JPEG.")
+    pages: int | None = Field(description="Of the file; null for a video.")
 
 
 class Hit(Picture):
@@ -73,6 +118,12 @@ class Hit(Picture):
 
 class Hits(BaseModel):
     hits: list[Hit]
+
+
+class Found(Hits):
+    sure: int = Field(description="How many in all are verified, or tagged with the words.")
+    likely: int = Field(description="How many more are likely.")
+    notice: Text = Field(description="About the words, or empty.")
 
 
 class Result(Hits):
@@ -116,12 +167,31 @@ class Copy(Picture):
     reason: str = Field(description="Why the first is the best.")
     box: list[int] | None = Field(description="X, Y, width and height of a local difference from the best.")
     redundant: bool = Field(description="A whole file that has nothing which the kept ones lack.")
+    whole: bool = Field(description="It is a file of its own, and so could be deleted.")
+    group: str = Field(description="Names its group, for as long as that has the same members.")
 
 
-class Duplicates(BaseModel):
-    done: bool = Field(description="Ask again until this is true.")
-    progress: float
-    total: int
-    groups: list[list[Copy]]
-    freed: int = Field(description="The bytes of all redundant files.")
-    notice: Text = Field(description="Of images that could not be compared, or empty.")
+class Work(BaseModel):
+    done: bool = Field(default=True, description="Ask again until this is true.")
+    stage: str = ""
+    progress: float = Field(default=1, description="Of the stage, from 0 to 1.")
+    total: int = 0
+
+
+class Duplicates(Work):
+    groups: list[list[Copy]] = []
+    freed: int = Field(default=0, description="The bytes of all redundant files.")
+    notice: Text = Field(default="", description="Of images that could not be compared, or empty.")
+
+
+class Place(Picture):
+    box: list[int] = Field(description="X, Y, width and height.")
+
+
+class Motif(BaseModel):
+    total: int = Field(description="Of its places.")
+    places: list[Place]
+
+
+class Motifs(Work):
+    motifs: list[Motif] = []

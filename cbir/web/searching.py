@@ -1,6 +1,5 @@
 """The routes that take a query."""
 
-import base64
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Annotated, TypeVar
@@ -10,9 +9,10 @@ from fastapi import Depends, File, Form, HTTPException, Query, UploadFile
 import cbir
 from cbir.engine import RANKERS
 from cbir.engine.snapshot.pictures import as_jpeg, reduced
-from cbir.images import ImageLike, Region, excerpt_of
+from cbir.images import ImageLike, Region, excerpt_of, page_count
 from cbir.options import SearchOptions, parse_region
 from cbir.web import schemas
+from cbir.web.downloads import data_url
 from cbir.web.forms import Narrowed, Stages, check_pixels, reading_upload, router
 from cbir.web.service import Base, Served, Service
 
@@ -79,7 +79,7 @@ async def search(
 
     def run(image: ImageLike | list[ImageLike] | None, region: Region | None) -> schemas.Hits:
         hits = asked.service.index.search(image, k + (asked.key is not None), region=region, **options)
-        return _hits(asked.service, base, hits, k, asked.key)
+        return hits_of(asked.service, base, hits, k, asked.key)
 
     def run_together() -> schemas.Hits:
         examples = list(map(asked.content_of, asked.uploads))
@@ -115,9 +115,13 @@ async def search(
 @routes.post("/preview")
 async def preview(asked: Annotated[Asked, Depends()]) -> schemas.Preview:
     """A query as cbir sees it, for formats that a browser cannot show. Nothing is kept."""
-    seen = await asked.answer(lambda image, region: reduced(image, _PREVIEW_SIDE, region=region))
-    url = f"data:image/jpeg;base64,{base64.b64encode(as_jpeg(seen.pixels)).decode()}"
-    return schemas.Preview(width=seen.width, height=seen.height, url=url)
+
+    def run(image: ImageLike, region: Region | None) -> schemas.Preview:
+        seen = reduced(image, _PREVIEW_SIDE, region=region)
+        url = data_url(as_jpeg(seen.pixels))
+        return schemas.Preview(width=seen.width, height=seen.height, url=url, pages=page_count(image))
+
+    return await asked.answer(run)
 
 
 @routes.post("/match")
@@ -141,10 +145,10 @@ async def search_words(
     q: Annotated[str, Query(max_length=500)],
     k: Annotated[int, Query(ge=1, le=500)] = 10,
 ) -> schemas.Hits:
-    return await service.searches.run(lambda: _hits(service, base, service.index.words.search(q, k, **narrowing), k))
+    return await service.searches.run(lambda: hits_of(service, base, service.index.words.search(q, k, **narrowing), k))
 
 
-def _hits(service: Service, base: str, hits: Iterable[cbir.Hit], k: int, without: int | None = None) -> schemas.Hits:
+def hits_of(service: Service, base: str, hits: Iterable[cbir.Hit], k: int, without: int | None = None) -> schemas.Hits:
     entries = service.gallery.entries_of(hits)
     found = [schemas.Hit.of(entry, base, **hit.to_json()) for entry, hit in entries if entry.key != without]
     return schemas.Hits(hits=found[:k])

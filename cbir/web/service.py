@@ -1,23 +1,29 @@
 """What the routes share."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, Request
 
 import cbir
-from cbir.engine.gallery import Gallery
+from cbir.engine.showing.gallery import Gallery
 from cbir.engine.updating.queue import WriteQueue
-from cbir.web.work import DuplicatesJob, Queue
+from cbir.options import Narrowing
+from cbir.web.work import Job, Queue
 
 
 class Service:
     def __init__(self, index: cbir.Index, workers: int, writable: bool) -> None:
-        self.index, self.gallery, self.duplicates = index, Gallery(index), DuplicatesJob(index, workers)
+        self.index, self.workers, self.gallery = index, workers, Gallery(index)
+        self.duplicates, self.motifs = Job[Any](), Job[Any]()
         self.searches, self.pictures, self.extractions = Queue(workers, 32), Queue(workers, 512), Queue(workers, 128)
         self.writes = WriteQueue(index.store, workers) if writable else None
 
+    def contents(self, narrowing: dict[str, Any]) -> object:
+        """Compares equal for as long as these conditions leave the same images."""
+        return self.gallery.contents(Narrowing(**narrowing))
+
     def close(self) -> None:
-        self.duplicates.stopped = True
+        self.duplicates.stopped = self.motifs.stopped = True
         if self.writes:
             self.writes.close()
 

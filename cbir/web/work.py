@@ -1,21 +1,17 @@
 """Bounding what the server does at once."""
 
 import asyncio
-import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
 from starlette.exceptions import HTTPException
 
-from cbir.engine.gallery import Gallery
-from cbir.engine.index import Index
-from cbir.engine.results import Groups
-from cbir.options import EVERYTHING, Narrowing
+from cbir.engine.progress import Reporter
 
 T = TypeVar("T")
-_MOST_OUTCOMES, _MOST_WATCHED = 4, 200
+_MOST_OUTCOMES = 4
 
 
 class Queue:
@@ -38,58 +34,41 @@ class _StoppedError(Exception):
     pass
 
 
-class _Found(NamedTuple):
-    groups: Groups
-    present: dict[str, bool]  # its files, and some that were out of reach, with whether each was there
+class Job(Generic[T]):
+    """Work that takes a while, so it runs in the background, for one question at a time."""
 
-    def is_current(self, shown: slice) -> bool:
-        """Whether no file that is shown has gone, and no drive has come back."""
-        paths = [str(copy.path) for group in self.groups[shown] for copy in group if copy.path]
-        watched = (*paths, *(path for path, there in self.present.items() if not there))
-        return all(os.path.isfile(path) == self.present[path] for path in watched)
+    def __init__(self) -> None:
+        self._outcomes: dict[object, T | Exception] = {}
+        self._lock, self._running = threading.Lock(), False
+        self.stage, self.progress, self.stopped = "", 0.0, False
 
-
-class DuplicatesJob:
-    """Finding duplicates takes a while, so it runs in the background, and again when the images change."""
-
-    def __init__(self, index: Index, workers: int) -> None:
-        self._index, self._workers, self._lock = index, workers, threading.Lock()
-        self._outcomes: dict[object, _Found | Exception] = {}
-        self._running = False
-        self.progress, self.stopped = 0.0, False
-
-    def groups(self, bursts: bool, narrowing: dict[str, Any], shown: slice) -> Groups | None:
-        """None while these, or others, are being found."""
-        among = Narrowing(**narrowing)
-        contents = Gallery(self._index).contents() if among == EVERYTHING else self._index.store.generation()
+    def outcome(
+        self, question: object, find: Callable[[Reporter], T], is_current: Callable[[T], bool] = lambda _: True
+    ) -> T | None:
+        """None while this one, or another, is being found."""
         with self._lock:
-            outcome = self._outcomes.pop(question := (contents, bursts, among), None)
+            outcome = self._outcomes.pop(question, None)
             if isinstance(outcome, Exception):
                 raise outcome
-            if outcome and outcome.is_current(shown):
+            if outcome is not None and is_current(outcome):
                 self._outcomes[question] = outcome
-                return outcome.groups
+                return outcome
             if not self._running:
-                self._running, self.progress = True, 0.0
-                threading.Thread(target=self._find, args=(question, bursts, narrowing), daemon=True).start()
+                self._running, self.stage, self.progress = True, "", 0.0
+                threading.Thread(target=self._find, args=(question, find), daemon=True).start()
             return None
 
-    def _find(self, question: object, bursts: bool, narrowing: dict[str, Any]) -> None:
+    def _find(self, question: object, find: Callable[[Reporter], T]) -> None:
         def report(stage: str, done: int, total: int | None) -> None:
             if self.stopped:
                 raise _StoppedError
-            self.progress = done / (total or 1)
+            self.stage, self.progress = stage, done / (total or 1)
 
-        outcome: _Found | Exception
+        outcome: T | Exception
         try:
-            groups = self._index.duplicate_groups(bursts=bursts, workers=self._workers, progress=report, **narrowing)
-            paths = [str(copy.path) for group in groups for copy in group if copy.path]
-            paths += [error.name for error in groups.unread[:: 1 + len(groups.unread) // _MOST_WATCHED]]
-            outcome = _Found(groups, {path: os.path.isfile(path) for path in paths})
+            outcome = find(report)
         except Exception as error:  # raised in the next request
             outcome = error
         with self._lock:
-            self._outcomes, self._running = (
-                dict([*self._outcomes.items(), (question, outcome)][-_MOST_OUTCOMES:]),
-                False,
-            )
+            self._outcomes = dict([*self._outcomes.items(), (question, outcome)][-_MOST_OUTCOMES:])
+            self._running = False

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import cbir
-from cbir.engine.gallery import Gallery
+from cbir.engine.showing.gallery import Gallery
 from cbir.engine.updating import ingest, sources
 from cbir.errors import ImageError
 from cbir.images import formats

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import cbir
-from cbir.cli.hit_rows import HitRows
+from cbir.rows import HitRows, write_rows
 from tests.helpers import album, on_disk, save, tiny
 
 
@@ -141,11 +141,12 @@ def test_from_a_table_to_the_rows_of_a_search(build, run, tmp_path):
     assert (rows[0]["metadata.width"], status, "found no images" in notices) == ("'-3", 1, True)
 
 
-def test_a_row_for_each_occurrence(build, capsys):
+def test_a_row_for_each_occurrence(build):
     square = np.array([[0, 0], [4, 0], [4, 2], [0, 2]])
     twice = cbir.Hit("a", None, 0.5, True, 9, False, None, square - 1, outlines=np.array([square - 1, square + 10]))
-    HitRows(build([])).write("q", [twice, cbir.Hit("b", None, 0.1, False, 0, False, None, None)])
-    rows = list(csv.DictReader(io.StringIO(capsys.readouterr().out)))
+    table, once = HitRows(build([])), cbir.Hit("b", None, 0.1, False, 0, False, None, None)
+    write_rows(text := io.StringIO(), [table.heading, *table.of("q", [twice, once])])
+    rows = list(csv.DictReader(io.StringIO(text.getvalue())))
     cells = [[row[name] for name in ("id", "rank", "occurrence", "x", "height")] for row in rows]
     assert cells == [["a", "1", "1", "-1", "2"], ["a", "1", "2", "10", "2"], ["b", "2", "", "", ""]]
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import cbir
-from cbir.engine.gallery import Gallery
 from cbir.engine.segments import upkeep
+from cbir.engine.showing.gallery import Gallery
 from cbir.engine.updating import ingest
 from cbir.evaluation.synthetic import text_page
 from cbir.options import BuildOptions

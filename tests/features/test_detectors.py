@@ -15,7 +15,7 @@ from cbir.features.protocols import keypoints_of
 from cbir.features.pyramid import Pyramid
 from cbir.images import load
 from cbir.options import BuildOptions
-from tests.helpers import photo, save
+from tests.helpers import encoded, photo, save
 
 
 def disc(radius):
@@ -70,7 +70,7 @@ def test_the_exact_dog_repeats_in_a_mirror_and_the_usual_one_does_not(tmp_path):
 
 @pytest.mark.parametrize("name", list(DETECTORS))
 def test_each_detector_finds_a_mirrored_crop_and_bears_tiny_pictures(name, build):
-    tiny = [(f"tiny {side}", photo(0)[:side, :40]) for side in (1, 2, 7)]
+    tiny = [(f"tiny {side}", encoded(photo(0)[:side, :40], "PNG")) for side in (1, 2, 7)]
     index = build([*((seed, photo(seed)) for seed in range(3)), *tiny], detector=name, max_side=320)
     [hit] = index.search(photo(1)[16:-16, ::-1], 1)
     assert (hit.id, hit.verified, hit.mirrored, index.skipped) == ("1", True, True, [])

@@ -9,8 +9,8 @@ import pytest
 import cbir
 from cbir.declarations import Reads
 from cbir.engine import ENCODERS, RANKERS
-from cbir.engine.gallery import Gallery
 from cbir.engine.segments.making import Maker
+from cbir.engine.showing.gallery import Gallery
 from cbir.neighbours import NEIGHBOURS
 from cbir.ranking.protocols import EMBEDDINGS
 from cbir.store import Store, Writer

@@ -1,42 +1,44 @@
-// Talking to the server, and keeping uploads in this browser so that links and the back button work.
+// Talking to the server.
 
-const KEPT_UPLOADS = 20;
+import { element, loading, parameters } from "./dom.js";
 
-export async function request(path, signal, fields) {
+async function answered(path, { values, fields, signal }) {
   const body = fields && new FormData();
   for (const [name, value] of Object.entries(fields ?? {})) if (value != null) body.append(name, value);
-  const response = await fetch(`api/${path}`, { method: body ? "POST" : "GET", body, signal }).catch(() => {
+  const options = { method: body ? "POST" : "GET", body, signal };
+  const response = await fetch(`api/${path}?${parameters(values)}`, options).catch(() => {
     throw new Error("The server does not answer. Is cbir serve still running?");
   });
-  const answer = await response.json().catch(() => ({}));
-  if (!response.ok) throw new Error(answer.detail ?? `The server answered with status ${response.status}.`);
-  return answer;
+  if (response.ok) return response;
+  const { detail = `the server answered with status ${response.status}` } = await response.json().catch(() => ({}));
+  throw Object.assign(new Error(`${detail[0].toUpperCase()}${detail.slice(1)}.`), { status: response.status });
 }
 
-const finished = (job) =>
-  new Promise((resolve, reject) => {
-    job.onsuccess = () => resolve(job.result);
-    job.onerror = () => reject(job.error);
-  });
+/** `values` go into the address, and `fields` make it a form. */
+export const request = async (path, options = {}) => (await answered(path, options)).json();
 
-async function shelf() {
-  const opening = indexedDB.open("cbir");
-  opening.onupgradeneeded = () => opening.result.createObjectStore("uploads");
-  return (await finished(opening)).transaction("uploads", "readwrite").objectStore("uploads");
+export async function download(path, options) {
+  const response = await answered(path, options);
+  const [, name] = response.headers.get("Content-Disposition").match(/"(.*)"/);
+  const href = URL.createObjectURL(await response.blob());
+  element("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-export async function keepUpload(file) {
-  const id = Date.now().toString(36);
-  const uploads = await shelf();
-  await finished(uploads.put(file, id));
-  for (const old of (await finished(uploads.getAllKeys())).slice(0, -KEPT_UPLOADS)) uploads.delete(old);
-  return id;
+/** Asks until the server's work in the background is done. */
+export async function whenDone(title, path, values, { put, signal }) {
+  const waiting = loading("");
+  for (;;) {
+    const answer = await request(path, { values, signal });
+    if (answer.done) return answer;
+    waiting.lastChild.textContent = `${answer.stage || "Starting"}… ${Math.floor(100 * answer.progress)}%`;
+    if (!waiting.isConnected) put(title, element("h1", {}, title), waiting);
+    await new Promise((resolve) => setTimeout(resolve, 300));
+  }
 }
 
-/** The form fields that name the query of a search link. */
-export async function queryFields({ key, upload }) {
-  if (!upload) return { key };
-  const image = await finished((await shelf()).get(upload));
-  if (!image) throw new Error("This link is to a photo that this browser does not have. Choose the photo again.");
-  return { image };
+/** The server answers the token with a cookie. */
+export async function signIn(token) {
+  const headers = { Authorization: `Bearer ${encodeURIComponent(token.trim())}` };
+  if (!(await fetch("./", { headers, cache: "no-store" })).ok) throw new Error("That is not this server's token.");
 }

@@ -1,66 +1,85 @@
-// Routing, and the three ways to bring a photo.
+// Routing. All of a view's state is in its address; its scroll position and focus come back when one returns to it.
 
-import { keepUpload } from "./api.js";
-import { collection } from "./collection.js";
-import { failure, link, loading } from "./dom.js";
+import { request, signIn } from "./api.js";
+import { compare } from "./compare.js";
+import { command, element, failure, link, loading, onSubmit, warning } from "./dom.js";
 import { duplicates } from "./duplicates.js";
+import { offerKeywords, showHeader } from "./header.js";
+import { library } from "./library.js";
 import { match } from "./match.js";
+import { motifs } from "./motifs.js";
 import { search } from "./search.js";
-import { offerKeywords, searchKeywords } from "./keywords.js";
 
-const VIEWS = { collection, search, match, duplicates, words: searchKeywords };
-const [main, file, drop] = ["main", "#file", "#drop"].map((selector) => document.querySelector(selector));
-const scrolled = new Map();
+const VIEWS = { library, search, match, duplicates, compare, motifs };
+const main = document.querySelector("main");
+const left = new Map(); // by address
 let current = new AbortController();
+let goingBack = false;
+
+function tokenForm() {
+  const token = element("input", { type: "password", required: true, autocomplete: "current-password" });
+  const send = (form) => {
+    form.querySelector(".warning")?.remove();
+    signIn(token.value).then(show, (error) => form.append(warning(error.message)));
+  };
+  return element(
+    "form",
+    { class: "state", onsubmit: onSubmit(send) },
+    element("h1", {}, "This library needs a token"),
+    element("p", {}, "It is at the end of the address that ", command("cbir serve"), " printed."),
+    element("label", {}, "Token ", token),
+    element("button", { class: "primary" }, "Open"),
+  );
+}
 
 async function show() {
   current.abort();
   const { signal } = (current = new AbortController());
   const [path, query] = location.hash.slice(2).split("?");
-  const view = Object.hasOwn(VIEWS, path) ? path : "collection";
-  for (const tab of document.querySelectorAll("[data-view]")) tab.ariaCurrent = tab.dataset.view === view ? "page" : null;
-  const focused = document.activeElement?.id;
-  const put = (title, ...nodes) => {
+  const name = Object.hasOwn(VIEWS, path) ? path : "library";
+  const given = new URLSearchParams(query);
+  const values = { ...Object.fromEntries(given), where: given.getAll("where") };
+  const returning = goingBack || history.state != null; // only an entry that has been shown has a state
+  const { scroll = 0, focused = document.activeElement?.id } = (returning && left.get(location.hash)) || {};
+  goingBack = false;
+  history.replaceState({}, "");
+  showHeader(name, values);
+
+  const refocus = () => {
+    const lost = document.activeElement === document.body || document.activeElement === main;
+    if (lost) (document.getElementById(focused) ?? main).focus({ preventScroll: true });
+  };
+  const replace = (title, ...nodes) => {
     if (signal.aborted) return;
     document.title = `${title} · cbir`;
-    main.replaceChildren(...nodes.filter(Boolean));
-    if (document.activeElement === document.body) (document.getElementById(focused) ?? main).focus({ preventScroll: true });
+    main.replaceChildren(...nodes.flat().filter(Boolean));
+    refocus();
   };
-  const slow = setTimeout(() => put("Loading", loading("Loading…")), 200);
-  const shown = (...content) => (clearTimeout(slow), put(...content));
-  offerKeywords(signal).catch(() => {}); // the view itself reports a server that is down
+  const slow = setTimeout(() => replace("Loading", loading("Loading…")), 300);
+  const put = (...content) => (clearTimeout(slow), replace(...content), signal.aborted || scrollTo(0, 0));
+  const amend = (changes) => signal.aborted || history.replaceState({}, "", link(path, Object.assign(values, changes)));
   try {
-    await VIEWS[view](Object.fromEntries(new URLSearchParams(query)), shown, signal);
-    if (!signal.aborted) scrollTo(0, scrolled.get(location.hash) ?? 0);
+    const [info, folders, { words }] = await Promise.all([
+      request("info", { signal }),
+      request("folders", { values: { within: values.within }, signal }),
+      request("words", { signal }),
+    ]);
+    offerKeywords(words);
+    await VIEWS[name](values, { put, amend, signal, returning, info, folders });
+    if (signal.aborted) return;
+    if (scroll) scrollTo(0, scroll);
+    refocus();
   } catch (error) {
-    shown("Error", failure(error));
+    if (error.status === 401) put("Token", tokenForm());
+    else put("Error", element("h1", {}, "That did not work"), failure(error));
   }
 }
 
-async function searchFor(photo) {
-  try {
-    if (photo) location.hash = link("search", { upload: await keepUpload(photo) });
-  } catch (error) {
-    main.replaceChildren(failure(error));
-  }
-}
-
-document.querySelector("#pick").addEventListener("click", () => file.click());
-file.addEventListener("change", () => searchFor(file.files[0]).then(() => (file.value = "")));
-addEventListener("paste", (event) => searchFor(event.clipboardData.files[0]));
-addEventListener("dragover", (event) => {
-  event.preventDefault();
-  drop.hidden = !event.dataTransfer.types.includes("Files");
-});
-drop.addEventListener("dragleave", () => (drop.hidden = true));
-addEventListener("drop", (event) => {
-  event.preventDefault();
-  drop.hidden = true;
-  searchFor(event.dataTransfer.files[0]);
-});
+history.scrollRestoration = "manual";
+addEventListener("click", ({ target }) => (goingBack = Boolean(target.closest("[data-back]"))));
 addEventListener("hashchange", (event) => {
-  scrolled.set(new URL(event.oldURL).hash, scrollY);
+  left.set(new URL(event.oldURL).hash, { scroll: scrollY, focused: document.activeElement?.id });
   show();
 });
-addEventListener("retry", show);
+addEventListener("retry", () => (history.replaceState(null, ""), show()));
 show();

@@ -1,6 +1,6 @@
 // Building the page. Text only ever becomes text nodes and attribute values, never markup.
 
-const SVG_TAGS = new Set(["svg", "polygon", "rect", "line", "circle", "image"]);
+const SVG_TAGS = new Set(["svg", "polygon", "rect", "line", "circle", "image", "g"]);
 
 export function element(tag, attributes = {}, ...children) {
   const node = SVG_TAGS.has(tag)
@@ -10,62 +10,86 @@ export function element(tag, attributes = {}, ...children) {
     if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
     else if (value !== false && value != null) node.setAttribute(name, value === true ? "" : value);
   }
-  node.append(...children.flat().filter(Boolean));
+  node.append(...children.flat(Infinity).filter(Boolean));
   return node;
 }
 
-export function link(view, values = {}) {
-  const query = new URLSearchParams(Object.entries(values).filter(([, value]) => value != null)).toString();
+/** Without the empty values, and with a list as a repeated name. */
+export function parameters(values = {}) {
+  const pairs = Object.entries(values).flatMap(([name, value]) => [value].flat().map((each) => [name, each]));
+  return new URLSearchParams(pairs.filter(([, value]) => value != null && value !== "" && value !== false));
+}
+
+export function link(view, values) {
+  const query = parameters(values).toString();
   return `#/${view}${query && "?"}${query}`;
 }
 
-export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-
-function clock(seconds) {
-  const two = (number) => String(Math.floor(number)).padStart(2, "0");
-  const minutes = seconds < 3600 ? Math.floor(seconds / 60) : `${Math.floor(seconds / 3600)}:${two((seconds / 60) % 60)}`;
-  return `${minutes}:${two(seconds % 60)}`;
-}
-
-const placeOf = ({ page, seconds }) => (page ? `, page ${page}` : seconds == null ? "" : `, at ${clock(seconds)}`);
-
-export const nameOf = (picture) => picture.id.split(/[\\/]/).pop() + placeOf(picture);
-
-export const sized = (picture, side) => (picture.url.startsWith("data:") ? picture.url : `${picture.url}&side=${side}`);
+export const counted = (count, one, many = `${one}s`) => `${count.toLocaleString("en")} ${count === 1 ? one : many}`;
 
 export const badge = (text, kind = "") => element("span", { class: `badge ${kind}` }, text);
 
+export const hint = (...text) => element("p", { class: "hint" }, text);
+
+export const command = (text) => element("code", {}, text);
+
+export const warning = (...text) => element("p", { class: "warning", role: "alert" }, text);
+
+export const bar = (...content) => element("div", { class: "bar" }, content);
+
+export const grid = (cards) => element("div", { class: "grid" }, cards);
+
+export const linkButton = (text, href, attributes = {}) =>
+  href
+    ? element("a", { class: "button", href, ...attributes }, text)
+    : element("button", { type: "button", disabled: true }, text);
+
+/** A button whose work may fail, which is then said beside it. */
+export function action(text, work, attributes = {}) {
+  let said;
+  const onclick = async ({ currentTarget: button }) => {
+    if (button.ariaBusy) return;
+    said?.remove();
+    button.ariaBusy = true;
+    try {
+      await work(button);
+    } catch (error) {
+      button.parentElement?.append((said = warning(error.message)));
+    }
+    button.ariaBusy = null;
+  };
+  return element("button", { type: "button", onclick, ...attributes }, text);
+}
+
+export const onSubmit = (work) => (event) => (event.preventDefault(), work(event.target));
+
 export const loading = (text) =>
-  element("div", { class: "state", role: "status" }, element("span", { class: "spinner" }), text);
+  element("div", { class: "state", role: "status" }, element("span", { class: "spinner" }), element("span", {}, text));
 
 export const notice = (title, ...text) =>
-  element("div", { class: "state" }, element("h2", {}, title), element("p", {}, ...text));
+  element("div", { class: "state" }, element("h2", {}, title), element("p", {}, text));
 
 export function failure(error) {
-  const again = element("button", { type: "button", onclick: () => dispatchEvent(new Event("retry")) }, "Try again");
-  const lines = [element("h2", {}, "That did not work"), element("p", {}, error.message), again];
-  return element("div", { class: "state error", role: "alert" }, lines);
+  const text = error.message.split("`").map((piece, at) => (at % 2 ? command(piece) : piece));
+  const mayPass = ![410, 413, 422].includes(error.status);
+  const again = mayPass && action("Try again", () => dispatchEvent(new Event("retry")));
+  return element("div", { class: "state error", role: "alert" }, element("p", {}, text), again);
 }
 
-/** A picture with shapes over it in the pixels of its original. Both are fitted to the same box in the same way. */
-export function framed(picture, side, ...shapes) {
-  const frame = element("div", { class: "frame" });
-  const onerror = () => frame.replaceChildren(element("span", { class: "missing" }, "Out of reach"));
-  const box = { viewBox: `0 0 ${picture.width} ${picture.height}`, "aria-hidden": "true" };
-  frame.append(element("img", { src: sized(picture, side), alt: "", loading: "lazy", onerror }));
-  if (shapes.some(Boolean)) frame.append(element("svg", box, shapes));
-  return frame;
+export const pageOf = (values) => Math.min(Math.max(1, Math.floor(Number(values.page)) || 1), 1e9);
+
+/** After some have gone, a page may be past the end. It then goes to the last, and says so. */
+export function leftForLastPage(page, total, size, linkTo) {
+  const last = Math.max(1, Math.ceil(total / size));
+  if (page > last) location.replace(linkTo(last));
+  return page > last;
 }
-
-export const outline = (points) => points && element("polygon", { class: "outline", points: points.join(" ") });
-
-export const caption = (picture) => element("span", { class: "name", title: picture.id }, nameOf(picture));
 
 export function pager(page, total, size, linkTo) {
   const last = Math.ceil(total / size);
-  const step = (text, to) => element("a", { class: "button", href: to >= 1 && to <= last && linkTo(to) }, text);
-  const steps = [step("Previous", Math.min(page - 1, last)), `Page ${page} of ${last}`, step("Next", page + 1)];
-  return (last > 1 || page > 1) && element("nav", { class: "pager", "aria-label": "Pages" }, steps);
+  const number = element("input", { type: "number", min: 1, max: last, required: true, value: page });
+  const onsubmit = onSubmit(() => (location.hash = linkTo(number.value)));
+  const jump = element("form", { onsubmit }, element("label", {}, "Page ", number), ` of ${last.toLocaleString("en")}`);
+  const steps = [linkButton("Previous", page > 1 && linkTo(page - 1)), jump, linkButton("Next", page < last && linkTo(page + 1))];
+  return last > 1 && element("nav", { class: "pager", "aria-label": "Pages" }, steps);
 }
-
-export const pageOf = (values) => Math.max(1, Math.floor(Number(values.page)) || 1);

@@ -1,61 +1,71 @@
-// Reviewing groups of copies.
+// Reviewing groups of copies, and bursts.
 
-import { request } from "./api.js";
-import { badge, caption, counted, element, framed, link, loading, notice, outline, pageOf, pager } from "./dom.js";
+import { download, whenDone } from "./api.js";
+import { choices, forgetChoices, keepBox } from "./choices.js";
+import { action, badge, bar, counted, element, grid, hint, leftForLastPage, link, linkButton, notice, pageOf, pager, warning } from "./dom.js";
+import { narrower, narrowingOf } from "./narrowing.js";
+import { card, corners, framed, outline } from "./pictures.js";
 
 const SIZE = 20;
 
 const weight = (bytes) =>
   bytes < 1e6 ? `${Math.ceil(bytes / 1000)} KB` : `${(bytes / 1e6).toLocaleString("en", { maximumFractionDigits: 1 })} MB`;
 
-const corners = ([x, y, width, height]) => [[x, y], [x + width, y], [x + width, y + height], [x, y + height]];
-
-function copyCard(copy, place) {
-  const isPart = copy.page != null || copy.seconds != null;
-  const facts = [`${copy.width} × ${copy.height}`, !isPart && weight(copy.bytes), copy.redundant && "redundant"];
-  return element(
-    "a",
-    { class: "card", href: link("search", { key: copy.key }) },
-    framed(copy, 400, copy.box && outline(corners(copy.box))),
-    caption(copy),
-    element("span", { class: "path" }, copy.id),
-    element("span", { class: "path" }, facts.filter(Boolean).join(" · ")),
-    element("div", { class: "facts" }, copy.relation.map((change) => badge(change, place ? "" : "verified"))),
+export function copyFacts(copy, group) {
+  const size = [`${copy.width} × ${copy.height}`, copy.whole && weight(copy.bytes)].filter(Boolean).join(" · ");
+  return [
+    element("span", { class: "path" }, size),
+    copy.relation.map((change) => badge(change, copy === group[0] ? "sure" : "")),
     copy.reason && element("span", { class: "path" }, copy.reason),
+    keepBox(copy, group),
+  ];
+}
+
+/** The page of groups that a link names. */
+export function groupsOf(values, view) {
+  const asked = { ...narrowingOf(values), bursts: Boolean(values.bursts), offset: (pageOf(values) - 1) * SIZE, limit: SIZE };
+  return whenDone(values.bursts ? "Bursts" : "Duplicates", "duplicates", asked, view);
+}
+
+function groupSection(group, number, values, base) {
+  const compared = (copy) => link("compare", { ...values, a: group[0].key, b: (copy === group[0] ? group[1] : copy).key });
+  const copyCard = (copy) => {
+    const frame = framed(copy, copy.thumbnail, copy.box && outline(corners(copy.box), copy));
+    return card(copy, { href: compared(copy), frame, base }, copyFacts(copy, group));
+  };
+  const title = element("h2", {}, `${values.bursts ? "Burst" : "Group"} ${number}`);
+  return element("section", { class: "group" }, title, grid(group.map(copyCard)));
+}
+
+function exports(values) {
+  const asked = { ...narrowingOf(values), bursts: Boolean(values.bursts) };
+  const save = (kind) => () => download("duplicates/export", { values: asked, fields: { kind, kept: choices() } });
+  return bar(
+    action("Save as CSV", save("csv")),
+    action("Save the unkept files' paths", save("print0"), { title: "Each is followed by a zero byte, for xargs -0" }),
+    action("Undo my marks", () => (forgetChoices(), dispatchEvent(new Event("retry")))),
   );
 }
 
-export async function duplicates(values, put, signal) {
-  const page = pageOf(values);
-  const first = (page - 1) * SIZE;
-  const bursts = Boolean(values.bursts);
-  let answer;
-  while (!(answer = await request(`duplicates?offset=${first}&limit=${SIZE}&bursts=${bursts}`, signal)).done) {
-    put("Duplicates", loading(`Comparing… ${Math.floor(100 * answer.progress)}%`));
-    await new Promise((resolve) => setTimeout(resolve, 500));
-  }
-  const other = element("a", { href: link("duplicates", { bursts: bursts ? null : 1 }) }, bursts ? "Show copies" : "Show bursts");
-  if (!answer.total) {
-    const none = bursts ? ["No bursts", "No two are exposures of one view."] : ["No duplicates", "No image is a copy of another."];
-    const [title, text] = answer.notice ? ["Not everything was compared", `${answer.notice}.`] : none;
-    return put("Duplicates", notice(title, text, " ", other));
-  }
-  const hint = bursts
-    ? "These are not copies. The sharpest comes first."
-    : `The one to keep comes first. The redundant files take ${weight(answer.freed)}. Nothing here deletes a file.`;
-  put(
-    "Duplicates",
-    element("h1", {}, bursts ? counted(answer.total, "burst") : `${counted(answer.total, "group")} of copies`),
-    element("p", { class: "hint" }, `${hint} `, other),
-    ...(answer.notice ? [element("p", { role: "alert" }, answer.notice)] : []),
-    ...answer.groups.map((group, at) =>
-      element(
-        "section",
-        { class: "group" },
-        element("h2", {}, `Group ${first + at + 1}`),
-        element("div", { class: "grid" }, group.map(copyCard)),
-      ),
-    ),
-    pager(page, answer.total, SIZE, (to) => link("duplicates", { page: to, bursts: values.bursts })),
+export async function duplicates(values, view) {
+  const [page, answer, { bursts }] = [pageOf(values), await groupsOf(values, view), values];
+  const linkTo = (to) => link("duplicates", { ...values, page: to });
+  if (leftForLastPage(page, answer.total, SIZE, linkTo)) return;
+  const tab = (text, on) =>
+    linkButton(text, link("duplicates", { ...values, page: null, bursts: on }), { id: text, "aria-current": on === Boolean(bursts) && "true" });
+  const none = bursts ? ["No bursts", "No two images are exposures of one view."] : ["No duplicates", "No image is a copy of another."];
+  const about = bursts
+    ? "These are separate exposures, not copies. The sharpest comes first."
+    : `The best comes first. The copies that add nothing take ${weight(answer.freed)}.`;
+  const title = bursts ? counted(answer.total, "burst") : `${counted(answer.total, "group")} of copies`;
+  view.put(
+    bursts ? "Bursts" : "Duplicates",
+    bar(element("h1", {}, answer.total ? title : bursts ? "Bursts" : "Duplicates"), tab("Copies", false), tab("Bursts", true)),
+    answer.total > 0 && hint(about, " Open one to compare it closely. Nothing here deletes a file."),
+    narrower("duplicates", values, view),
+    answer.notice && warning(answer.notice, "."),
+    answer.total ? exports(values) : answer.notice ? notice("None so far", "Not every image could be compared.") : notice(...none),
+    answer.groups.map((group, at) => groupSection(group, (page - 1) * SIZE + at + 1, values, view.folders.base)),
+    pager(page, answer.total, SIZE, linkTo),
   );
 }

@@ -45,7 +45,7 @@ def _core(marks: list[np.ndarray], wider: Patch, inner: Patch) -> np.ndarray | N
     y, x = np.mgrid[step / 2 : wider.size[1] : step, step / 2 : wider.size[0] : step].astype(np.float32)
     votes = np.zeros(x.size)
     for mark in marks:
-        mark[2] *= _REACH
+        mark[2] = _REACH * np.minimum(mark[2], np.quantile(mark[2], 0.75))
         votes += sees(x.ravel(), y.ravel(), mark)
     points = np.column_stack([x.ravel() + wider.left, y.ravel() + wider.top])
     inside = inner.holds(points)

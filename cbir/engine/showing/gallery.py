@@ -1,6 +1,8 @@
 """An index's images one by one, by their keys: what a front end needs in order to show them."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 import cv2
@@ -11,13 +13,15 @@ from cbir.engine.results import Hit, Item
 from cbir.engine.searching.neighbours import ranker_of, verification_of
 from cbir.engine.searching.query import ImageQuery
 from cbir.engine.segments.parts import Parts
+from cbir.engine.showing.shelves import Shelves, Surroundings
 from cbir.engine.snapshot import Entry
 from cbir.engine.snapshot.items import item_of
-from cbir.engine.snapshot.pictures import as_jpeg
-from cbir.errors import UnknownEntryError
-from cbir.images import ImageLike, Region, load
+from cbir.engine.snapshot.pictures import THUMBNAIL_SIDE, as_jpeg, as_thumbnail, reduced
+from cbir.engine.snapshot.sheets import THUMBNAILS
+from cbir.errors import ImageError, UnknownEntryError
+from cbir.images import ImageLike, Region, clipped, load
 from cbir.measures.matching import Match, match_of
-from cbir.options import EVERYTHING, Narrowing, SearchOptions
+from cbir.options import Narrowing, SearchOptions
 from cbir.reranking import Reranker
 
 T = TypeVar("T")
@@ -27,16 +31,38 @@ class Gallery:
     def __init__(self, index: Index) -> None:
         self._index = index
 
-    def page(self, first: int, count: int, narrowing: Narrowing = EVERYTHING) -> list[Entry]:
-        """In the order of their paths and ids."""
-        with self._index.store.reading() as catalogue:
-            keys = catalogue.keys_in_order(first, count) if narrowing == EVERYTHING else catalogue.keys_in_order()
-        if narrowing != EVERYTHING:
-            keys = np.array(keys)[np.isin(keys, self._keys(narrowing))][first : first + count].tolist()
-        return self._index.with_parts(lambda parts: _entries(parts, keys))
+    def page(self, first: int, count: int, narrowing: Narrowing) -> tuple[int, list[tuple[Entry, bytes]]]:
+        """How many there are, and some of them in natural order, each with its thumbnail if one is stored."""
 
-    def count(self, narrowing: Narrowing) -> int:
-        return len(self._keys(narrowing))
+        def read(parts: Parts) -> tuple[int, list[tuple[Entry, bytes]]]:
+            positions = _shelves(parts).in_order((snapshot := parts.snapshot).narrowed(narrowing))
+            entries = snapshot.entries(positions[first : first + count])
+            return len(positions), [(entry, snapshot.jpeg(THUMBNAILS, at)) for at, entry in entries.items()]
+
+        return self._index.with_parts(read)
+
+    def folders(self, narrowing: Narrowing) -> Surroundings:
+        """Of its first `within`."""
+        path, elsewhere = next(iter(narrowing.within or ()), None), replace(narrowing, within=None)
+        return self._index.with_parts(lambda parts: _shelves(parts).around(path, parts.snapshot.narrowed(elsewhere)))
+
+    def beside(self, key: int) -> tuple[int | None, int | None]:
+        """The keys before and after it in natural order."""
+
+        def read(parts: Parts, entry: Entry) -> tuple[int | None, int | None]:
+            keys = parts.snapshot.keys[_shelves(parts).in_order(parts.snapshot.live)]
+            at = int((keys == key).argmax())
+            return int(keys[at - 1]) if at else None, int(keys[at + 1]) if at + 1 < len(keys) else None
+
+        return self._with_entry(key, read)
+
+    def problem(self, key: int) -> str | None:
+        """Why its pixels cannot be had."""
+        try:
+            self._with_entry(key, lambda parts, entry: parts.snapshot.source(entry))
+        except ImageError as error:
+            return error.cause
+        return None
 
     def item(self, name: str) -> Item:
         """Only under an id that was given, and never by a path."""
@@ -48,6 +74,10 @@ class Gallery:
     def entry(self, key: int) -> Entry:
         return self._with_entry(key, lambda _, entry: entry)
 
+    def entries(self, keys: Iterable[int]) -> list[Entry]:
+        """Without those that have been removed."""
+        return self._index.with_parts(partial(_entries, keys=list(keys)))
+
     def entries_of(self, hits: Iterable[Hit]) -> list[tuple[Entry, Hit]]:
         """Without those that have been removed since the search."""
         by_key = {}
@@ -55,20 +85,30 @@ class Gallery:
             for hit in hits:
                 if record := catalogue.named(hit.id) or catalogue.under([hit.id]).get(hit.id):
                     by_key[catalogue.keys_of(record).get(hit.locator, 0)] = hit
-        return [(entry, by_key[entry.key]) for entry in self._index.with_parts(lambda parts: _entries(parts, by_key))]
+        return [(entry, by_key[entry.key]) for entry in self.entries(by_key)]
 
     def jpeg(self, key: int, side: int) -> bytes:
         """Upright, and without the original's metadata."""
         return self._with_entry(key, lambda parts, entry: as_jpeg(parts.snapshot.picture(entry, side).pixels))
 
-    def crop(self, key: int, box: tuple[int, int, int, int], side: int) -> bytes:
-        """As `jpeg`, of x, y, width and height in the original."""
+    def thumbnail(self, key: int) -> bytes:
+        def read(parts: Parts, entry: Entry) -> bytes:
+            stored = parts.snapshot.jpeg(THUMBNAILS, entry.position)
+            return stored or as_thumbnail(parts.snapshot.picture(entry, THUMBNAIL_SIDE).pixels)
+
+        return self._with_entry(key, read)
+
+    def crop(self, key: int, box: Region, side: int) -> bytes:
+        """As `jpeg`, of x, y, width and height in the original; from the thumbnail if the file is out of reach."""
 
         def cut(parts: Parts, entry: Entry) -> bytes:
-            whole = min(side * max(entry.size) // max(*box[2:], 1), max(entry.size))
-            pixels = parts.snapshot.picture(entry, whole).pixels
-            region = np.maximum(np.multiply(box, pixels.shape[1] / entry.size[0]), (0, 0, 1, 1)).tolist()
-            return as_jpeg(load(pixels, region=region, colour=True).pixels)
+            region = clipped(box, *entry.size)
+            whole = min(side * max(entry.size) // max(region[2:]), max(entry.size))
+            try:
+                pixels = parts.snapshot.picture(entry, max(whole, 1)).pixels
+            except ImageError:
+                pixels = load(self.thumbnail(key), colour=True).pixels
+            return as_jpeg(reduced(pixels, side, np.multiply(region, pixels.shape[1] / entry.size[0]).tolist()).pixels)
 
         return self._with_entry(key, cut)
 
@@ -93,14 +133,11 @@ class Gallery:
 
         return self._with_entry(key, check)
 
-    def contents(self) -> object:
-        """Compares equal for as long as no image is added, moved or removed."""
-        keys = self._keys(EVERYTHING)
+    def contents(self, narrowing: Narrowing) -> object:
+        """Compares equal for as long as it leaves the same images, and no file moves."""
+        keys = self._index.with_parts(lambda parts: parts.snapshot.keys[parts.snapshot.narrowed(narrowing)])
         with self._index.store.reading() as catalogue:
             return hash((keys.tobytes(), catalogue.places()))
-
-    def _keys(self, narrowing: Narrowing) -> np.ndarray:
-        return self._index.with_parts(lambda parts: parts.snapshot.keys[parts.snapshot.narrowed(narrowing)])
 
     def _with_entry(self, key: int, use: Callable[[Parts, Entry], T]) -> T:
         def find(parts: Parts) -> T:
@@ -109,6 +146,10 @@ class Gallery:
             raise UnknownEntryError(f"the index has no image {key}; it may have been removed")
 
         return self._index.with_parts(find)
+
+
+def _shelves(parts: Parts) -> Shelves:
+    return parts.once("shelves", lambda: Shelves(parts.snapshot))
 
 
 def _entries(parts: Parts, keys: Iterable[int]) -> list[Entry]:

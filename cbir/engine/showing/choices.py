@@ -1,0 +1,40 @@
+"""A person's choice of which copies to keep, checked so that acting on it loses no picture."""
+
+import hashlib
+import os
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from cbir.engine.results import Copy, Groups
+from cbir.engine.snapshot.identity import same_file
+from cbir.errors import InputError
+from cbir.locators import WHOLE
+
+
+def name_of(group: Sequence[Copy]) -> str:
+    """A choice holds only while the group has these very members."""
+    return hashlib.sha256(ascii(sorted((copy.key, copy.id, copy.bytes) for copy in group)).encode()).hexdigest()[:16]
+
+
+def can_go(copy: Copy) -> bool:
+    """Only a whole file can."""
+    return copy.path is not None and copy.locator == WHOLE
+
+
+def as_chosen(groups: Groups, kept: Mapping[str, Collection[int]]) -> Groups:
+    """With just those `redundant` that are not kept. `kept` has the keys for some groups, by their `name_of`."""
+    chosen = Groups()
+    for number, group in enumerate(groups, 1):
+        if (keys := kept.get(name_of(group))) is not None:
+            group = [replace(copy, redundant=can_go(copy) and copy.key not in keys) for copy in group]
+        going = [str(copy.path) for copy in group if copy.redundant]
+        staying = (str(copy.path) for copy in group if not copy.redundant and copy.path)
+        if going and not any(_outlasts(path, going) for path in staying):
+            raise InputError(f"group {number}, with {group[0].id}, would keep no file; keep at least one")
+        chosen.append(group)
+    return chosen
+
+
+def _outlasts(path: str, going: Sequence[str]) -> bool:
+    """A link does not outlast the file that it leads to."""
+    return os.path.isfile(path) and not any(same_file(path, other) and not os.path.islink(other) for other in going)
