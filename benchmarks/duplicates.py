@@ -129,12 +129,19 @@ def accuracy(photos: list[Path], seed: int) -> None:
         for label, value in zip(("pairwise precision", "pairwise recall"), pairwise(groups, source_of), strict=True):
             rows[label].append(f"{value:.4f}")
     print_table(["", *found], ([label, *values] for label, values in rows.items()))
-    _print_best(index.duplicate_groups(), {case.first for case in cases if case.kind in EDITS})
+    _print_best(listed := index.duplicate_groups(), {case.first for case in cases if case.kind in EDITS})
+    plain = {case.second for case in cases if case.kind in ("resized", "recompressed", "enlarged", "softened")}
+    wrong = sum(
+        copy.redundant and source_of[copy.path] != source_of[group[0].path] for group in listed for copy in group
+    )
+    print(
+        f"Redundant: {len(plain.intersection(listed.redundant))} of {len(plain)} plain copies, and {wrong} that are none\n"
+    )
     burst_of = {
         path: number for number, burst in enumerate(index.duplicates(bursts=True, workers=THREADS)) for path in burst
     }
-    listed = Counter(case.kind for case in cases if burst_of.get(case.first, -1) == burst_of.get(case.second))
-    print(f"Listed as bursts, of {_CASES}: {', '.join(f'{kind} {listed[kind]}' for kind in LOOKALIKES)}\n")
+    bursts = Counter(case.kind for case in cases if burst_of.get(case.first, -1) == burst_of.get(case.second))
+    print(f"Listed as bursts, of {_CASES}: {', '.join(f'{kind} {bursts[kind]}' for kind in LOOKALIKES)}\n")
     random = np.random.default_rng(seed)
     asked = unused[:100]
     answers = [index.search(web_copy(Image.open(path).convert("RGB"), random), None, copies=True) for path in asked]
@@ -235,7 +242,7 @@ def speed(photos: list[Path], seed: int, sizes: list[int], earlier: Path | None,
 
 def main() -> None:
     options = parser(__doc__, ("accuracy", "leaks", "speed"))
-    options.add_argument("--seed", type=int, default=2, help="the quantities were designed with seeds 0 and 1")
+    options.add_argument("--seed", type=int, default=3, help="the rules were designed with seeds 0 to 2")
     options.add_argument("--sizes", type=int, nargs="+", default=[1000, 10_000], help="of the timed collections")
     options.add_argument("--earlier", type=Path, help="a checkout of another version, to time beside this one")
     options.add_argument("--workers", type=int, default=THREADS, help="in the timed runs")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import permutations
 from typing import Any, NamedTuple, Self
 
 import cv2
@@ -29,6 +30,9 @@ _ALIKE = 0.3  # the broad mismatch between such frames
 _SAME_SCALE = 1.04
 _RECOLOURED, _GREY = 3.0, 2.0  # grey levels
 _SOFTER = 0.2
+_DOUBT = -2.5  # log odds of two exposures, from which nothing should be deleted
+_CLOSE_UP = 0.12  # of a picture: so small a part, seen in more detail, is as well another shot through a longer lens
+_THINNEST_BORDER = 0.025  # of its area; a thinner plain strip is as well the scene, trimmed off the other
 
 
 class Side(NamedTuple):
@@ -54,6 +58,7 @@ class Comparison(NamedTuple):
     second: Side = Side()
     recoloured: bool = False
     reworked: bool = False  # only their metadata shows that they are one exposure
+    doubtful: bool = False  # they were nearly taken for two
 
     @property
     def matrix(self) -> np.ndarray:
@@ -90,24 +95,25 @@ def _compared(pair: Pair, own: Reader, other: Reader) -> Comparison | None:
         else None
     )
     question, view = pair.view()
-    reworked = not pair.plain and (odds(question, view) > 0 or (not pair.tiny and odds("unrelated", view) > 0))
-    if ours.other_exposure(theirs) or (reworked and not proven):
+    moved = -math.inf if pair.plain else max(odds(each, view) for each in (question, "unrelated")[: 2 - pair.tiny])
+    if ours.other_exposure(theirs) or (moved > 0 and not proven):
         return retake
     looked, found = pair, pair.differences()
     exposure = pair.exposure(found)
     if not (proven or _differs(found)) and (closer := _closer_look(pair, found, own, other)):
         looked, found, exposure = closer[0], closer[0].differences(), closer[1] or exposure
-    noisy = not (proven or max(pair.aligned.own.shape) < _SHOWS_NOISE) and odds(*exposure) > 0
+    noise = -math.inf if proven or max(pair.aligned.own.shape) < _SHOWS_NOISE else odds(*exposure)
     marks: tuple[list[Box], list[Box]] = [], []
     for place in places_of(found) if _differs(found) else ():
-        on_a_page = place.quantities["print all over"] > _PAGE  # where any change is one of content
-        if not proven and (on_a_page or odds("other print", place.quantities) > 0):
-            return retake if noisy else None
+        if not proven and place.quantities["print all over"] > _PAGE:  # there, any change is one of content
+            return None
+        if not proven and odds("other print", place.quantities) > 0:
+            return retake if noise > 0 else None
         if not proven and odds("a subject", place.quantities) > 0:
             return retake
         in_own = odds("the marked one", place.bearer) > 0
         marks[not in_own].append(looked.box_in(place.box, in_own))
-    if noisy:
+    if noise > 0:
         return retake
     first, second = (
         _side(pair.own, to_other, shared[0], marks[0]),
@@ -120,9 +126,12 @@ def _compared(pair: Pair, own: Reader, other: Reader) -> Comparison | None:
         first=first._replace(colour=tones.colour > _GREY >= tones.other_colour, crisper=softness > _SOFTER),
         second=second._replace(colour=tones.other_colour > _GREY >= tones.colour, crisper=softness < -_SOFTER),
         recoloured=tones.shift > _RECOLOURED,
-        reworked=reworked,
+        reworked=moved > 0,
+        doubtful=not proven and max(moved, noise) > _DOUBT,
     )
-    return _with_history(same, pair, own, other)
+    same = _with_history(same, pair, own, other)
+    close_up = any(wide.shared < _CLOSE_UP and part.finer for wide, part in permutations((same.first, same.second)))
+    return None if close_up and not proven else same
 
 
 def _differs(found: Differences) -> bool:
@@ -159,7 +168,7 @@ def _side(shot: Shot, to_other: np.ndarray, shared: float, marks: list[Box]) -> 
     """None if the other picture is only an inset of this one."""
     beyond = (1 - shared) * min(shot.pixels.shape[:2]) > 1
     surround = surround_of(grey_of(shot.pixels), to_other) if beyond else None
-    framed = bool(surround and odds("a border", surround.quantities) > 0)
+    framed = bool(surround and 1 - shared > _THINNEST_BORDER and odds("a border", surround.quantities) > 0)
     if (
         surround
         and shared < _INSET

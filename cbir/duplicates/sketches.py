@@ -19,6 +19,7 @@ POSES = [np.linalg.matrix_power(_QUARTER_TURN, turns) @ flip for flip in (np.eye
 
 class SketchEncoder(PictureEncoder):
     dimension = _SIDE * _SIDE + 3
+    coarse = True
 
     @classmethod
     def describe(cls, rgb: np.ndarray) -> np.ndarray:

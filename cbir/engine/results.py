@@ -65,7 +65,7 @@ class Copy:
     index: Path  # the folder of the index that holds it, or the plain folder
     key: int  # its number in that index; 0 in a plain folder
     seconds: float | None = None
-    reason: str = ""  # why the first is the best
+    reason: str = ""  # why the first is the best; for another, any doubt that it is a copy
     box: tuple[int, ...] | None = None  # x, y, width and height of a caption or the like that only it or the best has
     redundant: bool = False  # a whole file that has nothing which the files that are not redundant lack
 

@@ -15,6 +15,7 @@ class PictureEncoder(ABC):
     declared = Declaration(Reads.PICTURES)
     dimension: ClassVar[int]
     by_colour: ClassVar[bool] = False  # so that the index's colour constancy applies
+    coarse: ClassVar[bool] = False  # so that a thumbnail will do
 
     def __init__(self, model: Arrays, descriptor: Descriptor) -> None:
         self.model = model

@@ -164,7 +164,7 @@ class Match(BaseModel):
 class Copy(Picture):
     bytes: int
     relation: list[str]
-    reason: str = Field(description="Why the first is the best.")
+    reason: str = Field(description="Why the first is the best; for another, any doubt that it is a copy.")
     box: list[int] | None = Field(description="X, Y, width and height of a local difference from the best.")
     redundant: bool = Field(description="A whole file that has nothing which the kept ones lack.")
     whole: bool = Field(description="It is a file of its own, and so could be deleted.")

@@ -49,7 +49,8 @@ def rows_of_copies(members: Members, group: Group) -> list[Row]:
         relation = ("identical",) if content == best.content else changes(found, entry.size, best.entry.size)
         mark = found.first.mark or (found.second.mark and _moved(found.second.mark, found.reversed().matrix))
         box = _in_pixels(mark, entry.size) if mark else None
-        rows.append(Row(number, relation + ("out of reach",) * (not claim.in_reach), "", box, redundant))
+        doubt = "it may be another exposure" * found.doubtful
+        rows.append(Row(number, relation + ("out of reach",) * (not claim.in_reach), doubt, box, redundant))
     return rows
 
 

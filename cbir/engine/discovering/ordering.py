@@ -15,6 +15,7 @@ from cbir.duplicates.comparison import Comparison
 from cbir.duplicates.precedence import Ruling, ruling
 from cbir.engine.discovering.members import Members
 
+_FEW = 12
 Graph = dict[int, dict[int, Comparison]]  # from each member to those that it is linked with
 
 
@@ -43,17 +44,21 @@ def groups_in(members: Members, graph: Graph, component: dict[int, np.ndarray]) 
     groups, pending = [], [component]
     while pending:
         groups.append(group := led_by_best(members, to_root := pending.pop()))
-        pending.extend(components(graph, [each for each in to_root if each != group.best and each not in group.copies]))
+        left = {number: to_root[number] for number in to_root if number != group.best and number not in group.copies}
+        # They may have been linked only through one that has gone. Of many, that is too costly to find out.
+        pending.extend([left] if 0 < len(left) <= _FEW else components(graph, left))
     led = {group.best: group for group in groups}
-    for group in (
-        groups if len(groups) > 1 else ()
-    ):  # a copy that would do for several goes to the one that it fits best
+    for group in groups:  # a copy that would do for several goes to the one that it fits best
         for number, found in list(group.copies.items()):
-            fits = [(link.mismatch, other) for other, link in graph[number].items() if other in led]
-            if fits and min(fits)[0] < found.mismatch and min(fits)[1] != group.best:
-                led[min(fits)[1]].copies[number] = graph[number][min(fits)[1]]
+            rivals = {other: link for other, link in graph[number].items() if other in led} | {group.best: found}
+            if (fittest := min(rivals, key=lambda other: (_misfit(rivals[other]), other != group.best))) != group.best:
+                led[fittest].copies[number] = graph[number][fittest]
                 del group.copies[number]
     return [in_order(members, group) for group in groups]
+
+
+def _misfit(found: Comparison) -> tuple[bool, float]:
+    return bool(found.first.mark or found.second.mark), found.mismatch
 
 
 def led_by_best(members: Members, to_root: Mapping[int, np.ndarray]) -> Group:

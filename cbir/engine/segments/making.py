@@ -10,9 +10,11 @@ from cbir.declarations import Declaration, Reads
 from cbir.engine.snapshot import Entry, Snapshot
 from cbir.engine.snapshot.descriptors import collection_of, with_descriptors
 from cbir.engine.snapshot.pictures import as_seen
+from cbir.engine.snapshot.sheets import THUMBNAILS
 from cbir.errors import ImageError, InputError
 from cbir.features import FeatureTable
 from cbir.features.whole import PICTURE_SIDE
+from cbir.images import load
 from cbir.parallel import in_batches, worker_count
 from cbir.ranking import ENCODERS, Arrays, Collection
 from cbir.ranking.protocols import Tagged
@@ -74,7 +76,8 @@ class Maker:
         def describe(image: tuple[int, Entry]) -> ImageError | None:
             row, entry = image
             try:
-                rgb = snapshot.picture(entry, PICTURE_SIDE).pixels
+                small = encoder.coarse and snapshot.jpeg(THUMBNAILS, entry.position)
+                rgb = (load(small, colour=True) if small else snapshot.picture(entry, PICTURE_SIDE)).pixels
             except ImageError as error:
                 return ImageError(error.name, error.cause, error.passing)
             vectors[row] = encoder.describe(as_seen(rgb, entry.frame.flipped, encoder.by_colour, snapshot.options))
