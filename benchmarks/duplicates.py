@@ -134,9 +134,8 @@ def accuracy(photos: list[Path], seed: int) -> None:
     wrong = sum(
         copy.redundant and source_of[copy.path] != source_of[group[0].path] for group in listed for copy in group
     )
-    print(
-        f"Redundant: {len(plain.intersection(listed.redundant))} of {len(plain)} plain copies, and {wrong} that are none\n"
-    )
+    right = len(plain.intersection(listed.redundant))
+    print(f"Redundant: {right} of {len(plain)} plain copies, and {wrong} that are none\n")
     burst_of = {
         path: number for number, burst in enumerate(index.duplicates(bursts=True, workers=THREADS)) for path in burst
     }

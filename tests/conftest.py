@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -49,6 +50,30 @@ def small_model(tmp_path_factory):
     settings.initializer_range = 0.5
     transformers.Dinov2Model(settings).save_pretrained(folder := tmp_path_factory.mktemp("model"))
     return folder
+
+
+@pytest.fixture(scope="session")
+def text_model(tmp_path_factory):
+    """An untrained SigLIP model, and its folder."""
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    import tokenizers
+
+    words = ["<pad>", "<unk>", "a", "red", "dog", "beach"]
+    torch.manual_seed(0)
+    half = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    ids = dict.fromkeys(["pad_token_id", "bos_token_id", "eos_token_id"], 0)
+    settings = transformers.SiglipConfig(
+        text_config=half | ids | {"vocab_size": len(words), "max_position_embeddings": 8},
+        vision_config=half | {"image_size": 64, "patch_size": 16},
+    )
+    both = transformers.SiglipModel(settings).eval().requires_grad_(False)
+    both.logit_scale.fill_(3.0), both.logit_bias.fill_(-6.0)
+    both.save_pretrained(folder := tmp_path_factory.mktemp("siglip"))
+    (folder / "preprocessor_config.json").write_text(json.dumps({"image_mean": 0.5, "image_std": 0.5}))
+    splitter = tokenizers.Tokenizer(tokenizers.models.WordLevel({word: at for at, word in enumerate(words)}, "<unk>"))
+    splitter.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    transformers.PreTrainedTokenizerFast(tokenizer_object=splitter, pad_token="<pad>").save_pretrained(folder)
+    return both, folder
 
 
 @pytest.fixture

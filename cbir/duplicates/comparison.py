@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from itertools import permutations
 from typing import Any, NamedTuple, Self
 
@@ -89,15 +90,11 @@ def _compared(pair: Pair, own: Reader, other: Reader) -> Comparison | None:
     if pair.plain and odds("another blank", pair.blankness()) > 0:
         return None
     shared, proven = (overlap_of(inverse(to_other)), overlap_of(to_other)), ours.same_exposure(theirs)
-    retake = (
-        same._replace(copies=False)
-        if area_scale(to_other) > 0 and min(shared) > _SAME_VIEW and pair.aligned.broad_mismatch < _ALIKE
-        else None
-    )
+    retake = partial(_as_retake, same, pair, min(shared))
     question, view = pair.view()
     moved = -math.inf if pair.plain else max(odds(each, view) for each in (question, "unrelated")[: 2 - pair.tiny])
     if ours.other_exposure(theirs) or (moved > 0 and not proven):
-        return retake
+        return retake()
     looked, found = pair, pair.differences()
     exposure = pair.exposure(found)
     if not (proven or _differs(found)) and (closer := _closer_look(pair, found, own, other)):
@@ -108,13 +105,13 @@ def _compared(pair: Pair, own: Reader, other: Reader) -> Comparison | None:
         if not proven and place.quantities["print all over"] > _PAGE:  # there, any change is one of content
             return None
         if not proven and odds("other print", place.quantities) > 0:
-            return retake if noise > 0 else None
+            return retake() if noise > 0 else None
         if not proven and odds("a subject", place.quantities) > 0:
-            return retake
+            return retake()
         in_own = odds("the marked one", place.bearer) > 0
         marks[not in_own].append(looked.box_in(place.box, in_own))
     if noise > 0:
-        return retake
+        return retake()
     first, second = (
         _side(pair.own, to_other, shared[0], marks[0]),
         _side(pair.other, inverse(to_other), shared[1], marks[1]),
@@ -132,6 +129,12 @@ def _compared(pair: Pair, own: Reader, other: Reader) -> Comparison | None:
     same = _with_history(same, pair, own, other)
     close_up = any(wide.shared < _CLOSE_UP and part.finer for wide, part in permutations((same.first, same.second)))
     return None if close_up and not proven else same
+
+
+def _as_retake(same: Comparison, pair: Pair, shared: float) -> Comparison | None:
+    """If they are two exposures of one view. From afar, any two pages of print look so."""
+    alike = area_scale(same.matrix) > 0 and shared > _SAME_VIEW and pair.aligned.broad_mismatch < _ALIKE
+    return same._replace(copies=False) if alike and printed(grey_of(pair.aligned.own)) <= _PRINT else None
 
 
 def _differs(found: Differences) -> bool:

@@ -56,6 +56,11 @@ class Tagger:
         shape = len(hashes) + 1, len(self.words)  # the last row is for an image without tags
         return hashes, sparse.csr_array((np.ones(len(rows), bool), (rows, self._model["tag_words"])), shape)
 
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """Of each keyword among all tags, which is what a prediction gives an image that it can tell nothing about."""
+        return np.bincount(self._model["tag_words"], minlength=len(self.words)) / len(self._model["tag_words"])
+
     def given(self, hashes: np.ndarray) -> Any:
         """A sparse row of tags for each of these contents."""
         known, tags = self._given

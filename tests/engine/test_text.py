@@ -8,30 +8,7 @@ from cbir.engine.searching import text
 from cbir.features.embedding import model_input, text_reader_of
 from tests.helpers import photo, save
 
-torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
-WORDS = ["<pad>", "<unk>", "a", "red", "dog", "beach"]
-
-
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    """An untrained SigLIP model, and its folder."""
-    import tokenizers
-
-    torch.manual_seed(0)
-    half = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
-    ids = dict.fromkeys(["pad_token_id", "bos_token_id", "eos_token_id"], 0)
-    settings = transformers.SiglipConfig(
-        text_config=half | ids | {"vocab_size": len(WORDS), "max_position_embeddings": 8},
-        vision_config=half | {"image_size": 64, "patch_size": 16},
-    )
-    both = transformers.SiglipModel(settings).eval().requires_grad_(False)
-    both.logit_scale.fill_(3.0), both.logit_bias.fill_(-6.0)
-    both.save_pretrained(folder := tmp_path_factory.mktemp("siglip"))
-    (folder / "preprocessor_config.json").write_text(json.dumps({"image_mean": 0.5, "image_std": 0.5}))
-    splitter = tokenizers.Tokenizer(tokenizers.models.WordLevel({word: at for at, word in enumerate(WORDS)}, "<unk>"))
-    splitter.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
-    transformers.PreTrainedTokenizerFast(tokenizer_object=splitter, pad_token="<pad>").save_pretrained(folder)
-    return both, folder
+torch = pytest.importorskip("torch")
 
 
 def picture(seed):
@@ -40,22 +17,22 @@ def picture(seed):
 
 
 @pytest.fixture(scope="module")
-def index(tmp_path_factory, model, small_model):
+def index(tmp_path_factory, text_model, small_model):
     """It gains text after it is built, beside other embeddings, and then grows."""
     folder = tmp_path_factory.mktemp("text")
     paths = [save(folder / f"{seed}.png", picture(seed)) for seed in range(6)]
     entries = [(seed, path, {"odd": seed % 2}) for seed, path in enumerate(paths)]
     cbir.Index.build(folder / "index", entries[:4], max_side=200, semantic=small_model)
-    (built := cbir.Index.build(folder / "index", text=model[1])).add(entries[4:])
+    (built := cbir.Index.build(folder / "index", text=text_model[1])).add(entries[4:])
     return built
 
 
 @pytest.fixture
-def log_odds(model, monkeypatch):
+def log_odds(text_model, monkeypatch):
     """From transformers, for "a red dog". The bar for a fit is put in the widest gap between them."""
     pixels = torch.from_numpy(np.array([model_input(picture(seed), (64, 64)) for seed in range(6)]) / 127.5 - 1)
     words = torch.tensor([[2, 3, 4, 0, 0, 0, 0, 0]])
-    found = model[0](input_ids=words, pixel_values=pixels.float().permute(0, 3, 1, 2)).logits_per_text[0].numpy()
+    found = text_model[0](input_ids=words, pixel_values=pixels.float().permute(0, 3, 1, 2)).logits_per_text[0].numpy()
     gap = np.diff(ordered := np.sort(found)).argmax()
     monkeypatch.setattr(text, "_FITTING_LOG_ODDS", bar := float(ordered[gap : gap + 2].mean()))
     return found - bar

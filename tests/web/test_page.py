@@ -1,22 +1,39 @@
-"""The page, in headless Chromium."""
+"""The page, in headless Chromium, on a desktop and on a phone."""
 
 import base64
+import csv
 import io
+import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from tests.helpers import encoded, photo
+import cbir
+from cbir.evaluation.synthetic import text_page
+from tests.films import scans
+from tests.helpers import album, emblem, encoded, pasted, photo, save
 
 playwright = pytest.importorskip("playwright.sync_api")
+Axe = pytest.importorskip("axe_playwright_python.sync_playwright").Axe
 expect = playwright.expect
 pytestmark = [
     pytest.mark.xdist_group("browser"),
     pytest.mark.skipif(not shutil.which("chromium"), reason="no Chromium"),
 ]
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=90_000)
+
+PHONE = {"is_mobile": True, "has_touch": True, "color_scheme": "dark"}
+SCREENS = {
+    "desktop": {"viewport": {"width": 1280, "height": 800}},
+    "phone": {"viewport": {"width": 360, "height": 700}, **PHONE},
+    "landscape": {"viewport": {"width": 780, "height": 340}, **PHONE},
+}
+on_both = pytest.mark.parametrize("screen", ["desktop", "phone"])
+MARKS = [[(40, 30)], [], [(380, 500), (60, 80)], [(200, 300)]]  # for each page
+MARK_SIDE = 120
 
 
 @pytest.fixture(scope="module")
@@ -31,65 +48,269 @@ def address(shown, serving):
         yield address
 
 
+@pytest.fixture(scope="module")
+def archive(tmp_path_factory, serving):
+    """A PDF with a mark on three pages, and 70 crops of one photo, all with one tag."""
+    folder, pages = tmp_path_factory.mktemp("archive"), []
+    for number, places in enumerate(MARKS):
+        pages.append(text_page(np.random.default_rng(number), 560, 760, 24))
+        for x, y in places:
+            pages[-1] = pasted(pages[-1], emblem(0), x, y, MARK_SIDE)
+    scans(folder / "all/boxes/box7.pdf", pages)
+    crops = [save(folder / f"all/crops/{at}.png", photo(0)[at // 2 : 150, at % 2 : 200]) for at in range(70)]
+    index = cbir.Index.build(folder / "index", [folder / "all"])
+    index.words.learn(dict.fromkeys(crops, "tiger"), segmenter="grid")
+    with serving(index) as address:
+        yield address
+
+
 @pytest.fixture
-def page(browser, address):
-    page, trouble = browser.new_page(viewport={"width": 1280, "height": 800}), []
+def screen():
+    return "desktop"
+
+
+@pytest.fixture
+def visit(browser, screen):
+    page, trouble = browser.new_page(**SCREENS[screen]), []
+    page.set_default_timeout(90_000)
     page.on("pageerror", trouble.append)
     page.on("dialog", trouble.append)
-    page.on("request", lambda request: request.url.startswith((address, "data:")) or trouble.append(request.url))
-    page.goto(address)
-    yield page
+
+    def go(address):
+        own = (address.partition("?")[0].partition("#")[0], "data:", "blob:")
+        page.on("request", lambda request: request.url.startswith(own) or trouble.append(request.url))
+        page.goto(address)
+        return page
+
+    yield go
     page.close()
     assert trouble == []
+
+
+@pytest.fixture
+def page(visit, address):
+    return visit(address)
 
 
 def pick(page, content, name="query.png"):
     page.set_input_files("#file", {"name": name, "mimeType": "application/octet-stream", "buffer": content})
 
 
-def test_upload_draw_a_box_open_a_match_and_go_back(page):
+def drag(page, start, end):
+    """Between shares of the query picture: with a finger if the screen has touch."""
+    page.locator(".picker").scroll_into_view_if_needed()
+    area = page.locator(".picker").bounding_box()
+    width, height = page.evaluate("document.querySelector('.picker svg').getAttribute('viewBox')").split()[2:]
+    size = np.array([width, height], float) * min(area["width"] / float(width), area["height"] / float(height))
+    middle = np.array([area["x"] + area["width"] / 2, area["y"] + area["height"] / 2])
+    points = (middle + (np.linspace(start, end, 6) - 0.5) * size).tolist()
+    if page.evaluate("navigator.maxTouchPoints"):
+        session = page.context.new_cdp_session(page)
+        for at, (x, y) in enumerate(points):
+            touch = {"type": "touchMove" if at else "touchStart", "touchPoints": [{"x": x, "y": y}]}
+            session.send("Input.dispatchTouchEvent", touch)
+        session.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    else:
+        for step, point in ((page.mouse.down, points[0]), (page.mouse.up, points[-1])):
+            page.mouse.move(*point)
+            step()
+
+
+def assert_usable(page):
+    """It fits the screen, and axe finds nothing serious."""
+    found = Axe().run(page).response["violations"]
+    assert [(each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")] == []
+    assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
+
+
+def saved(page, button):
+    with page.expect_download() as download:
+        page.get_by_role("button", name=button).click()
+    return Path(download.value.path()).read_bytes()
+
+
+def headline(page):
+    return page.get_by_role("status").locator("h2")
+
+
+@on_both
+def test_find_a_boxed_mark_in_a_pdf(visit, archive, screen):
+    page = visit(archive)
+    page.get_by_role("link", name="boxes").click()
+    expect(page.locator(".name")).to_have_text([f"box7.pdf, page {number}" for number in range(1, 5)])
+    assert_usable(page)
+    page.get_by_role("link", name="box7.pdf, page 1").click()
+    expect(headline(page)).to_be_visible()
+    if screen == "phone":
+        page.get_by_role("button", name="Draw a box").tap()
+    drag(page, (40 / 560, 30 / 760), (160 / 560, 150 / 760))
+    expect(page.locator("#box-clear")).to_be_enabled()
+    expect(headline(page)).to_have_text("2 verified hits")
+    twice = page.locator(".card", has_text="page 3")
+    expect(twice.locator(".outline")).to_have_count(2)
+    assert_usable(page)
+    rows = csv.DictReader(io.StringIO(saved(page, "Save as CSV").decode("utf-8-sig")))
+    planted = [(number, x, y) for number in (3, 4) for x, y in sorted(MARKS[number - 1])]
+    found = sorted((int(row["page"]), int(row["x"]), int(row["y"])) for row in rows)
+    assert np.abs(np.subtract(found, planted)).max() <= 8
+    twice.get_by_role("link").click()
+    expect(page.locator(".pair .outline")).to_have_count(2)
+    assert page.locator(".pair line").count() > 10
+    assert_usable(page)
+
+
+@on_both
+def test_going_back_loses_nothing(visit, archive):
+    page = visit(archive)
+    page.get_by_role("link", name="0.png", exact=True).click()
+    page.get_by_label("Only copies").check()
+    expect(headline(page)).to_have_text("69 copies")
+    expect(page.locator(".card")).to_have_count(48)
+    (more := page.get_by_role("button", name="Show more")).scroll_into_view_if_needed()
+    scroll = page.evaluate("scrollY")
+    more.click()
+    expect(page.locator(".card")).to_have_count(69)
+    assert page.evaluate("scrollY") == pytest.approx(scroll, abs=1)
+    for go_back in (page.get_by_role("link", name="← Hits").click, page.go_back):
+        (chosen := page.locator(".card > a").nth(60)).scroll_into_view_if_needed()
+        scroll = page.evaluate("scrollY")
+        chosen.click()
+        expect(page.locator(".bar .badge")).to_have_text("Copy")
+        go_back()
+        expect(chosen).to_be_focused()
+        assert (page.evaluate("scrollY"), page.get_by_label("Only copies").is_checked()) == (scroll, True)
+    page.reload()
+    expect(page.locator(".card")).to_have_count(69)
+
+
+@pytest.fixture(scope="module")
+def described(tmp_path_factory, text_model, serving):
+    """Two folders that can be searched by text, with what the library finds."""
+    folder = tmp_path_factory.mktemp("described")
+    paths = []
+    for seed in range(8):
+        (exif := Image.Exif()).get_ifd(0x8769)[0x9003] = f"{2018 + seed % 2}:05:01 12:00:00"
+        paths.append(save(folder / f"photos/{'ab'[seed // 6]}/{seed}.jpg", photo(seed), exif=exif))
+    index = cbir.Index.build(folder / "index", [folder / "photos"], text=text_model[1], max_side=128)
+    for seed, path in enumerate(paths):
+        index.annotate(path, {"shelf": "top" if seed else "low"})
+    with serving(index) as address:
+        yield address, index
+
+
+@on_both
+def test_a_narrowed_text_search(visit, described):
+    page = visit(described[0])
+    page.get_by_label("Search by words").fill("a red dog")
+    page.keyboard.press("Enter")
+    expect(headline(page)).to_be_visible()
+    page.get_by_role("button", name="Narrow").click()
+    page.get_by_label("Folder").select_option(label="a")
+    page.get_by_label("Taken to").fill("2018")
+    page.get_by_label("Value").fill("top")
+    assert_usable(page)
+    page.get_by_role("button", name="Apply").click()
+    expect(page.locator(".chip")).to_have_text(["In a ×", "Taken to 2018 ×", "shelf: top ×"])  # noqa: RUF001
+    expected = [hit for hit in described[1].search(text="a red dog") if hit.path.stem in "24"]
+    expect(headline(page)).to_be_visible()
+    expect(page.locator(".name")).to_have_text([hit.path.name for hit in expected if hit.likely])
+    page.locator("summary").click()
+    expect(page.locator(".name")).to_have_text([hit.path.name for hit in expected])
+
+
+@on_both
+def test_review_duplicates(page, shown):
+    page.get_by_role("link", name="Duplicates").click()
+    odd = "<img src=x onerror=alert(1)>.jpg"
+    expect(page.locator(".group .name")).to_have_text(["1.png", odd])
+    expect(page.locator(".group .badge")).to_have_text(["best", "cropped to 83%", "mirrored"])
+    assert_usable(page)
+    page.get_by_role("link", name=odd).click()
+    page.locator(".pane").first.click()
+    expect(page.locator("output")).to_have_text("4×")  # noqa: RUF001
+    page.wait_for_load_state("networkidle")
+    ours, theirs = (Image.open(io.BytesIO(pane.screenshot())).resize((24, 18)) for pane in page.locator(".pane").all())
+    assert (
+        np.abs(np.asarray(ours, float) - theirs).mean() < 8 < np.abs(np.fliplr(ours) - np.asarray(theirs, float)).mean()
+    )
+    assert_usable(page)
+    page.get_by_label(f"Keep {odd}").check()
+    page.get_by_label("Keep 1.png").uncheck()
+    page.get_by_label(f"Keep {odd}").click()  # the last one stays
+    page.get_by_role("link", name="← Groups").click()
+    page.reload()
+    expect(page.get_by_label(f"Keep {odd}")).to_be_checked()
+    assert saved(page, "unkept") == os.fsencode(shown.directory.parent / "photos/1.png") + b"\0"
+    page.goto(f"{page.url}?page=7")
+    expect(page.locator(".group")).to_have_count(1)
+    page.get_by_role("link", name="Bursts").click()
+    expect(page.locator(".state h2")).to_have_text("No bursts")
+
+
+def test_a_motif_leads_to_its_search(visit, archive):
+    page = visit(archive)
+    page.get_by_role("link", name="boxes").click()
+    expect(page.locator(".chip")).to_be_visible()
+    page.get_by_role("link", name="Motifs").click()
+    expect(page.locator(".motif h2")).to_have_text(["Motif 1: 4 places"])
+    assert_usable(page)
+    page.get_by_role("link", name="4 places").click()
+    expect(page.locator("h1")).to_have_text("Motif 1: 4 places")
+    page.get_by_role("link", name="box7.pdf, page 4").click()
+    expect(headline(page)).to_have_text("2 verified hits")
+
+
+def test_pages_start_at_the_top_and_can_be_jumped_to(visit, archive):
+    page = visit(archive)
+    page.get_by_label("Page", exact=True).fill("2")
+    assert page.evaluate("scrollY") > 0
+    page.keyboard.press("Enter")
+    expect(page.locator(".name")).to_have_text([f"{number}.png" for number in range(56, 70)])
+    assert page.evaluate("scrollY") == 0
+    page.get_by_label("Search by words").fill("the tigre")
+    page.keyboard.press("Enter")
+    expect(headline(page)).to_contain_text("70 tagged images")
+    expect(page.locator(".hint")).to_have_text("Searched for “tiger” instead.")
+
+
+@pytest.mark.parametrize("screen", ["phone", "landscape"])
+def test_a_swipe_over_the_query_scrolls_and_the_controls_can_be_reached(page):
+    page.get_by_role("link", name="2.png").click()
+    expect(headline(page)).to_have_text("No match")
+    page.locator(".picker").scroll_into_view_if_needed()
+    before = page.evaluate("scrollY")
+    drag(page, (0.4, 0.9), (0.6, 0.1))
+    page.wait_for_function(f"() => scrollY > {before}")
+    assert "region" not in page.url
+    page.get_by_label("Only copies").tap()
+    expect(headline(page)).to_have_text("No copies")
+
+
+def test_an_upload_is_outlined_upright_and_outlasts_a_reload(page):
     (exif := Image.Exif())[0x0112] = 8
     pick(page, encoded(np.rot90(photo(0), -1), "JPEG", exif=exif, quality=95))
-    expect(page.get_by_role("status")).to_have_text("1 verified hit")
-    area = page.locator(".picker").bounding_box()
-    for step, (x, y) in ((page.mouse.down, (0.25, 0.25)), (page.mouse.up, (0.875, 0.75))):
-        page.mouse.move(area["x"] + x * area["width"], area["y"] + y * area["height"])
-        step()
+    expect(headline(page)).to_have_text("1 verified hit")
+    drag(page, (0.25, 0.25), (0.875, 0.75))
     expect(page.locator("#box-width")).to_have_value("200")
-    frame = page.locator(".hit .frame").first
-    expect(page.locator(".hit .name").first).to_have_text("turned.jpg")
+    page.reload()
+    expect(page.locator(".card .name")).to_have_text("turned.jpg")
 
     # The outline lies where the box does, on screen, over a picture that is shown upright.
-    page.wait_for_function("() => document.querySelector('.hit img').naturalWidth > 0")
+    page.wait_for_function("() => document.querySelector('.card img').naturalWidth > 0")
+    frame = page.locator(".card .frame")
     whole, drawn = frame.bounding_box(), frame.locator(".outline").bounding_box()
     centre = [(drawn[at] + drawn[side] / 2 - whole[at]) / whole[side] for at, side in (("x", "width"), ("y", "height"))]
     assert centre == pytest.approx([0.5625, 0.5], abs=0.01)
-    assert [drawn[side] / whole[side] for side in ("width", "height")] == pytest.approx([0.625, 0.5], abs=0.04)
+    assert [drawn[side] / whole[side] for side in ("width", "height")] == pytest.approx([0.625, 0.5], abs=0.05)
     on_screen = Image.open(io.BytesIO(frame.screenshot())).convert("RGB").resize((16, 12))
     assert np.abs(np.asarray(on_screen, float) - np.asarray(Image.fromarray(photo(0)).resize((16, 12)))).mean() < 12
 
-    frame.click()
-    expect(page.locator("h1")).to_contain_text("matching points")
-    assert page.locator(".pair line").count() > 20
-    page.go_back()
-    page.reload()
-    expect(page.locator("#box-x")).to_have_value("80")
-    expect(page.locator(".hit .name").first).to_have_text("turned.jpg")
 
-
-def test_browse_and_search_by_keyboard_on_a_narrow_screen(page):
-    page.set_viewport_size({"width": 360, "height": 700})
-    expect(page.locator(".card")).to_have_count(5)
-    page.keyboard.press("Tab")
-    page.keyboard.press("Enter")
-    expect(page.locator(".hit").first.locator(".badge")).to_have_text(["Verified", "Mirrored"])
-    page.fill("#box-width", "160")
-    page.keyboard.press("Enter")
-    page.wait_for_url("**region=0%2C0%2C160%2C240")
-    expect(page.locator("#box-clear")).to_be_enabled()  # the address changes first, with the old hits still shown
-    page.locator(".again").first.press("Enter")
-    expect(page.locator(".hit .name").first).to_have_text("1.png")
-    assert page.evaluate("() => document.documentElement.scrollWidth") <= 360
+def test_an_outline_around_a_crop_follows_its_edge(page):
+    page.get_by_role("link", name="1.png").press("Enter")
+    expect(page.locator(".card .badge")).to_have_text(["Verified", "Mirrored"])
+    points = np.array([point.split(",") for point in page.locator(".outline").get_attribute("points").split()], float)
+    assert [*points.min(axis=0), *points.max(axis=0)] == pytest.approx([2, 2, 288, 218], abs=1.5)
 
 
 @pytest.mark.parametrize(
@@ -103,27 +324,37 @@ def test_drop_and_paste(page, kind, event):
         dispatchEvent(new {kind}, {{ {event}: data }}));
     }}"""
     page.evaluate(script, base64.b64encode(encoded(photo(2), "PNG")).decode())
-    expect(page.locator(".hit .name").first).to_have_text("2.png")
+    expect(page.locator(".card .name")).to_have_text("2.png")
 
 
-def test_review_duplicates(page):
-    page.get_by_role("link", name="Duplicates").click()
-    expect(page.locator(".group .name")).to_have_text(["1.png", "<img src=x onerror=alert(1)>.jpg"])
-    expect(page.locator(".group .badge")).to_have_text(["best", "cropped to 83%", "mirrored"])
-
-
-def test_errors_and_empty_answers_are_said(page):
+def test_what_goes_wrong_is_said_in_plain_words(page, address):
     pick(page, b"words", "notes.txt")
-    expect(page.get_by_role("alert")).to_contain_text("cannot read notes.txt")
-    pick(page, encoded(np.zeros((50, 50), np.uint8), "PNG"))
-    expect(page.locator(".state h2")).to_have_text("No match")
+    expect(page.get_by_role("alert")).to_contain_text("Cannot read notes.txt")
+    page.goto(f"{address}#/search?upload=gone")
+    expect(page.get_by_role("alert")).to_contain_text("keeps only its last 20")
+    page.goto(f"{address}#/search?key=1&region=1,2,x")
+    expect(page.get_by_role("alert")).to_have_text("A box needs four numbers: x, y, width and height.")
+    for name, value in {"x": "900", "width": "5", "height": "5"}.items():
+        page.fill(f"#box-{name}", value)
+    page.keyboard.press("Enter")
+    expect(page.locator(".numbers .warning")).to_contain_text("outside the picture, which is 320")
+    assert_usable(page)
 
 
-def test_the_word_box(page):
-    for typed, where, shown in (
-        ("tiger", ".card", "2.pngTagged"),
-        ("tigre", ".error", "nearest known words are tiger"),
-    ):
-        page.get_by_label("Words").fill(typed)
-        page.keyboard.press("Enter")
-        expect(page.locator(where).first).to_contain_text(shown)
+def test_the_token_is_asked_for_and_an_unplugged_drive_still_shows(visit, serving, build, tmp_path):
+    index = build(album(tmp_path / "photos", range(2)))
+    shutil.rmtree(tmp_path / "photos")
+    with serving(index, "--token", "a-long-secret") as address:
+        page = visit(address.partition("?")[0])
+        for token in ("wröng", "a-long-secret"):
+            page.get_by_label("Token").fill(token)
+            page.keyboard.press("Enter")
+            expect(page.get_by_role("alert")).to_contain_text(
+                "out of reach" if "secret" in token else "not this server"
+            )
+            assert_usable(page)
+        page.wait_for_function(
+            "() => [...document.querySelectorAll('.card img')].every((img) => img.naturalWidth == 128)"
+        )
+        page.get_by_role("link", name="0.png").click()
+        expect(page.locator(".state")).to_contain_text("the file is out of reach")

@@ -23,6 +23,7 @@ from cbir.ranking import ENCODERS
 from cbir.ranking.protocols import EMBEDDINGS, TAGGER
 
 _LIKELY = 8  # of an untagged image's keywords, for narrowing a search
+_LEAST_LIFT = 1.5  # of a keyword's odds, over those that its frequency alone gives
 _FLOOR = 1e-4  # the probability of a keyword that is not among those kept
 
 
@@ -81,6 +82,8 @@ def keyword_scores(parts: Parts, text: str | Iterable[str]) -> tuple[np.ndarray,
     """For each position: the geometric mean of the keywords' probabilities, and whether it probably shows them all."""
     tagger, scores, likely = parts.encoder(TAGGER), [np.empty(0)], [np.empty(0, bool)]
     asked = np.array(parse_words(text, tagger.words))
+    usual = tagger.shares[asked]
+    least = _LEAST_LIFT * usual / (1 + (_LEAST_LIFT - 1) * usual) - _FLOOR
     for table, part in zip(parts.tables, parts.parts(TAGGER), strict=True):
         tags, places = tagger.given(table.arrays["hashes"]), part["words"][..., None] == asked
         given, predicted = tags[:, asked].toarray(), (part["probabilities"][..., None] * places).sum(axis=1)
@@ -89,6 +92,6 @@ def keyword_scores(parts: Parts, text: str | Iterable[str]) -> tuple[np.ndarray,
         # A tag is certain and a prediction never is, least of all against the other tags of its image.
         each = np.where(given, 1, predicted * np.maximum(familiarity, _FLOOR) * np.where(tagged, 0.1, 0.99))
         scores.append(np.exp(np.log(np.maximum(each, _FLOOR)).mean(axis=1)) * each.any(axis=1))
-        guessed = places[:, :_LIKELY].any(axis=1) & (predicted >= part["probabilities"][:, :1] / 10) & (predicted > 0)
+        guessed = places[:, :_LIKELY].any(axis=1) & (predicted >= np.maximum(part["probabilities"][:, :1] / 4, least))
         likely.append(np.where(tagged, given, guessed & (familiarity > 0.5)).all(axis=1))
     return np.concatenate(scores) * parts.snapshot.live, np.concatenate(likely)

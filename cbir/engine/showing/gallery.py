@@ -19,7 +19,7 @@ from cbir.engine.snapshot.items import item_of
 from cbir.engine.snapshot.pictures import THUMBNAIL_SIDE, as_jpeg, as_thumbnail, reduced
 from cbir.engine.snapshot.sheets import THUMBNAILS
 from cbir.errors import ImageError, UnknownEntryError
-from cbir.images import ImageLike, Region, clipped, load
+from cbir.images import Excerpt, ImageLike, Region, clipped, load
 from cbir.measures.matching import Match, match_of
 from cbir.options import Narrowing, SearchOptions
 from cbir.reranking import Reranker
@@ -105,6 +105,8 @@ class Gallery:
             region = clipped(box, *entry.size)
             whole = min(side * max(entry.size) // max(region[2:]), max(entry.size))
             try:
+                if entry.page and isinstance(source := parts.snapshot.source(entry), Excerpt):
+                    return as_jpeg(reduced(source, side, region).pixels)  # a PDF then draws only this part
                 pixels = parts.snapshot.picture(entry, max(whole, 1)).pixels
             except ImageError:
                 pixels = load(self.thumbnail(key), colour=True).pixels

@@ -1,6 +1,6 @@
 // Which copies to keep. The marks stay in this browser, and lapse when a group's members change.
 
-import { badge, element } from "./dom.js";
+import { element } from "./dom.js";
 
 const NAME = "cbir-kept";
 
@@ -12,7 +12,7 @@ export const forgetChoices = () => localStorage.removeItem(NAME);
 const keptOf = (group) => JSON.parse(choices())[group[0].group] ?? group.filter((copy) => !copy.redundant).map(({ key }) => key);
 
 export function keepBox(copy, group) {
-  if (!copy.whole) return badge("Stays: not a file of its own");
+  if (!copy.whole) return element("span", { class: "path" }, "Stays, as it is not a file of its own");
   const onchange = () => {
     const others = keptOf(group).filter((key) => key !== copy.key);
     box.setCustomValidity(box.checked || others.length ? "" : "Keep at least one of a group.");

@@ -40,7 +40,7 @@ class Hits {
   badges(hit) {
     const at = this.best.indexOf(hit);
     const sure = this.fields.copies ? "Copy" : this.byImage ? "Verified" : "Tagged";
-    const other = this.fields.copies ? "Not a copy" : "Unlikely";
+    const other = this.fields.copies ? (hit.verified ? "Same thing, not a copy" : "Not a copy") : "Unlikely";
     return [
       at < 0 ? badge(other) : at < this.sure ? badge(sure, "sure") : badge("Likely", "likely"),
       hit.mirrored && badge("Mirrored", "warm"),

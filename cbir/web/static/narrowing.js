@@ -33,7 +33,7 @@ function narrowingForm(values, [from, until], info, { above, inside }, to) {
   const field = (text, input) => element("label", {}, element("span", {}, text), input);
   const option = (value, text, selected) => element("option", { value, selected }, text);
   const moment = (name, value) =>
-    element("input", { name, value, pattern: MOMENT, placeholder: "2019-06", title: "A year, month or day, as in 2019-06-30" });
+    element("input", { name, value, pattern: MOMENT, placeholder: "yyyy-mm-dd", title: "A year, month or day, as in 2019-06-30" });
   const indented = ({ path, name }, depth) => option(path, `${"\u2003".repeat(depth)}${name}`, path === values.within);
   const places = [above.map(indented), inside.map((folder) => indented(folder, above.length))];
   const known = element("datalist", { id: "values" });

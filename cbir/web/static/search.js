@@ -76,7 +76,7 @@ function hitList(hits, values, { signal, folders, amend }) {
     }
   };
   draw();
-  const others = values.copies ? "Similar pictures that are not copies" : "The nearest other pictures, probably unrelated";
+  const others = values.copies ? "The nearest pictures that are not copies" : "The nearest other pictures, probably unrelated";
   return [best, element("details", { class: "rest", open: Boolean(values.rest), ontoggle }, element("summary", {}, others), rest)];
 }
 
@@ -90,7 +90,7 @@ async function resultsOf(values, fields, picture, view) {
   const none = values.copies ? "No other image is a copy of this very picture" : "No image is likely to show this";
   const wider = isNarrowed(values) && [" ", element("a", { href: changed(values, WIDENED) }, "Search everything")];
   return [
-    bar(element("h2", { role: "status" }, headline(hits)), hits.total > 0 && action("Save as CSV", hits.save)),
+    bar(element("div", { role: "status" }, element("h2", {}, headline(hits))), hits.total > 0 && action("Save as CSV", hits.save)),
     hits.notice ? hint(hits.notice) : !hits.total && hint(none, wider && " under these conditions", ".", wider),
     ...hitList(hits, values, view),
   ].filter(Boolean);

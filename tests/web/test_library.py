@@ -1,0 +1,140 @@
+"""The routes that the page browses, searches and reviews with."""
+
+import base64
+import csv
+import io
+import json
+import os
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from tests.helpers import album, encoded, landscape, photo, save, tiny
+
+pytest.importorskip("fastapi")
+pytest.importorskip("httpx")
+
+from starlette.testclient import TestClient
+
+from cbir.web import create_app
+
+
+def client_of(index, **options):
+    return TestClient(create_app(index, **options), base_url="http://127.0.0.1:8000")
+
+
+def when_done(client, path):
+    while not (answer := client.get(path).json())["done"]:
+        time.sleep(0.02)
+    return answer
+
+
+def rows_of(answer):
+    return list(csv.DictReader(io.StringIO(answer.content.decode("utf-8-sig"))))
+
+
+def test_images_and_folders_are_in_natural_order_under_readable_names(build, tmp_path):
+    latin = os.fsdecode(b"Z\xfcrich")
+    names = ["a/deep/down/1.png", "a b/1.png", "box 2/IMG_9.png", "box 2/img_10.png", "Box 10/1.png", f"{latin}/1.png"]
+    for seed, name in enumerate(names):
+        save(tmp_path / "photos" / name, tiny(seed))
+    client = client_of(build([tmp_path / "photos", ("sku/9", tiny(9))]))
+    *files, named = client.get("/api/images").json()["images"]
+    top = client.get("/api/folders").json()
+    assert [f"{each['folder']}/{each['name']}" for each in files] == [
+        f"{top['base']}/{name.replace(latin, 'Zürich')}" for name in names
+    ]
+    assert (named["folder"], named["name"], top["above"]) == ("", "sku/9", [])
+    listed = [(folder["name"], folder["images"]) for folder in top["inside"]]
+    assert listed == [("a/deep/down", 1), ("a b", 1), ("box 2", 2), ("Box 10", 1), ("Zürich", 1)]
+    for folder in top["inside"]:
+        within = {"within": folder["path"]}
+        assert client.get("/api/images", params=within).json()["total"] == folder["images"]
+        assert client.get("/api/folders", params=within).json()["above"] == [folder]
+    middle = client.get(f"/api/images/{files[2]['key']}").json()
+    assert [middle["previous"], middle["next"]] == [files[1]["key"], files[3]["key"]]
+
+
+def test_the_grid_shows_with_the_drive_unplugged_and_says_so(build, tmp_path):
+    client = client_of(build(album(tmp_path / "photos", range(2))))
+    shutil.rmtree(tmp_path / "photos")
+    first, inline = (client.get(f"/api/images?inline={inline}").json()["images"][0] for inline in (0, 1))
+    jpeg = client.get(first["thumbnail"]).content
+    assert (first["missing"], Image.open(io.BytesIO(jpeg)).size) == (True, (128, 96))
+    assert base64.b64decode(inline["thumbnail"].partition(",")[2]) == jpeg
+    assert client.get(f"/api/images/{first['key']}").json()["problem"] == "the file is out of reach"
+    assert Image.open(io.BytesIO(client.get(f"{first['url']}&region=8,8,40,20").content)).size == (40, 20)
+    assert client.get(f"{first['url']}&region=200,8,40,20").status_code == 422
+
+
+def test_hits_are_counted_in_full_and_the_rest_is_apart(build):
+    index = build({**{f"crop {at}": photo(0)[at:] for at in range(7)}, "=other": photo(1)}, max_side=320)
+    client, query = client_of(index), {"key": index["crop 0"].keys[0]}
+    pages = [client.post(f"/api/find?limit=4&offset={offset}", data=query).json() for offset in (0, 4)]
+    assert [(page["sure"], page["likely"], len(page["hits"])) for page in pages] == [(6, 0, 4), (6, 0, 2)]
+    listed = [hit["id"] for page in pages for hit in page["hits"]]
+    assert sorted(listed) == [f"crop {at}" for at in range(1, 7)]
+    assert [hit["id"] for hit in client.post("/api/find?rest=1", data=query).json()["hits"]] == ["=other"]
+    assert [row["id"] for row in rows_of(client.post("/api/find/export", data=query))] == listed
+    rows = rows_of(client.post("/api/find/export", files={"image": ("@q.png", encoded(photo(1), "PNG"))}))
+    assert [(row["query"], row["id"]) for row in rows] == [("'@q.png", "'=other")]
+
+
+@pytest.mark.parametrize(
+    ("typed", "sure", "notice"),
+    [
+        ("The sky and the sand", 2, ""),
+        ("sky", 4, ""),
+        ("New Yrok", 0, "No image is tagged “new”"),
+        ("grasss", 4, "Searched for “grass” instead."),
+        ("sky without sand", 0, "No image is tagged “without”"),
+        ("the", 0, "No image is tagged “the”"),
+    ],
+)
+def test_words_are_read_as_people_type_them(build, typed, sure, notice):
+    scenes = [("sky", "sand"), ("sky", "grass"), ("new york", "grass")] * 2
+    index = build([(at, landscape(*things, at)) for at, things in enumerate(scenes)])
+    client = client_of(index)
+    assert "cbir words learn" in client.post("/api/find", data={"q": typed}).json()["detail"]
+    index.words.learn(dict(enumerate(scenes)), segmenter="grid")
+    found = client.post("/api/find", data={"q": typed}).json()
+    assert (found["sure"], found["likely"], found["notice"][: len(notice) or None]) == (sure, 0, notice)
+
+
+def test_a_choice_of_copies_is_exported_only_if_a_file_stays(build, tmp_path):
+    original, small = save(tmp_path / "photos/a.png", photo(0)), tmp_path / "photos/small\n.png"
+    save(small, photo(0)[40:, 60:])
+    twin = save(tmp_path / "photos/twin.png", photo(0))
+    client = client_of(index := build([original, small, twin], max_side=320))
+    [group] = when_done(client, "/api/duplicates")["groups"]
+    keys = {path: index[path].keys[0] for path in (original, small, twin)}
+
+    def export(*kept, kind="print0", of=group[0]["group"]):
+        choice = json.dumps({of: [keys[path] for path in kept]})
+        return client.post("/api/duplicates/export", data={"kind": kind, "kept": choice})
+
+    def listed(answer):
+        return {Path(os.fsdecode(path)) for path in answer.content.split(b"\0")[:-1]}
+
+    assert (listed(export(of="another group")), listed(export(small))) == ({twin, small}, {original, twin})
+    assert [row["redundant"] for row in rows_of(export(twin, kind="csv"))] == ["1", "0", "1"]
+    assert "would keep no file" in export().json()["detail"]
+    assert client.post("/api/duplicates/export", data={"kept": "[1]"}).status_code == 422
+    twin.unlink()
+    twin.symlink_to(original)
+    assert "would keep no file" in export(twin).json()["detail"]
+    original.unlink()
+    assert listed(export(original)) == set()
+
+
+def test_a_token_is_asked_for_by_the_page_and_guards_all_but_its_scripts(shown):
+    client = client_of(shown, token="a-long-secret")
+    assert ((page := client.get("/")).status_code, page.headers["content-type"][:9]) == (401, "text/html")
+    paths = ["/app.js", "/openapi.json", "/api/folders", "/api/images/1/thumbnail", "/app.js/../api/info"]
+    assert [client.get(path).status_code for path in paths] == [200, 401, 401, 401, 401]
+    assert client.get("/", headers={"authorization": "bearer wrong"}).status_code == 401
+    assert client.get("/", headers={"authorization": "bearer a-long-secret"}).status_code == 200
+    assert client.get("/api/info").status_code == 200
