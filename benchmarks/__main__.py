@@ -22,6 +22,7 @@ NAMES = (
     "semantic",
     "keywords",
     "crashes",
+    "thumbnails",
     "server",
     "service",
 )

@@ -20,13 +20,26 @@ import numpy as np
 
 import cbir
 from benchmarks.common import print_table, timed
-from benchmarks.server import command
+from benchmarks.server import command, served
 from cbir.images.finding import Walk
+from cbir.options import parse_region
 
 Work = dict[str, Callable[[], object]]  # by feature
-FEATURES = ("build", "update", "search", "compare", "duplicates", "pairs", "keywords: learn", "keywords: search")
-_REPEATED = {"update", "search", "compare", "keywords: search"}  # the median of three; the others run once
+_SEARCHES = ("search", "search: a box", "search: copies")
+FEATURES = (
+    "build",
+    "update",
+    *_SEARCHES,
+    "compare",
+    "duplicates",
+    "motifs",
+    "pairs",
+    "keywords: learn",
+    "keywords: search",
+)
+_REPEATED = {"update", *_SEARCHES, "compare", "keywords: search"}  # the median of three; the others run once
 _TAGGED = 100
+_BOX = "40,40,100,100"
 
 
 def _by_api(folder: Path, photos: Sequence[Path], tags: Path) -> Work:
@@ -35,8 +48,11 @@ def _by_api(folder: Path, photos: Sequence[Path], tags: Path) -> Work:
         "build": lambda: cbir.Index.build(folder, [photos[0].parent]),
         "update": lambda: cbir.Index.build(folder),
         "search": lambda: index().search(photos[0]),
+        "search: a box": lambda: index().search(photos[0], region=parse_region(_BOX)),
+        "search: copies": lambda: index().search(photos[0], copies=True),
         "compare": lambda: cbir.similarity(photos[0], photos[1]),
         "duplicates": lambda: index().duplicates(),
+        "motifs": lambda: index().motifs(),
         "pairs": lambda: index().pairs(),
         "keywords: learn": lambda: index().words.learn(tags),
         "keywords: search": lambda: index().words.search("kind0"),
@@ -52,8 +68,11 @@ def _by_command(folder: Path, photos: Sequence[Path], tags: Path) -> Work:
         "build": run("index", photos[0].parent),
         "update": run("index"),
         "search": run("search", photos[0]),
+        "search: a box": run("search", photos[0], "--region", _BOX),
+        "search: copies": run("search", photos[0], "--copies"),
         "compare": run("compare", *photos[:2]),
         "duplicates": run("duplicates"),
+        "motifs": run("motifs"),
         "pairs": run("pairs"),
         "keywords: learn": run("words", "learn", tags),
         "keywords: search": run("words", "search", "kind0"),
@@ -62,24 +81,26 @@ def _by_command(folder: Path, photos: Sequence[Path], tags: Path) -> Work:
 
 @contextmanager
 def _by_http(folder: Path, photos: Sequence[Path]) -> Iterator[Work]:
-    with subprocess.Popen(command("serve", "-i", folder, "--port", 0), stdout=subprocess.PIPE, text=True) as server:
-        try:
-            address = server.stdout.readline().strip() if server.stdout else ""
-            with httpx.Client(base_url=address, timeout=600, trust_env=False) as client:
-                upload, key = {"image": photos[0].read_bytes()}, client.get("/api/images").json()["images"][1]["key"]
+    with served(folder) as address, httpx.Client(base_url=address, timeout=600, trust_env=False) as client:
+        upload, key = {"image": photos[0].read_bytes()}, client.get("/api/images").json()["images"][1]["key"]
 
-                def duplicates() -> None:
-                    while not client.get("/api/duplicates").raise_for_status().json()["done"]:
-                        time.sleep(0.05)
+        def post(path: str, **fields: object) -> Callable[[], object]:
+            return lambda: client.post(path, files=upload, data=fields).raise_for_status()
 
-                yield {
-                    "search": lambda: client.post("/api/search", files=upload).raise_for_status(),
-                    "compare": lambda: client.post("/api/match", files=upload, data={"hit": key}).raise_for_status(),
-                    "duplicates": duplicates,
-                    "keywords: search": lambda: client.get("/api/words/search?q=kind0").raise_for_status(),
-                }
-        finally:
-            server.terminate()
+        def when_done(path: str) -> None:
+            while not client.get(path).raise_for_status().json()["done"]:
+                time.sleep(0.05)
+
+        cbir.Index.open(folder).store.comparisons.unlink(missing_ok=True)
+        yield {
+            "search": post("/api/search"),
+            "search: a box": post("/api/search", region=_BOX),
+            "search: copies": post("/api/search", copies=True),
+            "compare": post("/api/match", hit=key),
+            "duplicates": lambda: when_done("/api/duplicates"),
+            "motifs": lambda: when_done("/api/motifs"),
+            "keywords: search": lambda: client.get("/api/words/search?q=kind0").raise_for_status(),
+        }
 
 
 def _seconds(work: Work, only: Sequence[str]) -> dict[str, float]:

@@ -5,7 +5,9 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
@@ -18,6 +20,16 @@ _CLIENTS, _FIRST, _STEP = 8, 100, 20
 
 def command(*arguments: object) -> list[str]:
     return [sys.executable, "-m", "cbir", *map(str, arguments)]
+
+
+@contextmanager
+def served(index: Path) -> Iterator[str]:
+    """Gives the address."""
+    with subprocess.Popen(command("serve", "-i", index, "--port", 0), stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield server.stdout.readline().strip() if server.stdout else ""
+        finally:
+            server.terminate()
 
 
 def search_until(deadline: float, address: str, photos: list[Path]) -> Counter[int]:

@@ -214,7 +214,7 @@ def test_a_narrowed_text_search(visit, described):
     expected = [hit for hit in described[1].search(text="a red dog") if hit.path.stem in "24"]
     expect(headline(page)).to_be_visible()
     expect(page.locator(".name")).to_have_text([hit.path.name for hit in expected if hit.likely])
-    page.locator("summary").click()
+    page.locator(".rest summary").click()
     expect(page.locator(".name")).to_have_text([hit.path.name for hit in expected])
 
 
@@ -230,9 +230,8 @@ def test_review_duplicates(page, shown):
     expect(page.locator("output")).to_have_text("4×")  # noqa: RUF001
     page.wait_for_load_state("networkidle")
     ours, theirs = (Image.open(io.BytesIO(pane.screenshot())).resize((24, 18)) for pane in page.locator(".pane").all())
-    assert (
-        np.abs(np.asarray(ours, float) - theirs).mean() < 8 < np.abs(np.fliplr(ours) - np.asarray(theirs, float)).mean()
-    )
+    aligned, mirrored = (np.abs(each - np.asarray(theirs, float)).mean() for each in (ours, np.fliplr(ours)))
+    assert aligned < mirrored / 3
     assert_usable(page)
     page.get_by_label(f"Keep {odd}").check()
     page.get_by_label("Keep 1.png").uncheck()
@@ -293,7 +292,7 @@ def test_an_upload_is_outlined_upright_and_outlasts_a_reload(page):
     drag(page, (0.25, 0.25), (0.875, 0.75))
     expect(page.locator("#box-width")).to_have_value("200")
     page.reload()
-    expect(page.locator(".card .name")).to_have_text("turned.jpg")
+    expect(page.locator(".card .name")).to_have_text(["turned.jpg"])
 
     # The outline lies where the box does, on screen, over a picture that is shown upright.
     page.wait_for_function("() => document.querySelector('.card img').naturalWidth > 0")
@@ -324,7 +323,7 @@ def test_drop_and_paste(page, kind, event):
         dispatchEvent(new {kind}, {{ {event}: data }}));
     }}"""
     page.evaluate(script, base64.b64encode(encoded(photo(2), "PNG")).decode())
-    expect(page.locator(".card .name")).to_have_text("2.png")
+    expect(page.locator(".card .name")).to_have_text(["2.png"])
 
 
 def test_what_goes_wrong_is_said_in_plain_words(page, address):

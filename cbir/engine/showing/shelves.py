@@ -53,32 +53,40 @@ class Shelves:
         self._folders, self._folder_of = np.unique(
             np.array([folders.get(key, "") for key in all_keys], object), return_inverse=True
         )
+        self._totals, self._inner = self._counts(snapshot.live), defaultdict[str, list[str]](list)
+        for folder in filter(None, self._totals):
+            self._inner[parent if (parent := os.path.dirname(folder)) != folder else ""].append(folder)
 
     def in_order(self, mask: np.ndarray) -> np.ndarray:
         """The positions that it has."""
         return self._order[mask[self._order]]
 
     def around(self, path: str | None, mask: np.ndarray) -> Surroundings:
-        counts, inner = Counter[str](), defaultdict[str, set[str]](set)
-        own_counts = np.bincount(self._folder_of[mask], minlength=len(self._folders)).tolist()
-        for folder, count in zip(self._folders, own_counts, strict=True):
-            for above in lineage(folder) if folder and count else ():
-                counts[above] += count
-                inner[parent if (parent := os.path.dirname(above)) != above else ""].add(above)
-
-        def innermost(folder: str) -> str:
-            """Folders that hold nothing but one other are passed through."""
-            whole = (each for each in inner[folder] if counts[each] == counts[folder])
-            return next(map(innermost, whole), folder)
+        """Only the counts depend on `mask`."""
+        counts = self._counts(mask)
 
         def listed(folders: Iterable[str], parent: str) -> list[Folder]:
             found = (Folder(each, each.removeprefix(parent).lstrip(os.sep), counts[each]) for each in folders)
             return sorted(found, key=lambda folder: natural(folder.name))
 
-        counts[""] = sum(counts[drive] for drive in inner[""])
-        way, here = list[Folder](), (top := innermost(""))
-        while below := [each for each in map(innermost, inner[here]) if path and is_within(path, each)]:
+        way, here = list[Folder](), (top := self._innermost(""))
+        while below := [each for each in self._inside(here) if path and is_within(path, each)]:
             way, here = [*way, *listed(below, here)], below[0]
         if path and not is_within(here, path):  # a file, or a folder without images
             return Surroundings(top, [*way, *listed([path], here if is_within(path, here) else "")], [])
-        return Surroundings(top, way, listed(map(innermost, inner[here]), here))
+        return Surroundings(top, way, listed(self._inside(here), here))
+
+    def _counts(self, mask: np.ndarray) -> Counter[str]:
+        """By folder, at any depth. The empty one holds the drives."""
+        counts, own = Counter[str](), np.bincount(self._folder_of[mask], minlength=len(self._folders)).tolist()
+        for folder, count in zip(self._folders, own, strict=True):
+            counts.update(dict.fromkeys([*lineage(folder), ""] if folder and count else (), count))
+        return counts
+
+    def _inside(self, folder: str) -> list[str]:
+        return list(map(self._innermost, self._inner.get(folder, ())))
+
+    def _innermost(self, folder: str) -> str:
+        """Folders that hold nothing but one other are passed through."""
+        whole = (each for each in self._inner.get(folder, ()) if self._totals[each] == self._totals[folder])
+        return next(map(self._innermost, whole), folder)

@@ -8,6 +8,7 @@ import { offerKeywords, showHeader } from "./header.js";
 import { library } from "./library.js";
 import { match } from "./match.js";
 import { motifs } from "./motifs.js";
+import { narrowingOf } from "./narrowing.js";
 import { search } from "./search.js";
 
 const VIEWS = { library, search, match, duplicates, compare, motifs };
@@ -61,7 +62,7 @@ async function show() {
   try {
     const [info, folders, { words }] = await Promise.all([
       request("info", { signal }),
-      request("folders", { values: { within: values.within }, signal }),
+      request("folders", { values: narrowingOf(values), signal }),
       request("words", { signal }),
     ]);
     offerKeywords(words);

@@ -77,12 +77,12 @@ export async function compare(values, view) {
   const two = among(group);
   const panes = [pane(two[0], new DOMMatrix()), pane(two[1], await alignment(...two, view.signal))];
   const figures = two.map((copy, at) =>
-    element("article", { class: "card" }, panes[at].node, caption(copy), element("div", { class: "facts" }, copyFacts(copy, group))));
+    element("article", { class: "card" }, panes[at].node, caption(copy, view.folders.base), element("div", { class: "facts" }, copyFacts(copy, group))));
   const both = element("div", { class: "compared" }, figures);
   const others = group.filter((copy) => copy !== two[0]);
   const next = others[(others.indexOf(two[1]) + 1) % others.length];
   title.append(
-    ...magnifier(two[0], panes),
+    bar(magnifier(two[0], panes)),
     action("Swap sides", () => both.append(both.firstChild)),
     others.length > 1 ? linkButton("Next in the group", link("compare", { ...values, b: next.key }), { id: "next" }) : "",
   );

@@ -69,11 +69,13 @@ export const loading = (text) =>
 export const notice = (title, ...text) =>
   element("div", { class: "state" }, element("h2", {}, title), element("p", {}, text));
 
+/** The server puts commands in backticks. */
+export const withCommands = (text) => text.split("`").map((piece, at) => (at % 2 ? command(piece) : piece));
+
 export function failure(error) {
-  const text = error.message.split("`").map((piece, at) => (at % 2 ? command(piece) : piece));
-  const mayPass = ![410, 413, 422].includes(error.status);
-  const again = mayPass && action("Try again", () => dispatchEvent(new Event("retry")));
-  return element("div", { class: "state error", role: "alert" }, element("p", {}, text), again);
+  const mayPass = ![404, 410, 413, 422].includes(error.status);
+  const onward = mayPass ? action("Try again", () => dispatchEvent(new Event("retry"))) : history.length > 1 && action("Go back", () => history.back());
+  return element("div", { class: "state" }, element("p", { role: "alert" }, withCommands(error.message)), onward);
 }
 
 export const pageOf = (values) => Math.min(Math.max(1, Math.floor(Number(values.page)) || 1), 1e9);

@@ -2,7 +2,7 @@
 
 import { download, whenDone } from "./api.js";
 import { choices, forgetChoices, keepBox } from "./choices.js";
-import { action, badge, bar, counted, element, grid, hint, leftForLastPage, link, linkButton, notice, pageOf, pager, warning } from "./dom.js";
+import { action, badge, bar, counted, element, grid, hint, leftForLastPage, link, linkButton, notice, pageOf, pager, warning, withCommands } from "./dom.js";
 import { narrower, narrowingOf } from "./narrowing.js";
 import { card, corners, framed, outline } from "./pictures.js";
 
@@ -60,10 +60,10 @@ export async function duplicates(values, view) {
   const title = bursts ? counted(answer.total, "burst") : `${counted(answer.total, "group")} of copies`;
   view.put(
     bursts ? "Bursts" : "Duplicates",
-    bar(element("h1", {}, answer.total ? title : bursts ? "Bursts" : "Duplicates"), tab("Copies", false), tab("Bursts", true)),
+    bar(element("h1", {}, answer.total ? title : bursts ? "Bursts" : "Duplicates"), bar(tab("Copies", false), tab("Bursts", true))),
     answer.total > 0 && hint(about, " Open one to compare it closely. Nothing here deletes a file."),
     narrower("duplicates", values, view),
-    answer.notice && warning(answer.notice, "."),
+    answer.notice && warning(withCommands(answer.notice), "."),
     answer.total ? exports(values) : answer.notice ? notice("None so far", "Not every image could be compared.") : notice(...none),
     answer.groups.map((group, at) => groupSection(group, (page - 1) * SIZE + at + 1, values, view.folders.base)),
     pager(page, answer.total, SIZE, linkTo),

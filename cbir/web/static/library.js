@@ -14,6 +14,7 @@ function folderView(values, { above, inside }) {
   const list = (some) =>
     element("div", { class: "folders" }, some.map(({ path, name, images }) =>
       element("a", { href: to(path) }, name, " ", element("small", {}, images.toLocaleString("en")))));
+  inside = inside.filter(({ images }) => images);
   const more = inside.slice(FOLDERS_SHOWN);
   return [
     crumbs.length > 0 && element("nav", { class: "crumbs", "aria-label": "Folders above" }, crumbs),
@@ -44,7 +45,7 @@ export async function library(values, view) {
     title,
     crumbs,
     element("h1", {}, title),
-    hint(`${counted(total, "image")}. Choose one to search with it, or drop or paste a photo anywhere on this page.`),
+    total > 0 && hint(`${counted(total, "image")}. Choose one to search with it`, element("span", { class: "by-mouse" }, ", or drop or paste a photo anywhere on this page"), "."),
     narrower("", values, view),
     inside,
     missing && warning("Some files are out of reach. Plug their drive in, or run ", command("cbir index"), " if they have moved or gone."),

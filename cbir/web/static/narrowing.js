@@ -9,7 +9,7 @@ export const isNarrowed = ({ within, taken, where }) => Boolean(within || taken 
 
 export const WIDENED = { within: null, taken: null, where: [], page: null, shown: null };
 
-const MOMENT = "\\d{4}(-\\d\\d?(-\\d\\d?)?)?";
+const MOMENT = "\\d{4}(-(0?[1-9]|1[0-2])(-(0?[1-9]|[12]\\d|3[01]))?)?";
 
 /** The conditions that hold, each with a way to drop it, and a form for more. */
 export function narrower(view, values, { info, folders }) {

@@ -6,6 +6,8 @@ import { isNarrowed, narrower, WIDENED } from "./narrowing.js";
 import { card, details, framed, nameOf, outline } from "./pictures.js";
 import { boxPicker, faultOf, loadQuery, placePicker } from "./query.js";
 
+const NARROW = 690; // pixels: the hits then lie below the query
+
 const changed = (values, changes) => link("search", { ...values, shown: null, rest: null, ...changes });
 
 function queryPanel(values, picture) {
@@ -26,7 +28,7 @@ function queryPanel(values, picture) {
       (picture.page || picture.seconds != null) && picture.path && linkButton("Whole file", link("", { within: picture.path })),
       values.q && linkButton("Only the words", changed(values, { key: null, upload: null, region: null, leaf: null, seconds: null })),
     ),
-    values.key && details(picture),
+    values.key && element("details", { open: innerWidth > NARROW }, element("summary", {}, "About this picture"), details(picture)),
   );
 }
 
@@ -92,7 +94,7 @@ async function resultsOf(values, fields, picture, view) {
   return [
     bar(element("div", { role: "status" }, element("h2", {}, headline(hits))), hits.total > 0 && action("Save as CSV", hits.save)),
     hits.notice ? hint(hits.notice) : !hits.total && hint(none, wider && " under these conditions", ".", wider),
-    ...hitList(hits, values, view),
+    ...(hits.notice && !hits.total ? [] : hitList(hits, values, view)),
   ].filter(Boolean);
 }
 
