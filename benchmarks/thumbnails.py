@@ -31,7 +31,7 @@ def _rows(client: httpx.Client) -> Iterator[list[object]]:
             answer, seconds = timed(client.get, "/api/images", params=asked | {"offset": offset})
             images = answer.raise_for_status().json()["images"]
             if not all(image["thumbnail"].startswith("data:image/jpeg") for image in images):
-                raise SystemExit("this index lacks thumbnails; run the crowd benchmark again")
+                raise SystemExit("this index lacks thumbnails; run `cbir index` on it")
             _decoded(images)  # so that the disk plays no part
             serving.append(seconds)
             decoding.append(timed(_decoded, images)[1])
@@ -41,8 +41,9 @@ def _rows(client: httpx.Client) -> Iterator[list[object]]:
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
-    state = (index := cbir.Index.open(INDEXES / "crowd")).store.state()
+    options = argparse.ArgumentParser(description=__doc__)
+    options.add_argument("--index", default=INDEXES / "crowd", help="another index, of files that Pillow reads")
+    state = (index := cbir.Index.open(options.parse_args().index)).store.state()
     stored = sum(file.size for segment in state.segments for file in THUMBNAILS.files(segment).values())
     with served(index.directory) as address, httpx.Client(base_url=address, timeout=60, trust_env=False) as client:
         first = timed(client.get, "/api/images?inline=true")[1]

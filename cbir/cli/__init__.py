@@ -3,6 +3,7 @@
 import io
 import logging
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -80,6 +81,7 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name in another script must not end a listing
     logging.getLogger("cbir").handlers = [_Notices()]
+    warnings.filterwarnings("ignore", module="PIL")  # of damaged metadata, without naming the file
     try:
         app(arguments, prog_name="cbir")
     except (cbir.Error, OSError) as error:

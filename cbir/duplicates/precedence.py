@@ -74,6 +74,7 @@ def is_redundant(copy: Claim, best: Claim, found: Comparison | None) -> bool:
         return True
     side, ours = found.first, copy.provenance
     adds = side.wider or side.mark or found.second.mark or side.colour or side.finer or found.reworked
-    irreplaceable = ours.raw or ours.more or ours.standing > best.provenance.standing
+    from_camera = ours.raw or (ours.standing == 2 and best.provenance.raw)  # its JPEG cannot be made again
+    irreplaceable = from_camera or ours.more or ours.standing > best.provenance.standing
     unchanged = not found.recoloured and min(found.transform[0], found.transform[4]) > 0.99
     return not (adds or irreplaceable or found.doubtful) and (unchanged or ruling(copy, best, found).sure)

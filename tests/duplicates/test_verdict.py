@@ -117,6 +117,14 @@ def test_the_pixels_alone_tell_the_original(change, guess, reason):
     assert is_redundant(claim(copy), claim(original), found)
 
 
+def test_a_cameras_jpeg_beside_its_raw_and_a_doubtful_copy_stay():
+    copy, original = jpeg(PHOTO, 60), jpeg(PHOTO, 85)
+    found, raw = compared(copy, original), claim(original)._replace(provenance=Provenance(raw=True))
+    assert is_redundant(claim(copy), raw, found)
+    assert not is_redundant(claim(copy)._replace(provenance=Provenance(camera="Leica")), raw, found)
+    assert not is_redundant(claim(copy), raw, found._replace(doubtful=True))
+
+
 def test_what_cannot_be_told_is_said_and_kept():
     first, second = encoded(PHOTO, "PNG"), encoded(ImageOps.mirror(PHOTO), "PNG")
     found = compared(first, second, MIRROR)
