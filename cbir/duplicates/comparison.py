@@ -31,7 +31,8 @@ _ALIKE = 0.3  # the broad mismatch between such frames
 _SAME_SCALE = 1.04
 _RECOLOURED, _GREY = 3.0, 2.0  # grey levels
 _SOFTER = 0.2
-_DOUBT = -2.5  # log odds of two exposures, from which nothing should be deleted
+_DOUBT = -3.0  # log odds of two exposures, from which nothing should be deleted
+_PER_EDIT = 0.7  # log odds against a copy for each further edit, as enough of them explain any likeness
 _CLOSE_UP = 0.12  # of a picture: so small a part, seen in more detail, is as well another shot through a longer lens
 _THINNEST_BORDER = 0.025  # of its area; a thinner plain strip is as well the scene, trimmed off the other
 
@@ -126,9 +127,22 @@ def _compared(pair: Pair, own: Reader, other: Reader) -> Comparison | None:
         reworked=moved > 0,
         doubtful=not proven and max(moved, noise) > _DOUBT,
     )
+    if not proven and moved + _PER_EDIT * (_edits_in(same, pair) - 1) > 0:
+        return retake()
     same = _with_history(same, pair, own, other)
     close_up = any(wide.shared < _CLOSE_UP and part.finer for wide, part in permutations((same.first, same.second)))
     return None if close_up and not proven else same
+
+
+def _edits_in(same: Comparison, pair: Pair) -> int:
+    sides, resized = (same.first, same.second), not 1 / _SAME_SCALE < _scale_of(same, pair) < _SAME_SCALE
+    turned = min(abs(same.transform[0]), abs(same.transform[1])) > 0.01
+    return sum(side.wider + bool(side.mark) for side in sides) + resized + turned + same.recoloured
+
+
+def _scale_of(same: Comparison, pair: Pair) -> float:
+    """The other original's pixels to one of the own's."""
+    return math.sqrt(abs(area_scale(same.matrix)) * math.prod(pair.other.size) / math.prod(pair.own.size))
 
 
 def _as_retake(same: Comparison, pair: Pair, shared: float) -> Comparison | None:
@@ -188,7 +202,7 @@ def _side(shot: Shot, to_other: np.ndarray, shared: float, marks: list[Box]) -> 
 def _with_history(same: Comparison, pair: Pair, own: Reader, other: Reader) -> Comparison:
     """With what only the files' own pixels tell. That is not sought where the metadata leaves no doubt."""
     shots, readers, sides, to_fine = [pair.own, pair.other], [own, other], [same.first, same.second], same.matrix
-    scale = math.sqrt(abs(area_scale(to_fine)) * math.prod(pair.other.size) / math.prod(pair.own.size))
+    scale = _scale_of(same, pair)
     coarse, fine = (0, 1) if scale >= 1 else (1, 0)
     scale, to_fine = (scale, to_fine) if fine else (1 / scale, inverse(to_fine))
     lead = shots[fine].provenance.standing - shots[coarse].provenance.standing

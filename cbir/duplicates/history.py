@@ -20,7 +20,7 @@ _FEW = 0.02
 _DOUBT = 20_000  # the power of a block at which its own contrast counts half
 _BROAD = (1, 2, 3, 8, 9, 10, 16, 17, 24)  # of the 64 frequencies
 _COSINES = np.cos(np.outer(np.arange(8), np.arange(8) + 0.5) * np.pi / 8) / np.where(np.arange(8), 2, 8**0.5)[:, None]
-_DCT = np.kron(_COSINES, _COSINES).T.astype(np.float32)
+_DCT = np.kron(_COSINES, _COSINES).T.astype(np.float32, order="C")
 
 
 def detail_of(coarse: np.ndarray, fine: np.ndarray, to_fine: np.ndarray) -> dict[str, float] | None:
@@ -93,7 +93,7 @@ def _as_saved(
     steps, (far_x, far_y) = np.array(shot.provenance.steps or [1] * 64, np.float32), shot.provenance.from_far_side
     corner = np.array([grey.shape[1] % 8 * far_x, grey.shape[0] % 8 * far_y])
     ours, theirs, clipped, brightest = _blocks(grey, source, to_source.astype(np.int64), corner)
-    counted, overshot, gained, gaps = _errors(ours @ _DCT, theirs @ _DCT, steps, recoloured)
+    counted, overshot, gained, gaps = _errors(_frequencies(ours), _frequencies(theirs), steps, recoloured)
     if counted < _FEWEST:
         return {}
     return {
@@ -114,14 +114,7 @@ def _blocks(
     rows, columns = (grey.shape[0] - corner[1]) // 8, (grey.shape[1] - corner[0]) // 8
     taken, count, clipped, brightest = min(rows * columns, _MOST_BLOCKS), 0, 0, 0
     ours, theirs = np.empty((taken, 64), np.float32), np.empty((taken, 64), np.float32)
-    a, b, c, d, e, f = (
-        to_source[0, 0],
-        to_source[0, 1],
-        to_source[0, 2],
-        to_source[1, 0],
-        to_source[1, 1],
-        to_source[1, 2],
-    )
+    (a, b, c), (d, e, f) = to_source[0], to_source[1]
     for at in range(taken):
         block, usable = at * rows * columns // taken, True
         left, top = corner[0] + block % columns * 8, corner[1] + block // columns * 8
@@ -137,6 +130,18 @@ def _blocks(
             clipped, brightest = clipped + ((own < 2) | (own > 253)), max(brightest, own)
         count += usable
     return ours[:count], theirs[:count], clipped / max(64 * taken, 1), brightest
+
+
+@kernel
+def _frequencies(blocks: np.ndarray) -> np.ndarray:
+    """As `blocks @ _DCT`, which would wake BLAS's threads and leave them spinning on the other workers' cores."""
+    found = np.zeros_like(blocks)
+    for block in range(len(blocks)):
+        for pixel in range(64):
+            level = blocks[block, pixel]
+            for at in range(64):
+                found[block, at] += level * _DCT[pixel, at]
+    return found
 
 
 @kernel

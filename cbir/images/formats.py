@@ -4,9 +4,10 @@ import mimetypes
 import os
 import pkgutil
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib.util import find_spec
 
 from PIL import Image
@@ -23,8 +24,9 @@ class Format:
     distinct: bool = True  # whether other kinds of file hardly ever start so
     extra: str | None = None
 
-    def matches(self, head: bytes) -> bool:
-        return re.match(self.magic, head, re.DOTALL) is not None
+    @cached_property
+    def matches(self) -> Callable[[bytes], object]:
+        return re.compile(self.magic, re.DOTALL).match
 
 
 _TIFF = Format("tiff:Tiff", "tif tiff btf", rb"II[*+]\0|MM\0[*+]|II\0\*|MM\*\0")
