@@ -8,7 +8,8 @@ import pytest
 
 import cbir
 from cbir.engine import ENCODERS
-from cbir.options import BuildOptions
+from cbir.engine.showing.gallery import Gallery
+from cbir.options import EVERYTHING, BuildOptions
 from cbir.store import Store
 from cbir.store.schema import FORMAT_VERSION
 from tests.helpers import best, tiny
@@ -40,6 +41,12 @@ def test_reading_changes_no_catalogue_and_the_first_write_migrates_it(name, copi
 @pytest.mark.parametrize("name", RELEASED)
 def test_no_option_is_left_to_a_default(name, copied):
     assert set(Store(copied(name)).state().options) == {field.name for field in fields(BuildOptions)}
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_an_update_gives_its_files_thumbnails(name, copied):
+    gallery = Gallery(cbir.Index.build(copied(name)))
+    assert {bool(jpeg) for entry, jpeg in gallery.page(0, 9, EVERYTHING)[1] if entry.record.name is None} == {True}
 
 
 def test_format_1_has_the_options_of_its_day(copied):

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from cbir.engine.searching import text
 from tests.helpers import album, encoded, landscape, photo, save, tiny
 
 pytest.importorskip("fastapi")
@@ -102,6 +103,16 @@ def test_words_are_read_as_people_type_them(build, typed, sure, notice):
     index.words.learn(dict(enumerate(scenes)), segmenter="grid")
     found = client.post("/api/find", data={"q": typed}).json()
     assert (found["sure"], found["likely"], found["notice"][: len(notice) or None]) == (sure, 0, notice)
+
+
+def test_the_box_puts_tagged_images_before_those_that_a_text_describes(build, text_model, monkeypatch):
+    monkeypatch.setattr(text, "_FITTING_LOG_ODDS", -100)  # so that this untrained model finds every image likely
+    scenes = [("sky", "sand"), ("new york", "grass"), ("sky", "grass")]
+    index = build([(at, landscape(*things, at)) for at, things in enumerate(scenes)], text=text_model[1])
+    index.words.learn({0: "sky", 1: "rex", 2: "sky"}, segmenter="grid")
+    for typed, sure in (("Rex", 1), ("rex on a beach", 0)):
+        found = client_of(index).post("/api/find", data={"q": typed}).json()
+        assert (found["sure"], found["likely"], found["hits"][0]["id"], found["notice"]) == (sure, 3 - sure, "1", "")
 
 
 def test_a_choice_of_copies_is_exported_only_if_a_file_stays(build, tmp_path):
