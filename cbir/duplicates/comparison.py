@@ -100,7 +100,8 @@ def _compared(pair: Pair, own: Reader, other: Reader) -> Comparison | None:
     exposure = pair.exposure(found)
     if not (proven or _differs(found)) and (closer := _closer_look(pair, found, own, other)):
         looked, found, exposure = closer[0], closer[0].differences(), closer[1] or exposure
-    noise = -math.inf if proven or max(pair.aligned.own.shape) < _SHOWS_NOISE else odds(*exposure)
+    icon = max(pair.aligned.own.shape) < _SHOWS_NOISE  # so small a picture is always resized, and never beyond doubt
+    noise = -math.inf if proven or icon else odds(*exposure)
     marks: tuple[list[Box], list[Box]] = [], []
     for place in places_of(found) if _differs(found) else ():
         if not proven and place.quantities["print all over"] > _PAGE:  # there, any change is one of content
@@ -127,7 +128,7 @@ def _compared(pair: Pair, own: Reader, other: Reader) -> Comparison | None:
         reworked=moved > 0,
         doubtful=not proven and max(moved, noise) > _DOUBT,
     )
-    if not proven and moved + _PER_EDIT * (_edits_in(same, pair) - 1) > 0:
+    if not (proven or icon) and moved + _PER_EDIT * (_edits_in(same, pair) - 1) > 0:
         return retake()
     same = _with_history(same, pair, own, other)
     close_up = any(wide.shared < _CLOSE_UP and part.finer for wide, part in permutations((same.first, same.second)))

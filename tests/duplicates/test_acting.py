@@ -93,6 +93,14 @@ def test_a_turned_copy_is_found(build, angle):
     assert (best.id, copy.relation[0]) == ("0", f"rotated {(180 - angle) % 360 - 180}°")
 
 
+@pytest.mark.parametrize("names", ["ab", "ba"])
+def test_where_nothing_else_tells_the_best_faces_as_most_copies_do(build, names):
+    original, mirrored = names
+    pictures = {original: photo(0), mirrored: photo(0)[:, ::-1], "top": photo(0)[:150], "left": photo(0)[:, :200]}
+    [[best, *_]] = build(pictures, max_side=320).duplicate_groups()
+    assert (best.id, best.reason) == (original, "the original cannot be told")
+
+
 def test_a_search_for_copies_has_no_cap(build):
     small = np.asarray(Image.fromarray(tiny(0)).resize((64, 48), Image.Resampling.LANCZOS))
     copies = [

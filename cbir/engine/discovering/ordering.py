@@ -12,7 +12,7 @@ import numpy as np
 
 from cbir.duplicates.alignment import area_scale, inverse
 from cbir.duplicates.comparison import Comparison
-from cbir.duplicates.precedence import Ruling, ruling
+from cbir.duplicates.precedence import UNTOLD, Ruling, ruling
 from cbir.engine.discovering.members import Members
 
 _FEW = 12
@@ -72,15 +72,27 @@ def led_by_best(members: Members, to_root: Mapping[int, np.ndarray]) -> Group:
     for number in others:
         if (found := between(number, best)) and ruling_on(members, number, best, found).first_wins:
             best = number
-    copies, dated = {}, members.provenance(best)
-    for number in ranked:
-        if (
-            number != best
-            and not dated.other_exposure(own := members.provenance(number))
-            and (found := between(number, best))
-        ):
-            copies[number], dated = found, dated if dated.taken else own
-    return Group(best, copies)
+
+    def led_by(best: int) -> Group:
+        copies, dated = {}, members.provenance(best)
+        for number in (number for number in ranked if number != best):
+            if not dated.other_exposure(own := members.provenance(number)) and (found := between(number, best)):
+                copies[number], dated = found, dated if dated.taken else own
+        return Group(best, copies)
+
+    group = led_by(best)
+    return group if (typical := _most_typical(members, group)) == best else led_by(typical)
+
+
+def _most_typical(members: Members, group: Group) -> int:
+    """Where nothing else tells, the original is the one whose handedness and colours most of the others have."""
+    edits = {group.best: (False, False)}
+    edits |= {number: (area_scale(found.matrix) < 0, found.recoloured) for number, found in group.copies.items()}
+    untold = (
+        each for each, found in group.copies.items() if ruling_on(members, each, group.best, found).reason == UNTOLD
+    )
+    shares = np.mean(list(edits.values()), axis=0)
+    return min([group.best, *untold], key=lambda number: np.abs(shares - edits[number]).sum())
 
 
 def ruling_on(members: Members, number: int, best: int, found: Comparison) -> Ruling:
