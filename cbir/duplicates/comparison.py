@@ -21,6 +21,7 @@ Box = tuple[float, ...]  # left, top, right and bottom, in shares of a picture's
 Reader = Callable[[int], Shot]  # gives a picture with at most this many pixels on a side
 
 FIRST_LOOK = 640  # pixels
+SURE = 2.0  # log odds
 _CLOSER_LOOK, _AT_PRINT, _WHOLE = 1600, 4096, 16384
 _SHOWS_NOISE = 100  # pixels to a side
 _PRINT, _PAGE = 0.35, 0.5
@@ -61,6 +62,7 @@ class Comparison(NamedTuple):
     recoloured: bool = False
     reworked: bool = False  # only their metadata shows that they are one exposure
     doubtful: bool = False  # they were nearly taken for two
+    detail_untold: bool = False  # whether the larger has more, or is an enlargement
 
     @property
     def matrix(self) -> np.ndarray:
@@ -212,7 +214,8 @@ def _with_history(same: Comparison, pair: Pair, own: Reader, other: Reader) -> C
     elif scale > _SAME_SCALE:
         ample = math.ceil(max(shots[fine].size) * min(1, 3 / scale))
         detail = detail_of(readers[coarse](_WHOLE).pixels, readers[fine](max(ample, FIRST_LOOK)).pixels, to_fine)
-        sides[fine] = sides[fine]._replace(finer=not detail or odds("more detail", detail) > 0)
+        chance = odds("more detail", detail) if detail else math.inf
+        sides[fine], same = sides[fine]._replace(finer=chance > 0), same._replace(detail_untold=abs(chance) < SURE)
     elif pair.aligned.level:
         sides = [side._replace(finer=side.crisper) for side in sides]
     elif not (lead or any(side.wider or side.framed or side.mark or side.colour for side in sides)):

@@ -4,13 +4,12 @@ import math
 from typing import NamedTuple
 
 from cbir.duplicates.alignment import area_scale
-from cbir.duplicates.comparison import Comparison, Side
+from cbir.duplicates.comparison import SURE, Comparison, Side
 from cbir.duplicates.provenance import Provenance
 
 IDENTICAL, UNTOLD = "they are identical", "the original cannot be told"
 _MOST_OF_IT = 0.8  # a copy with more detail that shows this much of a wider one beats it
 _LARGER = 1.04
-_SURE = 2.0  # log odds
 
 
 class Claim(NamedTuple):
@@ -61,7 +60,7 @@ def _reasons(claim: Claim, rival: Claim, side: Side, other: Side, scale: float) 
         "a larger copy has no more detail": scale * _LARGER < 1,
         "it shows the larger part": side.wider and side.shared * _LARGER < other.shared,
         "it is in colour": side.colour,
-        "another was saved from it": side.source > _SURE,
+        "another was saved from it": side.source > SURE,
         "it is a file of its own": claim.whole_file,
     }
 
@@ -77,4 +76,6 @@ def is_redundant(copy: Claim, best: Claim, found: Comparison | None) -> bool:
     from_camera = ours.raw or (ours.standing == 2 and best.provenance.raw)  # its JPEG cannot be made again
     irreplaceable = from_camera or ours.more or ours.standing > best.provenance.standing
     unchanged = not found.recoloured and min(found.transform[0], found.transform[4]) > 0.99
-    return not (adds or irreplaceable or found.doubtful) and (unchanged or ruling(copy, best, found).sure)
+    return not (adds or irreplaceable or found.doubtful or found.detail_untold) and (
+        unchanged or ruling(copy, best, found).sure
+    )

@@ -123,6 +123,7 @@ def test_a_cameras_jpeg_beside_its_raw_and_a_doubtful_copy_stay():
     assert is_redundant(claim(copy), raw, found)
     assert not is_redundant(claim(copy)._replace(provenance=Provenance(camera="Leica")), raw, found)
     assert not is_redundant(claim(copy), raw, found._replace(doubtful=True))
+    assert not is_redundant(claim(copy), raw, found._replace(detail_untold=True))
 
 
 def test_what_cannot_be_told_is_said_and_kept():
