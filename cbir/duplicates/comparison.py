@@ -189,13 +189,11 @@ def _side(shot: Shot, to_other: np.ndarray, shared: float, marks: list[Box]) -> 
     beyond = (1 - shared) * min(shot.pixels.shape[:2]) > 1
     surround = surround_of(grey_of(shot.pixels), to_other) if beyond else None
     framed = bool(surround and 1 - shared > _THINNEST_BORDER and odds("a border", surround.quantities) > 0)
-    if (
-        surround
-        and shared < _INSET
-        and surround.quantities["seam"] > _SEAM
-        and surround.quantities["plainness"] < _MOUNT
-    ):
-        return None
+    if surround and shared < _INSET:
+        among_others = surround.quantities["seam"] > _SEAM and surround.quantities["plainness"] < _MOUNT
+        left, top, right, bottom = surround.ink or (0, 0, 0, 0)
+        if among_others or (framed and (right - left) * (bottom - top) > shared):  # more print than picture
+            return None
     marks = [*marks, surround.ink] if surround and framed and surround.ink else marks
     corners = np.array(marks).reshape(-1, 2)
     mark = tuple(np.r_[corners.min(axis=0), corners.max(axis=0)].tolist()) if marks else None

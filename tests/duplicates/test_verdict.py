@@ -126,6 +126,15 @@ def test_a_cameras_jpeg_beside_its_raw_and_a_doubtful_copy_stay():
     assert not is_redundant(claim(copy), raw, found._replace(detail_untold=True))
 
 
+def test_a_page_with_more_print_than_picture_is_no_copy_of_it():
+    (page := Image.new("RGB", (1000, 800), "white")).paste(PHOTO, (560, 100))
+    to_page = np.array([[0.4, 0, 0.56], [0, 0.34, 0.125], [0, 0, 1]])
+    assert compared(jpeg(PHOTO), jpeg(page), to_page).second.framed
+    for top in range(40, 760, 50):
+        ImageDraw.Draw(page).text((40, top), "One owner, kept indoors, new tyres", "black", font_size=26)
+    assert compared(jpeg(PHOTO), jpeg(page), to_page) is None
+
+
 def test_what_cannot_be_told_is_said_and_kept():
     first, second = encoded(PHOTO, "PNG"), encoded(ImageOps.mirror(PHOTO), "PNG")
     found = compared(first, second, MIRROR)
