@@ -74,6 +74,15 @@ def prefetch(_context: Any, array: Any, _offset: Any) -> Any:
 
 
 @kernel
+def places_where(mask: np.ndarray) -> np.ndarray:
+    """As `np.flatnonzero`, with which a kernel loads scipy.linalg."""
+    places, count = np.empty(len(mask) + 1, np.int64), 0
+    for at in range(len(mask)):
+        places[count], count = at, count + mask[at]
+    return places[:count]
+
+
+@kernel
 def hamming(first: np.ndarray, first_row: int, second: np.ndarray, second_row: int) -> int:
     """The distance between rows of two (n, 2) uint64 signature arrays."""
     return popcount(first[first_row, 0] ^ second[second_row, 0]) + popcount(first[first_row, 1] ^ second[second_row, 1])

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from cbir.engine.cluster.connection import Client, connected
 from cbir.engine.cluster.search import scorer_on
-from cbir.engine.discovering.copies import search_copies
 from cbir.engine.discovering.pairs import image_pairs
 from cbir.engine.editing import Editing, listed
 from cbir.engine.keywords.predictions import KeywordQuery, search_text
@@ -73,6 +72,8 @@ class Index(Editing):
         def answer(parts: Parts) -> list[Hit]:
             queries = [KeywordQuery(parts, example, region, chosen) for example in examples]
             if chosen.copies:
+                from cbir.engine.discovering.copies import search_copies
+
                 return search_copies(queries[0], k)
             each = partial(search, k=k, scorer=scorer_on(client, parts, chosen))
             return each(queries[0]) if len(queries) == 1 else search_together(queries, k, each)

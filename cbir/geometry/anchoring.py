@@ -11,7 +11,7 @@ import numpy as np
 from cbir.features.table import POSITION_STEPS, STEPS_PER_OCTAVE
 from cbir.geometry.consensus import scale_of
 from cbir.geometry.matching import HIT_X, HIT_Y, QUERY_X, QUERY_Y, REPEATED
-from cbir.kernels import kernel
+from cbir.kernels import kernel, places_where
 
 _ANCHORED = 0.03  # of each side
 _RIM = (-0.5 - 0.5j, -0.5j, 0.5 - 0.5j, -0.5 + 0j, 0.5 + 0j, -0.5 + 0.5j, 0.5j, 0.5 + 0.5j)
@@ -108,7 +108,7 @@ def _share_in(own: np.ndarray, seen: np.ndarray, other: np.ndarray) -> float:
     while least > finest and sum(seen & (own[2] >= least)) < _LARGEST:
         least /= 1.1
     count = repeated = 0
-    for at in np.flatnonzero(seen & (own[2] >= least)):
+    for at in places_where(seen & (own[2] >= least)):
         x, y, size, found = own[0, at], own[1, at], own[2, at], False
         reach, smallest, largest = (
             np.float32(_SAME_PLACE * size) ** 2,

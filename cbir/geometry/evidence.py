@@ -8,7 +8,7 @@ import numpy as np
 
 from cbir.geometry.consensus import mark_inliers, scale_of, tolerance
 from cbir.geometry.matching import DISTANCE, HIT_X, HIT_Y, QUERY_X, QUERY_Y, REPEATED, SIZE, UNLIKE, WEIGHT
-from cbir.kernels import kernel
+from cbir.kernels import kernel, places_where
 
 _REACH = 3.0  # in sizes: descriptors that are closer see much the same pixels
 _MOST_COMPARED = 128
@@ -19,7 +19,7 @@ _EXACT = 0.6  # pixels
 @kernel
 def support_of(columns: np.ndarray, inliers: np.ndarray, affine: np.ndarray, sizes: np.ndarray) -> float:
     """The inliers' weight, which those that see the same pixels share, less the part that chance accounts for."""
-    chosen = np.flatnonzero(inliers)
+    chosen = places_where(inliers)
     crowds = _crowds(columns[HIT_X][chosen], columns[HIT_Y][chosen], columns[SIZE][chosen])
     weight = repeated = 0.0
     for at in range(len(chosen)):

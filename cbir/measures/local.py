@@ -27,7 +27,7 @@ class Description(NamedTuple):
 class Alignment(NamedTuple):
     """The best way found to lay two pictures over each other."""
 
-    inliers: int  # 0 unless the geometry is verified
+    evidence: float  # 0 unless the geometry is verified
     overlays: tuple[Overlay, Overlay]
 
 
@@ -40,9 +40,9 @@ class LocalMeasure:
         return Description(self._extractor.extract(picture), shrunk(grey, THUMBNAIL_SIDE / max(grey.shape)))
 
     def compare(self, first: Description, second: Description) -> float:
-        inliers, overlays = self.align(first, second)
+        evidence, overlays = self.align(first, second)
         pixels = np.mean([view.share() * view.covered.mean() for view in overlays])
-        geometry = 0.7 * inliers / (inliers + 30)
+        geometry = 0.7 * evidence / (evidence + 20)
         return 1 - (1 - pixels) * (1 - geometry) * (1 - 0.1 * self._resemblance(first.features, second.features))
 
     def align(self, first: Description, second: Description) -> Alignment:
@@ -58,7 +58,7 @@ class LocalMeasure:
         tried = [(overlay(first.thumbnail, second.thumbnail, transform), transform) for transform in transforms]
         view, transform = max(tried, key=lambda attempt: attempt[0].share())
         back = overlay(second.thumbnail, first.thumbnail, np.linalg.inv(transform))
-        return Alignment(agreement.count if agreement and agreement.verified else 0, (view, back))
+        return Alignment(agreement.evidence if agreement and agreement.verified else 0, (view, back))
 
     def _resemblance(self, first: Features, second: Features) -> float:
         """How clearly the largest features find a partner anywhere. This orders pairs that share no geometry."""

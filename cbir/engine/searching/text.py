@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import expit
 
 from cbir.engine.segments.parts import Parts
 from cbir.errors import InputError
@@ -22,6 +21,8 @@ def fit_of(parts: Parts, text: str) -> np.ndarray:
         raise InputError("this index cannot be searched by text; add that with `cbir index --text`")
     if TEXT not in state.models or not state.segments:
         return np.zeros(len(parts.snapshot.live))
+    from scipy.special import expit  # slow to import, and no other search needs it
+
     weights = (reader := text_reader_of(record)).weights(text).astype(np.float32)
     products = np.concatenate([np.einsum("nd,d->n", part["vectors"], weights) for part in parts.parts(TEXT)])
     return expit(products.astype(float) + reader.bias - _FITTING_LOG_ODDS) * (products != 0)  # 0 if not embedded
