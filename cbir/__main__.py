@@ -22,6 +22,9 @@ def run() -> None:
     atexit.register(gc.freeze)
     sys.unraisablehook = _keep_ctrl_c
     logging.getLogger("cbir").setLevel(logging.INFO)
+    # First, as deep in a chain of imports its loops straddle two chunks of Python's stack, and map one at each call.
+    import numba  # noqa: F401
+
     from cbir.cli import main
 
     gc.freeze()

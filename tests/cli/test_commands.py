@@ -117,7 +117,18 @@ def test_demo(run, tmp_path):
 def test_a_search_imports_nothing_heavy_that_it_does_not_use(library):
     program = "import cbir, sys; cbir.Index.open(sys.argv[1]).search(sys.argv[2]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program, library[0].directory, library[1][0]], text=True)
-    assert not {"faiss", "sklearn", "skimage", "matplotlib", "rich", "torch", "transformers"} & set(loaded.split())
+    heavy = {
+        "faiss",
+        "sklearn",
+        "skimage",
+        "matplotlib",
+        "rich",
+        "torch",
+        "transformers",
+        "scipy.linalg",
+        "scipy.special",
+    }
+    assert not heavy & set(loaded.split())
 
 
 def test_ctrl_c_inside_a_clean_up_callback_still_stops_the_command(tmp_path):
