@@ -6,6 +6,7 @@ has been compared with the group's best itself.
 
 import math
 from collections.abc import Collection, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -50,24 +51,31 @@ def groups_in(members: Members, graph: Graph, component: dict[int, np.ndarray]) 
     led = {group.best: group for group in groups}
     for group in groups:  # a copy that would do for several goes to the one that it fits best
         for number, found in list(group.copies.items()):
-            rivals = {other: link for other, link in graph[number].items() if other in led} | {group.best: found}
+            rivals = {other: link for other, link in graph[number].items() if other in led}
+            for other in led if found.doubtful and len(led) <= _FEW else ():
+                if link := _copy_of(members, component, number, other):
+                    rivals[other] = link
+            rivals[group.best] = found
             if (fittest := min(rivals, key=lambda other: (_misfit(rivals[other]), other != group.best))) != group.best:
-                led[fittest].copies[number] = graph[number][fittest]
+                led[fittest].copies[number] = rivals[fittest]
                 del group.copies[number]
     return [in_order(members, group) for group in groups]
 
 
-def _misfit(found: Comparison) -> tuple[bool, float]:
-    return bool(found.first.mark or found.second.mark), found.mismatch
+def _misfit(found: Comparison) -> tuple[bool, bool, float]:
+    return found.doubtful, bool(found.first.mark or found.second.mark), found.mismatch
+
+
+def _copy_of(members: Members, to_root: Mapping[int, np.ndarray], number: int, best: int) -> Comparison | None:
+    if members.provenance(number).other_exposure(members.provenance(best)):
+        return None
+    found = members.compare(number, best, inverse(to_root[best]) @ to_root[number])
+    return found if found and found.copies else None
 
 
 def led_by_best(members: Members, to_root: Mapping[int, np.ndarray]) -> Group:
     """The best of these, with those that are copies of it."""
-
-    def between(number: int, best: int) -> Comparison | None:
-        found = members.compare(number, best, inverse(to_root[best]) @ to_root[number])
-        return found if found and found.copies else None
-
+    between = partial(_copy_of, members, to_root)
     best, *others = ranked = sorted(to_root, key=lambda number: promise(members, number))
     for number in others:
         if (found := between(number, best)) and ruling_on(members, number, best, found).first_wins:
