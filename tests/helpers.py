@@ -7,7 +7,9 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from cbir.engine.showing.gallery import Gallery
 from cbir.evaluation.synthetic import scene
+from cbir.options import EVERYTHING
 
 
 @cache
@@ -35,6 +37,11 @@ def encoded(image, file_format, **options):
 
 def album(folder, seeds):
     return [save(folder / f"{seed}.png", tiny(seed)) for seed in seeds]
+
+
+def entries_of(index):
+    """Its entries in natural order, each with its stored thumbnail."""
+    return dict(Gallery(index).page(0, 500, EVERYTHING)[1])
 
 
 def best(index, image, **options):

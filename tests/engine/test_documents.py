@@ -14,7 +14,7 @@ from cbir.engine.updating import ingest, sources
 from cbir.errors import ImageError
 from cbir.images import formats
 from tests.films import film, held, scans
-from tests.helpers import album, best, encoded, photo, tiny
+from tests.helpers import album, best, encoded, entries_of, photo, tiny
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def test_a_page_or_time_that_cannot_be(asked, archive):
 
 def test_neighbouring_frames_are_one_hit_and_a_return_is_another(archive):
     index, folder = archive
-    assert sum(entry.seconds is not None and entry.seconds < 35 for entry in Gallery(index).page(0, 99)) == 4
+    assert sum(entry.seconds is not None and entry.seconds < 35 for entry in entries_of(index)) == 4
     first, second = sorted(hit.seconds for hit in index.search(photo(20), None, verified_only=True))
     assert (first < 35, 40 <= second < 45) == (True, True)
     every = index.search(photo(20), None)
@@ -117,7 +117,7 @@ class TestALongFile:
 
     @staticmethod
     def pages(index):
-        return [entry.page for entry in Gallery(index).page(0, 99)]
+        return [entry.page for entry in entries_of(index)]
 
     @pytest.mark.parametrize("named", [False, True])
     def test_is_committed_as_it_goes_and_completed_after_an_interruption(self, named, book, build, tmp_path):
@@ -150,11 +150,11 @@ class TestALongFile:
             if (stage, done) == ("A long file", 1):
                 raise KeyboardInterrupt
 
-        before = [(entry.page, entry.key) for entry in Gallery(build([book])).page(0, 99)]
+        before = [(entry.page, entry.key) for entry in entries_of(build([book]))]
         with pytest.raises(KeyboardInterrupt):
             build(rebuild=True, max_side=160, progress=interrupt)
         index = build(rebuild=True, max_side=160)
-        assert [(entry.page, entry.key) for entry in Gallery(index).page(0, 99)] == before
+        assert [(entry.page, entry.key) for entry in entries_of(index)] == before
         assert (index.search(tiny(6))[0].page, cbir.check(index.directory).ok) == (7, True)
 
 
@@ -163,7 +163,7 @@ def test_a_video_under_an_id_keeps_a_preview_of_each_shot(build, tmp_path):
     index = build([("clip", path := film(tmp_path / "a.mp4", held([tiny(0), tiny(1)])))])
     path.unlink()
     gallery = Gallery(index)
-    assert [index.search(gallery.jpeg(entry.key, 128))[0].seconds // 2 for entry in gallery.page(0, 9)] == [0, 1]
+    assert [index.search(gallery.jpeg(entry.key, 128))[0].seconds // 2 for entry in entries_of(index)] == [0, 1]
     assert build(rebuild=True).search(tiny(1))[0].seconds // 2 == 1
 
 

@@ -8,16 +8,15 @@ import pytest
 
 import cbir
 from cbir.engine.segments import upkeep
-from cbir.engine.showing.gallery import Gallery
 from cbir.engine.updating import ingest
 from cbir.evaluation.synthetic import text_page
 from cbir.options import BuildOptions
 from cbir.ranking import inverted_file
-from tests.helpers import album, best, on_disk, photo, tiny
+from tests.helpers import album, best, entries_of, on_disk, photo, tiny
 
 
 def keys(index):
-    return {(entry.id, entry.page): entry.key for entry in Gallery(index).page(0, 99)}
+    return {(entry.id, entry.page): entry.key for entry in entries_of(index)}
 
 
 def interrupted_at(count):

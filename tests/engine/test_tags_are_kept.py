@@ -67,7 +67,7 @@ def test_when_the_tagged_one_of_two_identical_files_is_deleted(photos, build):
 
 def test_those_of_format_2_outlive_their_model_and_leave_with_their_image(tmp_path):
     folder = shutil.copytree(Path(__file__).parents[1] / "store/format-2", tmp_path / "old")
-    index = cbir.Index.build(folder / "lean")
+    index = cbir.Index.build(folder / "lean", thumbnails=False)  # so that its only JPEG is the preview
     before = {keyword: tagged(index, keyword) for keyword in index.words.known}
     next(index.directory.glob("parts/tagger-model-*")).unlink()
     assert cbir.check(index.directory, repair=True).ok

@@ -9,12 +9,11 @@ import cbir
 from cbir.engine.showing.gallery import Gallery
 from cbir.images import load, load_pages
 from tests.films import scans
-from tests.helpers import album, encoded, on_disk, photo, save, tiny
+from tests.helpers import album, encoded, entries_of, on_disk, photo, save, tiny
 
 
 def thumbnails(index):
-    gallery = Gallery(index)
-    return {entry.id: jpeg for entry, jpeg in gallery.page(0, 500, cbir.options.EVERYTHING)[1]}
+    return {entry.id: jpeg for entry, jpeg in entries_of(index).items()}
 
 
 def error_of(jpeg, pixels):
@@ -39,7 +38,7 @@ def test_they_are_small_whatever_the_picture_and_need_no_file(build, tmp_path):
     index = build([tmp_path / "photos", scans(tmp_path / "box.pdf", [photo(1), photo(2)])], max_side=320)
     shutil.rmtree(tmp_path / "photos")
     (tmp_path / "box.pdf").unlink()
-    shown = [jpeg for _, jpeg in Gallery(index).page(0, 9, cbir.options.EVERYTHING)[1]]
+    shown = list(entries_of(index).values())
     assert max(map(len, shown)) <= 10_000
     assert max(map(error_of, shown, [photo(1), photo(2), *pictures.values()])) < 6
 

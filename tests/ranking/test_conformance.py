@@ -10,11 +10,10 @@ import cbir
 from cbir.declarations import Reads
 from cbir.engine import ENCODERS, RANKERS
 from cbir.engine.segments.making import Maker
-from cbir.engine.showing.gallery import Gallery
 from cbir.neighbours import NEIGHBOURS
 from cbir.ranking.protocols import EMBEDDINGS
 from cbir.store import Store, Writer
-from tests.helpers import album, best, photo, tiny
+from tests.helpers import album, best, entries_of, photo, tiny
 
 PLAIN = [name for name in RANKERS if RANKERS[name].needs != EMBEDDINGS and not RANKERS[name].uses_keywords]
 
@@ -30,7 +29,7 @@ def build(build, method, request):
 
     def with_words(*arguments):
         index = build(*arguments)
-        index.words.learn({entry.id: ["thing", f"kind {entry.key % 2}"] for entry in Gallery(index).page(0, 99)})
+        index.words.learn({entry.id: ["thing", f"kind {entry.key % 2}"] for entry in entries_of(index)})
         return index
 
     if RANKERS[method].needs == EMBEDDINGS:

@@ -8,11 +8,10 @@ import pytest
 
 import cbir
 from cbir.engine import ENCODERS
-from cbir.engine.showing.gallery import Gallery
-from cbir.options import EVERYTHING, BuildOptions
+from cbir.options import BuildOptions
 from cbir.store import Store
 from cbir.store.schema import FORMAT_VERSION
-from tests.helpers import best, tiny
+from tests.helpers import best, entries_of, tiny
 
 RELEASED = ["format-1/index", "format-2/lean", "format-2/learned", "format-2/projected"]
 
@@ -45,8 +44,8 @@ def test_no_option_is_left_to_a_default(name, copied):
 
 @pytest.mark.parametrize("name", RELEASED)
 def test_an_update_gives_its_files_thumbnails(name, copied):
-    gallery = Gallery(cbir.Index.build(copied(name)))
-    assert {bool(jpeg) for entry, jpeg in gallery.page(0, 9, EVERYTHING)[1] if entry.record.name is None} == {True}
+    entries = entries_of(cbir.Index.build(copied(name)))
+    assert {bool(jpeg) for entry, jpeg in entries.items() if entry.record.name is None} == {True}
 
 
 def test_format_1_has_the_options_of_its_day(copied):
