@@ -131,6 +131,7 @@ def test_a_choice_of_copies_is_exported_only_if_a_file_stays(build, tmp_path):
         return {Path(os.fsdecode(path)) for path in answer.content.split(b"\0")[:-1]}
 
     assert (listed(export(of="another group")), listed(export(small))) == ({twin, small}, {original, twin})
+    assert listed(export(small, of="the group as it once was")) == {twin}
     assert [row["redundant"] for row in rows_of(export(twin, kind="csv"))] == ["1", "0", "1"]
     assert "would keep no file" in export().json()["detail"]
     assert client.post("/api/duplicates/export", data={"kept": "[1]"}).status_code == 422

@@ -22,11 +22,16 @@ def can_go(copy: Copy) -> bool:
 
 
 def as_chosen(groups: Groups, kept: Mapping[str, Collection[int]]) -> Groups:
-    """With just those `redundant` that are not kept. `kept` has the keys for some groups, by their `name_of`."""
-    chosen = Groups()
+    """With just those `redundant` that are not kept. `kept` has the keys for some groups, by their `name_of`.
+
+    What was kept in a group that has changed since still stays.
+    """
+    chosen, ever_kept = Groups(), {key for keys in kept.values() for key in keys}
     for number, group in enumerate(groups, 1):
         if (keys := kept.get(name_of(group))) is not None:
             group = [replace(copy, redundant=can_go(copy) and copy.key not in keys) for copy in group]
+        else:
+            group = [replace(copy, redundant=copy.redundant and copy.key not in ever_kept) for copy in group]
         going = [str(copy.path) for copy in group if copy.redundant]
         staying = (str(copy.path) for copy in group if not copy.redundant and copy.path)
         if going and not any(_outlasts(path, going) for path in staying):

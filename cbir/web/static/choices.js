@@ -1,4 +1,4 @@
-// Which copies to keep. The marks stay in this browser, and lapse when a group's members change.
+// Which copies to keep. The marks stay in this browser, and when a group's members change, only the ticks do.
 
 import { element } from "./dom.js";
 
@@ -9,7 +9,11 @@ export const choices = () => localStorage.getItem(NAME) ?? "{}";
 
 export const forgetChoices = () => localStorage.removeItem(NAME);
 
-const keptOf = (group) => JSON.parse(choices())[group[0].group] ?? group.filter((copy) => !copy.redundant).map(({ key }) => key);
+function keptOf(group) {
+  const marks = JSON.parse(choices());
+  const stays = (copy) => !copy.redundant || Object.values(marks).some((keys) => keys.includes(copy.key));
+  return marks[group[0].group] ?? group.filter(stays).map(({ key }) => key);
+}
 
 export function keepBox(copy, group) {
   if (!copy.whole) return element("span", { class: "path" }, "Stays, as it is not a file of its own");
