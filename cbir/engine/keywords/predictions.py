@@ -93,5 +93,5 @@ def keyword_scores(parts: Parts, text: str | Iterable[str]) -> tuple[np.ndarray,
         each = np.where(given, 1, predicted * np.maximum(familiarity, _FLOOR) * np.where(tagged, 0.1, 0.99))
         scores.append(np.exp(np.log(np.maximum(each, _FLOOR)).mean(axis=1)) * each.any(axis=1))
         guessed = places[:, :_LIKELY].any(axis=1) & (predicted >= np.maximum(part["probabilities"][:, :1] / 4, least))
-        likely.append(np.where(tagged, given, guessed & (familiarity > 0.5)).all(axis=1))
+        likely.append(np.where(tagged, given, guessed & (predicted > 0) & (familiarity > 0.5)).all(axis=1))
     return np.concatenate(scores) * parts.snapshot.live, np.concatenate(likely)
