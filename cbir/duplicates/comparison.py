@@ -68,6 +68,10 @@ class Comparison(NamedTuple):
     def matrix(self) -> np.ndarray:
         return np.array([self.transform[:3], self.transform[3:], (0, 0, 1)], float)
 
+    def scale(self, first_size: tuple[int, int], second_size: tuple[int, int]) -> float:
+        """The second original's pixels to one of the first's."""
+        return math.sqrt(abs(area_scale(self.matrix)) * math.prod(second_size) / math.prod(first_size))
+
     def reversed(self) -> Self:
         return self._replace(transform=_flat(inverse(self.matrix)), first=self.second, second=self.first)
 
@@ -138,14 +142,12 @@ def _compared(pair: Pair, own: Reader, other: Reader) -> Comparison | None:
 
 
 def _edits_in(same: Comparison, pair: Pair) -> int:
-    sides, resized = (same.first, same.second), not 1 / _SAME_SCALE < _scale_of(same, pair) < _SAME_SCALE
+    sides, resized = (
+        (same.first, same.second),
+        not 1 / _SAME_SCALE < same.scale(pair.own.size, pair.other.size) < _SAME_SCALE,
+    )
     turned = min(abs(same.transform[0]), abs(same.transform[1])) > 0.01
     return sum(side.wider + bool(side.mark) for side in sides) + resized + turned + same.recoloured
-
-
-def _scale_of(same: Comparison, pair: Pair) -> float:
-    """The other original's pixels to one of the own's."""
-    return math.sqrt(abs(area_scale(same.matrix)) * math.prod(pair.other.size) / math.prod(pair.own.size))
 
 
 def _as_retake(same: Comparison, pair: Pair, shared: float) -> Comparison | None:
@@ -203,7 +205,7 @@ def _side(shot: Shot, to_other: np.ndarray, shared: float, marks: list[Box]) -> 
 def _with_history(same: Comparison, pair: Pair, own: Reader, other: Reader) -> Comparison:
     """With what only the files' own pixels tell. That is not sought where the metadata leaves no doubt."""
     shots, readers, sides, to_fine = [pair.own, pair.other], [own, other], [same.first, same.second], same.matrix
-    scale = _scale_of(same, pair)
+    scale = same.scale(pair.own.size, pair.other.size)
     coarse, fine = (0, 1) if scale >= 1 else (1, 0)
     scale, to_fine = (scale, to_fine) if fine else (1 / scale, inverse(to_fine))
     lead = shots[fine].provenance.standing - shots[coarse].provenance.standing

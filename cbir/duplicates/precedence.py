@@ -1,9 +1,7 @@
 """Which of two copies is the one to keep, why, and whether the other can go."""
 
-import math
 from typing import NamedTuple
 
-from cbir.duplicates.alignment import area_scale
 from cbir.duplicates.comparison import SURE, Comparison, Side
 from cbir.duplicates.provenance import Provenance
 
@@ -32,7 +30,7 @@ class Ruling(NamedTuple):
 
 def ruling(first: Claim, second: Claim, found: Comparison | None) -> Ruling:
     """The first reason that holds for only one of them decides. `found` is None for identical files."""
-    scale = math.sqrt(abs(area_scale(found.matrix)) * math.prod(second.size) / math.prod(first.size)) if found else 1
+    scale = found.scale(first.size, second.size) if found else 1
     sides = (found.first, found.second) if found else (Side(), Side())
     ours, theirs = _reasons(first, second, *sides, 1 / scale), _reasons(second, first, *sides[::-1], scale)
     for weight, ((reason, holds), (_, holds_too)) in enumerate(zip(ours.items(), theirs.items(), strict=True)):

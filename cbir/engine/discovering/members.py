@@ -31,11 +31,10 @@ class Member(NamedTuple):
 class Members:
     """Each has a number, in the order in which they were added."""
 
-    def __init__(self, prefer: Iterable[str] = (), known: Comparisons | None = None) -> None:
+    def __init__(self, prefer: Iterable[str] = ()) -> None:
         self.all: list[Member] = []
         self.unread: dict[int, ImageError] = {}
-        self.comparisons: Comparisons = known if known is not None else {}
-        self.compared = 0
+        self.comparisons: Comparisons = {}
         self._prefer = list(map(os.path.realpath, prefer))
         self._provenances: dict[int, Provenance] = {}
         self._first_look = lru_cache(_CACHED_PICTURES)(partial(_pixels, self.all, side=FIRST_LOOK))
@@ -89,7 +88,6 @@ class Members:
         attempt = f"{key} {','.join(str(round(20 * value)) for value in guess[:2].ravel().tolist())}"
         if attempt in self.comparisons or first in self.unread or second in self.unread:
             return None
-        self.compared += 1
         try:
             found = compare(partial(self.shot, first), partial(self.shot, second), guess)
         except ImageError:
