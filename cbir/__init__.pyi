@@ -1,8 +1,8 @@
+from .engine.discovering.groups import Copy as Copy
+from .engine.discovering.groups import Groups as Groups
+from .engine.hit import Hit as Hit
 from .engine.index import Index as Index
 from .engine.results import CheckReport as CheckReport
-from .engine.results import Copy as Copy
-from .engine.results import Groups as Groups
-from .engine.results import Hit as Hit
 from .engine.results import IndexInfo as IndexInfo
 from .engine.results import Item as Item
 from .engine.results import MetadataReport as MetadataReport

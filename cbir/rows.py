@@ -11,8 +11,10 @@ from cbir.narrowing import text_of
 from cbir.text import spreadsheet_text
 
 if TYPE_CHECKING:
+    from cbir.engine.discovering.groups import Copy
+    from cbir.engine.hit import Hit
     from cbir.engine.index import Index
-    from cbir.engine.results import Copy, Hit, Place
+    from cbir.engine.results import Place
 
 Row: TypeAlias = Sequence[object]
 

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from cbir.engine.cluster.connection import Client, connected
 from cbir.engine.cluster.search import scorer_on
+from cbir.engine.discovering.groups import Groups
 from cbir.engine.discovering.pairs import image_pairs
 from cbir.engine.editing import Editing, listed
+from cbir.engine.hit import Hit
 from cbir.engine.keywords.predictions import KeywordQuery, search_text
 from cbir.engine.progress import Progress, reporting
-from cbir.engine.results import Groups, Hit, Place
+from cbir.engine.results import Place
 from cbir.engine.searching.batch import search_each
 from cbir.engine.searching.examples import search_together
 from cbir.engine.searching.search import search

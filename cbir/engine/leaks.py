@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from cbir.engine.discovering.duplicates import Grouping, Wanted
+from cbir.engine.discovering.groups import Groups
 from cbir.engine.editing import Editing
 from cbir.engine.progress import Reporter
-from cbir.engine.results import Groups
 from cbir.engine.segments.parts import Parts
 from cbir.engine.updating.update import PathLike
 from cbir.errors import ImageError, InputError

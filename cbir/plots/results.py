@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import ConnectionPatch, Polygon
 
-from cbir.engine.results import Hit
+from cbir.engine.hit import Hit
 from cbir.errors import ImageError
 from cbir.geometry.placement import corners
 from cbir.images import Excerpt, ImageLike, Region, load

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, NamedTuple
 from fastapi import Form, HTTPException, Query, Response
 from pydantic import TypeAdapter, ValidationError
 
+from cbir.engine.discovering.groups import Groups
 from cbir.engine.progress import Reporter
-from cbir.engine.results import Groups
 from cbir.engine.showing.choices import as_chosen, can_go, name_of
 from cbir.errors import InputError, UnknownEntryError
 from cbir.rows import copy_rows

@@ -13,7 +13,7 @@ from cbir.engine.discovering import links
 from cbir.engine.discovering.links import Link
 from cbir.engine.discovering.members import Members
 from cbir.engine.discovering.ordering import in_order, led_by_best
-from cbir.engine.results import Hit
+from cbir.engine.hit import Hit
 from cbir.engine.searching.moments import one_for_each_moment
 from cbir.engine.searching.query import ImageQuery
 from cbir.engine.searching.search import hit_of

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
+from cbir.engine.discovering.groups import Copy, Groups
 from cbir.engine.discovering.listing import Row, rows_of_burst, rows_of_copies, rows_of_twin_files
 from cbir.engine.discovering.members import Members
 from cbir.engine.discovering.ordering import Group, components, groups_in
 from cbir.engine.discovering.remembered import Remembered
 from cbir.engine.progress import Reporter
-from cbir.engine.results import Copy, Groups
 from cbir.engine.segments.parts import Parts
 from cbir.errors import InputError
 from cbir.locators import WHOLE

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from cbir.engine.hit import Hit
 from cbir.engine.keywords import learning, predictions
-from cbir.engine.results import Hit, Regions, WordsReport
+from cbir.engine.results import Regions, WordsReport
 from cbir.engine.searching.search import listed_by
 from cbir.engine.segments.parts import Parts
 from cbir.images import ImageLike, excerpt_of

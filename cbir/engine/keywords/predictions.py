@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cbir.engine.results import Hit
+from cbir.engine.hit import Hit
 from cbir.engine.searching.query import ImageQuery, on_demand
 from cbir.engine.searching.search import listed_by
 from cbir.engine.searching.text import FITS, fit_of

@@ -6,7 +6,7 @@ from typing import Any
 
 from PIL import Image
 
-from cbir.engine.results import Hit
+from cbir.engine.hit import Hit
 from cbir.errors import BatchError, Error, ImageError, InputError
 from cbir.images import ImageLike, detach, load
 from cbir.parallel import stream

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cbir.engine.results import Hit
+from cbir.engine.hit import Hit
 from cbir.engine.searching.query import ImageQuery
 from cbir.ranking.vectors import unit
 

@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from cbir.declarations import Reads
-from cbir.engine.results import Hit
+from cbir.engine.hit import Hit
 from cbir.engine.searching.identical import identical_to
 from cbir.engine.searching.match_graph import match_graph
 from cbir.engine.searching.moments import one_for_each_moment

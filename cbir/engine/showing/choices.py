@@ -5,7 +5,7 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from cbir.engine.results import Copy, Groups
+from cbir.engine.discovering.groups import Copy, Groups
 from cbir.engine.snapshot.identity import same_file
 from cbir.errors import InputError
 from cbir.locators import WHOLE

@@ -8,8 +8,9 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
+from cbir.engine.hit import Hit
 from cbir.engine.index import Index
-from cbir.engine.results import Hit, Item
+from cbir.engine.results import Item
 from cbir.engine.searching.neighbours import ranker_of, verification_of
 from cbir.engine.searching.query import ImageQuery
 from cbir.engine.segments.parts import Parts

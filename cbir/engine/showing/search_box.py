@@ -5,8 +5,8 @@ from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
 
+from cbir.engine.hit import Hit
 from cbir.engine.index import Index
-from cbir.engine.results import Hit
 from cbir.engine.snapshot import Entry
 from cbir.errors import InputError
 from cbir.images import ImageLike, Region

@@ -1,0 +1,47 @@
+"""One result of a search."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cbir.locators import Locator
+
+
+@dataclass(frozen=True)
+class Hit:
+    """One search result. Coordinates are pixels of the upright originals, from their top-left corner."""
+
+    id: str
+    path: Path | None
+    score: float
+    verified: bool  # the geometry agrees beyond chance
+    inliers: int
+    mirrored: bool
+    transform: np.ndarray | None  # 3x3, from the query to the hit
+    outline: np.ndarray | None  # 4x2: the query's or region's top-left corner in the hit, then clockwise in the query
+    page: int | None = None  # from 1, in a file of several pages
+    outlines: np.ndarray = field(default_factory=lambda: np.empty((0, 4, 2)))  # every occurrence; `outline` is first
+    seconds: float | None = None  # from the start, in a video
+    likely: bool = False  # probably what was asked for, even if not verified
+    example: int = 0  # of several that form the query, the one that it matches best and that `transform` starts from
+
+    @property
+    def locator(self) -> Locator:
+        return Locator(self.page, self.seconds)
+
+    taken: datetime | None = None  # by the camera's clock
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+    def to_json(self) -> dict[str, Any]:
+        """The fields as plain values."""
+        plain = {name: value.tolist() if isinstance(value, np.ndarray) else value for name, value in vars(self).items()}
+        return plain | {"path": self.path and str(self.path), "taken": self.taken and self.taken.isoformat()}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Hit) and self.to_json() == other.to_json()
+
+    def __hash__(self) -> int:
+        return hash((self.id, self.locator, self.score))
