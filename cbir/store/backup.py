@@ -1,17 +1,16 @@
 """The catalogue's backup. Each commit is made in it first, so it is never behind, and at most one commit ahead."""
 
-import os
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from cbir.atomic import atomic_write
 from cbir.errors import IndexDamagedError, IndexVersionError
 from cbir.store import checksums
 from cbir.store.connection import setting, transaction
 from cbir.store.failures import damaged, translated
-from cbir.store.parts import sync_folder
 from cbir.store.schema import FORMAT_VERSION, version_of
 
 
@@ -58,17 +57,8 @@ def lead_of(backup: Path, db: sqlite3.Connection) -> int | None:
 
 def write_copy(db: sqlite3.Connection, path: Path) -> None:
     """Through SQLite: closing a second handle on its file would drop the locks of this process's readers."""
-    temporary = path.with_name(f"{path.name}.tmp")
-    with translated(path):
-        try:
-            temporary.unlink(missing_ok=True)
-            with closing(sqlite3.connect(temporary)) as copy:
-                copy.execute("PRAGMA journal_mode = OFF")
-                db.backup(copy)
-            with open(temporary, "rb+") as file:
-                os.fsync(file.fileno())
-            Path(f"{path}-journal").unlink(missing_ok=True)  # it would be rolled back into the new file
-            os.replace(temporary, path)
-        finally:
-            temporary.unlink(missing_ok=True)
-        sync_folder(path.parent)
+    with translated(path), atomic_write(path) as temporary:
+        with closing(sqlite3.connect(temporary)) as copy:
+            copy.execute("PRAGMA journal_mode = OFF")
+            db.backup(copy)
+        Path(f"{path}-journal").unlink(missing_ok=True)  # it would be rolled back into the new file

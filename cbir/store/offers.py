@@ -8,9 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from cbir.atomic import atomic_write
 from cbir.store.catalogue import model_of, row_of
 from cbir.store.failures import translated
-from cbir.store.parts import PartFile, fault_of, write_atomically
+from cbir.store.parts import PartFile, fault_of
 from cbir.store.records import Model
 
 
@@ -21,8 +22,8 @@ class Offer(NamedTuple):
 
 def leave_offer(folder: Path, generation: str, offer: Offer) -> None:
     content = json.dumps([row_of(offer.model), list(offer.parts.items())]).encode()
-    with translated(folder):
-        write_atomically(folder / f"{offer.model.name}-{generation}.offer", [content])
+    with translated(folder), atomic_write(folder / f"{offer.model.name}-{generation}.offer") as temporary:
+        temporary.write_bytes(content)
 
 
 def offers_in(folder: Path, generation: str, name: str = "*") -> list[Offer]:

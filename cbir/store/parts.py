@@ -1,13 +1,11 @@
 """Write-once HDF5 files of named arrays, read by memory mapping."""
 
-import errno
 import hashlib
 import io
 import mmap
-import os
 import re
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -15,6 +13,7 @@ from typing import BinaryIO, NamedTuple
 import h5py
 import numpy as np
 
+from cbir.atomic import atomic_write
 from cbir.store.failures import damaged, translated
 
 FILE_NAME = re.compile(r"[\w-]+-[0-9a-f]{32}\.(h5|offer)(\.tmp)?")
@@ -38,41 +37,15 @@ class Pieces:
 
 def write_part(folder: Path, kind: str, arrays: Mapping[str, np.ndarray | Pieces], model: str = "") -> PartFile:
     """Write a new file durably. It belongs to the index once the catalogue names it."""
-    path = folder / f"{kind}-{uuid.uuid4().hex}.h5"
+    path, digest = folder / f"{kind}-{uuid.uuid4().hex}.h5", hashlib.sha256()
     runs = {name: array.runs if isinstance(array, Pieces) else [array] for name, array in arrays.items()}
     with translated(path):
         folder.mkdir(exist_ok=True)
-        checksum = write_atomically(path, _encode(runs, {"part": kind, "model": model}))
-        return PartFile(path.name, path.stat().st_size, checksum)
-
-
-def write_atomically(path: Path, chunks: Iterable[bytes | memoryview]) -> str:
-    """Write under a temporary name, flush to the disk and rename. Returns the SHA-256."""
-    temporary, digest = path.with_name(f"{path.name}.tmp"), hashlib.sha256()
-    try:
-        with open(temporary, "wb") as file:
-            for chunk in chunks:
+        with atomic_write(path) as temporary, open(temporary, "wb") as file:
+            for chunk in _encode(runs, {"part": kind, "model": model}):
                 digest.update(chunk)
                 file.write(chunk)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, path)
-    finally:
-        temporary.unlink(missing_ok=True)
-    sync_folder(path.parent)
-    return digest.hexdigest()
-
-
-def sync_folder(path: Path) -> None:
-    if os.name == "posix":
-        folder = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        except OSError as error:
-            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # CIFS cannot, and its server makes a rename durable
-                raise
-        finally:
-            os.close(folder)
+        return PartFile(path.name, path.stat().st_size, digest.hexdigest())
 
 
 def _encode(runs: Mapping[str, Sequence[np.ndarray]], attributes: Mapping[str, str]) -> Iterator[bytes | memoryview]:

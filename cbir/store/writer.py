@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from cbir.atomic import TEMPORARY_FILES, sync_folder
 from cbir.declarations import Declaration
 from cbir.errors import Error, IndexLockedError, InputError
 from cbir.store import checksums
@@ -21,7 +22,7 @@ from cbir.store.connection import put_setting, setting, transaction
 from cbir.store.failures import damaged, translated
 from cbir.store.folder import Store
 from cbir.store.offers import offers_in
-from cbir.store.parts import PartFile, Pieces, sync_folder, write_part
+from cbir.store.parts import PartFile, Pieces, write_part
 from cbir.store.records import Model, State
 from cbir.store.roots import Roots
 from cbir.store.schema import FORMAT_1, FORMAT_VERSION, migrate
@@ -160,6 +161,7 @@ class Writer:
         """Delete the parts that the catalogue does not name. Readers that have mapped them keep their view."""
         named = {part.name for part in self.state.files()}
         strays = [path for path in self.store.part_files() if path.name not in named]
+        strays += [path for folder in (self.store.folder, self.store.parts) for path in folder.glob(TEMPORARY_FILES)]
         if not strays:
             return
         try:
@@ -209,6 +211,6 @@ def _claim(store: Store) -> None:
     if store.folder.exists() and not store.folder.is_dir():
         raise InputError(f"{store.folder} is a file; choose a new or empty folder for the index")
     store.folder.mkdir(parents=True, exist_ok=True)
-    leftovers = {store.lock.name, f"{store.catalogue.name}.tmp"}
+    leftovers = {store.lock.name, *(path.name for path in store.folder.glob(TEMPORARY_FILES))}
     if set(os.listdir(store.folder)) - leftovers - _HARMLESS and not store.exists():
         raise InputError(f"{store.folder} is not empty and is not an index; choose a new or empty folder for the index")
