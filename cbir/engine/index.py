@@ -1,39 +1,181 @@
 """`Index`, the public face of the engine."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from cbir.engine.cluster.connection import Client, connected
+from cbir.engine.cluster.ingest import ingest_on
 from cbir.engine.cluster.search import scorer_on
 from cbir.engine.discovering.groups import Groups
 from cbir.engine.discovering.pairs import image_pairs
-from cbir.engine.editing import Editing, listed
 from cbir.engine.hit import Hit
 from cbir.engine.keywords.predictions import KeywordQuery, search_text
 from cbir.engine.progress import Progress, reporting
-from cbir.engine.results import Place
+from cbir.engine.reader import Reader
+from cbir.engine.results import IndexInfo, Item, MetadataReport, Place, Skipped, UpdateReport
 from cbir.engine.searching.batch import search_each
 from cbir.engine.searching.examples import search_together
 from cbir.engine.searching.search import search
 from cbir.engine.segments.parts import Parts
-from cbir.engine.updating.update import PathLike, absolute
-from cbir.errors import InputError
+from cbir.engine.segments.upkeep import Upkeep
+from cbir.engine.snapshot.items import item_of
+from cbir.engine.snapshot.names import record_named
+from cbir.engine.updating import annotating, removing, settings
+from cbir.engine.updating.building import BuildRequest, build
+from cbir.engine.updating.update import Entries, PathLike, absolute, update
+from cbir.errors import InputError, UnknownEntryError
+from cbir.features.embedding import Function
 from cbir.images import ImageLike, Region, excerpt_of
-from cbir.options import Narrowing, SearchOptions, offered, whole_number
+from cbir.options import BuildOptions, Narrowing, SearchOptions, offered, whole_number
 from cbir.parallel import worker_count
 from cbir.ranking import RANKERS
+from cbir.store import Store, Writer
 
 if TYPE_CHECKING:
     from cbir.engine.keywords.front import Keywords
 
 
-class Index(Editing):
+T = TypeVar("T")
+
+
+class Index:
     """A searchable collection of images in a folder on disk. Get one from `build` or `open`.
 
     Searches may run on many threads, and always see the latest commit of any writer.
     """
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.last_update: UpdateReport | None = None
+        self._reader = Reader(store)
+
+    @classmethod
+    def build(
+        cls,
+        directory: PathLike,
+        paths: Entries | None = None,
+        *,
+        semantic: settings.Choice = False,
+        text: bool | str | Path = False,
+        exclude: Iterable[PathLike] | PathLike = (),
+        clear_exclude: bool = False,
+        restore: bool = False,
+        rebuild: bool = False,
+        workers: int | None = None,
+        progress: Progress = False,
+        client: Client | None = None,
+        **options: Any,
+    ) -> Self:
+        """Create the index in `directory`, or bring it up to date.
+
+        `paths` holds folders, files and (id, image) or (id, image, metadata), or maps ids to images.
+        Without it, everything recorded is updated.
+        `semantic` adds embeddings from the default model, a hub name or a folder, and the index then keeps them.
+        It may also be your own function from an RGB array to a vector, which `open` must then be given too.
+        `text` likewise adds those of a model that lets `search` take a `text`.
+        `exclude` adds globs to the recorded ones, which `clear_exclude` first empties.
+        With `restore`, a removed file or folder that `paths` names comes back.
+        `rebuild` then extracts every image again, with today's defaults and the `options` given.
+        `client` is a Dask client or a scheduler's address, whose workers then do the extraction.
+        `options` are the fields of `cbir.options.BuildOptions`, such as `preset` and `max_side`.
+
+        >>> from skimage import data
+        >>> index = Index.build("index", [("cat", data.chelsea()), ("cup", data.coffee())], max_side=320)
+        >>> len(index), index.last_update.added, index.options.max_side
+        (2, 2, 320)
+        """
+        for name in options.keys() - offered(BuildOptions):
+            raise TypeError(f"Index.build() got an unexpected keyword argument {name!r}")
+        if callable(semantic) and client:
+            raise InputError("a function as `semantic` runs in this process, so it cannot go with a `client`")
+        index, workers = cls(store := Store(directory)), worker_count(workers)
+        embedders = settings.prepare(store, options, semantic, text, rebuild)
+        request = BuildRequest(paths, options, embedders, _listed(exclude), clear_exclude, restore, rebuild)
+        with connected(client) as client, reporting(progress) as report:
+            index.last_update = build(store, request, ingest_on(client), workers, report)
+        return index
+
+    @classmethod
+    def open(cls, directory: PathLike, *, semantic: Function | None = None) -> Self:
+        """Open an existing index. It changes nothing, and maps its files at the first search.
+
+        `semantic` is the embedding function that it was built with, if it was.
+
+        >>> from skimage import data
+        >>> Index.build("index", [("cat", data.chelsea())]).close()
+        >>> with Index.open("index") as index:
+        ...     len(index)
+        1
+        """
+        (store := Store(directory)).require_whole()
+        if semantic is not None:
+            settings.supply_function(store, semantic)
+        return cls(store)
+
+    def add(
+        self, paths: Entries, *, workers: int | None = None, progress: Progress = False, client: Client | None = None
+    ) -> UpdateReport:
+        """Index `paths`, as `build` takes them. A removed file or folder comes back when it is named here.
+
+        >>> from skimage import data
+        >>> index = Index.build("index", [("pet", data.chelsea())])
+        >>> report = index.add([("pet", data.horse()), ("cup", data.coffee())])
+        >>> report.changed, report.added
+        (1, 1)
+        """
+        with connected(client) as client, self._writing(workers, progress) as upkeep:
+            self.last_update = report = update(upkeep, paths, restore=True, ingest=ingest_on(client))
+        return report
+
+    def remove(self, paths: Any) -> int:
+        """Take ids, files or folders out of the index, and keep them out at later updates. Returns the image count.
+
+        >>> from skimage import data
+        >>> index = Index.build("index", [("cat", data.chelsea()), ("cup", data.coffee())])
+        >>> index.remove("cup"), len(index)
+        (1, 1)
+        """
+        with self._writing(None, False) as upkeep:
+            before = len(self)
+            removing.remove(upkeep.writer, _listed(paths))
+            upkeep.finish(purge=False)  # that can take a while, so it waits for the next update
+            return before - len(self)
+
+    def relocate(self, old: PathLike, new: PathLike) -> None:
+        """Follow photos whose folder or mount point has changed from `old` to `new`.
+
+        >>> from skimage import data
+        >>> import os, PIL.Image
+        >>> os.mkdir("old"), PIL.Image.fromarray(data.chelsea()).save("old/cat.png")
+        (None, None)
+        >>> index = Index.build("index", ["old"])
+        >>> os.rename("old", "new")
+        >>> index.relocate("old", "new")
+        >>> index.search(data.chelsea())[0].path.parent.name
+        'new'
+        """
+        with Writer.locked(self.store) as writer:
+            removing.relocate(writer, old, new)
+
+    def annotate(self, name: Any, metadata: Mapping[str, Any]) -> None:
+        """Set some of the metadata of an id or a file. None deletes a value, and those that are not named stay.
+
+        >>> from skimage import data
+        >>> index = Index.build("index", [("cat", data.chelsea(), {"age": 3, "lost": True, "name": "Chelsea"})])
+        >>> index.annotate("cat", {"age": 4, "lost": None})
+        >>> index["cat"].metadata
+        {'age': 4, 'name': 'Chelsea'}
+        """
+        with Writer.locked(self.store) as writer:
+            annotating.annotate(writer, name, metadata)
+
+    def load_metadata(self, table: PathLike) -> MetadataReport:
+        """`annotate` each image that a CSV or TSV file names with the other cells of its row, as text."""
+        with Writer.locked(self.store) as writer:
+            return annotating.load_table(writer, Path(table).expanduser())
 
     def search(
         self,
@@ -139,10 +281,10 @@ class Index(Editing):
         from cbir.engine.discovering.duplicates import Wanted
         from cbir.engine.leaks import duplicate_groups
 
-        wanted = Wanted(scene, bursts, tuple(map(absolute, listed(prefer))), Narrowing(**narrowing))
+        wanted = Wanted(scene, bursts, tuple(map(absolute, _listed(prefer))), Narrowing(**narrowing))
         with reporting(progress) as report:
             return duplicate_groups(
-                self, None if against is None else listed(against), wanted, worker_count(workers), report
+                self, None if against is None else _listed(against), wanted, worker_count(workers), report
             )
 
     def motifs(self, *, workers: int | None = None, progress: Progress = False, **narrowing: Any) -> list[list[Place]]:
@@ -225,6 +367,83 @@ class Index(Editing):
         from cbir.engine.keywords.front import Keywords
 
         return Keywords(self.with_parts)
+
+    @property
+    def directory(self) -> Path:
+        """The index's folder."""
+        return self.store.folder
+
+    @property
+    def options(self) -> BuildOptions:
+        """The options that it was built with."""
+        return BuildOptions(**self.store.state().options)
+
+    @property
+    def skipped(self) -> list[Skipped]:
+        """The files and entries that could not be read, with the reasons."""
+        return self._reader.skipped()
+
+    def info(self) -> IndexInfo:
+        """What the index holds, and how it was built.
+
+        >>> from skimage import data
+        >>> info = Index.build("index", [("cat", data.chelsea()), ("junk", b"no picture")]).info()
+        >>> info.images, [item.id for item in info.skipped]
+        (1, ['junk'])
+        """
+        return self._reader.info()
+
+    def close(self) -> None:
+        """Let go of the mapped files. A later call maps them again."""
+        self._reader.close()
+
+    def __len__(self) -> int:
+        return self.store.state().live
+
+    def __getitem__(self, name: object) -> Item:
+        """What it holds under an id, or at a path.
+
+        >>> from skimage import data
+        >>> index = Index.build("index", [("cat", data.chelsea(), {"age": 3}), ("cup", data.coffee())])
+        >>> index["cat"].metadata, "dog" in index, list(index)
+        ({'age': 3}, False, ['cat', 'cup'])
+        """
+        with self.store.reading() as catalogue:
+            if not (record := record_named(catalogue, name)):
+                raise UnknownEntryError(f"{name} is not in the index")
+            return item_of(catalogue, record)
+
+    def __contains__(self, name: object) -> bool:
+        with self.store.reading() as catalogue:
+            return record_named(catalogue, name) is not None
+
+    def __iter__(self) -> Iterator[str]:
+        """The ids as they are now, in order. A file of several pages comes once."""
+        with self.store.reading() as catalogue:
+            return iter(sorted(record.label for record in catalogue.indexed()))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Index.open({str(self.directory)!r})"
+
+    def with_parts(self, use: Callable[[Parts], T]) -> T:
+        """Call `use` with the latest snapshot's parts. It is for the engine's own use."""
+        return self._reader.with_parts(use)
+
+    @contextmanager
+    def _writing(self, workers: int | None, progress: Progress) -> Iterator[Upkeep]:
+        with Writer.locked(self.store) as writer, reporting(progress) as report:
+            yield Upkeep(writer, worker_count(workers), report)
+
+
+def _listed(one_or_many: Any) -> Sequence[Any]:
+    many = isinstance(one_or_many, Iterable) and not isinstance(one_or_many, str | Index)
+    return list(one_or_many) if many else [one_or_many]
 
 
 def _require_text_alone(options: SearchOptions, **of_image: object) -> None:

@@ -81,6 +81,13 @@ def prepare(store: Store, asked: Mapping[str, Any], semantic: Choice, text: Choi
     return new
 
 
+def supply_function(store: Store, function: Function) -> None:
+    """Hand over the user's own embedding function, which an index cannot store."""
+    if not (callable(function) and (record := store.state().embedder) and is_function(record)):
+        raise InputError("`semantic` here takes a function, and only for an index that was built with it")
+    supply(record, function)
+
+
 def renewed(embedders: Embedders) -> Embedders:
     """The same models, read as a new index would read them."""
     return {
