@@ -1,38 +1,28 @@
-"""Compiling the hot loops."""
+"""Compiling the hot loops with numba, caching them on disk, and the few kernels that all stages share."""
 
+import hashlib
 import logging
-from collections.abc import Callable
+import pickle
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache
+from enum import EnumType
+from functools import cache, cached_property
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
-from numba.core.caching import FunctionCache
+from numba.core import cgutils, serialize
+from numba.core.caching import CompileResultCacheImpl, NullCache
+from numba.core.dispatcher import Dispatcher
 from numba.core.runtime import rtsys
-from numba.extending import intrinsic
+from numba.extending import _Intrinsic, intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 SIGNATURE_BITS = 128
-
-
-class _Cache(FunctionCache):
-    """numba's own sets up the whole compiler before it loads anything, which takes a third of a command's time."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
-            if loaded := self._load_overload(signature, context):
-                return loaded
-        _announce_compiling()
-        return None
-
-
-@cache
-def _announce_compiling() -> None:
-    logging.getLogger("cbir").info("Compiling for this machine, which takes some seconds and is done once")
 
 
 def kernel(function: F) -> F:
@@ -41,9 +31,108 @@ def kernel(function: F) -> F:
     In the default search, prefer `sum` and `max` to the array methods: a kernel with those loads scipy.linalg.
     """
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
-    with suppress(RuntimeError):  # no cache folder is writable
-        compiled._cache = _Cache(function)
+    compiled._cache = _DiskCache(compiled)
     return compiled
+
+
+class _DiskCache(NullCache):
+    """Keeps a kernel's machine code in one file for each signature and processor.
+
+    A file starts with a digest of its content and of all that the kernel is compiled from, so one comparison rejects
+    both a damaged file and a stale one. numba's own cache notices neither damage nor a change in another module.
+    """
+
+    def __init__(self, compiled: Dispatcher) -> None:
+        self._kernel = compiled
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)  # all that loading needs; setting up the compiler takes a third of a command's time
+        with suppress(OSError, RuntimeError):  # there is no such file, or no cache folder is writable
+            digest, _, content = self._path(signature, context.codegen()).read_bytes().partition(b" ")
+            if digest == self._digest(signature, content):
+                return self._format.rebuild(context, pickle.loads(content))
+        _announce_compiling()
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(OSError, RuntimeError):  # the next process then compiles it again
+            if self._format.check_cachable(result):
+                content = serialize.dumps(self._format.reduce(result))
+                self._path(signature, result.codegen).write_bytes(self._digest(signature, content) + b" " + content)
+
+    @cached_property
+    def _format(self) -> CompileResultCacheImpl:
+        return CompileResultCacheImpl(self._kernel.py_func)
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        target = repr(([str(kind) for kind in signature], codegen.magic_tuple(), sys.implementation.cache_tag))
+        name = f"{self._kernel.__module__.rpartition('.')[2]}.{self._kernel.__name__}"
+        return Path(self._format.locator.get_cache_path(), f"{name}-{_sha256(target.encode())[:16]}.nbc")
+
+    def _digest(self, signature: Any, content: bytes) -> bytes:
+        sources = repr([numba.__version__, np.__version__, *_sources((self._kernel, *signature), set())])
+        return _sha256(sources.encode() + content).encode()
+
+
+def _sources(value: Any, seen: set[Any]) -> Iterator[Any]:
+    """Yield plain values that change whenever `value`, or anything that it refers to, would compile differently."""
+    parts: Any = ()
+    if isinstance(value, Dispatcher):
+        parts = sorted(value.targetoptions.items()), value.py_func
+    elif isinstance(value, _Intrinsic):  # its module may also overload operators, which no name leads to
+        parts = _module_digest(value._defn.__module__), value._defn
+    elif isinstance(value, FunctionType):
+        yield value.__module__, value.__qualname__
+        if value not in seen:
+            seen.add(value)
+            parts = value.__defaults__, [cell.cell_contents for cell in value.__closure__ or ()], _body(value)
+    elif isinstance(value, numba.types.Type):  # an argument's: its name leaves out the fields of a named tuple
+        yield str(value)
+        parts = getattr(value, "instance_class", None), getattr(value, "types", ())
+        if not type(value).__module__.startswith("numba."):
+            yield _module_digest(type(value).__module__)
+    elif isinstance(value, EnumType):
+        yield value.__module__, list(value)
+    elif isinstance(value, type):
+        yield value, getattr(value, "_fields", None), getattr(value, "_field_defaults", None)
+    elif isinstance(value, tuple | list):
+        yield len(value), getattr(value, "_fields", None)
+        parts = value
+    elif isinstance(value, np.ndarray):
+        yield value.dtype, value.shape, _sha256(value.tobytes())
+    else:
+        yield getattr(value, "__name__", value)
+    for part in parts:
+        yield from _sources(part, seen)
+
+
+def _body(function: FunctionType) -> list[Any]:
+    """List a function's bytecode, its constants and the globals that it names, without line numbers or docstring."""
+    body: list[Any] = []
+    codes, names = [function.__code__], dict[str, None]()
+    for code in codes:
+        codes += [each for each in code.co_consts if isinstance(each, CodeType)]
+        constants = [each for each in code.co_consts if not isinstance(each, CodeType)]
+        body.append(repr((code.co_code, code.co_names, [None if c is function.__doc__ else c for c in constants])))
+        names |= dict.fromkeys(code.co_names)
+    used = [function.__globals__[name] for name in names if name in function.__globals__]
+    package = function.__module__.partition(".")[0]
+    modules = [each for each in used if isinstance(each, ModuleType) and each.__name__.partition(".")[0] == package]
+    return body + used + [vars(module)[name] for module in modules for name in names if name in vars(module)]
+
+
+@cache
+def _module_digest(name: str) -> str:
+    return _sha256(Path(str(sys.modules[name].__file__)).read_bytes())
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+@cache
+def _announce_compiling() -> None:
+    logging.getLogger("cbir").info("Compiling for this machine, which takes some seconds and is done once")
 
 
 def frozen(array: np.ndarray) -> np.ndarray:
