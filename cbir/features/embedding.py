@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from cbir.errors import ModelError
-from cbir.features.networks.files import ModelFiles, first_line, full_name, loading
+from cbir.features.networks.files import Levels, ModelFiles, first_line, full_name, loading
 from cbir.features.networks.runtime import InOnnx, keep, kept_at
 from cbir.options import DEFAULT_MAX_SIDE
 from cbir.parallel import on_passing_thread, worker_count
@@ -51,9 +51,8 @@ def model_input(rgb: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 class ModelEmbedder:
     """In half precision on a GPU, and otherwise in 8 bits. The vectors of the two can be searched together."""
 
-    def __init__(self, files: ModelFiles, size: tuple[int, int], pooling: str) -> None:
-        self._files, self._size, self._pooling = files, size, pooling
-        self._levels = files.levels(whole_processor=pooling != _FORMAT_2["pooling"])
+    def __init__(self, files: ModelFiles, size: tuple[int, int], pooling: str, levels: Levels | None = None) -> None:
+        self._files, self._size, self._pooling, self._levels = files, size, pooling, levels or files.levels()
         inputs = repr((_CONVERSION, files.revision, files.config, size, pooling, self._levels))
         self._kept = kept_at(hashlib.sha256(inputs.encode()).hexdigest()[:32])
         self._runners: dict[bool, Callable[[np.ndarray], np.ndarray]] = {}
@@ -140,7 +139,13 @@ def _reading_of(files: ModelFiles, with_text: bool) -> dict[str, Any]:
         raise ModelError(f"{files.name} cannot search by text; that takes a SigLIP model of a fixed input size")
     with loading(files.name):
         size = _DEFAULT_SIZE if files.name == DEFAULT_MODEL else files.size
-    return {"model": files.name, "revision": files.revision, "size": list(size), "pooling": "own"}
+        mean, deviation, blue_first = files.levels()
+        if with_text:  # now, so that a model that cannot answer is refused before any picture is embedded
+            from cbir.features.networks.texts import TextReader
+
+            TextReader(files).weights("a photo")
+    levels = [list(mean), list(deviation), blue_first]
+    return {"model": files.name, "revision": files.revision, "size": list(size), "pooling": "own", "levels": levels}
 
 
 def unrelated_cosine(record: Record) -> float:
@@ -171,8 +176,9 @@ def embedder_of(record: Record) -> Embedder:
             )
         return _functions[record["revision"]]
     record = {**_FORMAT_2, **record}
+    levels = Levels(*map(tuple, record["levels"][:2]), record["levels"][2]) if "levels" in record else None
     with _loading:
-        return _embedder(record["model"], record["revision"], tuple(record["size"]), record["pooling"])
+        return _embedder(record["model"], record["revision"], tuple(record["size"]), record["pooling"], levels)
 
 
 def text_reader_of(record: Record) -> "TextReader":
@@ -184,8 +190,19 @@ files_of = cache(ModelFiles)
 
 
 @cache
-def _embedder(name: str, revision: str, size: tuple[int, int], pooling: str) -> ModelEmbedder:
-    return ModelEmbedder(files_of(name, revision), size, pooling)
+def _embedder(name: str, revision: str, size: tuple[int, int], pooling: str, levels: Levels | None) -> ModelEmbedder:
+    files = files_of(name, revision)
+    return ModelEmbedder(files, size, pooling, levels or _unrecorded_levels(files, pooling))
+
+
+def _unrecorded_levels(files: ModelFiles, pooling: str) -> Levels:
+    """Return the levels that an index of format 2 or 3 was built with, as new vectors must agree with its own."""
+    stated = files.settings("preprocessor_config.json")
+    if pooling == _FORMAT_2["pooling"]:
+        stated = {key: stated.get(key) for key in ("image_mean", "image_std")}
+    if (levels := Levels.of(stated)) != files.levels():
+        _log.warning("this index normalises pictures wrongly for %s; run `cbir index --rebuild`", files.name)
+    return levels
 
 
 @cache

@@ -2,10 +2,13 @@
 
 import json
 import logging
+import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -13,6 +16,7 @@ import pytest
 import cbir
 from cbir.features import embedding
 from cbir.features.networks.files import ModelFiles
+from cbir.features.networks.runtime import InOnnx
 from cbir.ranking.vectors import unit
 from tests.helpers import photo
 
@@ -111,3 +115,78 @@ def test_the_size_is_said_before_a_download(small_model, monkeypatch, caplog):
     monkeypatch.setattr("huggingface_hub.snapshot_download", download)
     with caplog.at_level(logging.WARNING):
         assert ModelFiles("some/model").folder == small_model
+
+
+@pytest.fixture
+def siglip(text_model, tmp_path):
+    return shutil.copytree(text_model[1], tmp_path / "siglip")
+
+
+def test_settings_nested_in_a_processors_file_are_read(siglip):
+    (siglip / "preprocessor_config.json").unlink()
+    assert ModelFiles(str(siglip)).levels()[:2] == ((127.5,) * 3,) * 2  # SigLIP's own, where nothing is stated
+    nested = {"image_processor": {"image_mean": [0.2] * 3, "image_std": [0.4] * 3, "size": {"height": 32, "width": 48}}}
+    (siglip / "processor_config.json").write_text(json.dumps(nested))
+    files = ModelFiles(str(siglip))
+    assert (files.size, files.levels()[:2]) == ((48, 32), ((51,) * 3, (102,) * 3))
+
+
+def test_an_older_index_keeps_the_levels_of_its_vectors_and_says_that_they_are_wrong(siglip, caplog):
+    (siglip / "preprocessor_config.json").unlink()
+    record = {"model": str(siglip), "revision": ModelFiles(str(siglip)).revision, "size": [64, 64], "pooling": "own"}
+    assert embedding.embedder_of(record)._levels.mean == pytest.approx((123.675, 116.28, 103.53))
+    assert "--rebuild" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("tokenizer", "cause"), [("GemmaTokenizer", "no vocabulary"), ("SiglipTokenizer", "cannot load|extra")]
+)
+def test_a_model_that_cannot_read_text_is_refused_before_the_build(siglip, build, extractions, tokenizer, cause):
+    (siglip / "tokenizer.json").unlink()
+    (siglip / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": tokenizer}))
+    with pytest.raises(cbir.ModelError, match=cause):
+        build([("a", photo(0))], text=siglip)
+    assert not extractions
+
+
+def test_the_first_siglips_tokenizer_works_with_the_semantic_extra(siglip):
+    import sentencepiece
+
+    from cbir.features.networks.texts import TextReader
+
+    with open(siglip / "spiece.model", "wb") as file:
+        options = {"model_type": "word", "vocab_size": 5, "bos_id": -1, "minloglevel": 2}
+        sentencepiece.SentencePieceTrainer.train(sentence_iterator=iter(["a red dog"]), model_writer=file, **options)
+    (siglip / "tokenizer.json").unlink()
+    (siglip / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "SiglipTokenizer"}))
+    weights = TextReader(ModelFiles(str(siglip))).weights
+    assert np.array_equal(weights("A dog!"), weights("a dog"))
+    assert not np.allclose(weights("a dog"), weights("a red dog"))
+
+
+def test_a_cached_sharded_model_needs_no_network_unless_a_shard_is_missing(text_model, tmp_path, monkeypatch):
+    snapshot = tmp_path / "models--some--model" / "snapshots" / ("a" * 40)
+    shutil.copytree(text_model[1], snapshot, ignore=shutil.ignore_patterns("*.safetensors"))
+    text_model[0].save_pretrained(snapshot, max_shard_size="50KB")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.model_info", Mock(side_effect=OSError("offline")))
+    assert ModelFiles("some/model", snapshot.name).read("vision")
+    sorted(snapshot.glob("*.safetensors"))[1].unlink()
+    with pytest.raises(cbir.ModelError, match="offline"):
+        ModelFiles("some/model", snapshot.name)
+
+
+def test_telemetry_is_off_before_onnx_runtime_is_first_imported(monkeypatch):
+    from cbir.features.networks.converting import converted
+
+    def find_spec(name, *_):
+        if name == "onnxruntime":
+            raise ImportError(f"ORT_DISABLE_TELEMETRY is {os.environ.get('ORT_DISABLE_TELEMETRY')}")
+
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
+    for name in ("onnxruntime", "onnxruntime.quantization"):
+        monkeypatch.delitem(sys.modules, name, raising=False)
+    monkeypatch.setattr(sys, "meta_path", [SimpleNamespace(find_spec=find_spec), *sys.meta_path])
+    for use in (lambda: converted(None, []), lambda: InOnnx(b"", 1)):
+        with pytest.raises(ImportError, match="ORT_DISABLE_TELEMETRY is 1"):
+            use()

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from cbir.features.networks.runtime import session_of
+from cbir.features.networks.runtime import import_onnxruntime, session_of
 from cbir.features.networks.vision import Vision
 
 _LEAST_COSINE = 0.97  # with its float32 self; a model that 8 bits change more than this stays in float32
@@ -17,8 +17,7 @@ _UNEVEN = 6.0  # times: a layer's largest input against its median token's large
 
 def converted(vision: Vision, samples: list[np.ndarray]) -> bytes:
     """`samples` are photos as it takes them. `vision` is changed in ways that leave its results as they are."""
-    from onnxruntime.quantization import quantize_dynamic
-
+    quantize_dynamic = import_onnxruntime("onnxruntime.quantization").quantize_dynamic
     batch = torch.from_numpy(np.stack(samples))
     expected = _even_out(vision, batch)
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,6 +17,8 @@ from cbir.parallel import on_passing_thread
 
 _WANTED = ["*.json", "*.safetensors", "*.model"]
 _IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
+_SIGLIP = {"image_mean": 0.5, "image_std": 0.5}
+_TOKENIZERS = ("tokenizer.json", "spiece.model", "tokenizer.model")
 _USUAL_SIDE = 224
 _log = logging.getLogger("cbir")
 
@@ -54,6 +56,16 @@ class Levels(NamedTuple):
     deviation: tuple[float, ...]
     reversed: bool = False  # blue first
 
+    @classmethod
+    def of(cls, processor: Mapping[str, Any]) -> "Levels":
+        """Read the settings of a transformers image processor."""
+        mean, deviation = (np.broadcast_to(processor.get(key) or usual, 3) for key, usual in _IMAGENET.items())
+        if processor.get("do_normalize") is False or "do_flip_channel_order" in processor:  # MobileViT has no such step
+            mean, deviation = np.zeros(3), np.ones(3)
+        white = 1 / processor.get("rescale_factor", 1 / 255) if processor.get("do_rescale", True) else 1
+        blue_first = bool(processor.get("do_flip_channel_order"))
+        return cls(tuple((white * mean).tolist()), tuple((white * deviation).tolist()), blue_first)
+
 
 class ModelFiles:
     """`name` is a hub name or an absolute folder. Its revision is a hub commit, or a hash of the folder's weights."""
@@ -66,8 +78,9 @@ class ModelFiles:
             self.folder = Path(name) if Path(name).is_absolute() else _from_hub(name, revision)
             self.revision = _hash_of(self.folder) if Path(name).is_absolute() else self.folder.name
             self.config = json.loads((self.folder / "config.json").read_bytes())
-            processor = self.folder / "preprocessor_config.json"
-            self._processor = json.loads(processor.read_bytes()) if processor.exists() else {}
+            # As in transformers, the settings that are nested in a processor's file come first.
+            nested = self.settings("processor_config.json").get("image_processor")
+            self._processor = nested or self.settings("preprocessor_config.json")
         if revision not in (None, self.revision):
             raise ModelError(f"the model in {name} has changed since the index was built; restore it, or index anew")
 
@@ -82,14 +95,13 @@ class ModelFiles:
         height, width = np.broadcast_to(size, 2).tolist()
         return width, height
 
-    def levels(self, whole_processor: bool = True) -> Levels:
-        """Short of `whole_processor`, only its mean and deviation count."""
-        mean, deviation = (np.broadcast_to(self._processor.get(key) or usual, 3) for key, usual in _IMAGENET.items())
-        says = self._processor if whole_processor else {}
-        if says.get("do_normalize") is False or "do_flip_channel_order" in says:  # MobileViT's has no such step
-            mean, deviation = np.zeros(3), np.ones(3)
-        white = 1 / says.get("rescale_factor", 1 / 255) if says.get("do_rescale", True) else 1
-        return Levels(tuple(white * mean), tuple(white * deviation), bool(says.get("do_flip_channel_order")))
+    def levels(self) -> Levels:
+        """Return the normalisation that its processor states, or else the one that is usual for its kind."""
+        return Levels.of((_SIGLIP if self.config.get("model_type") == "siglip" else {}) | self._processor)
+
+    def settings(self, file: str) -> dict[str, Any]:
+        """Read one of its JSON files. A missing one is empty."""
+        return json.loads(path.read_bytes()) if (path := self.folder / file).exists() else {}
 
     def read(self, half: str) -> tuple[Any, bool]:
         """The torch model, or just its "vision" or "text" half, and whether the weights held its pooling layer."""
@@ -136,16 +148,27 @@ def _hash_of(folder: Path) -> str:
     return digest.hexdigest()
 
 
+def _has_weights(folder: Path) -> bool:
+    """Say whether the folder holds the one file of weights, or all of its shards."""
+    shards = folder / "model.safetensors.index.json"
+    files = json.loads(shards.read_bytes())["weight_map"].values() if shards.exists() else ["model.safetensors"]
+    return all((folder / file).exists() for file in set(files))
+
+
 def _from_hub(name: str, revision: str | None) -> Path:
+    """Return the model's folder in the hub's cache, after downloading what it lacks."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_url, model_info, snapshot_download, try_to_load_from_cache
 
     def cached(file: str) -> Any:
         return try_to_load_from_cache(name, file, revision=revision)
 
-    if all(isinstance(cached(file), str) for file in ("model.safetensors", "config.json")):
-        reads_text = "text_config" in json.loads(Path(cached("config.json")).read_bytes())
-        if cached("preprocessor_config.json") and (cached("tokenizer.json") or not reads_text):
-            return Path(cached("config.json")).parent  # a search must not wait for the network
+    if isinstance(config := cached("config.json"), str):
+        folder = Path(config).parent
+        # `cached` is also true for a file that the hub is known not to have.
+        has_processor = cached("preprocessor_config.json") or (folder / "processor_config.json").exists()
+        needs_tokenizer = "text_config" in json.loads(Path(config).read_bytes())
+        if _has_weights(folder) and has_processor and (any(map(cached, _TOKENIZERS)) or not needs_tokenizer):
+            return folder  # a search must not wait for the network
     listed = [file.rfilename for file in model_info(name, revision=revision).siblings or []]
     weights = [file for file in listed if file.endswith(".safetensors") and not isinstance(cached(file), str)]
     if size := sum(get_hf_file_metadata(hf_hub_url(name, file, revision=revision)).size or 0 for file in weights):

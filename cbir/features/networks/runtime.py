@@ -4,6 +4,7 @@ import os
 import tempfile
 import threading
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +26,15 @@ def keep(graph: bytes, path: Path) -> None:
             whole.replace(path)
 
 
-def session_of(graph: bytes, threads: int) -> Any:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # its builds report their use to Microsoft otherwise
-    import onnxruntime
+def import_onnxruntime(module: str = "onnxruntime") -> Any:
+    """Import ONNX Runtime, or a module of it, with telemetry off. Nothing may import it in another way."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read on import; it reports its use to Microsoft otherwise
+    import_module("onnxruntime").disable_telemetry_events()
+    return import_module(module)
 
-    onnxruntime.disable_telemetry_events()
+
+def session_of(graph: bytes, threads: int) -> Any:
+    onnxruntime = import_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")

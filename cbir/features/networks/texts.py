@@ -8,7 +8,9 @@ import torch
 from safetensors import safe_open
 from transformers import AutoTokenizer
 
+from cbir.errors import ModelError
 from cbir.features.networks.files import ModelFiles, loading
+from cbir.images.formats import install_advice
 from cbir.parallel import on_passing_thread
 
 
@@ -16,7 +18,14 @@ class TextReader:
     def __init__(self, files: ModelFiles) -> None:
         self._model, self._lock = files.read("text")[0], threading.Lock()
         with loading(files.name):
-            self._tokenizer = AutoTokenizer.from_pretrained(files.folder, trust_remote_code=False)
+            try:
+                self._tokenizer = AutoTokenizer.from_pretrained(files.folder, trust_remote_code=False)
+            except ImportError as error:
+                raise ModelError(
+                    f"the tokenizer of {files.name}, sentencepiece, {install_advice('semantic')}"
+                ) from error
+            if len(self._tokenizer) <= len(self._tokenizer.all_special_ids):  # what transformers makes of no file
+                raise ValueError("its tokenizer has no vocabulary")
             stored: dict[str, float] = {}
             for path in files.folder.glob("*.safetensors"):
                 with safe_open(path, "pt") as weights:
