@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+NEWEST ?= .venv-newest
 
-.PHONY: demo test test-oldest lint
+.PHONY: demo test test-oldest test-newest install-newest lint
 
 demo: .venv/core.installed
 	$(BIN)/cbir demo
@@ -19,6 +20,18 @@ test-oldest: .venv-oldest/installed
 	.venv-oldest/bin/uv pip install --quiet --python .venv-oldest --resolution lowest-direct \
 		--editable ".[test,heic,raw,video,web,cluster]"
 	touch $@
+
+# The tests with today's version of each library, but for the semantic extra. The default Python is the newest for
+# which they all have wheels; name another as in `make test-newest PYTHON=python3.13`.
+test-newest: install-newest
+	$(NEWEST)/bin/pytest -n auto --dist loadgroup
+
+install-newest: PYTHON = python3.14
+install-newest:
+	$(PYTHON) -m venv --clear $(NEWEST)
+	$(NEWEST)/bin/python -m pip install --quiet uv
+	$(NEWEST)/bin/uv pip install --quiet --python $(NEWEST) --upgrade --only-binary :all: --no-binary cbir \
+		--editable ".[test,heic,raw,video,web,cluster,interop]"
 
 lint: .venv/lint.installed .venv/web.installed
 	$(BIN)/ruff check .
