@@ -1,8 +1,9 @@
 """Tables from a method's name to its class, imported on first use."""
 
 from collections.abc import Iterator
+from itertools import chain
 from pkgutil import resolve_name
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from cbir.errors import InputError
 
@@ -10,10 +11,10 @@ T = TypeVar("T")
 
 
 class Registry(Generic[T]):
-    """The alternatives at one stage."""
+    """A table of the alternatives at one stage. It also offers the rows of any `included` tables."""
 
-    def __init__(self, stage: str, /, **rows: str) -> None:
-        self._stage = stage
+    def __init__(self, stage: str, /, *included: "Registry[Any]", **rows: str) -> None:
+        self._stage, self._included = stage, included
         self._rows: dict[str, str | type[T]] = {}
         self.register(**rows)
 
@@ -22,9 +23,10 @@ class Registry(Generic[T]):
         self._rows |= {name.replace("_", "-"): row for name, row in rows.items()}
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._rows)
+        return chain(self._rows, *self._included)
 
     def __getitem__(self, name: str) -> type[T]:
-        if name not in self._rows:
-            raise InputError(f"unknown {self._stage} {name!r}; choose from {', '.join(self._rows)}")
-        return resolve_name(row) if isinstance(row := self._rows[name], str) else row
+        for table in (self, *self._included):
+            if row := table._rows.get(name):
+                return resolve_name(row) if isinstance(row, str) else row
+        raise InputError(f"unknown {self._stage} {name!r}; choose from {', '.join(self)}")

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from cbir.declarations import Declaration, Reads
 from cbir.errors import InputError
 from cbir.features import Descriptor, FeatureTable
+from cbir.features.embedding import DEFAULT_MODEL, DEFAULT_TEXT_MODEL
 from cbir.neighbours import NEIGHBOURS
 from cbir.options import SearchOptions
 from cbir.ranking.pictures import kept_vectors
-from cbir.ranking.protocols import EMBEDDINGS, TEXT, Arrays, Collection, Query, Source, Support
+from cbir.ranking.protocols import EMBEDDERS, EMBEDDINGS, Arrays, Collection, Query, Source, Support
 from cbir.ranking.vectors import Probe, VectorRanker, unit
 
 _EXACT_BELOW = 4096  # images in a segment
@@ -23,11 +25,8 @@ _SUPPORT = 3  # the supporters' weight together, beside the query's
 
 
 def embedding_part(name: str, vectors: np.ndarray, searchable: bool = True) -> Arrays:
-    """A zero row is an image that has no embedding yet. `searchable` is false while more rows are on their way."""
-    # A text lies far from all pictures, where a graph of their neighbours is a poor guide.
-    if len(vectors) < _EXACT_BELOW or not searchable or name == TEXT:
-        return {"vectors": vectors}
-    return {"vectors": vectors, **NEIGHBOURS["hnsw"].build(vectors)}
+    """Return the arrays of the embedder `name`'s part. `searchable` is false while more rows are on their way."""
+    return EMBEDDERS[name].arrays(vectors) if searchable else {"vectors": vectors}
 
 
 def most_of(scores: np.ndarray) -> np.ndarray:
@@ -37,27 +36,42 @@ def most_of(scores: np.ndarray) -> np.ndarray:
 
 
 class EmbeddingEncoder:
-    """Embeddings come from pixels, so only an update can make them. This keeps their places."""
+    """A row of `EMBEDDERS`: a part with one learned vector for each image, and the build option that switches it on.
+
+    For another such part, register a subclass with an `option` of its own. Embeddings come from pixels, so only an
+    update can make them; until then an image's row is zero.
+    """
 
     declared = Declaration(Reads.EMBEDDER, at_update=True)
-    name, flag = EMBEDDINGS, "--semantic"
+    option: ClassVar[str] = "semantic"  # the keyword of `Index.build`: True, a model's name or folder, or a function
+    default_model: ClassVar[str] = DEFAULT_MODEL
+    reads_text: ClassVar[bool] = False  # such a model never sees a flipped picture, as a text may be about its writing
 
     def __init__(self, model: Arrays, descriptor: Descriptor) -> None:
         self._dimension = int(model["dimension"][0])
 
     @classmethod
     def fit(cls, collection: Collection, workers: int) -> Arrays:
-        raise InputError(f"this index has no {cls.name.replace('-', ' ')}; add them with `cbir index {cls.flag}`")
+        raise InputError(f"this index lacks the embeddings for that; add them with `cbir index --{cls.option}`")
 
     def encode(self, table: FeatureTable, workers: int) -> Arrays:
-        return embedding_part(self.name, np.zeros((len(table), self._dimension), np.float32), searchable=False)
+        return {"vectors": np.zeros((len(table), self._dimension), np.float32)}
 
     def merge(self, parts: Sequence[Arrays], keep: Sequence[np.ndarray]) -> Arrays:
-        return embedding_part(self.name, kept_vectors(parts, keep))
+        return self.arrays(kept_vectors(parts, keep))
+
+    @classmethod
+    def arrays(cls, vectors: np.ndarray) -> Arrays:
+        """Return the part that holds these vectors, with an HNSW graph if they are many."""
+        # A text lies far from all pictures, where a graph of their neighbours is a poor guide.
+        graph = {} if len(vectors) < _EXACT_BELOW or cls.reads_text else NEIGHBOURS["hnsw"].build(vectors)
+        return {"vectors": vectors, **graph}
 
 
 class TextEmbeddingEncoder(EmbeddingEncoder):
-    name, flag = TEXT, "--text"
+    """Embeddings from a model that also embeds text, for searching by a description."""
+
+    option, default_model, reads_text = "text", DEFAULT_TEXT_MODEL, True
 
 
 class EmbeddingRanker(VectorRanker):

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from cbir.parallel import stream, worker_count
 from cbir.registry import Registry
 from cbir.vocabulary import View, Words
 from cbir.vocabulary.space import Space
+
+if TYPE_CHECKING:
+    from cbir.ranking.embeddings import EmbeddingEncoder
 
 Arrays: TypeAlias = Mapping[str, np.ndarray]
 _WORTH_THREADS = 50_000  # images
@@ -184,8 +187,14 @@ EMBEDDINGS = "embeddings"  # made from pixels, so it cannot be derived on first 
 TEXT = "text-embeddings"  # likewise, by a model that also reads text
 TAGGER = "tagger"  # learned from the user's tags, so only its predictions can be derived
 
+EMBEDDERS: "Registry[EmbeddingEncoder]" = Registry(
+    "embedder",
+    embeddings="cbir.ranking.embeddings:EmbeddingEncoder",
+    text_embeddings="cbir.ranking.embeddings:TextEmbeddingEncoder",
+)
 ENCODERS: Registry[Encoder] = Registry(
     "part",
+    EMBEDDERS,
     words="cbir.ranking.inverted_file:WordEncoder",
     vlad="cbir.ranking.vlad:VladEncoder",
     fisher="cbir.ranking.fisher:FisherEncoder",
@@ -195,8 +204,6 @@ ENCODERS: Registry[Encoder] = Registry(
     hog="cbir.ranking.histograms:OrientedGradients",
     spatial_pyramid="cbir.ranking.histograms:SpatialPyramids",
     trace="cbir.ranking.histograms:TraceSignatures",
-    embeddings="cbir.ranking.embeddings:EmbeddingEncoder",
-    text_embeddings="cbir.ranking.embeddings:TextEmbeddingEncoder",
 )
 RANKERS: Registry[Ranker] = Registry(
     "method",

@@ -1,7 +1,6 @@
 """Running a converted model with ONNX Runtime, and keeping it for the next process, which then needs no torch."""
 
 import os
-import tempfile
 import threading
 from contextlib import suppress
 from importlib import import_module
@@ -10,6 +9,8 @@ from typing import Any
 
 import numpy as np
 import platformdirs
+
+from cbir.atomic import atomic_write
 
 
 def kept_at(key: str) -> Path:
@@ -21,9 +22,8 @@ def keep(graph: bytes, path: Path) -> None:
     """If it cannot be written, each process converts the model for itself."""
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            (whole := Path(folder, path.name)).write_bytes(graph)
-            whole.replace(path)
+        with atomic_write(path) as temporary:
+            temporary.write_bytes(graph)
 
 
 def import_onnxruntime(module: str = "onnxruntime") -> Any:
