@@ -1,11 +1,35 @@
 """Reading and showing users' text."""
 
+import codecs
 import re
 import unicodedata
 from contextlib import suppress
+from pathlib import Path
+
+from cbir.errors import InputError
 
 _UNDECODED = re.compile("[\udc80-\udcff]+")
 _BIDI_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+
+
+def read_text(file: Path, encoding: str = "utf-8") -> str:
+    """Return the text of a file that is in this encoding, or that names itself UTF-16 by its byte-order mark.
+
+    Nothing is guessed: any bytes read as some Windows code page, so a wrong guess would garble the text unnoticed.
+    """
+    advice = "save it as CSV UTF-8, or name its encoding, as in --encoding windows-1252 (encoding= in Python)"
+    try:
+        content = file.read_bytes()
+        text = content.decode("utf-16" if content.startswith((codecs.BOM_LE, codecs.BOM_BE)) else encoding)
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {(error.strerror or '').lower()}") from error
+    except LookupError as error:
+        raise InputError(f"there is no encoding {encoding!r}; for {file}, {advice}") from error
+    except UnicodeError as error:
+        raise InputError(f"{file} is not text in {encoding}; {advice}") from error
+    if "\0" in text:
+        raise InputError(f"{file} is not text in {encoding}; {advice}")
+    return text.removeprefix("\ufeff")
 
 
 def decoded(content: bytes) -> tuple[str, str]:

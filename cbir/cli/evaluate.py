@@ -17,6 +17,7 @@ from cbir.cli.common import (
     print_json,
     usage_errors,
 )
+from cbir.cli.metadata import Encoding, ImageColumn
 from cbir.cli.options import given, takes
 from cbir.engine import RANKERS
 from cbir.evaluation.datasets import READERS, Dataset
@@ -58,6 +59,8 @@ def _evaluate_table(
     images: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where its paths start.  [default: the table's folder]")
     ] = None,
+    image_column: ImageColumn = None,
+    encoding: Encoding = "utf-8",
     directory: KeptIndex = None,
     semantic: AddSemantic = False,
     model: ModelName = None,
@@ -69,7 +72,15 @@ def _evaluate_table(
     """A table of images, each with a label and a split: query or gallery."""
     from cbir.evaluation.ground_truth import from_table
 
-    _report(from_table(table, images), directory, model or semantic, workers, per_query, as_json, options)
+    _report(
+        from_table(table, images, image_column, encoding),
+        directory,
+        model or semantic,
+        workers,
+        per_query,
+        as_json,
+        options,
+    )
 
 
 def _report(

@@ -8,6 +8,7 @@ import typer
 
 import cbir
 from cbir.cli.common import DEFAULT_INDEX, IndexFolder, Json, counted, notify, one_of, print_json
+from cbir.cli.metadata import Encoding, ImageColumn
 from cbir.cli.options import takes
 from cbir.keywords.segmenters import DEFAULT_SEGMENTER, SEGMENTERS
 from cbir.options import Narrowing
@@ -24,11 +25,15 @@ def learn(
     segmenter: Segmenter = DEFAULT_SEGMENTER,
     features: Annotated[str | None, typer.Option(metavar="GROUPS", help="Of region features, as in base,lab.")] = None,
     semantic: Annotated[bool | None, typer.Option(help="Use the embeddings.  [default: if the index has them]")] = None,
+    image_column: ImageColumn = None,
+    encoding: Encoding = "utf-8",
     as_json: Json = False,
 ) -> None:
     """Learn from the tagged images, and store the model with the index."""
     chosen = {"features": features} if features else {}
-    report = cbir.Index.open(directory).words.learn(tags, segmenter=segmenter, semantic=semantic, **chosen)
+    report = cbir.Index.open(directory).words.learn(
+        tags, segmenter=segmenter, semantic=semantic, image_column=image_column, encoding=encoding, **chosen
+    )
     if as_json:
         print_json(asdict(report))
     else:

@@ -172,10 +172,16 @@ class Index:
         with Writer.locked(self.store) as writer:
             annotating.annotate(writer, name, metadata)
 
-    def load_metadata(self, table: PathLike) -> MetadataReport:
-        """`annotate` each image that a CSV or TSV file names with the other cells of its row, as text."""
+    def load_metadata(
+        self, table: PathLike, *, image_column: str | int | None = None, encoding: str = "utf-8"
+    ) -> MetadataReport:
+        """`annotate` each image that a CSV or TSV file names with the other cells of its row, as text.
+
+        `image_column` is the heading, or the number from 1, of the column that names the images. It is needed only if
+        that is ambiguous.
+        """
         with Writer.locked(self.store) as writer:
-            return annotating.load_table(writer, Path(table).expanduser())
+            return annotating.load_table(writer, Path(table).expanduser(), image_column, encoding)
 
     def search(
         self,

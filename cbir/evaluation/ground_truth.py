@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+from collections import Counter
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -20,32 +21,38 @@ _LABEL_HEADING = re.compile(
 _log = logging.getLogger("cbir")
 
 
-def from_table(file: Path, folder: Path | None = None) -> Dataset:
-    """Paths start at `folder`, or else at the table's. A query's matches are in the gallery and share a label with it.
+def from_table(
+    file: Path, folder: Path | None = None, image_column: str | int | None = None, encoding: str = "utf-8"
+) -> Dataset:
+    """Read a data set from a table whose paths start at `folder`, or else at the table's own.
 
-    An image takes a row for each of its labels and sides.
+    A query's matches are the gallery images that share a label with it. An image takes a row for each of its labels
+    and sides.
     """
     folder = Path(os.path.abspath(folder or file.parent))
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder")
     find = _finder(folder)
-    table = read_table(file, lambda name: bool(find(name)), "label", images=f"a path from {folder} to an image")
-    width = max(len(cells) for _, cells in table.above + table.rows)
-    above, rows = (
-        [(line, cells + [""] * (width - len(cells))) for line, cells in lines] for lines in (table.above, table.rows)
+    table = read_table(
+        file, lambda name: bool(find(name)), "label", image_column, encoding, images=f"a path from {folder} to an image"
     )
     # A lone cell that names no image is a note.
-    rows = [(line, cells) for line, cells in rows if sum(map(bool, cells)) > 1 or any(map(has_image_suffix, cells))]
-    table = table._replace(above=above, rows=rows)
-    side_column = _side_column(file, table)
-    label_column = _label_column(file, table, side_column)
+    table = table._replace(
+        rows=[row for row in table.rows if len(row.cells) > 1 or has_image_suffix(row.cell(table.column))]
+    )
+    side_column = _side_column(table)
+    label_column = _label_column(table, side_column)
     sides: dict[str, dict[Path, set[str]]] = {"query": {}, "gallery": {}}
-    for line, cells in rows:
-        name, side, label = cells[table.column], cells[side_column], " ".join(composed(cells[label_column]).split())
+    for row in table.rows:
+        name, side, label = (
+            row.cell(table.column),
+            row.cell(side_column),
+            " ".join(composed(row.cell(label_column)).split()),
+        )
         if side.lower() not in SIDES:
-            raise InputError(f"{file}, line {line}: the split is {side!r}, and should be query or gallery")
+            raise InputError(f"{file}, line {row.line}: the split is {side!r}, and should be query or gallery")
         if not (image := find(name)):
-            raise InputError(f"{file}, line {line}: there is no image {name!r} in {folder}")
+            raise InputError(f"{file}, line {row.line}: there is no image {name!r} in {folder}")
         sides[SIDES[side.lower()]].setdefault(image, set()).update([label] if label else [])
     _check_spelling(file, {label for side in sides.values() for labels in side.values() for label in labels})
     if not set().union(*sides["query"].values()) & set().union(*sides["gallery"].values()):
@@ -53,29 +60,20 @@ def from_table(file: Path, folder: Path | None = None) -> Dataset:
     return split(file.stem, sides["query"], sides["gallery"], folder)
 
 
-def _side_column(file: Path, table: Table) -> int:
-    columns = [[cell.lower() for cell in column] for column in zip(*(cells for _, cells in table.rows), strict=True)]
-    counts = [sum(cell in SIDES for cell in column) for column in columns]
-    if not any(counts):
-        raise InputError(f"{file} has no column that says query or gallery for each image; add one")
-    return counts.index(max(counts))
+def _side_column(table: Table) -> int:
+    counts = Counter(at for row in table.rows for at, cell in row.cells.items() if cell.lower() in SIDES)
+    if not counts:
+        raise InputError(f"{table.file} has no column that says query or gallery for each image; add one")
+    return counts.most_common(1)[0][0]
 
 
-def _label_column(file: Path, table: Table, side_column: int) -> int:
-    """The only other column, or else the one with a label's heading."""
-    others = {at for _, cells in table.rows for at, cell in enumerate(cells) if cell} - {table.column, side_column}
-    header = next((cells for _, cells in reversed(table.above) if cells[table.column] and cells[side_column]), None)
+def _label_column(table: Table, side_column: int) -> int:
+    """Return the only other column, or else the one with a label's heading."""
+    file, others = table.file, table.other_columns() - {side_column}
+    header = table.header.cells if table.header and side_column in table.header.cells else {}
     if header:
-        for line, cells in table.rows:
-            # A first column without a heading holds the row numbers that pandas and R write.
-            if stray := [cell for at, cell in enumerate(cells) if at and cell and not header[at]]:
-                raise InputError(
-                    f"{file}, line {line}: {stray[0]!r} is under no heading; add one, or put quotation marks around a"
-                    " cell that has the separator in it"
-                )
-    headings = {
-        at: cell.lower() for at, cell in enumerate(header or ()) if cell and at not in (table.column, side_column)
-    }
+        table.check_headings()
+    headings = {at: cell.lower() for at, cell in header.items() if at not in (table.column, side_column)}
     for candidates in (
         [at for at, heading in headings.items() if heading == "label"],
         [at for at, heading in headings.items() if _LABEL_HEADING.fullmatch(heading)],
@@ -91,7 +89,7 @@ def _label_column(file: Path, table: Table, side_column: int) -> int:
 
 
 def _check_spelling(file: Path, labels: set[str]) -> None:
-    """Labels are text. Two that differ only in case may be a slip or two things, and the score depends on which."""
+    """Refuse labels that differ only in case: they may be a slip or two things, and the score depends on which."""
     seen: dict[str, str] = {}
     for label in sorted(labels):
         if (other := seen.setdefault(label.casefold(), label)) != label:
@@ -99,7 +97,7 @@ def _check_spelling(file: Path, labels: set[str]) -> None:
 
 
 def _finder(folder: Path) -> Callable[[str], Path | None]:
-    """A table from another system may differ from the disk in its slashes, its case and the form of its accents."""
+    """Return a function that finds a file even if its slashes, its case or the form of its accents differ on disk."""
 
     @cache
     def listing(parent: str) -> dict[str, list[str]]:

@@ -2,14 +2,16 @@
 
 import ast
 import json
+import math
 import re
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from cbir.errors import InputError
 from cbir.keywords.lexicon import keyword
-from cbir.keywords.tables import Lines, read_table
+from cbir.keywords.tables import Table, read_table
 
 _BETWEEN_KEYWORDS = re.compile(r"[,;|\n]")
 _BETWEEN_WORDS = re.compile(r"[,;|\s]")
@@ -19,7 +21,7 @@ _PHRASE_OR_WORD = re.compile(r'"([^"]*)"|([^,;|\s]+)')
 _LIST = re.compile(r"""\[(.*)\]|\{(.*)\}|c?\((\s*['"].*)\)|set\(\)|character\(0\)|\(\)""", re.DOTALL)
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*"' r"|'(?:[^'\\]|\\.)*'")
 # What R, pandas, Excel and databases write for an empty cell.
-_NOTHING = {"NA", "<NA>", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N"}
+_MISSING = {"NA", "<NA>", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N"}
 
 
 class TagRow(NamedTuple):
@@ -28,24 +30,36 @@ class TagRow(NamedTuple):
     keywords: list[str]
 
 
-def read_tags(file: Path, is_known: Callable[[str], bool]) -> list[TagRow]:
-    written, above, rows, column = read_table(file, is_known, "keywords", _NOTHING)
-    wanted = _keyword_columns(file, above, rows, column)
-    cells = [[cell for at, cell in enumerate(row) if at in wanted and cell] for _, row in rows]
+def read_tags(
+    file: Path, is_known: Callable[[str], bool], image_column: str | int | None = None, encoding: str = "utf-8"
+) -> list[TagRow]:
+    """Read each row's image and keywords. A header is optional."""
+    table = read_table(file, is_known, "keywords", image_column, encoding, _MISSING)
+    wanted = _keyword_columns(table)
+    cells = [[cell for at, cell in row.cells.items() if at in wanted] for row in table.rows]
     # Quotes mark a phrase, unless the program that saved the file put them around every cell.
     phrases = [
-        len(tags) == 1 and f'"{tags[0]}"' in written[number - 1] and f'"{row[column]}"' not in written[number - 1]
-        for (number, row), tags in zip(rows, cells, strict=True)
+        len(tags) == 1
+        and f'"{tags[0]}"' in (line := table.lines[row.line - 1])
+        and f'"{row.cell(table.column)}"' not in line
+        for row, tags in zip(table.rows, cells, strict=True)
     ]
     by_spaces = _spaces_separate([tags for tags, phrase in zip(cells, phrases, strict=True) if not phrase])
     return [
-        TagRow(number, row[column], [word for cell in tags for word in _keywords(cell, by_spaces and not phrase)])
-        for (number, row), tags, phrase in zip(rows, cells, phrases, strict=True)
+        TagRow(
+            row.line,
+            row.cell(table.column),
+            [word for cell in tags for word in _keywords(cell, by_spaces and not phrase)],
+        )
+        for row, tags, phrase in zip(table.rows, cells, phrases, strict=True)
     ]
 
 
 def _spaces_separate(rows: list[list[str]]) -> bool:
-    """They do in a file that mostly has no other separator, unless it has one keyword a row and a few are phrases."""
+    """Say whether spaces separate keywords in this file.
+
+    They do if it mostly has no other separator, unless it has one keyword a row and a few of those are phrases.
+    """
     plain = [
         keyword(row[0]).split()
         for row in rows
@@ -74,17 +88,19 @@ def _unescaped(literal: str) -> str:
         return literal[1:-1]
 
 
-def _keyword_columns(file: Path, above: Lines, rows: Lines, image_column: int) -> set[int]:
-    width = max(len(cells) for _, cells in rows)
-    filled = {at for _, cells in rows for at, cell in enumerate(cells) if cell and at != image_column}
-    header = next((cells for _, cells in reversed(above) if cells[image_column] and sum(map(bool, cells)) > 1), [])
-    if named := [at for at, name in enumerate(header) if _KEYWORD_HEADING.fullmatch(keyword(name))]:
-        following = next((at for at in range(named[-1] + 1, len(header)) if header[at]), width)
-        return {*named, *range(named[-1], following)} - {image_column}
-    worded = {at for at in filled if any(re.search(r"[^\W\d]", "".join(cells[at : at + 1])) for _, cells in rows)}
-    if len(headings := [header[at] for at in sorted(worded) if at < len(header) and header[at]]) > 1:
-        raise InputError(f"{file} has the columns {', '.join(headings)}; name the one with the keywords `keywords`")
-    lists = (sum(bool(_BETWEEN_WORDS.search("".join(cells[at : at + 1]))) for _, cells in rows) for at in worded)
-    if len(worded) > 1 and not headings and 2 * max(lists) > len(rows):
-        raise InputError(f"{file} has several columns of text; add a header that names the right one `keywords`")
+def _keyword_columns(table: Table) -> set[int]:
+    """Return the columns headed as keywords, with any unheaded ones that follow, or else the columns of text."""
+    header = table.header.cells if table.header else {}
+    if named := [at for at, name in header.items() if _KEYWORD_HEADING.fullmatch(keyword(name))]:
+        following = min((at for at in header if at > named[-1]), default=math.inf)
+        return {at for at in table.other_columns() if at in named or named[-1] < at < following}
+    cells = [(at, cell) for row in table.rows for at, cell in row.cells.items() if at != table.column]
+    worded = {at for at, cell in cells if re.search(r"[^\W\d]", cell)}
+    if len(headings := [header[at] for at in sorted(worded) if at in header]) > 1:
+        raise InputError(
+            f"{table.file} has the columns {', '.join(headings)}; name the one with the keywords `keywords`"
+        )
+    lists = Counter(at for at, cell in cells if at in worded and _BETWEEN_WORDS.search(cell))
+    if len(worded) > 1 and not headings and 2 * max(lists.values(), default=0) > len(table.rows):
+        raise InputError(f"{table.file} has several columns of text; add a header that names the right one `keywords`")
     return worded

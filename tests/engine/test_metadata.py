@@ -100,7 +100,7 @@ def load(build, tmp_path):
         ('file,title,code\n0.png,"Été, NA",007\n1.png,None,7\n7,,\n', "utf-8-sig"),
         (
             "Stock list\r\nSaved;today\r\n\r\ntitle;code;id\r\nx;y;8\r\n;;7\r\nÉté, NA;007;0.PNG\r\nNone;7;1.png",
-            "cp1252",
+            "utf-8",
         ),
         ("\tpath\ttitle\tcode\n0\tphotos\\0.png\tÉté, NA\t007\n1\t./photos/1.png\tNone\t7\n2\t7\n", "utf-16"),
     ],

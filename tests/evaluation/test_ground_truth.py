@@ -22,7 +22,7 @@ g/4.jpg,,gallery
 def read(folder, text, encoding="utf-8"):
     touch(folder, *NAMES)
     (folder / "truth.csv").write_bytes(text.encode(encoding))
-    return from_table(folder / "truth.csv")
+    return from_table(folder / "truth.csv", encoding=encoding if encoding == "cp1252" else "utf-8")
 
 
 def matches(dataset):

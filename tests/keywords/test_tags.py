@@ -30,8 +30,7 @@ def read(tmp_path, content):
         '1,a.jpg,sky café\n2,"b, c.jpg",sea\n',
         'file,keywords\na.jpg,sky,café\nfile,keywords\n"b, c.jpg",sea\n',
         "a.jpg\tsky, café\r\nb, c.jpg\tsea\r\n".encode("utf-16"),
-        "a.jpg;sky, café\r\nb, c.jpg;sea\r\n".encode("cp1252"),
-        "a.jpg;sky, café\rb, c.jpg;sea\r".encode("macroman"),
+        "a.jpg;sky, café\rb, c.jpg;sea\r",
         """,file,tags\n0,a.jpg,"['sky', 'café']"\n1,"b, c.jpg",['sea']\n""",
         "a.jpg\t['sky' 'café']\nb, c.jpg\t['sea']\n",
         'a.jpg\t["sky", "caf\\u00e9"]\nb, c.jpg\t{sea}\n',
@@ -64,6 +63,7 @@ def test_phrases_lists_and_missing_values(tmp_path, cells, expected):
     [
         ("a.jpg\tsky".encode("utf-16-le"), "save it as CSV UTF-8"),
         ("a.jpg\t风景".encode("gbk"), "save it as CSV UTF-8"),
+        ("a.jpg\tcafé".encode("cp1252"), "tags.csv is not text in utf-8.* --encoding"),
         ("file,place,mood\na.jpg,Paris,sad", "has the columns place, mood"),
         ('a.jpg,"sky\nb.jpg,sea\n', "quotation marks"),
         ("a.jpg\tsky sea\tchecked", "several columns of text"),
@@ -89,8 +89,8 @@ XMP = """<?xpacket begin="\ufeff"?><x:xmpmeta xmlns:x="adobe:ns:meta/" xmlns:dc=
 </rdf:Description></rdf:RDF></x:xmpmeta><?xpacket end="w"?>""".encode()
 
 
-def with_iptc(*fields):
-    records = b"".join(bytes([0x1C, *tag]) + len(value).to_bytes(2) + value for tag, value in fields)
+def with_iptc(*fields, records=b""):
+    records += b"".join(bytes([0x1C, *tag]) + len(value).to_bytes(2) + value for tag, value in fields)
     block = b"Photoshop 3.0\x008BIM\x04\x04\0\0" + len(records).to_bytes(4) + records
     return b"\xff\xd8\xff\xed" + (len(block) + 2).to_bytes(2) + block + encoded(Image.new("L", (8, 8)), "JPEG")[2:]
 

@@ -40,10 +40,18 @@ class Keywords:
         segmenter: str = DEFAULT_SEGMENTER,
         features: Iterable[str] = DEFAULT_GROUPS,
         semantic: bool | None = None,
+        image_column: str | int | None = None,
+        encoding: str = "utf-8",
     ) -> WordsReport:
-        """From a CSV or TSV file, a mapping of paths or ids to keywords, or else the photos' own XMP and IPTC."""
+        """Learn from a CSV or TSV file, a mapping of paths or ids to keywords, or else the photos' own XMP and IPTC.
+
+        A file is read in `encoding`. `image_column` is the heading, or the number from 1, of its column that names the
+        images, and is needed only if that is ambiguous.
+        """
         groups = features.split(",") if isinstance(features, str) else list(features)
-        return self._with_parts(lambda parts: learning.learn(parts, tags, segmenter, groups, semantic))
+        return self._with_parts(
+            lambda parts: learning.learn(parts, tags, segmenter, groups, semantic, image_column, encoding)
+        )
 
     @property
     def known(self) -> list[str]:

@@ -20,7 +20,7 @@ from cbir.keywords.tag_files import TagRow, read_tags
 from cbir.keywords.tagger import Tagger
 from cbir.parallel import stream, worker_count
 from cbir.ranking.protocols import TAGGER
-from cbir.store import Model, Record, Writer
+from cbir.store import Catalogue, Model, Record, Writer
 
 Tags = PathLike | Mapping[PathLike, Iterable[str] | str] | None
 
@@ -38,9 +38,11 @@ def _from_photos(records: list[Record], unmatched: list[str]) -> dict[int, set[s
     return dict(zip((record.id for record in records), stream(read, records, worker_count(None)), strict=True))
 
 
-def _from_rows(records: list[Record], tags: PathLike | Mapping, unmatched: list[str]) -> dict[int, set[str]]:
+def _from_rows(
+    catalogue: Catalogue, tags: PathLike | Mapping, image_column: str | int | None, encoding: str, unmatched: list[str]
+) -> dict[int, set[str]]:
     if isinstance(tags, Mapping):
-        names, where = Names(records, Path()), "entry"
+        names, where = Names(catalogue, Path()), "entry"
         listed = (
             (name, words.split("," if "," in words else None) if isinstance(words, str) else words)
             for name, words in tags.items()
@@ -49,25 +51,36 @@ def _from_rows(records: list[Record], tags: PathLike | Mapping, unmatched: list[
             TagRow(at, str(name), [*filter(None, map(keyword, words))]) for at, (name, words) in enumerate(listed, 1)
         ]
     else:
-        names, where = Names(records, (file := Path(tags).expanduser()).parent), f"{tags}, line"
-        rows = read_tags(file, names.is_known)
+        names, where = Names(catalogue, (file := Path(tags).expanduser()).parent), f"{tags}, line"
+        rows = read_tags(file, names.is_known, image_column, encoding)
     found = defaultdict(set)
     for line, name, words in rows:
-        if fault := names.fault(name):
+        try:
+            found[names.record(name).id].update(words)
+        except InputError as fault:
             unmatched.append(f"{where} {line}: {fault}")
-        else:
-            found[names.candidates(name)[0].id].update(words)
     return found
 
 
-def learn(parts: Parts, tags: Tags, segmenter: str, groups: Iterable[str], semantic: bool | None) -> WordsReport:
+def learn(
+    parts: Parts,
+    tags: Tags,
+    segmenter: str,
+    groups: Iterable[str],
+    semantic: bool | None,
+    image_column: str | int | None,
+    encoding: str,
+) -> WordsReport:
     snapshot = parts.snapshot
     columns, unmatched = columns_of(groups), list[str]()
-    records = list(dict.fromkeys(entry.record for entry in snapshot.entries().values()))
     SEGMENTERS[segmenter]
     if semantic and not snapshot.state.embedder:
         raise InputError("this index has no embeddings; add them with `cbir index --semantic`")
-    found = _from_photos(records, unmatched) if tags is None else _from_rows(records, tags, unmatched)
+    if tags is None:
+        found = _from_photos(list(dict.fromkeys(entry.record for entry in snapshot.entries().values())), unmatched)
+    else:
+        with snapshot.store.reading() as catalogue:
+            found = _from_rows(catalogue, tags, image_column, encoding, unmatched)
     for problem in unmatched:
         _log.warning("%s", problem)
     given = {record: words for record, words in found.items() if words}

@@ -2,17 +2,18 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
 from pathlib import Path
 
-from cbir.engine.snapshot.identity import records_of_image
+from cbir.engine.snapshot.identity import records_of_image, same_file
+from cbir.errors import InputError
 from cbir.images import file_of
+from cbir.images.formats import has_image_suffix
 from cbir.store import Catalogue, Record
 from cbir.text import composed
 
 
 def record_named(catalogue: Catalogue, name: object) -> Record | None:
-    """The one that has images under this id, or else at this path."""
+    """Return the record that has images under this id, or else at this path."""
     found = [catalogue.named(str(name))]
     if isinstance(name, str | os.PathLike) and not found[0] and "\0" not in (path := file_of(name) or ""):
         found = [catalogue.under([path]).get(path)]
@@ -22,36 +23,63 @@ def record_named(catalogue: Catalogue, name: object) -> Record | None:
 
 
 class Names:
-    """For the rows of a table: by id, by a path from `folder`, or by an ending that only one path has."""
+    """Finds the record that a row of a table names: by id, by a path from `folder`, or by an ending of one path.
 
-    def __init__(self, records: Iterable[Record], folder: Path) -> None:
-        self._folder, self._exact = folder, {record.label: record for record in records}
-        self._by_file_name, self._found = defaultdict(list), dict[str, list[Record]]()
-        for label, record in self._exact.items():
-            self._by_file_name[_folded(label).rpartition("/")[2]].append(record)
+    A file's extension may be left out. Removed and skipped files count too, so that a row about one of them is not
+    given to a namesake.
+    """
 
-    def candidates(self, name: str) -> list[Record]:
-        if name not in self._found:
-            self._found[name] = self._look_up(name)
-        return self._found[name]
+    def __init__(self, catalogue: Catalogue, folder: Path) -> None:
+        indexed = {record.label: record for record in catalogue.indexed()}
+        self._indexed, self._folder = {record.id for record in indexed.values()}, folder
+        self._by_label, self._by_file_name = catalogue.under(None) | indexed, defaultdict(list)
+        self._folders = {os.path.dirname(record.path) for record in self._by_label.values() if record.path}
+        self._endings: dict[str, dict[str, list[Record]]] = {}  # for each file name that was asked for
+        for label, record in self._by_label.items():
+            for spelling in _spellings(label):
+                self._by_file_name[spelling.rpartition("/")[2]].append((spelling, record))
 
     def is_known(self, name: str) -> bool:
-        return bool(self.candidates(name))
+        return bool(self._candidates(name))
 
-    def fault(self, name: str) -> str | None:
-        """Why it does not mean exactly one record."""
-        if (count := len(self.candidates(name))) == 1:
-            return None
-        cause = f"could be any of {count} images; give its folder too" if count else "is not in the index"
-        return f"{name or 'an empty name'} {cause}"
+    def record(self, name: str) -> Record:
+        """Return the one indexed record that the name means, or raise an `InputError` that says why there is none."""
+        if len(found := self._candidates(name)) > 1:
+            raise InputError(f"{name} could be any of {len(found)} images; give its folder and extension too")
+        if not found or found[0].id not in self._indexed:
+            raise InputError(f"{name or 'an empty name'} is not in the index")
+        return found[0]
 
-    def _look_up(self, name: str) -> list[Record]:
-        for label in (name, os.path.abspath(self._folder / os.path.expanduser(name.replace("\\", "/")))):
-            if label in self._exact:
-                return [self._exact[label]]
-        ending = _folded(name).removeprefix("./")
-        alike = self._by_file_name.get(ending.rpartition("/")[2], ())
-        return [record for record in alike if f"/{_folded(record.label)}".endswith(f"/{ending}")]
+    def _candidates(self, name: str) -> list[Record]:
+        if "\0" in name:
+            return []
+        path = os.path.abspath(os.path.join(self._folder, os.path.expanduser(name.replace("\\", "/"))))
+        if exact := self._by_label.get(name) or self._by_label.get(path):
+            return [exact]
+        if found := self._ending_with(_folded(path)):
+            return found
+        found = self._ending_with(_folded(name).removeprefix("./"))
+        # Where the name makes sense as a path, it does not mean a namesake somewhere else.
+        if found and os.path.isfile(path):
+            return [record for record in found if same_file(record.path, path)]
+        if (folder := os.path.dirname(path)) in self._folders:
+            return [record for record in found if not record.path or record.path.startswith(os.path.join(folder, ""))]
+        return found
+
+    def _ending_with(self, ending: str) -> list[Record]:
+        if (file_name := ending.rpartition("/")[2]) not in self._endings:
+            endings = self._endings[file_name] = defaultdict(list)
+            for spelling, record in self._by_file_name.get(file_name, ()):
+                steps = spelling.split("/")
+                for start in range(len(steps)):
+                    endings["/".join(steps[start:])].append(record)
+        return self._endings[file_name].get(ending, [])
+
+
+def _spellings(label: str) -> list[str]:
+    """Return the label in its folded form, with and without an image's extension."""
+    folded = _folded(label)
+    return [folded, folded.rpartition(".")[0]] if has_image_suffix(folded) else [folded]
 
 
 def _folded(name: str) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from cbir.engine.results import MetadataReport
 from cbir.engine.snapshot.names import Names, record_named
 from cbir.errors import InputError, UnknownEntryError
-from cbir.keywords.metadata_files import read_metadata_table
+from cbir.keywords.tables import read_metadata_table
 from cbir.narrowing import json_of
 from cbir.store import Writer
 
@@ -15,7 +15,7 @@ _log = logging.getLogger("cbir")
 
 
 def as_stored(label: object, metadata: object) -> dict[str, str]:
-    """Each value as JSON."""
+    """Check the metadata, and return it with each value as JSON."""
     if not isinstance(metadata, Mapping):
         raise InputError(f"the metadata of {label} must map names to values, not be of type {type(metadata).__name__}")
     stored = {}
@@ -38,17 +38,20 @@ def annotate(writer: Writer, name: object, metadata: object) -> None:
         changes.annotate({record.id: values})
 
 
-def load_table(writer: Writer, file: Path) -> MetadataReport:
-    """All of it in one commit or, if it contradicts itself, nothing."""
+def load_table(
+    writer: Writer, file: Path, image_column: str | int | None = None, encoding: str = "utf-8"
+) -> MetadataReport:
+    """Store a table's metadata in one commit. A table that contradicts itself changes nothing."""
     with writer.store.reading() as catalogue:
-        names = Names(catalogue.indexed(), file.parent)
-    rows, unmatched = read_metadata_table(file, names.is_known), []
+        names = Names(catalogue, file.parent)
+    rows, unmatched = read_metadata_table(file, names.is_known, image_column, encoding), []
     stated: dict[int, dict[str, tuple[int, str]]] = {}  # by record and heading: the line and the cell
     for line, image, values in rows:
-        if fault := names.fault(image):
+        try:
+            own = stated.setdefault(names.record(image).id, {})
+        except InputError as fault:
             unmatched.append(f"{file}, line {line}: {fault}")
             continue
-        own = stated.setdefault(names.candidates(image)[0].id, {})
         for heading, cell in values.items():
             earlier, before = own.get(heading, (0, ""))
             if before and cell and before != cell:
