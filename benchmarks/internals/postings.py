@@ -11,9 +11,9 @@ import numpy as np
 import cbir
 from benchmarks.common import timed
 from benchmarks.internals.probes import parts_of
-from cbir.engine.searching.neighbours import ranker_of
 from cbir.engine.searching.query import ImageQuery
 from cbir.engine.searching.search import search
+from cbir.engine.searching.shortlists import ranker_of
 from cbir.engine.segments.parts import Parts
 from cbir.evaluation.datasets import Task
 from cbir.kernels import kernel

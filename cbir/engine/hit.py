@@ -27,13 +27,13 @@ class Hit:
     seconds: float | None = None  # from the start, in a video
     likely: bool = False  # probably what was asked for, even if not verified
     example: int = 0  # of several that form the query, the one that it matches best and that `transform` starts from
+    taken: datetime | None = None  # by the camera's clock
+    metadata: dict[str, Any] = field(default_factory=dict)
+    key: int = 0  # its image's number in the index
 
     @property
     def locator(self) -> Locator:
         return Locator(self.page, self.seconds)
-
-    taken: datetime | None = None  # by the camera's clock
-    metadata: dict[str, Any] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
         """The fields as plain values."""
@@ -41,7 +41,8 @@ class Hit:
         return plain | {"path": self.path and str(self.path), "taken": self.taken and self.taken.isoformat()}
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Hit) and self.to_json() == other.to_json()
+        """Compare all but `key`, which depends on the order in which an index was built."""
+        return isinstance(other, Hit) and self.to_json() | {"key": 0} == other.to_json() | {"key": 0}
 
     def __hash__(self) -> int:
         return hash((self.id, self.locator, self.score))

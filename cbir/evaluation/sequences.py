@@ -14,7 +14,7 @@ from cbir.errors import InputError
 from cbir.features import Extractor
 from cbir.features.patches import axes_of
 from cbir.features.table import positions
-from cbir.geometry.exhaustive import two_nearest
+from cbir.geometry.brute_force import two_nearest
 from cbir.geometry.placement import project
 from cbir.images import load
 from cbir.images.formats import has_image_suffix

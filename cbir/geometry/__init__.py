@@ -1,6 +1,6 @@
-"""Matches to a verified transform."""
+"""Spatial verification of a pair of pictures: tentative matches, RANSAC, and the transform that they agree on."""
 
-from cbir.geometry.agreement import Agreement
-from cbir.geometry.verifier import Candidate, Verifier
+from cbir.geometry.two_view import TwoViewGeometry, VerificationParameters
+from cbir.geometry.verifier import IndexedFeatures, SpatialVerifier
 
-__all__ = ["Agreement", "Candidate", "Verifier"]
+__all__ = ["IndexedFeatures", "SpatialVerifier", "TwoViewGeometry", "VerificationParameters"]

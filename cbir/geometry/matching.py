@@ -1,6 +1,7 @@
-"""Tentative matches between two images, from their words and signatures."""
+"""Tentative matches between two images, from their visual words and binary signatures (Jégou et al. 2008)."""
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,43 +10,52 @@ from cbir.features.orientation import UP
 from cbir.features.table import POSITION_STEPS, ROUND, SHAPE_STEPS, STEPS_PER_OCTAVE, STEPS_PER_TURN
 from cbir.kernels import hamming, kernel
 
-# Distances are in bits, of 128. Unrelated features of one word differ in about 64.
-UNLIKE = 52
-_ALIKE = 36  # features this close count as a whole repeat
-_FADING = 8  # a rival that is this much further than a match counts 1/e
-_MATCHING = 46
-_CLEAR = 28  # a match this close has its full weight
-_UPRIGHT_WEIGHT = 0.6  # of a keypoint with no direction of its own, as its angle agrees in any upright picture
-_AMBIGUITY = 0.75  # the power by which a feature's repeats lower its weight
-_MOST_REPEATS = 7.0  # that count in the hit, which may show the thing many times
 
-# By distance: how far a feature is a repeat in itself, and its strength as a rival. A match is weighed by the lesser
-# count, as features of a kind that the vocabulary has not met all have much the same signature.
-LIKENESS = np.array(
-    [
-        [min((UNLIKE - bits) / (UNLIKE - _ALIKE), 1), (bits < UNLIKE) * math.exp(-bits / _FADING)]
-        for bits in range(UNLIKE + 1)
-    ],
-    np.float32,
-)
+class MatchingParameters(NamedTuple):
+    """Distances are Hamming distances between signatures of 128 bits. Unrelated features differ in about 64."""
 
-# The columns of a match. The hit is mirrored first when the match is between opposite handednesses.
-# Between ellipses, the local map is a similarity plus [[STRETCH, SHEAR], [SHEAR, -STRETCH]].
-# SIZE is the hit's keypoint's. REPEATED runs from 0 to 1, where both pictures have the feature elsewhere too.
+    unrelated_distance: int = 52  # features this far apart have nothing in common
+    max_distance: int = 46  # the furthest that two features may be and still match
+    clear_distance: int = 28  # a match this close has its full weight
+    repeat_distance: int = 36  # another feature this close counts as a whole repeat
+    rival_decay: float = 8.0  # a rival that is this much further away than the match counts 1/e of a repeat
+    max_repeats: float = 7.0  # more repeats in the hit are ignored, as it may show the object many times
+    burstiness_power: float = 0.75  # a match's weight is divided by its number of repeats to this power
+    upright_weight: float = 0.6  # for a keypoint with no direction, whose angle agrees in any upright picture
+
+
+# Matches are the columns of a float32 array with the rows below. The hit is mirrored first if its handedness is
+# opposite to the query's. SIZE is that of the hit's keypoint. Between two ellipses, the local transform is a
+# similarity plus [[STRETCH, SHEAR], [SHEAR, -STRETCH]]. REPEATED is 1 if both pictures have the feature elsewhere too.
 QUERY_X, QUERY_Y, HIT_X, HIT_Y, SCALE, COSINE, SINE, WEIGHT, STRETCH, SHEAR, SIZE, DISTANCE, REPEATED = range(13)
 _UP = UP * STEPS_PER_TURN // 360
 
 
-class Partners(NamedTuple):
-    """Of a hit's features in the query, for one handedness. Several may have one partner, as the thing may recur."""
+class NearestFeatures(NamedTuple):
+    """The nearest query feature to each of a hit's features, in one handedness, and how often each one repeats."""
 
-    closest: np.ndarray  # (hit's features, 2) int32: the query's row, and the distance
-    in_hit: np.ndarray  # (query's features, 2): for each, the sum of `LIKENESS` over the hit's features
-    in_query: np.ndarray  # and over those elsewhere in the query
+    nearest: np.ndarray  # (hit's features, 2) int32: the query's row and the distance
+    repeats_in_hit: np.ndarray  # (query's features, 2): the sum of `repeat_weights` over the hit's features
+    repeats_in_query: np.ndarray  # the same sum over the features elsewhere in the query
+
+
+@cache
+def repeat_weights(parameters: MatchingParameters) -> np.ndarray:
+    """For each distance, how much a feature counts as a repeat: in itself, and as a rival to a closer match.
+
+    A match is weighed by the smaller of the two sums. Features of a kind that the vocabulary has not met all have
+    much the same signature, so the first sum alone would call them all repeats.
+    """
+    limit, decay = parameters.unrelated_distance, parameters.rival_decay
+    rows = [
+        [min((limit - bits) / (limit - parameters.repeat_distance), 1), (bits < limit) * math.exp(-bits / decay)]
+        for bits in range(limit + 1)
+    ]
+    return np.array(rows, np.float32)
 
 
 @kernel
-def closest(
+def nearest_in_word(
     offsets: np.ndarray,
     query_rows: np.ndarray,
     query_words: np.ndarray,
@@ -53,22 +63,27 @@ def closest(
     query_count: int,
     words: np.ndarray,
     signatures: np.ndarray,
+    weights: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The first two fields of `Partners`, for each handedness. The query's words are listed by pair, from `offsets`."""
-    partners, in_hit = np.full((2, len(words), 2), UNLIKE, np.int32), np.zeros((2, query_count, 2), np.float32)
+    """Compute the first two fields of `NearestFeatures` for both handednesses.
+
+    The query's features are sorted by word, and `offsets` says where each pair of mirror words starts.
+    """
+    unrelated = len(weights) - 1
+    nearest, repeats = np.full((2, len(words), 2), unrelated, np.int32), np.zeros((2, query_count, 2), np.float32)
     for row in range(len(words)):
         pair = words[row] >> 1
         if pair + 1 >= len(offsets):  # a damaged file
             continue
         for entry in range(offsets[pair], offsets[pair + 1]):
             distance = hamming(query_signatures, entry, signatures, row)
-            if distance < UNLIKE:
+            if distance < unrelated:
                 hand = (words[row] ^ query_words[entry]) & 1
-                in_hit[hand, query_rows[entry], 0] += LIKENESS[distance, 0]
-                in_hit[hand, query_rows[entry], 1] += LIKENESS[distance, 1]
-                if distance < partners[hand, row, 1]:
-                    partners[hand, row, 0], partners[hand, row, 1] = query_rows[entry], distance
-    return partners, in_hit
+                repeats[hand, query_rows[entry], 0] += weights[distance, 0]
+                repeats[hand, query_rows[entry], 1] += weights[distance, 1]
+                if distance < nearest[hand, row, 1]:
+                    nearest[hand, row, 0], nearest[hand, row, 1] = query_rows[entry], distance
+    return nearest, repeats
 
 
 @kernel
@@ -78,46 +93,52 @@ def repeats_within(
     words: np.ndarray,
     signatures: np.ndarray,
     assignments: np.ndarray,
-    places: np.ndarray,
+    circles: np.ndarray,
+    weights: np.ndarray,
 ) -> np.ndarray:
-    """The last field of `Partners`. `places` has each one's x, y and size.
+    """Compute `NearestFeatures.repeats_in_query`. `circles` has each keypoint's x, y and size.
 
-    One place may be described several times, so the count is in units of what is like it at its own.
+    One spot may be described several times, so the count is divided by the number of like features at that spot.
     """
-    near, far = np.zeros((len(places), 1), np.float32), np.zeros((len(places), 2), np.float32)
-    for nearest in range(len(words)):
-        if assignments[nearest] == 0:
-            pair, row = words[nearest] >> 1, rows[nearest]
+    near, far = np.zeros((len(circles), 1), np.float32), np.zeros((len(circles), 2), np.float32)
+    for own in range(len(words)):
+        if assignments[own] == 0:
+            pair, row = words[own] >> 1, rows[own]
             for entry in range(offsets[pair], offsets[pair + 1]):
-                if words[entry] == words[nearest]:
-                    other, distance = rows[entry], min(hamming(signatures, entry, signatures, nearest), UNLIKE)
-                    apart = (places[other, 0] - places[row, 0]) ** 2 + (places[other, 1] - places[row, 1]) ** 2
-                    if apart > places[row, 2] ** 2:
-                        far[other, 0] += LIKENESS[distance, 0]
-                        far[other, 1] += LIKENESS[distance, 1]
+                if words[entry] == words[own]:
+                    other, distance = rows[entry], min(hamming(signatures, entry, signatures, own), len(weights) - 1)
+                    apart = (circles[other, 0] - circles[row, 0]) ** 2 + (circles[other, 1] - circles[row, 1]) ** 2
+                    if apart > circles[row, 2] ** 2:
+                        far[other, 0] += weights[distance, 0]
+                        far[other, 1] += weights[distance, 1]
                     else:
-                        near[other, 0] += LIKENESS[distance, 0]
+                        near[other, 0] += weights[distance, 0]
     return far / np.maximum(near, np.float32(1))
 
 
 @kernel
-def matches_of(
-    partners: np.ndarray,
-    in_hit: np.ndarray,
-    in_query: np.ndarray,
+def tentative_matches(
+    nearest: np.ndarray,
+    repeats_in_hit: np.ndarray,
+    repeats_in_query: np.ndarray,
     query_keypoints: np.ndarray,
     keypoints: np.ndarray,
     sizes: np.ndarray,
     opposite: bool,
+    weights: np.ndarray,
+    parameters: MatchingParameters,
 ) -> np.ndarray:
-    """The columns above, for the hit's features that have a partner. `sizes` is both frames' width and height."""
+    """Make a match of each feature of the hit whose nearest is close enough. `sizes` has both frames' sides.
+
+    A match weighs less the further apart its signatures are, and the more often its feature repeats (burstiness).
+    """
     count = 0
-    for row in range(len(partners)):
-        count += partners[row, 1] <= _MATCHING
+    for row in range(len(nearest)):
+        count += nearest[row, 1] <= parameters.max_distance
     matches, at = np.zeros((REPEATED + 1, count), np.float32), 0
-    for row in range(len(partners)):
-        partner, distance = partners[row, 0], partners[row, 1]
-        if distance > _MATCHING:
+    for row in range(len(nearest)):
+        partner, distance = nearest[row, 0], nearest[row, 1]
+        if distance > parameters.max_distance:
             continue
         x, angle = float(keypoints[row, 0]), float(keypoints[row, 3])
         if opposite:
@@ -135,25 +156,26 @@ def matches_of(
             ours = complex(float(query_keypoints[partner, 4]) - ROUND, float(query_keypoints[partner, 5]) - ROUND)
             theirs = complex(float(keypoints[row, 4]) - ROUND, hand * (float(keypoints[row, 5]) - ROUND))
             _between_ellipses(ours / SHAPE_STEPS, theirs / SHAPE_STEPS, matches[:, at])
-        in_theirs, in_ours, own = (
-            max(in_hit[partner, 0] - LIKENESS[distance, 0], 0),
-            in_query[partner, 0],
-            LIKENESS[distance, 1],
-        )
-        theirs_again = max(min(in_theirs, in_hit[partner, 1] / own - 1, _MOST_REPEATS), 0.0)
-        ours_again = min(in_ours, in_query[partner, 1] / own)
-        clarity = min((UNLIKE - distance) / (UNLIKE - _CLEAR), 1.0) * (
-            _UPRIGHT_WEIGHT if keypoints[row, 3] == _UP else 1
-        )
-        matches[WEIGHT, at] = clarity / np.float32((1 + theirs_again) * (1 + ours_again)) ** np.float32(_AMBIGUITY)
-        matches[DISTANCE, at], matches[REPEATED, at] = distance, min(in_theirs, in_ours, 1.0)
+        alike_in_hit = max(repeats_in_hit[partner, 0] - weights[distance, 0], 0)
+        alike_in_query, own = repeats_in_query[partner, 0], weights[distance, 1]
+        in_hit = max(min(alike_in_hit, repeats_in_hit[partner, 1] / own - 1, parameters.max_repeats), 0.0)
+        in_query = min(alike_in_query, repeats_in_query[partner, 1] / own)
+        unrelated = parameters.unrelated_distance
+        weight = min((unrelated - distance) / (unrelated - parameters.clear_distance), 1.0)
+        weight *= parameters.upright_weight if keypoints[row, 3] == _UP else 1
+        burst = np.float32((1 + in_hit) * (1 + in_query))
+        matches[WEIGHT, at] = weight / burst ** np.float32(parameters.burstiness_power)
+        matches[DISTANCE, at], matches[REPEATED, at] = distance, min(alike_in_hit, alike_in_query, 1.0)
         at += 1
     return matches
 
 
 @kernel
 def _between_ellipses(ours: complex, theirs: complex, match: np.ndarray) -> None:
-    """Undo the query's shape, turn, and apply the hit's. With points as complex z, each is z -> a z + b conj(z)."""
+    """Set a match's local transform: undo the query's shape, rotate, and apply the hit's shape.
+
+    With points as complex numbers z, each of these steps is z -> a z + b conj(z).
+    """
     turn = complex(match[COSINE], match[SINE])
     a, b = turn * math.cosh(abs(ours)), -turn * ours * math.sinh(abs(ours) + 1e-9) / (abs(ours) + 1e-9)
     c, d = math.cosh(abs(theirs)), theirs * math.sinh(abs(theirs) + 1e-9) / (abs(theirs) + 1e-9)

@@ -1,4 +1,4 @@
-"""From an agreement between two frames to a transform between the original images."""
+"""Placing the query in a hit: from the geometry of two frames to a transform between the original images."""
 
 import math
 from typing import NamedTuple
@@ -7,14 +7,19 @@ import cv2
 import numpy as np
 
 from cbir.features import Frame
-from cbir.geometry.agreement import Agreement
-from cbir.geometry.consensus import scale_of, tolerance
 from cbir.geometry.matching import HIT_X, QUERY_X
+from cbir.geometry.ransac import RansacParameters, inlier_threshold, scale_of
+from cbir.geometry.two_view import TwoViewGeometry
 
-_ROUNDS = 3
-_FEWEST_FOR_HOMOGRAPHY = 12
-_MOST_FORESHORTENING = 5  # between the query's nearest and farthest corner
-_LEAST_NOISE = 0.1  # pixels
+
+class RefinementParameters(NamedTuple):
+    rounds: int = 3  # of fitting, and choosing the inliers again
+    min_inliers_for_homography: int = 12
+    max_foreshortening: float = 5.0  # the ratio of the depths of the query's farthest and nearest corners
+    min_noise: float = 0.1  # in pixels: the least error that keypoints are taken to have
+
+
+REFINEMENT = RefinementParameters()
 
 
 class Placement(NamedTuple):
@@ -32,32 +37,33 @@ def corners(left: float, top: float, width: float, height: float) -> np.ndarray:
     return np.array([[0, 0], [1, 0], [1, 1], [0, 1]], float) * (width, height) + (left, top)
 
 
-def place(
-    agreement: Agreement, query: Frame, hit: Frame, origin: tuple[int, int], refine: bool, perspective: bool = True
-) -> Placement:
-    """`origin` is where the query's region starts in its image."""
-    between = np.vstack([agreement.affine, [0, 0, 1]])
-    if refine and agreement.count:
-        between = _refined(agreement, query, hit, perspective)
-    seen = hit._replace(flipped=hit.flipped ^ agreement.opposite)
+def place(geometry: TwoViewGeometry, query: Frame, hit: Frame, origin: tuple[int, int], refine: bool) -> Placement:
+    """Return where the query lies in the hit, in pixels of the originals.
+
+    `origin` is where the query's region starts in its image. `refine` fits the transform again, more exactly.
+    """
+    between = np.vstack([geometry.affine, [0, 0, 1]])
+    if refine and geometry.inlier_count:
+        between = _refined(geometry, query, hit)
+    seen = hit._replace(flipped=hit.flipped ^ geometry.opposite)
     from_query = np.linalg.inv(query.to_source()) @ np.array([[1, 0, -origin[0]], [0, 1, -origin[1]], [0, 0, 1]])
     transform = seen.to_source() @ between @ from_query
     outline = project(transform, corners(*origin, query.source_width, query.source_height))
     return Placement(bool(seen.flipped ^ query.flipped), transform / (transform[2, 2] or 1), outline)
 
 
-def _refined(agreement: Agreement, query: Frame, hit: Frame, perspective: bool) -> np.ndarray:
-    """The simplest of a similarity, an affine map and a homography that explains the matches.
+def _refined(geometry: TwoViewGeometry, query: Frame, hit: Frame) -> np.ndarray:
+    """Fit the simplest of a similarity, an affine transform and a homography that explains the matches.
 
     Freedom that the matches do not call for would swing the outline about, far from where they are.
     """
-    sources, targets = (agreement.matches[x : x + 2].T.astype(float) for x in (QUERY_X, HIT_X))
-    radius = tolerance(scale_of(agreement.affine), np.array([*query[:2], *hit[:2]], float))
-    inliers, best = agreement.inliers, np.vstack([agreement.affine, [0, 0, 1]])
-    for _ in range(_ROUNDS):
-        fits = _fits(sources[inliers], targets[inliers], query, perspective)
+    sources, targets = (geometry.matches[x : x + 2].T.astype(float) for x in (QUERY_X, HIT_X))
+    radius = inlier_threshold(scale_of(geometry.affine), np.array([*query[:2], *hit[:2]], float), RansacParameters())
+    inliers, best = geometry.inliers, np.vstack([geometry.affine, [0, 0, 1]])
+    for _ in range(REFINEMENT.rounds):
+        fits = _fits(sources[inliers], targets[inliers], query)
         errors = [np.hypot(*(project(fit, sources) - targets).T) for fit, _ in fits]
-        noise = max(_LEAST_NOISE, min(float(np.median(error[inliers])) for error in errors))
+        noise = max(REFINEMENT.min_noise, min(float(np.median(error[inliers])) for error in errors))
         # The Bayesian information criterion, with outliers capped, and doubled as keypoint noise has heavy tails.
         costs = [
             np.minimum(error[inliers] / noise, 4) @ np.minimum(error[inliers] / noise, 4)
@@ -72,8 +78,8 @@ def _refined(agreement: Agreement, query: Frame, hit: Frame, perspective: bool) 
     return best
 
 
-def _fits(sources: np.ndarray, targets: np.ndarray, query: Frame, perspective: bool) -> list[tuple[np.ndarray, int]]:
-    """Least-squares transforms, each with its degrees of freedom. Those that fold the query over are left out."""
+def _fits(sources: np.ndarray, targets: np.ndarray, query: Frame) -> list[tuple[np.ndarray, int]]:
+    """Return least-squares transforms with their degrees of freedom, but none that folds the query over."""
     source_mean, target_mean = sources.mean(axis=0), targets.mean(axis=0)
     centred = sources - source_mean
     own, cross = centred.T @ centred, (targets - target_mean).T @ centred
@@ -86,10 +92,10 @@ def _fits(sources: np.ndarray, targets: np.ndarray, query: Frame, perspective: b
         fit = np.eye(3)
         fit[:2, :2], fit[:2, 2] = matrix, target_mean - matrix @ source_mean
         fits.append((fit, freedom))
-    if perspective and len(fits) == 2 and len(sources) >= _FEWEST_FOR_HOMOGRAPHY:
+    if len(fits) == 2 and len(sources) >= REFINEMENT.min_inliers_for_homography:
         homography = cv2.findHomography(sources, targets)[0]
         if homography is not None and np.linalg.det(homography) > 0:
             depths = corners(0, 0, query.width, query.height) @ homography[2, :2] + homography[2, 2]
-            if depths.min() * _MOST_FORESHORTENING > depths.max() > 0:
+            if depths.min() * REFINEMENT.max_foreshortening > depths.max() > 0:
                 fits.append((homography, 8))
     return fits

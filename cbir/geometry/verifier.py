@@ -1,4 +1,4 @@
-"""Checking one query's geometry against many images."""
+"""Spatial verification of one query against many indexed images."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,106 +8,94 @@ import numpy as np
 
 from cbir.features import Frame
 from cbir.features.table import places_of, starts_of
-from cbir.geometry.agreement import Agreement, Comparison, best_of, occurrences
-from cbir.geometry.anchoring import sees_overlay
-from cbir.geometry.matching import Partners, closest, repeats_within
+from cbir.geometry.matching import NearestFeatures, nearest_in_word, repeat_weights, repeats_within
+from cbir.geometry.overlays import on_overlay
+from cbir.geometry.two_view import MatchedPair, TwoViewGeometry, VerificationParameters
 from cbir.vocabulary import View
 
-_BOTH_HANDS = (False, True)
 
-
-class Candidate(NamedTuple):
+class IndexedFeatures(NamedTuple):
     """What the index stores of an image for verification."""
 
     frame: Frame
     keypoints: np.ndarray
     words: np.ndarray
-    signatures: Callable[[np.ndarray | None], np.ndarray]  # of all features, or right only for those in a mask
+    signatures: Callable[[np.ndarray | None], np.ndarray]  # given a mask, only the rows in it are filled
 
 
-ShareThere = Callable[[Candidate, Agreement], float]
+Coverage = Callable[[IndexedFeatures, TwoViewGeometry], float]
 
 
-class _Listed:
-    """Views of one polarity together, listed by word, without the features that see any of `marks`."""
+class _FeaturesByWord:
+    """The features of some views of a query, sorted by visual word, without those that lie on `overlays`."""
 
-    def __init__(self, views: Sequence[View], pairs: int, marks: Sequence[np.ndarray]) -> None:
+    def __init__(
+        self, views: Sequence[View], word_pairs: int, overlays: Sequence[np.ndarray], parameters: VerificationParameters
+    ) -> None:
         self.keypoints = np.vstack([view.features.keypoints for view in views])
-        places = places_of(self.keypoints, views[0].features.frame)
+        circles = places_of(self.keypoints, views[0].features.frame)
         words = np.vstack([view.words.words for view in views])
         signatures = np.vstack([view.words.signatures for view in views]).reshape(-1, 2)
         order = np.argsort(words, axis=None, kind="stable")
-        if marks:
-            x, y = places[:, :2].T.astype(np.float32, order="C")
-            order = order[~sees_overlay(x, y, np.hstack(marks))[order // words.shape[1]]]
+        if overlays:
+            x, y = circles[:, :2].T.astype(np.float32, order="C")
+            order = order[~on_overlay(x, y, np.hstack(overlays), parameters.overlays)[order // words.shape[1]]]
         rows, assignments = np.divmod(order, words.shape[1])
-        self.sizes = np.bincount(words.ravel()[order] >> 1, minlength=pairs)
-        self._lists = starts_of(self.sizes), rows, words.ravel()[order], signatures.take(order, axis=0)
-        self.repeats = repeats_within(*self._lists, assignments, places)
+        self.counts = np.bincount(words.ravel()[order] >> 1, minlength=word_pairs)
+        self._lists = starts_of(self.counts), rows, words.ravel()[order], signatures.take(order, axis=0)
+        self._weights = repeat_weights(parameters.matching)
+        self.repeats = repeats_within(*self._lists, assignments, circles, self._weights)
 
-    def partners(self, words: np.ndarray, signatures: np.ndarray, hands: Sequence[bool]) -> dict[bool, Partners]:
-        nearest, in_hit = closest(*self._lists, len(self.keypoints), words, signatures)
-        return {hand: Partners(nearest[int(hand)], in_hit[int(hand)], self.repeats) for hand in hands}
+    def nearest(self, words: np.ndarray, signatures: np.ndarray, hands: Sequence[bool]) -> dict[bool, NearestFeatures]:
+        nearest, in_hit = nearest_in_word(*self._lists, len(self.keypoints), words, signatures, self._weights)
+        return {hand: NearestFeatures(nearest[int(hand)], in_hit[int(hand)], self.repeats) for hand in hands}
 
 
-class Verifier:
-    """The first view is the query as it would be indexed. `share_there` and `boxed` are as for a `Comparison`.
+class SpatialVerifier:
+    """Matches one query to indexed images. Its first view is the query as it would be indexed.
 
-    `marks` are those that another verifier of this query has found.
+    `coverage` and `boxed` are as for a `MatchedPair`. The query's features on `overlays` are ignored.
     """
 
     def __init__(
         self,
         views: Sequence[View],
-        pairs: int,
-        share_there: ShareThere | None = None,
+        word_pairs: int,
+        parameters: VerificationParameters,
+        coverage: Coverage | None = None,
         boxed: bool = False,
-        marks: Sequence[np.ndarray] = (),
+        overlays: Sequence[np.ndarray] = (),
     ) -> None:
-        self._own, self._share_there, self._boxed = views[0].features, share_there, boxed
-        self._listed = {
-            inverted: _Listed([view for view in views if view.inverted == inverted], pairs, marks)
+        self._own, self._parameters, self._coverage, self._boxed = views[0].features, parameters, coverage, boxed
+        self._by_word = {
+            inverted: _FeaturesByWord([v for v in views if v.inverted == inverted], word_pairs, overlays, parameters)
             for inverted in dict.fromkeys(view.inverted for view in views)
         }
-        self._has_word = np.repeat(sum(listed.sizes for listed in self._listed.values()) > 0, 2)
-        self.marks: list[np.ndarray] = []  # for each image that shared an overlay, where that is in the query
+        self._has_word = np.repeat(sum(features.counts for features in self._by_word.values()) > 0, 2)
 
-    def check(self, candidate: Candidate, hands: Sequence[bool] = _BOTH_HANDS) -> Agreement | None:
-        """The best agreement in the handednesses allowed, if there is any."""
-        found = best_of(comparisons := self._comparisons(candidate, hands))
-        if overlays := comparisons[0].overlays:
-            self.marks.append(np.hstack([overlay.in_query for overlay in overlays]))
-        if not (found and found.verified) and False in hands and self._is_identical(candidate):
-            return Agreement.identical()
-        return found
-
-    def occurrences(self, candidate: Candidate, hands: Sequence[bool], first: Agreement) -> list[Agreement]:
-        return occurrences(self._comparisons(candidate, hands), first)
+    def matched_pairs(self, image: IndexedFeatures, hands: Sequence[bool]) -> list[MatchedPair]:
+        """Find the tentative matches with an image. `hands` lists the values of `opposite` that are allowed."""
+        signatures = image.signatures(self._has_word.take(image.words, mode="clip"))
+        return [
+            MatchedPair(
+                features.nearest(image.words, signatures, hands),
+                (self._own.frame, image.frame),
+                (features.keypoints, image.keypoints),
+                self._parameters,
+                self._coverage and partial(self._coverage, image),
+                inverted,
+                self._boxed,
+            )
+            for inverted, features in self._by_word.items()
+        ]
 
     @property
     def repeats(self) -> np.ndarray:
         """For each of the query's features, how many are like it elsewhere in the query."""
-        return self._listed[False].repeats[:, 0]
+        return self._by_word[False].repeats[:, 0]
 
-    def _is_identical(self, candidate: Candidate) -> bool:
-        """Keypoints that agree to the last bit leave no room for chance, however few they are."""
+    def is_identical(self, image: IndexedFeatures) -> bool:
+        """Say whether all keypoints agree to the last bit, which leaves no room for chance however few they are."""
         own = self._own
-        return (
-            len(own.keypoints) > 0
-            and own.frame[:2] == candidate.frame[:2]
-            and np.array_equal(own.keypoints, candidate.keypoints)
-        )
-
-    def _comparisons(self, candidate: Candidate, hands: Sequence[bool]) -> list[Comparison]:
-        signatures = candidate.signatures(self._has_word.take(candidate.words, mode="clip"))
-        return [
-            Comparison(
-                listed.partners(candidate.words, signatures, hands),
-                (self._own.frame, candidate.frame),
-                (listed.keypoints, candidate.keypoints),
-                self._share_there and partial(self._share_there, candidate),
-                inverted,
-                self._boxed,
-            )
-            for inverted, listed in self._listed.items()
-        ]
+        same_size = own.frame[:2] == image.frame[:2]
+        return len(own.keypoints) > 0 and same_size and np.array_equal(own.keypoints, image.keypoints)

@@ -6,14 +6,16 @@ import numpy as np
 
 from cbir.features import Extractor, Features
 from cbir.features.quick_sift import SIFT_MIRROR
-from cbir.geometry.exhaustive import agreement_of, two_nearest
+from cbir.geometry.brute_force import match_descriptors, two_nearest
 from cbir.geometry.placement import place
+from cbir.geometry.two_view import estimate_geometry
 from cbir.geometry.warping import MIRROR, shrunk
 from cbir.images import load
 from cbir.measures.matching import allowed_hands
 from cbir.measures.overlay import THUMBNAIL_SIDE, Overlay, overlay
 from cbir.measures.protocols import MeasureOptions
 from cbir.options import BuildOptions
+from cbir.reranking.scorer import is_verified
 
 _COARSE_FEATURES = 800
 _CLEAREST = 20
@@ -48,17 +50,19 @@ class LocalMeasure:
     def align(self, first: Description, second: Description) -> Alignment:
         """Try the transform that keypoints give, and frame on frame, which needs none."""
         ours, theirs = first.features, second.features
-        agreement = agreement_of(ours, theirs, SIFT_MIRROR, allowed_hands(ours, theirs, self._mirror))
+        found = estimate_geometry(
+            [match_descriptors(ours, theirs, SIFT_MIRROR, allowed_hands(ours, theirs, self._mirror))]
+        )
         transforms = [np.eye(3), MIRROR] if self._mirror else [np.eye(3)]
-        if agreement:
-            transform = place(agreement, ours.frame, theirs.frame, (0, 0), refine=True).transform
+        if found:
+            transform = place(found, ours.frame, theirs.frame, (0, 0), refine=True).transform
             own_size, their_size = (np.diag([f.source_width, f.source_height, 1]) for f in (ours.frame, theirs.frame))
             if abs(np.linalg.det(in_shares := np.linalg.inv(their_size) @ transform @ own_size)) > 1e-6:
                 transforms.append(in_shares)
         tried = [(overlay(first.thumbnail, second.thumbnail, transform), transform) for transform in transforms]
         view, transform = max(tried, key=lambda attempt: attempt[0].share())
         back = overlay(second.thumbnail, first.thumbnail, np.linalg.inv(transform))
-        return Alignment(agreement.evidence if agreement and agreement.verified else 0, (view, back))
+        return Alignment(found.support if found and is_verified(found) else 0, (view, back))
 
     def _resemblance(self, first: Features, second: Features) -> float:
         """How clearly the largest features find a partner anywhere. This orders pairs that share no geometry."""

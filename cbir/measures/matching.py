@@ -7,12 +7,14 @@ import numpy as np
 
 from cbir.features import Extractor, Features, Frame
 from cbir.features.quick_sift import SIFT_MIRROR
-from cbir.geometry import Agreement
-from cbir.geometry.exhaustive import agreement_of
+from cbir.geometry import TwoViewGeometry
+from cbir.geometry.brute_force import match_descriptors
 from cbir.geometry.matching import HIT_X, QUERY_X
 from cbir.geometry.placement import place, project
+from cbir.geometry.two_view import estimate_geometry
 from cbir.images import ImageLike, load
 from cbir.options import BuildOptions
+from cbir.reranking.scorer import is_verified
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,18 +56,18 @@ def match(a: ImageLike, b: ImageLike, *, mirror: bool = True, max_side: int | No
     extractor = Extractor(BuildOptions.choose(max_side))
     first, second = (extractor.extract(load(image)) for image in (a, b))
     hands = allowed_hands(first, second, mirror)
-    agreement = agreement_of(first, second, SIFT_MIRROR, hands)
-    return match_of(agreement, first.frame, second.frame)
+    geometry = estimate_geometry([match_descriptors(first, second, SIFT_MIRROR, hands)])
+    return match_of(geometry, first.frame, second.frame)
 
 
-def match_of(agreement: Agreement | None, first: Frame, second: Frame, origin: tuple[int, int] = (0, 0)) -> Match:
+def match_of(geometry: TwoViewGeometry | None, first: Frame, second: Frame, origin: tuple[int, int] = (0, 0)) -> Match:
     """`origin` is where the first frame's region starts in its image."""
-    if not agreement or not agreement.verified:
-        return Match(inliers=agreement.count if agreement else 0)
-    seen = second._replace(flipped=second.flipped ^ agreement.opposite)
+    if not geometry or not is_verified(geometry):
+        return Match(inliers=geometry.inlier_count if geometry else 0)
+    seen = second._replace(flipped=second.flipped ^ geometry.opposite)
     points_a, points_b = (
-        project(frame.to_source(), agreement.matches[x : x + 2, agreement.inliers].T)
+        project(frame.to_source(), geometry.matches[x : x + 2, geometry.inliers].T)
         for frame, x in ((first, QUERY_X), (seen, HIT_X))
     )
-    mirrored, transform, outline = place(agreement, first, second, origin, refine=True)
-    return Match(True, agreement.count, mirrored, transform, outline, points_a + origin, points_b)
+    mirrored, transform, outline = place(geometry, first, second, origin, refine=True)
+    return Match(True, geometry.inlier_count, mirrored, transform, outline, points_a + origin, points_b)

@@ -1,6 +1,7 @@
-"""A shortlist to final hits: verification, query expansion and their fusion."""
+"""Reranking: stages add evidence to a shortlist's candidates, and one scorer turns it into order and verdict."""
 
-from cbir.reranking.reranker import Reranker, Result
-from cbir.reranking.verification import Verification
+from cbir.reranking.pipeline import Pipeline, Result
+from cbir.reranking.shortlist import Candidate, Shortlist
+from cbir.reranking.stages import STAGES, Stage
 
-__all__ = ["Reranker", "Result", "Verification"]
+__all__ = ["STAGES", "Candidate", "Pipeline", "Result", "Shortlist", "Stage"]

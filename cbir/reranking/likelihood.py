@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from cbir.geometry import Agreement
-from cbir.geometry.agreement import VERIFIED
+from cbir.geometry import TwoViewGeometry
 from cbir.ranking import Query
 from cbir.ranking.embeddings import EmbeddingRanker
+from cbir.reranking.scorer import SCORING
 
 _BEYOND_CHANCE = 2.5  # evidence that will do where there are no embeddings
 _SUPPORTING = 2.0  # evidence
@@ -31,10 +31,10 @@ class Likelihood:
         self._query, self._semantic, self._unrelated, self._any_pose = query, semantic, unrelated, any_pose
         self._by_looks: tuple[np.ndarray, np.ndarray] | None = None
 
-    def __call__(self, agreements: Mapping[int, Agreement]) -> np.ndarray:
+    def __call__(self, geometries: Mapping[int, TwoViewGeometry]) -> np.ndarray:
         """By position. The first call settles what the query looks like, so that later ones only add evidence."""
         evidence = np.zeros(len(self._query.allowed))
-        evidence[list(agreements)] = [agreement.evidence for agreement in agreements.values()]
+        evidence[list(geometries)] = [geometry.support for geometry in geometries.values()]
         if self._semantic is None:
             return evidence >= _BEYOND_CHANCE
         if self._by_looks is None:
@@ -51,7 +51,7 @@ class Likelihood:
 
 
 def _confirmed(likeness: np.ndarray, evidence: np.ndarray) -> np.ndarray:
-    return (evidence >= VERIFIED) | (likeness + _PER_EVIDENCE * evidence > _ALIKE_ENOUGH)
+    return (evidence >= SCORING.verified_support) | (likeness + _PER_EVIDENCE * evidence > _ALIKE_ENOUGH)
 
 
 def end_of_group(cosines: np.ndarray) -> float:

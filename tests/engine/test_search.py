@@ -120,7 +120,12 @@ def test_expansion_raises_an_image_that_resembles_a_verified_hit_without_verifyi
     ]
     index = cbir.Index.build(tmp_path / "index", entries)
     plain, expanded = ({hit.id: hit for hit in index.search(query, None, expand=on)} for on in (False, True))
-    assert list(expanded).index("hidden half") == 2 < list(plain).index("hidden half")
+    before, after = (
+        hits["hidden half"].score / np.median([hit.score for name, hit in hits.items() if name.isdigit()])
+        for hits in (plain, expanded)
+    )
+    assert before < 3 < 10 < after  # from the level of unrelated pictures, among which its rank is chance
+    assert list(expanded).index("hidden half") == 2
     assert expanded["hidden half"].score > 3 * plain["hidden half"].score
     assert not expanded["hidden half"].verified
 

@@ -5,29 +5,35 @@ from cbir.features import Frame
 from cbir.features.orientation import UP
 from cbir.features.protocols import KEYPOINT
 from cbir.features.table import pack, starts_of
-from cbir.geometry.agreement import Comparison, best_of, occurrences
-from cbir.geometry.matching import LIKENESS, UNLIKE, Partners, closest
-from cbir.geometry.turns import other_ups
+from cbir.geometry import VerificationParameters
+from cbir.geometry.matching import NearestFeatures, nearest_in_word, repeat_weights
+from cbir.geometry.two_view import MatchedPair, estimate_geometry, occurrences
+from cbir.reranking import scorer
+from cbir.reranking.spatial_verification import up_directions
 
+PARAMETERS = VerificationParameters()
+UNRELATED, WEIGHTS = PARAMETERS.matching.unrelated_distance, repeat_weights(PARAMETERS.matching)
 FRAME = Frame(640, 480, 640, 480, 0)
 
 
-def test_closest_equals_a_full_distance_matrix():
+def test_the_nearest_features_equal_those_of_a_full_distance_matrix():
     random = np.random.default_rng(0)
     query_words, words = np.sort(random.integers(0, 8, 60)), random.integers(0, 8, 70)
     query_signatures, signatures = (random.integers(0, 2**40, (count, 2), np.uint64) for count in (60, 70))
     offsets = starts_of(np.bincount(query_words >> 1))
-    partners, in_hit = closest(offsets, np.arange(60), query_words, query_signatures, 60, words, signatures)
+    partners, in_hit = nearest_in_word(
+        offsets, np.arange(60), query_words, query_signatures, 60, words, signatures, WEIGHTS
+    )
     distances = np.bitwise_count(query_signatures[:, None] ^ signatures).sum(axis=2)
     for hand in (0, 1):
-        matrix = np.where(query_words[:, None] ^ hand == words, np.minimum(distances, UNLIKE), UNLIKE)
+        matrix = np.where(query_words[:, None] ^ hand == words, np.minimum(distances, UNRELATED), UNRELATED)
         assert np.array_equal(partners[hand, :, 1], matrix.min(axis=0))
-        found = matrix.min(axis=0) < UNLIKE
+        found = matrix.min(axis=0) < UNRELATED
         assert np.array_equal(partners[hand, found, 0], matrix.argmin(axis=0)[found])
-        assert np.allclose(in_hit[hand], LIKENESS[matrix].sum(axis=1))
+        assert np.allclose(in_hit[hand], WEIGHTS[matrix].sum(axis=1))
 
 
-def comparison(ours, theirs, turn=0, scale=1, opposite=False, own_angle=0, repeats=0, **options):
+def matched_pair(ours, theirs, turn=0, scale=1, opposite=False, own_angle=0, repeats=0, **options):
     """Of clear matches between these points, among 300 larger features that the pictures do not share."""
     packed, count = [], len(ours)
     for seed, points, size, angle in (
@@ -38,18 +44,18 @@ def comparison(ours, theirs, turn=0, scale=1, opposite=False, own_angle=0, repea
         keypoints["x"], keypoints["y"] = np.vstack([points, scattered(300, seed=10 + seed)]).T
         keypoints["size"], keypoints["angle"] = np.repeat([size, 1.5 * size], [count, 300]), angle
         packed.append(pack(keypoints, FRAME))
-    nearest, like = np.full((count + 300, 2), UNLIKE, np.int32), np.tile(LIKENESS[10], (count + 300, 1))
+    nearest, like = np.full((count + 300, 2), UNRELATED, np.int32), np.tile(WEIGHTS[10], (count + 300, 1))
     nearest[:count, 0], nearest[:count, 1] = np.arange(count), 10
-    partners = Partners(nearest, like * np.float32(1 + repeats), like * np.float32(repeats))
-    return Comparison({opposite: partners}, (FRAME, FRAME), tuple(packed), **options)
+    partners = NearestFeatures(nearest, like * np.float32(1 + repeats), like * np.float32(repeats))
+    return MatchedPair({opposite: partners}, (FRAME, FRAME), tuple(packed), PARAMETERS, **options)
 
 
-def agreement(*arguments, **options):
-    return best_of([comparison(*arguments, **options)])
+def geometry(*arguments, **options):
+    return estimate_geometry([matched_pair(*arguments, **options)])
 
 
 def is_verified(*arguments, **options):
-    return bool((found := agreement(*arguments, **options)) and found.verified)
+    return scorer.is_verified(geometry(*arguments, **options))
 
 
 def scattered(count, low=(0, 0), high=(640, 480), seed=0):
@@ -60,8 +66,8 @@ def scattered(count, low=(0, 0), high=(640, 480), seed=0):
 def test_a_planted_map_is_found_among_outliers(opposite):
     affine, ours = np.array([[0.45, -0.2, 200], [0.26, 0.4, 60]]), scattered(120)
     theirs = np.vstack([ours[:40] @ affine[:, :2].T + affine[:, 2], scattered(80, seed=5)])
-    found = agreement(ours, theirs * (-1, 1) + (640, 0) if opposite else theirs, 29, 0.48, opposite)
-    assert (found.verified, found.opposite) == (True, opposite)
+    found = geometry(ours, theirs * (-1, 1) + (640, 0) if opposite else theirs, 29, 0.48, opposite)
+    assert (scorer.is_verified(found), found.opposite) == (True, opposite)
     assert found.inliers[:40].sum() >= 39
     assert found.inliers[40:].sum() <= 1
     assert np.allclose(found.affine, affine, rtol=0.02, atol=0.01)
@@ -69,11 +75,11 @@ def test_a_planted_map_is_found_among_outliers(opposite):
 
 def test_evidence_counts_places_and_not_keypoints():
     apart = np.array([[100, 100], [300, 120], [180, 300], [420, 350], [500, 90.0]])
-    assert agreement(apart, apart + 40).evidence == pytest.approx(5)
+    assert geometry(apart, apart + 40).support == pytest.approx(5)
     crowded = apart.repeat(6, axis=0)
-    assert agreement(crowded, crowded + 40).evidence == pytest.approx(5)
-    assert agreement(apart, apart + 40, own_angle=UP).evidence == pytest.approx(5 * 0.6)
-    assert agreement(apart, apart + 40, repeats=3).evidence == pytest.approx(5 / 16**0.75)
+    assert geometry(crowded, crowded + 40).support == pytest.approx(5)
+    assert geometry(apart, apart + 40, own_angle=UP).support == pytest.approx(5 * 0.6)
+    assert geometry(apart, apart + 40, repeats=3).support == pytest.approx(5 / 16**0.75)
     assert not is_verified(scattered(30), np.full((30, 2), 200.0))
 
 
@@ -111,28 +117,28 @@ def test_a_slanted_line_through_both_centres_is_a_watermark(shift, verified):
 
 def test_a_bold_watermark_does_not_hide_the_scene():
     mark, scene = scattered(100, (100, 220), (540, 260)), scattered(15, (50, 20), (500, 150), seed=7)
-    found = agreement(np.vstack([mark, scene]), np.vstack([mark, np.add(scene, (70, 30))]))
-    assert found.verified
+    found = geometry(np.vstack([mark, scene]), np.vstack([mark, np.add(scene, (70, 30))]))
+    assert scorer.is_verified(found)
     assert np.allclose(found.affine, [[1, 0, 70], [0, 1, 30]], atol=0.05)
 
 
 @pytest.mark.parametrize(("share", "verified"), [(0.1, False), (0.9, True)])
 def test_a_thing_must_be_there_as_a_whole(share, verified):
     points = scattered(5)
-    assert is_verified(points, points / 2 + 40, scale=0.5, share_there=lambda found: share) == verified
+    assert is_verified(points, points / 2 + 40, scale=0.5, coverage=lambda found: share) == verified
 
 
 def test_each_occurrence_is_found_once():
     points, places = scattered(20), np.array([[20, 30], [400, 60], [250, 330]])
-    own = comparison(np.tile(points, (3, 1)), np.vstack([points / 4 + at for at in places]), scale=0.25, boxed=True)
-    found = occurrences([own], best_of([own]))
+    own = matched_pair(np.tile(points, (3, 1)), np.vstack([points / 4 + at for at in places]), scale=0.25, boxed=True)
+    found = occurrences([own], estimate_geometry([own]), scorer.is_verified)
     assert np.allclose(sorted(each.affine[:, 2].tolist() for each in found), sorted(places.tolist()), atol=0.1)
 
 
 def test_up_in_a_turned_hit_is_carried_back_to_the_query():
     points = scattered(30, (200, 150), (440, 330))
-    quarter = agreement(points, (points - (320, 240)) @ [[0, 1], [-1, 0]] + (380, 240), turn=90)
-    straight = agreement(points, points + 40)
-    assert other_ups([straight, quarter], 2000) == pytest.approx([180], abs=0.1)  # turning clockwise lifts the left
-    assert other_ups([straight], 100) == other_ups([], 2000) == []
-    assert sorted([UP, *other_ups([], 100)]) == list(range(0, 360, 30))
+    quarter = geometry(points, (points - (320, 240)) @ [[0, 1], [-1, 0]] + (380, 240), turn=90)
+    straight = geometry(points, points + 40)
+    assert up_directions([straight, quarter], 2000) == pytest.approx([180], abs=0.1)  # turning clockwise lifts the left
+    assert up_directions([straight], 100) == up_directions([], 2000) == []
+    assert sorted([UP, *up_directions([], 100)]) == list(range(0, 360, 30))

@@ -8,7 +8,7 @@ import cbir
 from cbir.evaluation.edits import OCCLUDERS, brightened
 from cbir.evaluation.synthetic import DISTRACTIONS, random_crop
 from cbir.features.networks import files
-from cbir.geometry.exhaustive import two_nearest
+from cbir.geometry.brute_force import two_nearest
 from cbir.geometry.placement import project
 from cbir.images import load
 from cbir.measures import MEASURES, Comparer, MeasureOptions

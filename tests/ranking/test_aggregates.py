@@ -7,7 +7,7 @@ from cbir.features.sift import SIFT_MIRROR, RootSift
 from cbir.ranking.discriminative import separating_direction, word_weights
 from cbir.ranking.fisher import fisher_vector
 from cbir.ranking.vlad import VladEncoder
-from cbir.reranking.expansion import merged_rankings
+from cbir.reranking.query_expansion import reciprocal_rank_fusion
 
 
 def test_fisher_vectors_match_scikit_image():
@@ -37,6 +37,6 @@ def test_the_svm_weighs_what_tells_the_sides_apart():
     assert np.allclose([telling, common, bad], [0.5**0.5, 0, -(0.5**0.5)])
 
 
-def test_merged_rankings_prefer_what_every_query_likes():
-    merged = merged_rankings([np.array([9.0, 3, 1, 0, 2]), np.array([0.0, 3, 2, 0, 1])])
+def test_reciprocal_rank_fusion_prefer_what_every_query_likes():
+    merged = reciprocal_rank_fusion([np.array([9.0, 3, 1, 0, 2]), np.array([0.0, 3, 2, 0, 1])])
     assert (merged.argmax(), merged[3]) == (1, 0)

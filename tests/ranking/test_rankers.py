@@ -19,7 +19,7 @@ from cbir.ranking.inverted_file import WordEncoder
 from cbir.ranking.lists import lp_norm_idf
 from cbir.ranking.soft_assignment import soft_histogram
 from cbir.ranking.tfidf import TfIdf
-from cbir.reranking.verification import best_positions
+from cbir.reranking.shortlist import top_positions
 from cbir.vocabulary import Bag
 from tests.helpers import tiny
 
@@ -226,7 +226,7 @@ def test_rows_past_sixteen_bits_survive_a_merge(encoded):
 
 
 @pytest.mark.parametrize("k", [1, 7, 200, 20_000, None])
-def test_the_best_positions_are_those_of_a_full_sort(k):
+def test_the_top_positions_are_those_of_a_full_sort(k):
     scores = np.random.default_rng(0).integers(-500, 3000, 20_000).clip(0) / 7
     least = np.sort(scores)[::-1][(k or len(scores)) - 1]
-    assert best_positions(scores, k).tolist() == [at for at, score in enumerate(scores) if score >= least and score]
+    assert top_positions(scores, k).tolist() == [at for at, score in enumerate(scores) if score >= least and score]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cbir.engine.cluster import connection
-from cbir.engine.searching.neighbours import ranker_of
+from cbir.engine.searching.shortlists import ranker_of
 from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot import Snapshot
 from cbir.errors import ClusterError

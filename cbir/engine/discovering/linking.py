@@ -14,7 +14,7 @@ from cbir.engine.discovering.links import Link
 from cbir.engine.discovering.members import Members
 from cbir.engine.discovering.ordering import Graph
 from cbir.engine.progress import Reporter
-from cbir.engine.searching.neighbours import stored_query
+from cbir.engine.searching.shortlists import stored_query
 from cbir.engine.segments.parts import Parts
 from cbir.errors import ImageError
 from cbir.parallel import in_batches

@@ -1,25 +1,34 @@
 """Proposing which indexed images may be copies of a picture, the likeliest first."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from cbir.duplicates.alignment import inverse
 from cbir.duplicates.sketches import POSES, SketchEncoder, nearest_sketches
-from cbir.engine.searching.neighbours import candidate_at, ranker_of, verification_of
+from cbir.engine.searching.shortlists import shortlist_of
 from cbir.engine.segments.parts import Parts
 from cbir.errors import ImageError
 from cbir.features import Frame
 from cbir.features.whole import PICTURE_SIDE
-from cbir.options import SearchOptions
+from cbir.geometry import TwoViewGeometry
 from cbir.ranking import Query
-from cbir.reranking.verification import best_positions
+from cbir.reranking.scorer import is_verified
 
 _SKETCHES = "sketches"
-_LEAST_COSINE, _CLOSE_COSINE, _FEW_FEATURES = 0.8, 0.93, 200
-_FEWEST_MATCHES = 5  # the pixels will decide, so little geometry is enough
-_DEFAULT = SearchOptions()
+
+
+@dataclass(frozen=True)
+class LinkParameters:
+    min_inliers: int = 5  # the pixels will decide, so little geometry is enough
+    min_cosine: float = 0.8  # between the sketches of two pictures that are worth comparing
+    close_cosine: float = 0.93  # it takes this much if both pictures have enough features to show a copy themselves
+    few_features: int = 200
+
+
+LINKS = LinkParameters()
 
 
 class Link(NamedTuple):
@@ -32,28 +41,21 @@ class Link(NamedTuple):
 
 
 def by_features(parts: Parts, query: Query, patience: int, is_known: Callable[[int], bool]) -> Iterator[Link]:
-    """Down the ranking, without those that are known by then, until `patience` in a row have no geometry in common."""
+    """Propose images down the ranking, but for those known by then, until `patience` in a row share no geometry."""
     if not len(query.features.keypoints):
         return
-    scores, failures = np.maximum(*(ranker_of(parts, _DEFAULT).score(query) * query.allowed).T), 0
-    checks, to_frame = verification_of(parts, query), inverse(_to_shares(query.features.frame, False))
-    for position in _descending(scores):
-        if is_known(position):
-            continue
-        if (agreement := checks.check(position)) and agreement.count >= _FEWEST_MATCHES:
-            from_frame = _to_shares(candidate_at(parts, position).frame, agreement.opposite)
-            transform, failures = from_frame @ np.vstack([agreement.affine, [0, 0, 1]]) @ to_frame, 0
-            yield Link(position, transform, agreement.verified, agreement.count)
-        elif (failures := failures + 1) == patience:
-            return
+    shortlist, to_frame = shortlist_of(parts, query), inverse(_to_shares(query.features.frame, False))
+    for candidate in shortlist.walk(
+        shortlist.scores, len(query.allowed), patience, passes=_is_worth_comparing, skip=is_known
+    ):
+        if found := candidate.geometry:
+            from_frame = _to_shares(shortlist.images.features(candidate.position).frame, found.opposite)
+            transform = from_frame @ np.vstack([found.affine, [0, 0, 1]]) @ to_frame
+            yield Link(candidate.position, transform, is_verified(found), found.inlier_count)
 
 
-def _descending(scores: np.ndarray) -> Iterator[int]:
-    """The positions with a score, sorted only as far as they are read."""
-    count = 8
-    while len(top := best_positions(scores, count)):
-        yield from top[np.argsort(-scores[top], kind="stable")].tolist()
-        scores[top], count = 0, 4 * count
+def _is_worth_comparing(geometry: TwoViewGeometry | None) -> bool:
+    return geometry is not None and geometry.inlier_count >= LINKS.min_inliers
 
 
 def _to_shares(frame: Frame, opposite: bool) -> np.ndarray:
@@ -63,15 +65,15 @@ def _to_shares(frame: Frame, opposite: bool) -> np.ndarray:
 def by_sketches(
     parts: Parts, sketches: np.ndarray, flipped: np.ndarray, counts: np.ndarray, allowed: np.ndarray, count: int
 ) -> Iterator[tuple[int, Link]]:
-    """Links from each row of `sketches`. Like the stored ones, they are of frames that may have been flipped.
+    """Yield links from each row of `sketches`. Like the stored ones, they are of frames that may have been flipped.
 
     `counts` has the number of features of each.
     """
     positions = np.flatnonzero(allowed)
     features = feature_counts(parts)
-    for row, found, pose, cosine in nearest_sketches(sketches, sketches_of(parts, positions), count, _LEAST_COSINE):
+    for row, found, pose, cosine in nearest_sketches(sketches, sketches_of(parts, positions), count, LINKS.min_cosine):
         position = int(positions[found])
-        if cosine < _CLOSE_COSINE and min(counts[row], features[position]) > _FEW_FEATURES:
+        if cosine < LINKS.close_cosine and min(counts[row], features[position]) > LINKS.few_features:
             continue  # if they are copies, their features will show it
         yield row, Link(position, POSES[4 * parts.snapshot.flipped[position]] @ POSES[pose] @ POSES[4 * flipped[row]])
 
@@ -85,7 +87,7 @@ def sketch_of(rgb: np.ndarray, flipped: bool) -> np.ndarray:
 
 
 def sketches_of(parts: Parts, positions: np.ndarray) -> np.ndarray:
-    """Also of photos that were out of reach when this snapshot's sketches were made, and are back."""
+    """Return these images' sketches, making those of photos that were out of reach before and are back."""
     snapshot, sketches = parts.snapshot, np.concatenate([part["vectors"] for part in parts.parts(_SKETCHES)])[positions]
     rows = {int(positions[row]): row for row in np.flatnonzero(~sketches.any(axis=1))}
     for position, entry in (snapshot.entries(rows) if rows else {}).items():

@@ -6,24 +6,26 @@ import os
 import numpy as np
 
 from cbir.engine.progress import Reporter
-from cbir.engine.searching.neighbours import ranker_of, stored_query, verification_of
+from cbir.engine.searching.shortlists import shortlist_of, stored_query
 from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot import Snapshot
 from cbir.errors import InputError
 from cbir.locators import WHOLE
 from cbir.options import Narrowing, SearchOptions
 from cbir.parallel import stream
-from cbir.reranking import Reranker
+from cbir.reranking import Pipeline
+from cbir.reranking.scorer import is_verified
 from cbir.store.roots import Kind, is_within
 
 _log = logging.getLogger("cbir")
-_MIRRORED = 2  # times the inliers: a symmetric facade matches both ways about equally
+# A pair is left out if its mirror image has this many times its inliers. A symmetric facade has about as many.
+_MIRRORED_RATIO = 2
 
 
 def image_pairs(
     parts: Parts, k: int, verified_only: bool, root: str | None, narrowing: Narrowing, workers: int, report: Reporter
 ) -> list[tuple[str, str, float]]:
-    """Each pair once, named as a pair list names it, with the score of the second in a search for the first."""
+    """List each pair once, named as a pair list names it, with the score of the second in a search for the first."""
     snapshot, options = parts.snapshot, SearchOptions(mirror=False, expand=False)
     names = listed_names(snapshot, root, narrowing)
     named = np.isin(np.arange(len(snapshot.live)), list(names))[:, None]
@@ -33,13 +35,12 @@ def image_pairs(
         query, kept = stored_query(parts, position, allowed, thorough=True), dict[int, float]()
         if not len(query.features.keypoints):
             return {}
-        checks = verification_of(parts, query)
-        results = Reranker(query, ranker_of(parts, options), checks, options).best(2 * k)
-        for other, score, agreement, _ in sorted(results, key=lambda result: (-result.score, names[result.position])):
-            if len(kept) < k and (not verified_only or (agreement and agreement.verified)):
-                mirrored = checks.verifier.check(checks.candidate(other), (bool(allowed[other, 0]),))
-                inliers = agreement.count if agreement else 0
-                if not (mirrored and mirrored.verified and mirrored.count > _MIRRORED * inliers):
+        results = Pipeline(shortlist := shortlist_of(parts, query), options).best(2 * k)
+        for other, score, geometry, _ in sorted(results, key=lambda result: (-result.score, names[result.position])):
+            if len(kept) < k and (not verified_only or is_verified(geometry)):
+                mirrored = shortlist.geometry(other, (bool(allowed[other, 0]),))
+                inliers = geometry.inlier_count if geometry else 0
+                if not (mirrored and is_verified(mirrored) and mirrored.inlier_count > _MIRRORED_RATIO * inliers):
                     kept[other] = float(score)
         return kept
 
@@ -52,7 +53,7 @@ def image_pairs(
 
 
 def listed_names(snapshot: Snapshot, root: str | None, narrowing: Narrowing) -> dict[int, str]:
-    """By position: the names that COLMAP and hloc know the images by."""
+    """Return, by position, the names that COLMAP and hloc know the images by."""
     asked, names = snapshot.entries(snapshot.narrowed(narrowing).nonzero()[0]), {}
     entries = {position: entry for position, entry in asked.items() if entry.locator == WHOLE}
     if left_out := len(asked) - len(entries):

@@ -4,18 +4,17 @@ from functools import partial
 
 import numpy as np
 
-from cbir.engine.searching.neighbours import candidate_at, stored_query, verified_neighbours
+from cbir.engine.searching.shortlists import shortlist_of, stored_query
 from cbir.engine.segments.parts import Parts
 from cbir.parallel import stream, worker_count
 from cbir.ranking import Arrays
 from cbir.ranking.protocols import WORDS
-from cbir.reranking.expansion import back_project, share_seen
-
-_MOST, _PATIENCE = 24, 8
+from cbir.reranking.augmentation import AUGMENTATION, shares_in_common
+from cbir.reranking.scorer import SCORING
 
 
 def match_graph(parts: Parts) -> tuple[np.ndarray, ...]:
-    """The arguments of `Augmented`. An edge serves both ways, so a new image's edges augment the old ones too."""
+    """Return the arguments of `Augmented`. An edge serves both ways, so a new image augments the old ones too."""
 
     def join() -> tuple[np.ndarray, ...]:
         edges, snapshot = parts.structure(WORDS, "match-graph", partial(_edges, parts)), parts.snapshot
@@ -36,16 +35,19 @@ def _edges(parts: Parts, segment: int) -> Arrays:
     keys = parts.snapshot.keys
 
     def of(position: int) -> list[tuple[int, int, bool, float, float]]:
-        query, edges = stored_query(parts, position, parts.snapshot.allowed(without=[position]), thorough=True), []
-        for other, agreement in verified_neighbours(parts, query, _MOST, _PATIENCE):
-            if agreement.verified:
-                candidate = candidate_at(parts, other)
-                taken = len(back_project(other, candidate, agreement, query.features.frame).words) / len(
-                    candidate.words
-                )
-                given = share_seen(query.features, agreement, candidate.frame)
-                edges.append((keys[position], keys[other], agreement.opposite, taken, given))
-        return edges
+        query = stored_query(parts, position, parts.snapshot.allowed(without=[position]), thorough=True)
+        if not len(query.features.keypoints):
+            return []
+        (shortlist := shortlist_of(parts, query)).verify(AUGMENTATION.neighbours, AUGMENTATION.patience)
+        return [
+            (
+                keys[position],
+                keys[at],
+                found.opposite,
+                *shares_in_common(query.features, shortlist.images.features(at), found),
+            )
+            for at, found in shortlist.geometries(SCORING.verified_support).items()
+        ]
 
     found = stream(of, (parts.starts[segment] + np.flatnonzero(parts.alive[segment])).tolist(), worker_count(None))
     edges = np.array([edge for some in found for edge in some], float).reshape(-1, 5)

@@ -10,21 +10,22 @@ from cbir.engine.hit import Hit
 from cbir.engine.searching.identical import identical_to
 from cbir.engine.searching.match_graph import match_graph
 from cbir.engine.searching.moments import one_for_each_moment
-from cbir.engine.searching.neighbours import ranker_of, verification_of
 from cbir.engine.searching.query import ImageQuery
+from cbir.engine.searching.shortlists import ranker_of, shortlist_of
 from cbir.engine.searching.text import FITS, Described, fit_of
 from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot import Entry
 from cbir.features.embedding import unrelated_cosine
-from cbir.geometry import Agreement
+from cbir.geometry import TwoViewGeometry
 from cbir.geometry.placement import Placement, place
 from cbir.options import SearchOptions
 from cbir.ranking import RANKERS, Scorer
-from cbir.reranking import Reranker, Result
+from cbir.reranking import Pipeline, Result
 from cbir.reranking.augmentation import Augmented
 from cbir.reranking.fusion import Fusion
 from cbir.reranking.likelihood import Likelihood
-from cbir.reranking.verification import best_positions
+from cbir.reranking.scorer import is_verified
+from cbir.reranking.shortlist import top_positions
 
 _IDENTICAL = 1000.0  # above any score that a picture without keypoints can get
 
@@ -32,13 +33,13 @@ _IDENTICAL = 1000.0  # above any score that a picture without keypoints can get
 def search(query: ImageQuery, k: int | None, scorer: Scorer | None = None) -> list[Hit]:
     """`scorer` stands in for the method's own ranker."""
     hits = [] if len(query.features.keypoints) else list(islice(_identical_hits(query), k))
-    if not (reranker := _reranker_of(query, scorer)):
+    if not (pipeline := _pipeline_of(query, scorer)):
         return hits
     identical = {(hit.id, hit.locator) for hit in hits}
-    for entry, (position, score, agreement, likely) in in_order(query.parts, reranker.best, k, reranker.is_verified):
+    for entry, (position, score, geometry, likely) in in_order(query.parts, pipeline.best, k, pipeline.is_verified):
         if (entry.id, entry.locator) not in identical:
-            found = reranker.occurrences(position) if agreement and agreement.verified else []
-            inliers = agreement.count if agreement else 0
+            found = pipeline.shortlist.occurrences(position) if is_verified(geometry) else []
+            inliers = geometry.inlier_count if geometry else 0
             hits.append(hit_of(entry, score, inliers, *_placed(query, entry, found), likely=likely))
     return hits[:k]
 
@@ -46,14 +47,14 @@ def search(query: ImageQuery, k: int | None, scorer: Scorer | None = None) -> li
 def _identical_hits(query: ImageQuery) -> Iterator[Hit]:
     if query.options.verify and not query.options.text:
         for entry in identical_to(query):
-            yield hit_of(entry, _IDENTICAL, 0, *_placed(query, entry, [Agreement.identical()]))
+            yield hit_of(entry, _IDENTICAL, 0, *_placed(query, entry, [TwoViewGeometry.identity(0)]))
 
 
-def _placed(query: ImageQuery, entry: Entry, found: list[Agreement]) -> list[Placement]:
+def _placed(query: ImageQuery, entry: Entry, found: list[TwoViewGeometry]) -> list[Placement]:
     return [place(each, query.features.frame, entry.frame, query.origin, query.options.refine) for each in found]
 
 
-def _reranker_of(query: ImageQuery, scorer: Scorer | None) -> Reranker | None:
+def _pipeline_of(query: ImageQuery, scorer: Scorer | None) -> Pipeline | None:
     """None if there is nothing to search for, or among."""
     parts, options = query.parts, query.options
     by_method = len(query.features.keypoints) or query.reads is Reads.PICTURES
@@ -70,10 +71,10 @@ def _reranker_of(query: ImageQuery, scorer: Scorer | None) -> Reranker | None:
     likelihood = Likelihood(
         query, semantic, unrelated_cosine(parts.snapshot.state.embedder or {}), query.one_of_several
     )
-    checks = verification_of(parts, query)
     if fit is None:
-        return Reranker(query, scorer, checks, options, likelihood)
-    return Reranker(query, Described(scorer, fit), checks, options, lambda found: likelihood(found) & (fit >= FITS))
+        return Pipeline(shortlist_of(parts, query, scorer), options, likelihood)
+    shortlist = shortlist_of(parts, query, Described(scorer, fit))
+    return Pipeline(shortlist, options, lambda found: likelihood(found) & (fit >= FITS))
 
 
 def listed_by(parts: Parts, scores: np.ndarray, likely: np.ndarray, k: int | None, likely_only: bool) -> list[Hit]:
@@ -81,7 +82,7 @@ def listed_by(parts: Parts, scores: np.ndarray, likely: np.ndarray, k: int | Non
     scores = scores * likely if likely_only else scores
 
     def best(count: int | None) -> list[Result]:
-        return [Result(at, float(scores[at]), None, bool(likely[at])) for at in best_positions(scores, count).tolist()]
+        return [Result(at, float(scores[at]), None, bool(likely[at])) for at in top_positions(scores, count).tolist()]
 
     return [hit_of(entry, found.score, likely=found.likely) for entry, found in in_order(parts, best, k)]
 
@@ -110,4 +111,6 @@ def hit_of(entry: Entry, score: float, inliers: int = 0, *placements: Placement,
     outlines = np.reshape([placement.outline for placement in placements], (-1, 4, 2))
     about = {**entry.locator._asdict(), "taken": entry.taken, "metadata": entry.metadata, "outlines": outlines}
     about["likely"] = bool(placements) if likely is None else likely
-    return Hit(entry.id, entry.path, score, bool(placements), inliers, mirrored, transform, outline, **about)
+    return Hit(
+        entry.id, entry.path, score, bool(placements), inliers, mirrored, transform, outline, key=entry.key, **about
+    )

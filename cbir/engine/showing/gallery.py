@@ -11,8 +11,8 @@ import numpy as np
 from cbir.engine.hit import Hit
 from cbir.engine.index import Index
 from cbir.engine.results import Item
-from cbir.engine.searching.neighbours import ranker_of, verification_of
 from cbir.engine.searching.query import ImageQuery
+from cbir.engine.searching.shortlists import shortlist_of
 from cbir.engine.segments.parts import Parts
 from cbir.engine.showing.shelves import Shelves, Surroundings
 from cbir.engine.snapshot import Entry
@@ -23,7 +23,7 @@ from cbir.errors import ImageError, UnknownEntryError
 from cbir.images import Excerpt, ImageLike, Region, clipped, load
 from cbir.measures.matching import Match, match_of
 from cbir.options import Narrowing, SearchOptions
-from cbir.reranking import Reranker
+from cbir.reranking import Pipeline
 
 T = TypeVar("T")
 
@@ -81,11 +81,7 @@ class Gallery:
 
     def entries_of(self, hits: Iterable[Hit]) -> list[tuple[Entry, Hit]]:
         """Without those that have been removed since the search."""
-        by_key = {}
-        with self._index.store.reading() as catalogue:
-            for hit in hits:
-                if record := catalogue.named(hit.id) or catalogue.under([hit.id]).get(hit.id):
-                    by_key[catalogue.keys_of(record).get(hit.locator, 0)] = hit
+        by_key = {hit.key: hit for hit in hits}
         return [(entry, by_key[entry.key]) for entry in self.entries(by_key)]
 
     def jpeg(self, key: int, side: int) -> bytes:
@@ -128,11 +124,12 @@ class Gallery:
 
         def check(parts: Parts, entry: Entry) -> Match:
             query = ImageQuery(parts, image, region, SearchOptions(expand=False))
-            checks = verification_of(parts, query)
-            checks.check(entry.position)
+            (shortlist := shortlist_of(parts, query)).candidate(entry.position)
             if len(query.features.keypoints):  # the search may describe the query again, at another angle
-                Reranker(query, ranker_of(parts, query.options), checks, query.options).best(1)
-            return match_of(checks.check(entry.position), query.features.frame, entry.frame, query.origin)
+                Pipeline(shortlist, query.options).best(1)
+            return match_of(
+                shortlist.candidate(entry.position).geometry, query.features.frame, entry.frame, query.origin
+            )
 
         return self._with_entry(key, check)
 

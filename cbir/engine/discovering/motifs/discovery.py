@@ -7,10 +7,10 @@ from statistics import fmean, median
 
 import numpy as np
 
-from cbir.engine.discovering.motifs.growing import extent_of, further_places, places_of
+from cbir.engine.discovering.motifs.growing import extent_of, further_occurrences, occurrences_of
+from cbir.engine.discovering.motifs.parameters import MOTIFS
 from cbir.engine.discovering.motifs.patches import Patch
-from cbir.engine.discovering.motifs.seeds import OTHERS, seeds_in
-from cbir.engine.discovering.motifs.telling import is_motif
+from cbir.engine.discovering.motifs.seeds import is_motif, seeds_in
 from cbir.engine.progress import Reporter
 from cbir.engine.results import Place
 from cbir.engine.segments.parts import Parts
@@ -19,12 +19,10 @@ from cbir.geometry.placement import project
 from cbir.options import Narrowing
 from cbir.parallel import stream
 
-_TOUCHED, _TAKEN = 0.3, 0.5  # the overlap, as a share of the smaller patch
-_MOSTLY = 0.5  # of a motif's places
-_WHOLE_PICTURE = 0.6  # of its area
-
 
 class _Claims:
+    """The patches that motifs have already taken."""
+
     def __init__(self) -> None:
         self._patches: dict[int, list[Patch]] = defaultdict(list)
 
@@ -39,7 +37,7 @@ class _Claims:
 def motifs_of(parts: Parts, narrowing: Narrowing, workers: int, report: Reporter) -> list[list[Place]]:
     allowed = parts.snapshot.allowed(narrowing=narrowing)
     entries, seeds = parts.snapshot.entries(np.flatnonzero(allowed[:, 0])), []
-    if len(entries) <= OTHERS:
+    if len(entries) <= MOTIFS.other_images:
         return []
     for done, some in enumerate(stream(partial(seeds_in, parts, allowed=allowed), entries, workers), 1):
         seeds += some
@@ -47,19 +45,19 @@ def motifs_of(parts: Parts, narrowing: Narrowing, workers: int, report: Reporter
     claims, motifs = _Claims(), []
     for done, (_, seed) in enumerate(sorted(seeds, reverse=True), 1):
         report("Growing", done, len(seeds))
-        if claims.cover(seed, _TOUCHED):
+        if claims.cover(seed, MOTIFS.touching_overlap):
             continue
-        if (search := extent_of(parts, seed, allowed)) and not claims.cover(search.patch, _TAKEN):
-            places = places_of(search)
-            if len(places) > OTHERS and is_motif(parts, search, places):
-                places = further_places(parts, search, places)
+        if (search := extent_of(parts, seed, allowed)) and not claims.cover(search.patch, MOTIFS.same_overlap):
+            places = occurrences_of(search)
+            if len(places) > MOTIFS.other_images and is_motif(parts, search, places):
+                places = further_occurrences(parts, search, places)
                 motifs.append(_one_for_each_video([patch for own in places.values() for patch in own], entries))
             claims.add(patch for own in places.values() for patch in own)
     return [[_place_of(patch, entries[patch.position]) for patch in motif] for motif in _listed(motifs, entries)]
 
 
 def _one_for_each_video(patches: list[Patch], entries: dict[int, Entry]) -> list[Patch]:
-    """Whatever is in one frame is in the next."""
+    """Keep one patch of each video, as whatever is in one frame is in the next."""
     kept: dict[object, Patch] = {}
     for patch in patches:
         if entry := entries.get(patch.position):
@@ -68,12 +66,15 @@ def _one_for_each_video(patches: list[Patch], entries: dict[int, Entry]) -> list
 
 
 def _listed(motifs: list[list[Patch]], entries: dict[int, Entry]) -> list[list[Patch]]:
-    """By frequency, without pictures that recur as a whole, which are copies, and without pieces of other motifs."""
+    """Sort motifs by frequency. Leave out pieces of other motifs, and whole pictures, which are just copies."""
     claims, kept = _Claims(), []
     for motif in sorted(motifs, key=len, reverse=True):
-        if len({patch.position for patch in motif}) > OTHERS:
+        if len({patch.position for patch in motif}) > MOTIFS.other_images:
             share = median(patch.area / np.prod(entries[patch.position].frame[:2]) for patch in motif)
-            if share < _WHOLE_PICTURE and fmean(claims.cover(patch, _TOUCHED) for patch in motif) < _MOSTLY:
+            if (
+                share < MOTIFS.max_area
+                and fmean(claims.cover(patch, MOTIFS.touching_overlap) for patch in motif) < MOTIFS.max_touching
+            ):
                 kept.append(motif)
                 claims.add(motif)
     return kept

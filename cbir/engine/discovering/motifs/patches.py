@@ -4,19 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.engine.searching.neighbours import candidate_at, query_of_words, ranker_of, verification_of
+from cbir.engine.searching.shortlists import IndexedImages, query_of_words, shortlist_of
 from cbir.engine.segments.parts import Parts
 from cbir.features import Features, Frame
 from cbir.features.table import POSITION_STEPS, positions
-from cbir.geometry import Agreement, Candidate
+from cbir.geometry import IndexedFeatures, TwoViewGeometry
 from cbir.geometry.placement import corners
-from cbir.geometry.presence import Presence
-from cbir.options import SearchOptions
 from cbir.ranking import Query
+from cbir.reranking.scorer import SCORING
 
 
 class Patch(NamedTuple):
-    """In the pixels of its image's frame."""
+    """A box in one image, in the pixels of its frame."""
 
     position: int
     left: float
@@ -41,7 +40,7 @@ class Patch(NamedTuple):
         return (self.right - self.left) * (self.bottom - self.top)
 
     def widened(self, share: float) -> "Patch":
-        """On every side, by this share of its longer one."""
+        """Return it grown on every side by this share of its longer side."""
         margin = share * self.size.max()
         return Patch(self.position, self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
 
@@ -50,12 +49,13 @@ class Patch(NamedTuple):
         return (x >= self.left) & (x < self.right) & (y >= self.top) & (y < self.bottom)
 
     def overlap(self, other: "Patch") -> float:
-        """The area that both cover."""
+        """Return the area that both cover."""
         across = min(self.right, other.right) - max(self.left, other.left)
         return max(across, 0) * max(min(self.bottom, other.bottom) - max(self.top, other.top), 0)
 
 
-def query_in(image: Candidate, patch: Patch, allowed: np.ndarray) -> Query:
+def query_in(image: IndexedFeatures, patch: Patch, allowed: np.ndarray) -> Query:
+    """Make a query of the image's features inside the patch."""
     width, height = np.maximum(np.ceil(patch.size), 1).astype(int).tolist()
     inside = patch.holds(places := positions(image.keypoints, image.frame))
     own = image.keypoints[inside]
@@ -66,27 +66,22 @@ def query_in(image: Candidate, patch: Patch, allowed: np.ndarray) -> Query:
     return query
 
 
-def scores_of(parts: Parts, query: Query, own: int) -> np.ndarray:
-    """Of the other images."""
-    if not len(query.features.keypoints):
-        return np.zeros(len(query.allowed))
-    scores = np.maximum(*(ranker_of(parts, SearchOptions()).score(query) * query.allowed).T)
-    scores[own] = 0
-    return scores
-
-
 class PatchSearch:
+    """A patch as an object query against the other images."""
+
     def __init__(self, parts: Parts, patch: Patch, allowed: np.ndarray) -> None:
-        self.patch, self._parts = patch, parts
-        self.query = query_in(candidate_at(parts, patch.position), patch, allowed)
-        self.checks = verification_of(parts, self.query, Presence(self.query.features).by_inliers)
+        self.patch, self.query = patch, query_in(IndexedImages(parts).features(patch.position), patch, allowed)
+        self.shortlist = shortlist_of(parts, self.query)
 
-    def verified(self, depth: int, patience: int) -> dict[int, Agreement]:
-        self.checks.descend(scores_of(self._parts, self.query, self.patch.position), depth, patience)
-        return {position: found for position, found in self.checks.agreements.items() if found.verified}
+    def verified(self, depth: int, patience: int) -> dict[int, TwoViewGeometry]:
+        if len(self.query.features.keypoints):
+            self.shortlist.scores[self.patch.position] = 0
+            self.shortlist.verify(depth, patience)
+        return self.shortlist.geometries(SCORING.verified_support)
 
-    def patch_in(self, position: int, found: Agreement) -> Patch:
-        frame = candidate_at(self._parts, position).frame
+    def patch_in(self, position: int, found: TwoViewGeometry) -> Patch:
+        """Return the box in which a transform puts this patch."""
+        frame = self.shortlist.images.features(position).frame
         points = corners(0, 0, *self.patch.size) @ found.affine[:, :2].T + found.affine[:, 2]
         if found.opposite:
             points[:, 0] = frame.width - points[:, 0]

@@ -1,0 +1,92 @@
+"""Making a shortlist over a snapshot, for a query with pixels or for an image that is already indexed."""
+
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import cv2
+import numpy as np
+
+from cbir.engine.searching.query import ImageQuery
+from cbir.engine.segments.parts import Parts
+from cbir.engine.snapshot.sheets import THUMBNAILS
+from cbir.errors import ImageError
+from cbir.features import Features
+from cbir.features.table import locate
+from cbir.geometry import IndexedFeatures
+from cbir.geometry.coverage import CoverageCheck
+from cbir.options import SearchOptions
+from cbir.ranking import RANKERS, Query, Scorer
+from cbir.ranking.feature_words import FeatureWords
+from cbir.ranking.protocols import WORDS
+from cbir.reranking.shortlist import SHORTLIST, Shortlist
+from cbir.vocabulary import Bag, Words
+
+_DEFAULT = SearchOptions()
+
+
+def ranker_of(parts: Parts, options: SearchOptions = _DEFAULT) -> Any:
+    return parts.once(options.ranking, lambda: RANKERS[options.method](parts, options))
+
+
+class IndexedImages:
+    """A snapshot's images, as the reranking stages read them."""
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts, self.word_pairs = parts, parts.encoder(WORDS).pairs
+
+    def features(self, position: int) -> IndexedFeatures:
+        parts = self._parts
+        segment, row = locate(parts.starts, position)
+        table = parts.tables[segment]
+        stored = parts.once((FeatureWords, segment), lambda: FeatureWords(parts.parts(WORDS)[segment]))
+        return IndexedFeatures(
+            table.frame(row), table.keypoints(row), stored.words(row), partial(stored.signatures, row)
+        )
+
+    def picture(self, position: int) -> np.ndarray | None:
+        snapshot = self._parts.snapshot
+        jpeg = snapshot.jpeg(THUMBNAILS, position) or snapshot.preview(position)
+        if not jpeg or (bgr := cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)) is None:
+            return None
+        rgb = cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
+        return cv2.flip(rgb, 1) if snapshot.flipped[position] else rgb
+
+
+def shortlist_of(parts: Parts, query: Query, ranker: Scorer | None = None) -> Shortlist:
+    """Make a query's shortlist, by the default method unless a `ranker` is given."""
+    limits, coverage = SHORTLIST.verification.coverage, None
+    if isinstance(query, ImageQuery) and query.thing:
+        check = CoverageCheck(query.features, limits, parts.snapshot.state.live)
+        coverage = partial(check.by_descriptors, query.thing.describe, parts.encoder(WORDS).resemblance)
+    elif query.boxed and not isinstance(query, ImageQuery):
+        coverage = partial(CoverageCheck(query.features, limits).by_inliers)
+    return Shortlist(query, ranker or ranker_of(parts), IndexedImages(parts), coverage)
+
+
+def stored_query(parts: Parts, position: int, allowed: np.ndarray, thorough: bool = False) -> Query:
+    """Make an indexed image a query, from its stored words.
+
+    If `thorough`, and its descriptors are stored, they are quantised as any query's are, which is slower.
+    """
+    snapshot, encoder = parts.snapshot, parts.encoder(WORDS)
+    (table, row), extractor = snapshot.row(position), snapshot.extractor
+    frame, keypoints, words, read_signatures = IndexedImages(parts).features(position)
+    if table.has_descriptors and ((encoder.space.closed and thorough) or extractor.descriptor.mirror_invariant):
+        return Query(table[row], encoder.quantise_query(table[row]), allowed)
+    # Without a mirror permutation, its words say nothing of its mirror image.
+    if not encoder.space.closed and (entry := snapshot.entries([position]).get(position)):
+        with suppress(ImageError):
+            picture = extractor.read(snapshot.picture(entry, max(frame[:2])).pixels)
+            again = Features(frame, keypoints, extractor.describe_again(picture, frame, keypoints))
+            features = extractor.as_query(again, picture)
+            return Query(features, encoder.quantise_query(features), allowed)
+    return query_of_words(Features(frame, keypoints, np.empty(0)), words, read_signatures(None), allowed)
+
+
+def query_of_words(features: Features, words: np.ndarray, signatures: np.ndarray, allowed: np.ndarray) -> Query:
+    """Make a query from one stored word and signature for each feature."""
+    distinct, first, counts = np.unique(words := words.astype(np.int64), return_index=True, return_counts=True)
+    return Query(
+        features, Words(words[:, None], signatures[:, None], Bag(distinct, signatures[first], counts)), allowed
+    )

@@ -1,0 +1,92 @@
+"""The effective inlier count: how many independent, distinctive matches support a transform.
+
+A plain count overrates bursts (Sattler et al. 2016). One corner or letter gives many keypoints, and text offers so many
+matches that some always line up.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cbir.geometry.matching import DISTANCE, HIT_X, HIT_Y, QUERY_X, QUERY_Y, REPEATED, SIZE, WEIGHT
+from cbir.geometry.ransac import RansacParameters, inlier_threshold, mark_inliers, scale_of
+from cbir.kernels import SIGNATURE_BITS, kernel, places_where
+
+
+class CountingParameters(NamedTuple):
+    overlap_radius: float = 3.0  # in keypoint sizes: descriptors that are closer see much the same pixels
+    overlap_sample: int = 128  # with more inliers than this, overlaps are estimated from a sample
+    misplaced_error: float = 4.0  # in inlier thresholds: a match this far off is clearly in the wrong place
+    subpixel_error: float = 0.6  # in pixels: most inliers of a copy fit this well, and few of another view
+
+
+@kernel
+def effective_inliers(
+    matches: np.ndarray,
+    inliers: np.ndarray,
+    affine: np.ndarray,
+    sizes: np.ndarray,
+    ransac: RansacParameters,
+    parameters: CountingParameters,
+) -> float:
+    """Sum the inliers' weights. Inliers that see the same pixels share one vote.
+
+    Repeated features, such as letters, prove little if as many of them match in the wrong place, so the sum is then
+    reduced once for each picture.
+    """
+    chosen = places_where(inliers)
+    overlaps = _overlaps(matches[HIT_X][chosen], matches[HIT_Y][chosen], matches[SIZE][chosen], parameters)
+    weight = repeated = 0.0
+    for at in range(len(chosen)):
+        weight += matches[WEIGHT, chosen[at]] / overlaps[at]
+        repeated += matches[REPEATED, chosen[at]] / len(chosen)
+    threshold = parameters.misplaced_error * inlier_threshold(scale_of(affine), sizes, ransac)
+    return weight * (1 - repeated * _share_misplaced(matches, chosen, affine, threshold, ransac)) ** 2
+
+
+@kernel
+def _overlaps(x: np.ndarray, y: np.ndarray, size: np.ndarray, parameters: CountingParameters) -> np.ndarray:
+    """Count, for each keypoint, the keypoints that see the same pixels, itself included."""
+    overlaps, step = np.ones(len(x), np.float32), len(x) // parameters.overlap_sample + 1
+    reach = np.float32(parameters.overlap_radius**2)
+    for other in range(0, len(x), step):
+        other_x, other_y, other_size = x[other], y[other], size[other]
+        for at in range(len(x)):
+            product = size[at] * other_size
+            apart = ((x[at] - other_x) ** 2 + (y[at] - other_y) ** 2) / (reach * product)
+            same_size = (product + product) / (size[at] ** 2 + other_size**2)
+            overlaps[at] += np.float32(step) * (max(np.float32(1) - apart, np.float32(0)) * same_size) ** 2
+        overlaps[other] -= step
+    return overlaps
+
+
+@kernel
+def _share_misplaced(
+    matches: np.ndarray, chosen: np.ndarray, affine: np.ndarray, threshold: float, ransac: RansacParameters
+) -> float:
+    """Among the matches with the right scale and angle that are as close as the median inlier, the share far off."""
+    histogram, placed, median = np.zeros(SIGNATURE_BITS, np.int64), 0, -1
+    for at in chosen:
+        histogram[int(matches[DISTANCE, at])] += 1
+    while 2 * placed < len(chosen):
+        median += 1
+        placed += histogram[median]
+    alike, near = np.empty(matches.shape[1], np.bool_), np.empty(matches.shape[1], np.bool_)
+    mark_inliers(matches, affine, np.inf, 0, 0.0, alike, ransac)
+    mark_inliers(matches, affine, threshold, 0, 0.0, near, ransac)
+    misplaced = 0
+    for at in range(len(near)):
+        misplaced += alike[at] & (not near[at]) & (matches[DISTANCE, at] <= median)
+    return misplaced / max(misplaced + placed, 1)
+
+
+@kernel
+def subpixel_inliers(matches: np.ndarray, inliers: np.ndarray, affine: np.ndarray, error: float) -> int:
+    """Count the inliers that fit within `error` pixels of the coarser picture."""
+    count, most = 0, (error * max(1.0, scale_of(affine))) ** 2
+    (a, b, c), (d, e, f) = affine
+    for at in range(len(inliers)):
+        x, y = matches[QUERY_X, at], matches[QUERY_Y, at]
+        across, down = a * x + b * y + c - matches[HIT_X, at], d * x + e * y + f - matches[HIT_Y, at]
+        count += inliers[at] & (across**2 + down**2 <= most)
+    return count

@@ -1,0 +1,168 @@
+"""Overlay suppression: recognising a watermark, timestamp or border that two unrelated pictures share.
+
+Two photos with the same watermark match on it. We recognise that case because the transform leaves the mark at the same
+place in the frame, while the rest of the two pictures disagrees.
+"""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from cbir.features.table import POSITION_STEPS, STEPS_PER_OCTAVE
+from cbir.geometry.matching import HIT_X, HIT_Y, QUERY_X, QUERY_Y, REPEATED
+from cbir.geometry.ransac import scale_of
+from cbir.kernels import kernel, places_where
+
+# The corners and mid-edges of a frame, from its centre, in shares of its sides.
+_RIM = (-0.5 - 0.5j, -0.5j, 0.5 - 0.5j, -0.5 + 0j, 0.5 + 0j, -0.5 + 0.5j, 0.5j, 0.5 + 0.5j)
+
+
+class OverlayParameters(NamedTuple):
+    max_shift: float = 0.03  # the share of a side by which an overlay may move in the frame
+    max_tilt: float = math.radians(4)  # pictures lie square to each other within this angle
+    min_effective_inliers: float = 1.5  # a weaker transform is not worth testing
+    min_share_of_best: float = 0.3  # nor is one with less than this share of the best transform's support
+    max_overlays: int = 5  # in one pair of pictures
+    compared_keypoints: int = 100  # the largest of each picture, which see past a fine mark
+    same_position: float = 0.35  # in keypoint sizes
+    same_size_ratio: float = 1.3
+    same_picture: float = 0.3  # the share of those that a copy repeats; photos under one mark repeat under a fifth
+    inner_extent: float = 0.35  # the middle of a frame, from its centre, as a share of each side
+    max_inner_share: float = 0.15  # of a border's inliers that lie in the middle
+    min_breadth: float = 0.11  # inliers that spread this much across their long axis are more than a line of text
+    tiled_share: float = 0.3  # a tiled watermark has at least this share of repeated inliers
+    view_error: float = 3.75  # in pixels: how far off the best inliers of two real views are; a drawn mark's are exact
+    reach: float = 3.5  # in keypoint sizes: as far as a descriptor sees
+    max_size_ratio: float = 1.5  # an overlay's keypoints count as at most this many times their mean size
+
+
+@kernel
+def stays_in_place(
+    matches: np.ndarray, inliers: np.ndarray, affine: np.ndarray, sizes: np.ndarray, shift: float, tilt: float
+) -> bool:
+    """Say whether the transform keeps an anchor point at the same place in both frames.
+
+    The anchor is the centre or, if the pictures lie square to each other, the inliers' middle, a corner or a mid-edge.
+    """
+    count, x, y = 0, 0.0, 0.0
+    for at in range(len(inliers)):
+        if inliers[at]:
+            count, x, y = count + 1, x + matches[QUERY_X, at], y + matches[QUERY_Y, at]
+    middle = complex(x / count / sizes[0] - 0.5, y / count / sizes[1] - 0.5)
+    if _shift_of(affine, sizes, 0j, 1 + 0j) <= shift:
+        return True
+    # A strip of inliers leaves the transform free across the strip, so either axis may show the rotation.
+    for angle in (math.atan2(affine[1, 0], affine[0, 0]), math.atan2(-affine[0, 1], affine[1, 1])):
+        square = round(angle / (math.pi / 2)) * math.pi / 2
+        if abs(angle - square) <= tilt:
+            for point in (middle, *_RIM):
+                if _shift_of(affine, sizes, point, complex(math.cos(square), math.sin(square))) <= shift:
+                    return True
+    return False
+
+
+@kernel
+def _shift_of(affine: np.ndarray, sizes: np.ndarray, point: complex, turn: complex) -> float:
+    """Return how far the transform moves `point`, apart from `turn`. Both are in shares of the sides."""
+    x, y = (point.real + 0.5) * sizes[0], (point.imag + 0.5) * sizes[1]
+    across = (affine[0, 0] * x + affine[0, 1] * y + affine[0, 2]) / sizes[2] - 0.5
+    down = (affine[1, 0] * x + affine[1, 1] * y + affine[1, 2]) / sizes[3] - 0.5
+    return abs(complex(across, down) - point * turn)
+
+
+def looks_drawn_on(
+    inliers: np.ndarray,
+    affine: np.ndarray,
+    sizes: np.ndarray,
+    keypoints: tuple[np.ndarray, np.ndarray],
+    opposite: bool,
+    parameters: OverlayParameters,
+) -> bool:
+    """Say whether inliers that stay in place look drawn on both pictures, rather than part of one scene."""
+    same = partial(_same_picture, affine, sizes, *keypoints, opposite, parameters)
+    shares = inliers[QUERY_X : QUERY_Y + 1] / sizes[:2, None] - 0.5
+    inner = shares[:, (np.abs(shares) < parameters.inner_extent).all(axis=0)]
+    if inner.shape[1] < max(parameters.max_inner_share * shares.shape[1], 2):
+        return same() < 1
+    broad = np.linalg.eigvalsh(np.cov(inner))[0] > parameters.min_breadth**2
+    if broad and inliers[REPEATED].mean() < parameters.tiled_share:
+        return False  # the picture itself, seen past something such as a fence
+    errors = np.hypot(*(affine[:, :2] @ inliers[QUERY_X : QUERY_Y + 1] + affine[:, 2:] - inliers[HIT_X : HIT_Y + 1]))
+    looseness = np.sort(errors)[len(errors) // 4] / parameters.view_error
+    return bool(looseness < 1 and looseness + same() < 1)
+
+
+@kernel
+def _same_picture(
+    affine: np.ndarray,
+    sizes: np.ndarray,
+    ours: np.ndarray,
+    theirs: np.ndarray,
+    opposite: bool,
+    parameters: OverlayParameters,
+) -> float:
+    """Return 1 or more if the pictures themselves agree, going by their largest keypoints.
+
+    The lower of the two pictures' shares counts, because a plain sky has no keypoints but the mark's.
+    """
+    own, other = _circles(ours, sizes[0], sizes[1], False), _circles(theirs, sizes[2], sizes[3], opposite)
+    (a, b, c), (d, e, f) = affine
+    own[0], own[1], own[2] = a * own[0] + b * own[1] + c, d * own[0] + e * own[1] + f, own[2] * scale_of(affine)
+    x = (e * (other[0] - c) - b * (other[1] - f)) / (a * e - b * d)
+    y = (a * (other[1] - f) - d * (other[0] - c)) / (a * e - b * d)
+    own_seen = (own[0] >= 0) & (own[0] <= sizes[2]) & (own[1] >= 0) & (own[1] <= sizes[3])
+    other_seen = (x >= 0) & (x <= sizes[0]) & (y >= 0) & (y <= sizes[1])
+    shares = _repeatability(own, own_seen, other, parameters), _repeatability(other, other_seen, own, parameters)
+    return min(shares) / parameters.same_picture
+
+
+@kernel
+def _circles(packed: np.ndarray, width: float, height: float, mirrored: bool) -> np.ndarray:
+    """Return the rows x, y and size of stored keypoints."""
+    circles = np.empty((3, len(packed)), np.float32)
+    for at in range(len(packed)):
+        circles[0, at] = abs(mirrored - packed[at, 0] / POSITION_STEPS) * width
+        circles[1, at] = packed[at, 1] / POSITION_STEPS * height
+        circles[2, at] = np.exp2(np.float32(packed[at, 2] / STEPS_PER_OCTAVE))
+    return circles
+
+
+@kernel
+def _repeatability(own: np.ndarray, seen: np.ndarray, other: np.ndarray, parameters: OverlayParameters) -> float:
+    """Return the share of the largest `seen` keypoints of `own` that `other` has at the same position and size."""
+    least, finest = 64.0, min(other[2])  # a reduced copy has lost the finest keypoints
+    while least > finest and sum(seen & (own[2] >= least)) < parameters.compared_keypoints:
+        least /= 1.1
+    count = repeated = 0
+    for at in places_where(seen & (own[2] >= least)):
+        x, y, size, found = own[0, at], own[1, at], own[2, at], False
+        reach, ratio = np.float32(parameters.same_position * size) ** 2, parameters.same_size_ratio
+        smallest, largest = np.float32(size / ratio), np.float32(size * ratio)
+        for to in range(other.shape[1]):
+            close = (other[0, to] - x) ** 2 + (other[1, to] - y) ** 2 <= reach
+            found |= close & (other[2, to] >= smallest) & (other[2, to] <= largest)
+        count, repeated = count + 1, repeated + found
+    return repeated / max(count, min(parameters.compared_keypoints, own.shape[1]) / 2)  # a corner says little
+
+
+def on_overlay(x: np.ndarray, y: np.ndarray, overlay: np.ndarray, parameters: OverlayParameters) -> np.ndarray:
+    """Say which points lie on an overlay, given as the rows x, y and size of its keypoints.
+
+    The sizes are capped, or a few very large keypoints would take the whole picture with them.
+    """
+    capped = overlay.copy()
+    capped[2] = np.minimum(overlay[2], parameters.max_size_ratio * np.exp(np.log(overlay[2]).mean()))
+    return within_reach(x, y, capped, parameters.reach)
+
+
+@kernel
+def within_reach(x: np.ndarray, y: np.ndarray, keypoints: np.ndarray, reach: float) -> np.ndarray:
+    """Say which points lie within `reach` sizes of any of `keypoints`, given as the rows x, y and size."""
+    reached = np.zeros(len(x), np.bool_)
+    for on in range(keypoints.shape[1]):
+        own_x, own_y, radius = keypoints[0, on], keypoints[1, on], np.float32(reach) * keypoints[2, on]
+        for at in range(len(x)):
+            reached[at] |= (x[at] - own_x) ** 2 + (y[at] - own_y) ** 2 <= radius**2
+    return reached

@@ -1,0 +1,221 @@
+"""One query's ranking, and the candidates at the top of it that have been spatially verified."""
+
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import filterfalse, islice
+from typing import Protocol
+
+import numpy as np
+
+from cbir.geometry import IndexedFeatures, SpatialVerifier, TwoViewGeometry, VerificationParameters
+from cbir.geometry.two_view import estimate_geometry, occurrences
+from cbir.geometry.verifier import Coverage
+from cbir.kernels import kernel
+from cbir.ranking import Query, Scorer, Support
+from cbir.reranking.scorer import SCORING, is_verified
+
+_SAMPLE_STEP = 64  # of the scores that `top_positions` looks at first
+
+
+@dataclass(frozen=True)
+class ShortlistParameters:
+    length: int = 200  # the most images whose geometry can change their rank
+    always_verified: int = 50  # a small picture on a page, or one under a common watermark, can rank this low
+    always_verified_for_object: int = 150  # an object is a small part of most of its hits, so they rank lower still
+    patience: int = 20  # past those, verification stops after this many failures in a row (Chum et al. 2007)
+    patience_for_all: int = 1000  # likewise, when every match is asked for
+    other_handedness: float = 0.5  # the weight of the worse handedness's score: a symmetric thing matches both ways
+    view_size_power: float = 0.4  # a view's score is divided by its number of keypoints to this power
+    overlay_images: int = 3  # an overlay that the query shares with this many images is ignored against all
+    max_overlay_images: int = 24  # the overlay's extent is taken from at most this many of them
+    verification: VerificationParameters = field(default_factory=VerificationParameters)
+
+
+SHORTLIST = ShortlistParameters()
+
+
+class Images(Protocol):
+    """The indexed images, by position, as the stages read them."""
+
+    word_pairs: int  # the size of the vocabulary, in pairs of mirror words
+
+    def features(self, position: int) -> IndexedFeatures: ...
+
+    def picture(self, position: int) -> np.ndarray | None:
+        """Return the stored thumbnail or preview in RGB, in the handedness of its features."""
+
+
+@dataclass(eq=False)
+class Candidate:
+    """An image that has been compared with the query. `features` and `picture` are set for a stage that reads them."""
+
+    position: int
+    geometry: TwoViewGeometry | None = None  # the best transform that was found, however weak
+    evidence: dict[str, float] = field(default_factory=dict)
+    features: IndexedFeatures | None = None
+    picture: np.ndarray | None = None
+
+
+class Shortlist:
+    """Ranks a query, and verifies images down that ranking, each once and always against the original query.
+
+    `coverage` makes it an object query, of which most must be there.
+    """
+
+    def __init__(self, query: Query, ranker: Scorer, images: Images, coverage: Coverage | None = None) -> None:
+        self.query, self.images, self.ranker, self._coverage = query, images, ranker, coverage
+        self.is_object = coverage is not None
+        self.candidates: dict[int, Candidate] = {}  # by position, in the order of verification
+        self._scores: np.ndarray | None = None
+        self._ignored_overlays: list[np.ndarray] = []
+        self._has_verified = False
+        self.restart()
+
+    @property
+    def scores(self) -> np.ndarray:
+        """Each image's score from the ranker, before geometry."""
+        if self._scores is None:
+            self._scores = rank(self.ranker, self.query)
+        return self._scores
+
+    @scores.setter
+    def scores(self, scores: np.ndarray) -> None:
+        self._scores = scores
+
+    def restart(self) -> None:
+        """Verify each image again when it is next reached, as the query has changed. It keeps its better geometry."""
+        query, parameters = self.query, SHORTLIST.verification
+        self.verifier = SpatialVerifier(
+            query.views, self.images.word_pairs, parameters, self._coverage, query.boxed, self._ignored_overlays
+        )
+        self._done: set[int] = set()
+        self._overlays: list[np.ndarray] = []  # for each image that shares one, where that is in the query
+
+    def candidate(self, position: int) -> Candidate:
+        """Verify one image, unless that has been done."""
+        if position not in self._done:
+            self._done.add(position)
+            before = self.candidates.setdefault(position, Candidate(position)).geometry
+            if (found := self.geometry(position, self._hands(position))) and not (
+                before and before.support >= found.support
+            ):
+                self.candidates[position] = Candidate(position, found)
+        return self.candidates[position]
+
+    def geometry(self, position: int, hands: Sequence[bool]) -> TwoViewGeometry | None:
+        """Estimate the transform to one image. `hands` lists the values of `opposite` that are allowed."""
+        features = self.images.features(position)
+        found = estimate_geometry(pairs := self.verifier.matched_pairs(features, hands))
+        if overlays := pairs[0].overlays:
+            self._overlays.append(np.hstack([overlay.query_inliers for overlay in overlays]))
+        if not is_verified(found) and False in hands and self.verifier.is_identical(features):
+            return TwoViewGeometry.identity(SCORING.verified_support)
+        return found
+
+    def geometries(self, min_support: float = 0) -> dict[int, TwoViewGeometry]:
+        """Return the transforms found so far that have at least this support, by position."""
+        found = ((position, candidate.geometry) for position, candidate in self.candidates.items())
+        return {position: geometry for position, geometry in found if geometry and geometry.support >= min_support}
+
+    def occurrences(self, position: int) -> list[TwoViewGeometry]:
+        """Return every place where a verified image shows the query, the best first."""
+        first, features = self.candidates[position].geometry, self.images.features(position)
+        return (
+            occurrences(self.verifier.matched_pairs(features, self._hands(position)), first, is_verified)
+            if first
+            else []
+        )
+
+    def walk(
+        self,
+        scores: np.ndarray,
+        depth: int,
+        patience: int,
+        always: int = 0,
+        passes: Callable[[TwoViewGeometry | None], bool] = is_verified,
+        skip: Callable[[int], bool] = lambda position: False,
+    ) -> Iterator[Candidate]:
+        """Verify the best `depth` images in turn, and yield each that `passes`.
+
+        Past the first `always`, it stops when `patience` in a row have failed.
+        """
+        failures = 0
+        for seen, position in enumerate(filterfalse(skip, islice(_descending(scores, depth), depth))):
+            if failures >= patience and seen >= always:
+                return
+            if passes((candidate := self.candidate(position)).geometry):
+                failures = 0
+                yield candidate
+            else:
+                failures += 1
+
+    def verify(self, depth: int, patience: int, always: int = 0, scores: np.ndarray | None = None) -> None:
+        """`walk` to the end. If that shows an overlay on the query, ignore those features and start again."""
+        walk = partial(self.walk, self.scores if scores is None else scores, depth, patience, always)
+        verified, first, self._has_verified = len(list(walk())), not self._has_verified, True
+        # A logo's file is nothing but the mark. A few of its hits have it in their middle, but most do not.
+        if first and len(self._overlays) >= max(SHORTLIST.overlay_images, 2 * verified * self.is_object):
+            self._ignored_overlays = self._overlays[: SHORTLIST.max_overlay_images]
+            self.candidates.clear()
+            self.restart()
+            list(walk())
+
+    def verify_top(
+        self,
+        stop_early: bool,
+        depth: int = SHORTLIST.length,
+        patience: int = SHORTLIST.patience,
+        scores: np.ndarray | None = None,
+    ) -> None:
+        """`verify` as a search does: the top of the ranking always, and further while that finds something."""
+        always = SHORTLIST.always_verified_for_object if self.is_object else SHORTLIST.always_verified
+        self.verify(depth, patience, always if stop_early else depth, scores)
+
+    def _hands(self, position: int) -> list[bool]:
+        return [opposite for opposite in (False, True) if self.query.allowed[position, int(opposite)]]
+
+
+def rank(ranker: Scorer, query: Query, support: Sequence[Support] = ()) -> np.ndarray:
+    """Score all images, with the query expanded by `support`.
+
+    An object has several views. Their scores are summed, and so are those of its negative; the larger sum counts.
+    """
+    combined = partial(_both_handednesses, allowed=query.allowed, other=SHORTLIST.other_handedness)
+    if len(views := query.ranked_views) == 1:
+        return combined(ranker.score(query, support))
+    sums, view = np.zeros((2, len(query.allowed))), copy(query)
+    for view.features, view.words, inverted in views:
+        scores = combined(ranker.score(view, [hit for hit in support if hit.inverted == inverted]))
+        sums[int(inverted)] += scores / len(view.features.keypoints) ** SHORTLIST.view_size_power
+    return np.maximum(*sums)
+
+
+def top_positions(scores: np.ndarray, k: int | None) -> np.ndarray:
+    """Return the positions of the best `k` positive scores, and of any that tie with the last, in ascending order."""
+
+    def kth_best(values: np.ndarray) -> float:
+        return max(np.partition(values, -k)[-k] if k and k < len(values) else 0, np.finfo(float).tiny)
+
+    # A sample's k-th best is no higher than that of all, so one comparison leaves few to partition.
+    above = np.flatnonzero(scores >= kth_best(scores[::_SAMPLE_STEP]))
+    return above[scores[above] >= kth_best(scores[above])]
+
+
+def _descending(scores: np.ndarray, depth: int) -> Iterator[int]:
+    """Yield the positions that have a score, best first. They are sorted only as far as they are read."""
+    count, given = min(depth, SHORTLIST.length), 0
+    while len(top := top_positions(scores, count)) > given:
+        yield from top[np.argsort(-scores[top], kind="stable")][given:].tolist()
+        count, given = 4 * len(top), len(top)
+
+
+@kernel
+def _both_handednesses(scores: np.ndarray, allowed: np.ndarray, other: float) -> np.ndarray:
+    """Combine each image's two scores: the better one, plus `other` times the worse."""
+    combined = np.empty(len(allowed))
+    for at in range(len(combined)):
+        same, opposite = scores[at, 0] * allowed[at, 0], scores[at, 1] * allowed[at, 1]
+        combined[at] = max(same, opposite) + other * min(same, opposite)
+    return combined

@@ -1,0 +1,58 @@
+"""The spatial verification stage (Philbin et al. 2007). The geometry itself, with RANSAC, is in `cbir.geometry`."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from cbir.features.orientation import UP
+from cbir.geometry import TwoViewGeometry
+from cbir.reranking.scorer import geometric_evidence, is_verified
+from cbir.reranking.shortlist import Candidate, rank
+from cbir.reranking.stages import Stage
+
+
+@dataclass(frozen=True)
+class RotationParameters:
+    min_angle: int = 15  # in degrees: an upright descriptor bears a smaller rotation
+    min_support: float = 2.0  # less than it takes to be verified, as the upright features had no say
+    few_features: int = 400  # so few may not show a rotation, and are cheap to describe at every angle
+
+
+ROTATION = RotationParameters()
+
+
+class SpatialVerification(Stage):
+    """Verifies the top of the ranking, and does so again if a hit shows that the query is rotated.
+
+    Keypoints with no clear direction are described upright, so only the others match in a rotated picture. Those are
+    enough to show the angle, and the query is then described again to suit it.
+    """
+
+    def rerank(self) -> None:
+        shortlist = self.shortlist
+        shortlist.verify_top(self.options.stop_early)
+        ups = up_directions(shortlist.geometries().values(), len(self.query.features.keypoints))
+        if ups and self.query.turn(ups):
+            shortlist.restart()
+            shortlist.scores = np.maximum(shortlist.scores, rank(shortlist.ranker, self.query))
+            shortlist.verify_top(self.options.stop_early)
+
+    def examine(self, candidate: Candidate) -> Mapping[str, float]:
+        return geometric_evidence(candidate.geometry) if candidate.geometry else {}
+
+
+def up_directions(geometries: Collection[TwoViewGeometry], features: int) -> list[float]:
+    """Return the directions in the query, in degrees, that are worth trying as up. `features` is how many it has."""
+    if any(map(is_verified, geometries)):
+        geometries = [geometry for geometry in geometries if geometry.support >= ROTATION.min_support]
+    elif features <= ROTATION.few_features:
+        return [(UP + turn) % 360 for turn in range(2 * ROTATION.min_angle, 360, 2 * ROTATION.min_angle)]
+    rotated = [geometry for geometry in geometries if abs(_up_of(geometry) - UP) >= ROTATION.min_angle]
+    return [_up_of(max(rotated, key=lambda geometry: geometry.support))] if rotated else []
+
+
+def _up_of(geometry: TwoViewGeometry) -> float:
+    """Return the direction in the query that the transform takes to the hit's up."""
+    return math.degrees(math.atan2(-geometry.affine[0, 0], geometry.affine[0, 1])) % 360

@@ -1,0 +1,39 @@
+"""What a reranking stage provides, and the table of them."""
+
+from collections.abc import Mapping
+from typing import ClassVar, Literal
+
+from cbir.options import SearchOptions
+from cbir.registry import Registry
+from cbir.reranking.shortlist import Candidate, Shortlist
+
+
+class Stage:
+    """One step of reranking, made anew for each query.
+
+    Most stages override `examine`, to add evidence to one candidate. A stage that changes the shortlist itself, as
+    query expansion does, overrides `rerank`.
+    """
+
+    # What `examine` reads of a candidate: its `features`, its `picture`, or both. One without a picture is passed over.
+    reads: ClassVar[frozenset[Literal["features", "picture"]]] = frozenset()
+    # How far each unit of the named evidence raises the logarithm of a candidate's score, and of its odds.
+    weights: ClassVar[Mapping[str, float]] = {}
+
+    def __init__(self, shortlist: Shortlist, options: SearchOptions) -> None:
+        self.shortlist, self.query, self.options = shortlist, shortlist.query, options
+
+    def rerank(self) -> None:
+        """Change the shortlist's scores or its candidates. All stages do this, in order, before any examines."""
+
+    def examine(self, candidate: Candidate) -> Mapping[str, float]:
+        """Return named evidence about a candidate, which already has the evidence of the stages before."""
+        return {}
+
+
+# Every search runs these, in this order. `STAGES.register(name=Class)` appends one.
+STAGES: Registry[Stage] = Registry(
+    "stage",
+    spatial_verification="cbir.reranking.spatial_verification:SpatialVerification",
+    query_expansion="cbir.reranking.query_expansion:QueryExpansion",
+)
