@@ -21,13 +21,13 @@ def film(path, frames, codec="libx264", rate=None, start=0, options=None, contai
     with av.open(str(path), "w", container_options=container_options) as container:
         quick = {"preset": "superfast"} if codec == "libx264" else {}
         stream = container.add_stream(codec, rate, quick | (options or {}))
-        stream.height, stream.width = frames[0][1].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = frames[0][1].shape[:2]
         stream.codec_context.time_base = tick = Fraction(1, rate) if rate else _TICK
         stream.codec_context.thread_count = 1
         if prepare:
             prepare(stream)
         for seconds, picture in frames:
-            frame = av.VideoFrame.from_ndarray(picture.copy(), "rgb24")
+            frame = av.VideoFrame.from_ndarray(picture.copy(), "rgb24" if picture.shape[2] == 3 else "rgba")
             frame.pts, frame.time_base = round((start + seconds) / tick), tick
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
@@ -55,4 +55,4 @@ def drawn(pages, trailer="", more=(), catalogue=""):
         text += f"{number} 0 obj\n{body}\nendobj\n"
     count = len(objects) + 1
     end = f"trailer\n<</Size {count}/Root 1 0 R{trailer}>>\nstartxref\n{len(text)}\n%%EOF\n"
-    return f"{text}xref\n0 {count}\n{table}{end}".encode()
+    return f"{text}xref\n0 {count}\n{table}{end}".encode("latin-1")

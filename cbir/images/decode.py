@@ -19,7 +19,7 @@ from cbir.errors import ImageError, InputError
 from cbir.images.formats import open_reader, reading
 from cbir.images.limits import check_size, in_turn
 from cbir.images.pixels import flatten, in_srgb, shrunk
-from cbir.images.readers import Box, Metadata, Reader, Run, Source
+from cbir.images.readers import Box, Metadata, OpenFile, Reader, Run
 from cbir.images.readers.given import GivenArray, GivenImage
 from cbir.locators import Locator
 from cbir.options import whole_number
@@ -118,18 +118,24 @@ def load_pages(
     An excerpt gives the same picture in other forms, until the next is asked for.
     """
     with _opened(image) as (reader, name):
-        for locator in chain.from_iterable(map(reader.locators, [run] if run else reader.runs())):
+        runs = [run] if run else reader.runs()
+        for locator in chain.from_iterable(map(reader.locators, runs)):
             excerpt = Excerpt(image, locator, reader if reader.repeatable else None)
             try:
                 with reading(name):
                     _go_to(reader, name, locator)
                     picture = _decode(reader, name, needed_scale, colour, thumbnail_side)
+                fault = reader.fault
                 if not reader.repeatable and (locator.page or 1) == reader.page_count():
                     reader.close()  # frees the full-size pixels before the caller sets to work
                 yield excerpt, replace(picture, reload=partial(load, excerpt, colour=colour))
+                if fault:
+                    raise ImageError(name, fault)
             except ImageError as error:
                 cause = f"{locator.label}: {error.cause}" if locator.label else error.cause
                 yield excerpt, ImageError(name, cause, error.passing)
+        if runs and runs[-1].fault:
+            raise ImageError(name, runs[-1].fault)
 
 
 def excerpt_of(image: ImageLike, page: int | None = None, seconds: float | None = None) -> ImageLike:
@@ -216,18 +222,18 @@ def _opened(image: ImageLike) -> Iterator[tuple[Reader, str]]:
     elif path := file_of(image):
         if os.path.exists(path) and not os.path.isfile(path):  # opening a pipe would wait for ever
             raise ImageError(path, "it is a folder" if os.path.isdir(path) else "not a regular file")
-        with reading(path), open(path, "rb") as file:
-            status = os.fstat(file.fileno())
+        with reading(path), open(path, "rb") as stream:
+            status = os.fstat(stream.fileno())
             version = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-            with closing(open_reader(Source(file, path, lambda: (path, version)))) as reader:
+            with closing(open_reader(OpenFile(stream, path, lambda: (path, version)))) as reader:
                 yield reader, path
     elif is_open_file(image):
         with _opened(_content_of(image)) as opened:
             yield opened
     elif isinstance(image, bytes | bytearray | memoryview):
         content, name = image if isinstance(image, bytes) else bytes(image), getattr(image, "name", "the bytes")
-        source = Source(io.BytesIO(content), name, lambda: (len(content), hash(content)))
-        with reading(name), closing(open_reader(source)) as reader:
+        file = OpenFile(io.BytesIO(content), name, lambda: (len(content), hash(content)))
+        with reading(name), closing(open_reader(file)) as reader:
             yield reader, name
     elif isinstance(image, np.ndarray):
         with reading("the array"):

@@ -13,7 +13,7 @@ from importlib.util import find_spec
 from PIL import Image
 
 from cbir.errors import ImageError
-from cbir.images.readers import OtherFormatError, Reader, Source
+from cbir.images.readers import OpenFile, OtherFormatError, Reader
 
 
 @dataclass(frozen=True)
@@ -140,20 +140,20 @@ def reading(name: str) -> Iterator[None]:
         raise ImageError(name, f"damaged image data ({' '.join(str(error).split())})") from error
 
 
-def open_reader(source: Source) -> Reader:
+def open_reader(file: OpenFile) -> Reader:
     """Read the header only. The content decides the format, but a RAW file's name can tell it from a TIFF."""
-    if not (head := source.file.read(_HEAD_BYTES)):
-        raise ImageError(source.name, "the file is empty")
+    if not (head := file.stream.read(_HEAD_BYTES)):
+        raise ImageError(file.name, "the file is empty")
     rows = [row for row in FORMATS if row.matches(head)]
-    if _BY_SUFFIX.get(suffix_of(source.name)) is _RAW:
+    if _BY_SUFFIX.get(suffix_of(file.name)) is _RAW:
         rows = [row for row in rows if row.distinct and row is not _TIFF] or [_RAW]
     cause = "not an image in a known format"
     for row in rows:
         if row.extra and not _installed(row.extra):
-            raise ImageError(source.name, install_advice(row.extra), passing=True)
-        source.file.seek(0)
+            raise ImageError(file.name, install_advice(row.extra), passing=True)
+        file.stream.seek(0)
         try:
-            return pkgutil.resolve_name(f"cbir.images.readers.{row.reader}")(source)
+            return pkgutil.resolve_name(f"cbir.images.readers.{row.reader}")(file)
         except OtherFormatError as error:
             cause = f"damaged image data ({error})" if row.distinct else cause
-    raise ImageError(source.name, cause)
+    raise ImageError(file.name, cause)

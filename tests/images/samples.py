@@ -13,6 +13,7 @@ from cbir.images import load
 from tests.helpers import encoded, photo
 
 FAULTS = Path(__file__).parent / "faults"
+MEDIA = FAULTS / "media"
 RGB = photo(0)
 GREY = np.asarray(Image.fromarray(RGB).convert("L"))
 # How each EXIF orientation stores an upright picture.

@@ -1,4 +1,5 @@
 import hashlib
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -7,7 +8,8 @@ import pytest
 import cbir
 from cbir.images import excerpt_of, load, load_pages
 from tests.films import drawn, scans
-from tests.helpers import photo
+from tests.helpers import encoded, photo
+from tests.images.samples import MEDIA
 
 PAGE = "/MediaBox[0 0 144 72]"  # 600 x 300 pixels
 RED_BOX = "1 0 0 rg 36 36 18 18 re f"  # from (150, 75) to (225, 150)
@@ -120,3 +122,41 @@ def test_encrypted_and_broken_files_are_skipped_and_named(tmp_path, build):
     assert len(index) == 1
     with pytest.raises(cbir.ImageError, match=r"locked\.pdf.*password"):
         index.search(tmp_path / "locked.pdf")
+
+
+def with_picture(coding, data, more_content="", in_form=False):
+    colours = "/ColorSpace/DeviceGray/BitsPerComponent " + ("1" if coding == "JBIG2" else "8")
+    entries = f"/Subtype/Image/Width 320/Height 240{colours}/Filter/{coding}Decode/Length {len(data)}"
+    picture = f"<<{entries}>>\nstream\n{data.decode('latin-1')}\nendstream"
+    form = "<</Subtype/Form/BBox[0 0 1 1]/Resources<</XObject<</I 3 0 R>>>>/Length 5>>\nstream\n/I Do\nendstream"
+    page = f"{PAGE}/Resources<</XObject<</I {3 + in_form} 0 R>>>>"
+    return drawn([(page, f"q 144 0 0 72 0 0 cm /I Do Q {more_content}")], more=[picture, form])
+
+
+def causes_in(content):
+    return [getattr(picture, "cause", None) for _, picture in load_pages(content, lambda *size: 0.5)]
+
+
+@pytest.mark.parametrize("in_form", [False, True])
+@pytest.mark.parametrize("coding", ["DCT", "JPX", "JBIG2", "Flate", "Unknown"])
+def test_a_picture_that_cannot_be_decoded_is_named_and_gives_no_blank_page(coding, in_form):
+    content = with_picture(coding, np.random.default_rng(0).bytes(20_000), in_form=in_form)
+    assert causes_in(content) == ["page 1: a picture on it cannot be decoded"]
+
+
+def test_the_rest_of_such_a_page_is_read():
+    picture, named = causes_in(with_picture("DCT", b"no JPEG", RED_BOX))
+    assert (picture, named) == (None, "page 1: a picture on it cannot be decoded, so only the rest of the page is read")
+
+
+@pytest.mark.parametrize("level", [0, 255])
+def test_a_picture_that_is_really_blank_is_no_fault(level):
+    blank = np.full((240, 320), level, np.uint8)
+    codings = {"DCT": encoded(blank, "JPEG"), "JPX": encoded(blank, "JPEG2000"), "Flate": zlib.compress(blank)}
+    assert [causes_in(with_picture(*coded)) for coded in codings.items()] == [[None]] * 3
+
+
+def test_the_files_in_a_portfolio_are_named_but_not_an_invoices_data(build):
+    index = build([MEDIA / "pdf-portfolio.pdf"])
+    assert (len(index), ["(inner.pdf)" in item.reason for item in index.skipped]) == (1, [True])
+    assert causes_in((MEDIA / "pdf-portfolio.pdf").read_bytes().replace(b"inner.pdf", b"sheet.xml")) == [None]

@@ -161,3 +161,10 @@ def test_raw_is_known_without_its_name(monkeypatch, content):
     monkeypatch.setattr(formats, "_installed", lambda extra: False)
     with pytest.raises(cbir.ImageError, match=r"\[raw\]"):
         load(content)
+
+
+def test_a_strip_that_ends_early_is_named_though_the_file_is_whole():
+    content = bytearray(tiff(GREY, compression="lzw", rowsperstrip=60))
+    counts = tifffile.TiffFile(io.BytesIO(content)).pages.first.tags["StripByteCounts"]
+    struct.pack_into("=H", content, counts.valueoffset, counts.value[0] // 2)
+    assert pages_of(content) == [(None, None)]

@@ -6,11 +6,12 @@ import pytest
 from PIL import Image
 
 import cbir
-from cbir.images import excerpt_of, load, load_pages, runs_of
+from cbir.images import check_header, excerpt_of, load, load_pages, runs_of
 from cbir.images.capture import capture_time
 from cbir.images.finding import Walk
 from tests.films import film, held
 from tests.helpers import photo, tiny
+from tests.images.samples import MEDIA, box
 
 av = pytest.importorskip("av")
 SHOTS = [tiny(seed) for seed in range(5)]
@@ -135,7 +136,7 @@ def test_two_fields_show_no_comb(tmp_path):
 
 def test_wide_pixels_deep_colour_and_the_time_of_capture(tmp_path):
     def prepare(stream):
-        stream.codec_context.sample_aspect_ratio, stream.pix_fmt = Fraction(2), "yuv420p10le"
+        stream.codec_context.sample_aspect_ratio, stream.codec_context.pix_fmt = Fraction(2), "yuv420p10le"
         stream.container.metadata["creation_time"] = "2019-05-06T07:08:09Z"
 
     hdr = {"colorspace": "bt2020nc", "color_primaries": "bt2020", "color_trc": "arib-std-b67"}
@@ -173,3 +174,42 @@ def test_sound_code_and_playlists_are_no_videos(tmp_path):
     (tmp_path / "list.m3u8").write_text("#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\nclip.MTS\n")
     with pytest.raises(cbir.ImageError):
         load(tmp_path / "list.m3u8")
+
+
+@pytest.mark.parametrize("name", ["reserved-matrix.mp4", "matrix-ycgco.mp4", "clean-aperture.mov", "webm-alpha.webm"])
+def test_awkward_videos_show_the_still(name):
+    [(excerpt, picture)] = load_pages(MEDIA / name, lambda *size: 1)
+    assert (picture.width, picture.height) == check_header(MEDIA / name) == (512, 384)
+    assert np.array_equal(load(excerpt_of(MEDIA / name, seconds=excerpt.locator.seconds)).pixels, picture.pixels)
+    assert np.corrcoef(picture.pixels.ravel(), load(MEDIA / "still.jpg").pixels.ravel())[0, 1] > 0.97
+
+
+@pytest.mark.parametrize(
+    ("aperture", "corner", "size"),
+    [((512, 384, 10, -8), (42, 40), (512, 384)), ((512, 384, 40, 0), (0, 0), (576, 480))],
+    ids=["off centre", "outside the frame"],
+)
+def test_a_clean_aperture_is_placed_from_the_centre(aperture, corner, size):
+    content = (MEDIA / "clean-aperture.mov").read_bytes()
+    at, (left, top) = content.index(b"clap") - 4, corner
+    stated = box(b"clap", np.array([(2 * value, 2) for value in aperture], ">i4").tobytes())
+    whole = load(content.replace(b"clap", b"free")).pixels
+    shown = load(content[:at] + stated + content[at + len(stated) :]).pixels
+    assert np.array_equal(shown, whole[top : top + size[1], left : left + size[0]])
+
+
+@pytest.mark.parametrize("drawn_in", ["alpha", "colour"])
+def test_shots_with_an_alpha_channel(drawn_in, tmp_path):
+    """Either black ink of varying opacity, or colours whose alpha channel was left at zero."""
+    greys = [load(shot).pixels for shot in SHOTS[:3]]
+    frames = [np.dstack([0 * grey] * 3 + [~grey] if drawn_in == "alpha" else [grey] * 3 + [0 * grey]) for grey in greys]
+
+    def prepare(stream):
+        stream.codec_context.pix_fmt = "argb"
+
+    found = chosen(film(tmp_path / "a.mov", held(frames, 1), "qtrle", prepare=prepare))
+    assert [shot_in(pixels[:, :, 0], greys) for pixels in found.values()] == [0, 1, 2]
+
+
+def test_tags_need_not_be_utf_8():
+    assert load((MEDIA / "content-date.m4v").read_bytes().replace(b"Lavf", b"caf\xe9")).width == 512

@@ -12,8 +12,8 @@ from cbir.locators import WHOLE, Locator
 _RUN_PAGES = 8
 
 
-class Source(NamedTuple):
-    file: BinaryIO
+class OpenFile(NamedTuple):
+    stream: BinaryIO
     name: str
     identity: Callable[[], Hashable]  # changes with the content: a key for what is costly to find out
 
@@ -45,7 +45,7 @@ class Run(NamedTuple):
 
     start: float
     stop: float
-    fault: str = ""  # why the file is not read beyond it
+    fault: str = ""  # what is not read beyond it, and why
 
 
 class OtherFormatError(Exception):
@@ -53,13 +53,14 @@ class OtherFormatError(Exception):
 
 
 class Reader(ABC):
-    """An open file, at its first page. It is made from a `Source`, and reads no more than the header until asked."""
+    """An open file, at its first page. It is made from a `OpenFile`, and reads no more than the header until asked."""
 
     size: tuple[int, int]  # of the current page as stored: width, height
     always_paged = False  # whether a lone page has a number
     timed = False  # whether it has `seek_time`
     crops = False  # whether it has `crop`, and draws a page at any size
     repeatable = False  # whether a page can be decoded again, in another way
+    fault = ""  # what the latest `decode` had to leave out of its page
 
     @abstractmethod
     def decode(self) -> Decoded:

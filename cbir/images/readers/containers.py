@@ -3,12 +3,18 @@
 import io
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, BinaryIO
 
 from PIL import ExifTags, Image
 
-IPTC_RESOURCE = 1028  # among Photoshop's
+from cbir.images.readers import Box
+
+IPTC_RESOURCE = 1028  # the number of the Photoshop resource that holds IPTC
+MAX_METADATA_BYTES = 32 * 2**20  # of one colour profile or packet, unpacked
+_XMP_UUID = bytes.fromhex("be7acfcb97a942e89c71999491e3afac")
+_FIRST_EXTENSION = 94  # bytes into a table of sample descriptions, at which the boxes of its first video entry start
 _TAGS = {
     ExifTags.Base[name].value: name
     for name in (
@@ -31,6 +37,45 @@ def boxes(file: BinaryIO, start: int = 0, end: int | None = None) -> Iterator[tu
             return
         yield kind, following - file.tell()
         start = following
+
+
+def find_boxes(file: BinaryIO, path: Sequence[bytes], start: int = 0, end: int | None = None) -> Iterator[range]:
+    """Yield where the content of each box with this path of types lies, with `file` at its start."""
+    for kind, length in boxes(file, start, end):
+        if kind == path[0]:
+            content = range(file.tell(), file.tell() + length)
+            yield from find_boxes(file, path[1:], content.start, content.stop) if path[1:] else [content]
+
+
+def mp4_xmp(file: BinaryIO) -> bytes:
+    """Return the XMP of an MP4 or QuickTime file, which keep it in different boxes."""
+    for path, prefix in (([b"uuid"], _XMP_UUID), ([b"moov", b"udta", b"XMP_"], b"")):
+        for content in find_boxes(file, path):
+            if file.read(len(prefix)) == prefix:
+                return file.read(min(len(content[len(prefix) :]), MAX_METADATA_BYTES))
+    return b""
+
+
+def clean_aperture(file: BinaryIO, track_id: int, size: tuple[int, int]) -> Box | None:
+    """Return the part of an MP4 or QuickTime track's frames that players show, if the file states one for this size."""
+    for track in find_boxes(file, [b"moov", b"trak"]):
+        header = next((file.read(24) for _ in find_boxes(file, [b"tkhd"], track.start, track.stop)), b"")
+        if int.from_bytes(header[20:24] if header[:1] == b"\1" else header[12:16]) != track_id:
+            continue
+        for table in find_boxes(file, [b"mdia", b"minf", b"stbl", b"stsd"], track.start, track.stop):
+            if file.read(_FIRST_EXTENSION)[40:44] != struct.pack(">HH", *size):
+                return None
+            for _ in find_boxes(file, [b"clap"], table.start + _FIRST_EXTENSION, table.stop):
+                with suppress(ZeroDivisionError):
+                    fractions = struct.iter_unpack(">ii", file.read(32).ljust(32, b"\0"))
+                    width, height, x, y = (above / below for above, below in fractions)  # x and y move the centre
+                    box = Box(*map(round, ((size[0] - width) / 2 + x, (size[1] - height) / 2 + y, width, height)))
+                    if (
+                        0 <= box.left < box.left + box.width <= size[0]
+                        and 0 <= box.top < box.top + box.height <= size[1]
+                    ):
+                        return box
+    return None
 
 
 def photoshop_resources(block: bytes) -> dict[int, bytes]:

@@ -39,7 +39,7 @@ class Jpeg(PillowReader):
             image.draft(None, self._least_size)
         decoded = loaded(image)
         if not (_reached_last_detail(image, content) if image.info.get("progressive") else _reached_last_rows(image)):
-            raise ImageError(self._source.name, "the file is truncated, and much of the picture is missing")
+            raise ImageError(self._file.name, "the file is truncated, and much of the picture is missing")
         return decoded
 
     def metadata(self) -> Metadata:
@@ -48,12 +48,12 @@ class Jpeg(PillowReader):
 
     def _ends_in_zeros(self) -> bool:
         """As a download does that broke off. They would decode without an error."""
-        self._source.file.seek(-len(_ZEROS), io.SEEK_END)
-        return self._source.file.read() == _ZEROS and not self._content().endswith(_END_MARKER)
+        self._file.stream.seek(-len(_ZEROS), io.SEEK_END)
+        return self._file.stream.read() == _ZEROS and not self._content().endswith(_END_MARKER)
 
     def _content(self) -> bytes:
-        self._source.file.seek(0)
-        return self._source.file.read().rstrip(b"\0")
+        self._file.stream.seek(0)
+        return self._file.stream.read().rstrip(b"\0")
 
 
 def _reached_last_rows(image: Image.Image) -> bool:

@@ -9,17 +9,17 @@ import pkgutil
 
 from PIL import ImageFile
 
-from cbir.images.readers import Decoded, Metadata, OtherFormatError, Reader, Source, loaded
-from cbir.images.readers.containers import boxes, exif_tags, scanned_xmp
+from cbir.images.readers import Decoded, Metadata, OpenFile, OtherFormatError, Reader, loaded
+from cbir.images.readers.containers import exif_tags, find_boxes, scanned_xmp
 
 
 class PillowReader(Reader):
     plugin: str
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, file: OpenFile) -> None:
+        self._file = file
         try:
-            self._image: ImageFile.ImageFile = pkgutil.resolve_name(self.plugin)(source.file)
+            self._image: ImageFile.ImageFile = pkgutil.resolve_name(self.plugin)(file.stream)
         except SyntaxError as error:
             raise OtherFormatError(error) from error
         self.size = self._image.size
@@ -46,7 +46,7 @@ class Gif(PillowReader):
     plugin = "PIL.GifImagePlugin:GifImageFile"
 
     def metadata(self) -> Metadata:
-        return super().metadata()._replace(xmp=scanned_xmp(self._source.file))
+        return super().metadata()._replace(xmp=scanned_xmp(self._file.stream))
 
 
 class Jpeg2000(PillowReader):
@@ -57,14 +57,11 @@ class Jpeg2000(PillowReader):
         return super().decode()
 
     def metadata(self) -> Metadata:
-        return Metadata(scanned_xmp(self._source.file))
+        return Metadata(scanned_xmp(self._file.stream))
 
     def _profile(self) -> bytes:
-        file = self._source.file
-        header = next((length for kind, length in boxes(file) if kind == b"jp2h"), 0)
-        colours = (
-            file.read(length) for kind, length in boxes(file, file.tell(), file.tell() + header) if kind == b"colr"
-        )
+        stream = self._file.stream
+        colours = (stream.read(len(content)) for content in find_boxes(stream, [b"jp2h", b"colr"]))
         return next((box[3:] for box in colours if box[:1] in (b"\2", b"\3")), b"")
 
 

@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from PIL.PngImagePlugin import PngImageFile
 
-from cbir.images.readers import Decoded, Metadata, Reader, Source, loaded
-from cbir.images.readers.containers import IPTC_RESOURCE, exif_tags, photoshop_resources
+from cbir.images.readers import Decoded, Metadata, OpenFile, Reader, loaded
+from cbir.images.readers.containers import IPTC_RESOURCE, MAX_METADATA_BYTES, exif_tags, photoshop_resources
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _PIXEL_CHUNKS = {b"IHDR", b"PLTE", b"tRNS", b"IDAT"}
@@ -22,13 +22,12 @@ _NOTE_BY_KEYWORD = {
     b"Raw profile type xmp": "xmp",
     b"Raw profile type iptc": "iptc",
 }
-_LARGEST_NOTE = 32 * 2**20
 
 
 class Png(Reader):
-    def __init__(self, source: Source) -> None:
-        self._file = source.file
-        signature, kind, width, height = struct.unpack(">8s4x4sII", self._file.read(24))
+    def __init__(self, file: OpenFile) -> None:
+        self._stream = file.stream
+        signature, kind, width, height = struct.unpack(">8s4x4sII", self._stream.read(24))
         if (signature, kind) != (_SIGNATURE, b"IHDR"):
             raise ValueError("no PNG header")
         self.size = width, height
@@ -56,14 +55,14 @@ class Png(Reader):
 
     def _chunks(self, kinds: Container[bytes]) -> Iterator[bytes]:
         """Each whole, with its length, type and checksum, as far as the file goes."""
-        start, end = len(_SIGNATURE), self._file.seek(0, io.SEEK_END)
+        start, end = len(_SIGNATURE), self._stream.seek(0, io.SEEK_END)
         while start + 8 <= end:
-            self._file.seek(start)
-            length, kind = struct.unpack(">I4s", head := self._file.read(8))
+            self._stream.seek(start)
+            length, kind = struct.unpack(">I4s", head := self._stream.read(8))
             if kind == b"IEND":
                 return
             if kind in kinds:
-                yield head + self._file.read(min(length + 4, end - start))
+                yield head + self._stream.read(min(length + 4, end - start))
             start += length + 12
 
     def _notes(self) -> dict[str, bytes]:
@@ -88,4 +87,4 @@ def _text(kind: bytes, after_keyword: bytes) -> bytes:
         compressed, text = after_keyword[0], after_keyword[2:].split(b"\0", 2)[2]
     else:
         compressed, text = True, after_keyword[1:]
-    return zlib.decompressobj().decompress(text, _LARGEST_NOTE) if compressed else text
+    return zlib.decompressobj().decompress(text, MAX_METADATA_BYTES) if compressed else text

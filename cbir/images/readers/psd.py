@@ -9,7 +9,7 @@ from PIL import Image
 
 from cbir.errors import ImageError
 from cbir.images.pixels import from_channels, to_8_bits
-from cbir.images.readers import Decoded, Metadata, Reader, Source
+from cbir.images.readers import Decoded, Metadata, OpenFile, Reader
 from cbir.images.readers.containers import IPTC_RESOURCE, exif_tags, photoshop_resources
 
 # A duotone is shown as its grey, and a multichannel file as its first channel.
@@ -22,17 +22,17 @@ _GAMMA = 2.2
 
 
 class Psd(Reader):
-    def __init__(self, source: Source) -> None:
-        self._file, self._name = source.file, source.name
-        version, self._channels, height, width, self._depth, mode = struct.unpack(">4xH6xHIIHH", self._file.read(26))
+    def __init__(self, file: OpenFile) -> None:
+        self._stream, self._name = file.stream, file.name
+        version, self._channels, height, width, self._depth, mode = struct.unpack(">4xH6xHIIHH", self._stream.read(26))
         if mode not in _MODES or self._depth not in _SAMPLES:
             raise ValueError(f"Photoshop mode {mode} with {self._depth} bits")
         self.size, self._mode = (width, height), _MODES[mode]
         self._widening = version  # some lengths take twice the bytes in a PSB
-        self._palette = self._file.read(self._number(4))
-        self._resources = photoshop_resources(self._file.read(self._number(4)))
+        self._palette = self._stream.read(self._number(4))
+        self._resources = photoshop_resources(self._stream.read(self._number(4)))
         length = self._number(4 * self._widening)
-        self._layers = range(self._file.tell(), self._file.tell() + length)
+        self._layers = range(self._stream.tell(), self._stream.tell() + length)
 
     def decode(self) -> Decoded:
         if self._layers and self._resources.get(_VERSION_INFO, b"")[4:5] == b"\0":
@@ -64,28 +64,28 @@ class Psd(Reader):
         return Metadata(xmp, iptc, exif_tags(exif), more=True)
 
     def _number(self, length: int) -> int:
-        return int.from_bytes(self._file.read(length))
+        return int.from_bytes(self._stream.read(length))
 
     def _is_transparent(self) -> bool:
         """Whether the first channel after the colours is transparency. Otherwise it is a saved selection or an ink."""
         if not self._layers:
             return False
-        self._file.seek(self._layers.start)
+        self._stream.seek(self._layers.start)
         if self._number(4 * self._widening):
             return self._number(2) >= 0x8000  # a negative count of layers says so
-        self._file.seek(self._number(4), io.SEEK_CUR)  # deep files have a mask, then a tagged block that says so
-        return self._file.read(8)[4:] in _MERGED_TRANSPARENCY
+        self._stream.seek(self._number(4), io.SEEK_CUR)  # deep files have a mask, then a tagged block that says so
+        return self._stream.read(8)[4:] in _MERGED_TRANSPARENCY
 
     def _planes(self, count: int) -> np.ndarray:
         width, height = self.size
-        self._file.seek(self._layers.stop)
+        self._stream.seek(self._layers.stop)
         compression, row_bytes = self._number(2), (width * self._depth + 7) // 8
         if compression == _RAW:
-            content = self._file.read(count * height * row_bytes)
+            content = self._stream.read(count * height * row_bytes)
         elif compression == _PACK_BITS:
             length_bytes = 2 * self._widening
-            lengths = np.frombuffer(self._file.read(self._channels * height * length_bytes), f">u{length_bytes}")
-            content = bytes(imagecodecs.packbits_decode(self._file.read(int(lengths[: count * height].sum()))))
+            lengths = np.frombuffer(self._stream.read(self._channels * height * length_bytes), f">u{length_bytes}")
+            content = bytes(imagecodecs.packbits_decode(self._stream.read(int(lengths[: count * height].sum()))))
         else:
             raise ValueError(f"Photoshop compression {compression}")
         if len(content) != count * height * row_bytes:

@@ -9,7 +9,7 @@ import rawpy
 import tifffile
 from PIL import ExifTags, Image
 
-from cbir.images.readers import Decoded, Metadata, OtherFormatError, Reader, Source
+from cbir.images.readers import Decoded, Metadata, OpenFile, OtherFormatError, Reader
 from cbir.images.readers.containers import exif_tags, scanned_xmp
 from cbir.images.readers.given import GivenArray
 from cbir.images.readers.jpeg import Jpeg
@@ -24,8 +24,8 @@ _NEARLY_WHOLE = 0.9  # of the sensor's long side
 class Raw(Reader):
     """A file is always read one way, as its preview and its sensor data differ in crop, tone and lens correction."""
 
-    def __init__(self, source: Source) -> None:
-        self._source, self._raw = source, rawpy.imread(source.file)
+    def __init__(self, file: OpenFile) -> None:
+        self._file, self._raw = file, rawpy.imread(file.stream)
         sizes = self._raw.sizes
         self._orientation, self._preview = _ORIENTATION_BY_FLIP.get(sizes.flip, 1), self._embedded()
         self.size = sizes.width, sizes.height
@@ -50,10 +50,10 @@ class Raw(Reader):
         return Decoded(image, self._orientation)
 
     def metadata(self) -> Metadata:
-        exif = {**(self._preview.metadata().exif if self._preview else {}), **exif_tags(self._source.file)}
+        exif = {**(self._preview.metadata().exif if self._preview else {}), **exif_tags(self._file.stream)}
         with suppress(tifffile.TiffFileError):
-            return metadata_of(tifffile.TiffFile(self._source.file, offset=0).pages.first)._replace(exif=exif, raw=True)
-        return Metadata(scanned_xmp(self._source.file), exif=exif, raw=True)
+            return metadata_of(tifffile.TiffFile(self._file.stream, offset=0).pages.first)._replace(exif=exif, raw=True)
+        return Metadata(scanned_xmp(self._file.stream), exif=exif, raw=True)
 
     def close(self) -> None:
         self._raw.close()
@@ -63,7 +63,7 @@ class Raw(Reader):
         with suppress(rawpy.LibRawError, OtherFormatError):
             preview = self._raw.extract_thumb()
             if preview.format == rawpy.ThumbFormat.JPEG:
-                return Jpeg(self._source._replace(file=io.BytesIO(preview.data)))
+                return Jpeg(self._file._replace(stream=io.BytesIO(preview.data)))
             return GivenArray(preview.data)
         return None
 

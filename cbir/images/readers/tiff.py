@@ -14,7 +14,7 @@ from tifffile import PHOTOMETRIC, TiffPage
 
 from cbir.images.limits import check_size, in_turn
 from cbir.images.pixels import flatten
-from cbir.images.readers import Decoded, Metadata, OtherFormatError, Reader, Source, loaded
+from cbir.images.readers import Decoded, Metadata, OpenFile, OtherFormatError, Reader, loaded
 from cbir.images.readers.containers import IPTC_RESOURCE, exif_tags, photoshop_resources
 from cbir.images.readers.tiff_samples import UnsupportedError, image_of
 
@@ -28,9 +28,9 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())  # its remarks o
 
 
 class Tiff(Reader):
-    def __init__(self, source: Source) -> None:
-        self._source = source
-        self._tiff = tifffile.TiffFile(source.file, is_lsm=False, is_ndpi=False, is_scanimage=False)
+    def __init__(self, file: OpenFile) -> None:
+        self._file = file
+        self._tiff = tifffile.TiffFile(file.stream, is_lsm=False, is_ndpi=False, is_scanimage=False)
         if not self._tiff.pages:
             raise ValueError("the file is truncated")
         self._page = self._tiff.pages.first
@@ -51,14 +51,14 @@ class Tiff(Reader):
         return self._decoded(self._page)
 
     def metadata(self) -> Metadata:
-        return metadata_of(self._tiff.pages.first)._replace(exif=exif_tags(self._source.file))
+        return metadata_of(self._tiff.pages.first)._replace(exif=exif_tags(self._file.stream))
 
     def _decoded(self, page: TiffPage) -> Decoded:
         try:
             image = image_of(page)
         except UnsupportedError:  # old kinds that only libtiff reads
-            self._source.file.seek(0)
-            (image := TiffImageFile(self._source.file)).seek(page.index)
+            self._file.stream.seek(0)
+            (image := TiffImageFile(self._file.stream)).seek(page.index)
             return loaded(image)
         orientation = page.tags.valueof(_ORIENTATION)
         return Decoded(image, orientation if isinstance(orientation, int) else 1)
@@ -69,7 +69,7 @@ class Tiff(Reader):
 
     def _places(self) -> list[tuple[int, int]]:
         """The number and offset of each image that is a page. They are remembered, as each page opens the file anew."""
-        places = _remembered(self._source.identity())
+        places = _remembered(self._file.identity())
         if not places:
             places[:] = list(self._find_pages()) or [(0, self._tiff.pages.first.offset)]
         return places
@@ -111,7 +111,7 @@ class Tiff(Reader):
             size = [min(side, _COMPARED_SIDE) for side in _size(page)]
             return flatten(self._decoded(page).image, "L").resize((size[0], size[1]), Image.Resampling.BILINEAR)
 
-        check_size(_size(page), self._source.name)
+        check_size(_size(page), self._file.name)
         return in_turn(reduced, page.imagewidth * page.imagelength)
 
 

@@ -1,6 +1,8 @@
 """What the samples of one TIFF image mean."""
 
+import logging
 import operator
+from contextvars import ContextVar
 
 import numpy as np
 from PIL import Image
@@ -19,9 +21,7 @@ _MODES: dict[int, str] = {
     PHOTOMETRIC.ICCLAB: "LAB",
 }
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
-# Their decoders fill in whatever is missing.
-_LENIENT = (COMPRESSION.JPEG, COMPRESSION.CCITTRLE, COMPRESSION.CCITTFAX3, COMPRESSION.CCITTFAX4)
-_MOST_MISSING = 0.1
+_MOST_MISSING = 0.1  # the share of compressed data that may be cut off, as some decoders fill in what is missing
 _SENSOR_BITS = 14  # the most that data has when it only sits in 16-bit samples
 _MOST_SAMPLES = 16
 _PHOTOMETRIC = 262
@@ -29,6 +29,17 @@ _PHOTOMETRIC = 262
 
 class UnsupportedError(Exception):
     """tifffile cannot decode this image."""
+
+
+def _refuse_padding(record: logging.LogRecord) -> bool:
+    """Raise, during cbir's own decoding, where newer versions of tifffile only log that they padded a short strip."""
+    if _decoding.get() and record.getMessage().endswith("padded"):
+        raise ValueError("a strip is truncated")
+    return True
+
+
+_decoding = ContextVar("decoding", default=False)
+logging.getLogger("tifffile").addFilter(_refuse_padding)
 
 
 def image_of(page: TiffPage) -> Image.Image:
@@ -54,14 +65,17 @@ def _samples(page: TiffPage) -> np.ndarray:
         raise UnsupportedError
     if page.samplesperpixel * page.imagedepth > _MOST_SAMPLES:
         raise ValueError(f"more than {_MOST_SAMPLES} values a pixel")
-    if page.compression in _LENIENT:
+    if page.compression != COMPRESSION.NONE:
         end = max(map(operator.add, page.dataoffsets, page.databytecounts), default=0)
         if end - page.parent.filehandle.size > _MOST_MISSING * sum(page.databytecounts):
             raise ValueError("the file is truncated")
+    _decoding.set(True)
     try:
         values = page.asarray(squeeze=False, maxworkers=1)[:, 0]
     except (ValueError, RuntimeError) as error:
         raise UnsupportedError from error
+    finally:
+        _decoding.set(False)
     return np.moveaxis(values[:, :, :, 0], 0, -1) if len(values) > 1 else values[0]
 
 

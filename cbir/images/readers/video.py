@@ -1,8 +1,9 @@
 """Video, through PyAV: a frame for each shot, or the one that is on screen at a time."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, pairwise
+from typing import TypeVar
 
 import av
 import numpy as np
@@ -11,11 +12,17 @@ from PIL import Image
 
 from cbir.errors import ImageError
 from cbir.images import shots
-from cbir.images.readers import Decoded, Metadata, Reader, Run, Source
+from cbir.images.pixels import flatten
+from cbir.images.readers import Decoded, Metadata, OpenFile, Reader, Run
+from cbir.images.readers.containers import clean_aperture, mp4_xmp
 from cbir.images.readers.video_track import SLACK_SECONDS, Timed, Track
 from cbir.locators import Locator, clock
 
+T = TypeVar("T")
+
 _RUN_SECONDS = 60
+# The most reliable first. The last is in UTC, and is often only when the file was exported.
+_TIME_TAGS = ("com.apple.quicktime.creationdate", "date_recorded", "date", "creation_time")
 # By the signs of the display matrix's first two columns.
 _ORIENTATIONS = {
     (-1, 0, 0, 1): 2,
@@ -31,10 +38,12 @@ _ORIENTATIONS = {
 class Video(Reader):
     timed = repeatable = True
 
-    def __init__(self, source: Source) -> None:
-        self._name, self._track = source.name, Track(source)
+    def __init__(self, file: OpenFile) -> None:
+        self._name, self._stream, self._track = file.name, file.stream, Track(file)
         codec = self._track.stream.codec_context
-        self.size = self._shown_size(codec.width, codec.height)
+        self._stored_size = codec.width, codec.height
+        self._aperture = self._from_boxes(clean_aperture, self._track.stream.id, self._stored_size)
+        self.size = self._shown_size(*self._aperture[2:] if self._aperture else self._stored_size)
         self._current: Timed | None = None
 
     def runs(self) -> list[Run]:
@@ -51,7 +60,7 @@ class Video(Reader):
         for look in shots.chosen(self._looks(run)):
             self._current = Timed(look.seconds, look.frame)
             yield Locator(seconds=look.seconds)
-        if run.fault or self._current is None:
+        if self._current is None:
             raise ImageError(self._name, run.fault or f"no frame from {clock(run.start)} on can be decoded")
 
     def seek_time(self, seconds: float) -> None:
@@ -72,20 +81,30 @@ class Video(Reader):
             self.seek_time(0)
         assert self._current
         frame = self._current.frame
-        pixels = frame.to_ndarray(format="rgb24")
+        pixels = _opaque(frame.to_ndarray(format="rgba" if _has_alpha(frame) else "rgb24"), "RGB")
+        if self._aperture and (frame.width, frame.height) == self._stored_size:
+            left, top, width, height = self._aperture
+            pixels = pixels[top : top + height, left : left + width]
         image = Image.fromarray(pixels[::2] if frame.interlaced_frame else pixels)  # two fields would show as a comb
-        return Decoded(
-            image.resize(self._shown_size(frame.width, frame.height), Image.Resampling.BILINEAR), _orientation(frame)
-        )
+        size = self._shown_size(pixels.shape[1], pixels.shape[0])
+        return Decoded(image.resize(size, Image.Resampling.BILINEAR), _orientation(frame))
 
     def metadata(self) -> Metadata:
-        """Phones by Apple note the local time. Other cameras note only a time that they call UTC."""
-        noted = map(self._track.container.metadata.get, ("com.apple.quicktime.creationdate", "creation_time"))
-        return Metadata(times=tuple(filter(None, noted)), more=True)
+        tags = {name.lower(): value for name, value in self._track.container.metadata.items()}
+        times = tuple(tags[name] for name in _TIME_TAGS if name in tags)
+        return Metadata(self._from_boxes(mp4_xmp) or b"", times=times, more=True)
 
     def close(self) -> None:
         self._current = None
         self._track.container.close()
+
+    def _from_boxes(self, read: Callable[..., T], *arguments: object) -> T | None:
+        """Read from an MP4 or QuickTime file what PyAV does not tell, and leave the file where FFmpeg had it."""
+        position = self._stream.tell()
+        try:
+            return read(self._stream, *arguments) if "mp4" in self._track.container.format.name else None
+        finally:
+            self._stream.seek(position)
 
     def _shown_size(self, width: int, height: int) -> tuple[int, int]:
         """In square pixels."""
@@ -102,11 +121,25 @@ class Video(Reader):
             if shown:
                 ticks = _ticks(following.seconds) - _ticks(shown.seconds) if following and not last else 1
                 if ticks:
-                    grey = scaler.reformat(shown.frame, width, height, "gray", interpolation="AREA").to_ndarray()
+                    layout = "rgba" if _has_alpha(shown.frame) else "gray"
+                    small = scaler.reformat(shown.frame, width, height, layout, interpolation="AREA")
+                    grey = _opaque(small.to_ndarray(), "L")
                     yield from [shots.Look(shown.seconds, grey.astype(np.float32), shown.frame)] * min(ticks, 2)
             if last:
                 return
             shown = following
+
+
+def _has_alpha(frame: av.VideoFrame) -> bool:
+    return any(component.is_alpha for component in frame.format.components)
+
+
+def _opaque(pixels: np.ndarray, mode: str) -> np.ndarray:
+    """Lay RGBA pixels on a background, as for a still picture. Other pixels are returned as they are."""
+    if pixels.shape[2:] != (4,):
+        return pixels
+    unused = not pixels[:, :, 3].any()  # screen recorders leave the channel at zero
+    return np.asarray(flatten(Image.fromarray(pixels[:, :, :3] if unused else pixels), mode))
 
 
 def _ticks(seconds: float) -> int:

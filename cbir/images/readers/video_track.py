@@ -10,12 +10,18 @@ from typing import NamedTuple
 import av
 
 from cbir.errors import ImageError
-from cbir.images.readers import Source
+from cbir.images.readers import OpenFile
 from cbir.locators import clock
 
 SLACK_SECONDS = 2  # by which an intact file's timestamps may be out of order, or miss its stated length
 # Only containers that hold their own pictures: a playlist would make FFmpeg open other files, or addresses.
 _CONFINED = {"format_whitelist": "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg,mxf,dv", "protocol_whitelist": "none"}
+# Tags that are not UTF-8 need this before PyAV 19, which always allows them.
+_LENIENT_TAGS = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+# WebM keeps transparency beside the frames, where FFmpeg's own decoders do not look.
+_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
+# FFmpeg converts only these colour matrices (H.273) to RGB. Players take any other for an unspecified one.
+_CONVERTIBLE_MATRICES, _UNSPECIFIED_MATRIX = {0, 1, 2, 4, 5, 6, 7, 9}, 2
 _WITHOUT_DISPLAY_TIMES = ("avi", "asf")
 _BRIEF_SECONDS = 0.1
 _MOST_REORDERED = 16  # frames, in H.264
@@ -29,8 +35,8 @@ class Timed(NamedTuple):
 class Track:
     """The largest moving picture in a file."""
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, file: OpenFile) -> None:
+        self._file = file
         self._open()
         self._zero = (self.container.start_time or 0) / av.time_base
         self._tick = float(self.stream.time_base or 1)
@@ -50,7 +56,7 @@ class Track:
                     seconds = self._seconds(stamp)
                     if packet.is_keyframe and seconds < previous - SLACK_SECONDS:  # a time would name two frames
                         cause = f"its clock starts again at {clock(previous)}, as in joined recordings"
-                        raise ImageError(self._source.name, f"{cause}; save a copy as MP4 or Matroska")
+                        raise ImageError(self._file.name, f"{cause}; save a copy as MP4 or Matroska")
                     if packet.is_keyframe:
                         keyframes.append(seconds)
                     previous = seconds
@@ -71,11 +77,11 @@ class Track:
         return self._decoded(self._packets(from_keyframe=False), needed)
 
     def _open(self) -> None:
-        self._source.file.seek(0)
+        self._file.stream.seek(0)
         try:
-            self.container = av.open(self._source.file, "r", container_options=_CONFINED, metadata_errors="ignore")
+            self.container = av.open(self._file.stream, "r", container_options=_CONFINED, **_LENIENT_TAGS)
         except av.FFmpegError as error:
-            raise ImageError(self._source.name, "the video is damaged or unfinished") from error
+            raise ImageError(self._file.name, "the video is damaged or unfinished") from error
         moving = [
             stream
             for stream in self.container.streams.video
@@ -83,9 +89,8 @@ class Track:
         ]
         if not moving:
             self.container.close()
-            raise ImageError(self._source.name, "it has no video that can be decoded")
+            raise ImageError(self._file.name, "it has no video that can be decoded")
         self.stream = max(moving, key=lambda stream: stream.codec_context.width * stream.codec_context.height)
-        self.stream.codec_context.thread_count = 1  # runs are what is shared among the cores
         self._at_start = True
 
     def _rewind(self) -> None:
@@ -107,7 +112,7 @@ class Track:
 
     def _decoded(self, packets: Iterator[av.Packet], needed: float) -> Iterator[Timed]:
         """As a player does, it carries on past a damaged frame."""
-        codec, latest, step = self.stream.codec_context, -1.0, 1 / float(self.stream.guessed_rate or 25)
+        codec, latest, step = self._decoder(), -1.0, 1 / float(self.stream.guessed_rate or 25)
         first = list(islice(packets, _MOST_REORDERED))
         packets, by_display = chain(first, packets), self._have_display_times(first)
         # In H.265, a frame that is marked as no reference may still be one for a higher layer.
@@ -122,7 +127,17 @@ class Track:
                     else:  # as for the last few, which no packet pushes out
                         seconds = round(latest + step, 3) if latest >= 0 else self._seconds(frame.pts or 0)
                     if seconds > latest and not frame.is_corrupt:
+                        if frame.colorspace not in _CONVERTIBLE_MATRICES:
+                            frame.colorspace = _UNSPECIFIED_MATRIX
                         yield Timed(latest := seconds, frame)
+
+    def _decoder(self) -> av.VideoCodecContext:
+        codec, tags = self.stream.codec_context, {name.lower(): value for name, value in self.stream.metadata.items()}
+        if tags.get("alpha_mode") == "1" and _ALPHA_DECODERS.get(codec.name) in av.codecs_available:
+            codec = av.CodecContext.create(_ALPHA_DECODERS[codec.name], "r")
+        if not codec.is_open:
+            codec.thread_count = 1  # runs are what is shared among the cores
+        return codec
 
     def _have_display_times(self, packets: list[av.Packet]) -> bool:
         """Some files only say when to decode each frame. A frame is then shown when the decoder gives it out."""
