@@ -12,7 +12,7 @@ import typer
 import cbir
 from cbir.cli.common import DEFAULT_INDEX, IndexFolder, Json, Workers, counted, notify, print_json, print_rows
 from cbir.cli.options import takes
-from cbir.options import Narrowing
+from cbir.options import EVERYTHING, Narrowing
 from cbir.rows import copy_rows
 from cbir.text import printable
 
@@ -65,6 +65,8 @@ def duplicates(
                 _print_group(f"{'Burst' if bursts else 'Group'} {number}", group, bool(against))
     sys.stdout.flush()
     notify(groups.summary(bursts))
+    if Narrowing(**narrowing) != EVERYTHING and not against:
+        notify("These images were compared only with each other, and may have copies elsewhere in the index")
     if html:
         report.write_report(groups, bursts, html, workers)
         notify(f"Wrote {html}")

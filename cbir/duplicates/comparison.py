@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from itertools import permutations
 from typing import Any, NamedTuple, Self
 
@@ -12,7 +12,7 @@ import numpy as np
 from cbir.duplicates.alignment import area_scale, grey_of, inverse, overlap_of
 from cbir.duplicates.borders import surround_of
 from cbir.duplicates.differences import Differences, places_of, printed
-from cbir.duplicates.history import descent_of, detail_of
+from cbir.duplicates.history import descent_of, detail_of, independent_noise
 from cbir.duplicates.measurements import Pair, Question
 from cbir.duplicates.model import odds
 from cbir.duplicates.provenance import Shot
@@ -33,6 +33,7 @@ _SAME_SCALE = 1.04
 _RECOLOURED, _GREY = 3.0, 2.0  # grey levels
 _SOFTER = 0.2
 _DOUBT = -3.0  # log odds of two exposures, from which nothing should be deleted
+_NOISE_ON_GRID, _NOISE_RESAMPLED = 0.01, 0.03
 _PER_EDIT = 0.7  # log odds against a copy for each further edit, as enough of them explain any likeness
 _CLOSE_UP = 0.12  # of a picture: so small a part, seen in more detail, is as well another shot through a longer lens
 _THINNEST_BORDER = 0.025  # of its area; a thinner plain strip is as well the scene, trimmed off the other
@@ -63,6 +64,8 @@ class Comparison(NamedTuple):
     reworked: bool = False  # only their metadata shows that they are one exposure
     doubtful: bool = False  # they were nearly taken for two
     detail_untold: bool = False  # whether the larger has more, or is an enlargement
+    plain: bool = False  # neither has any detail
+    equal: bool = False  # pixel for pixel
 
     @property
     def matrix(self) -> np.ndarray:
@@ -84,6 +87,7 @@ class Comparison(NamedTuple):
 
 def compare(first: Reader, second: Reader, guess: np.ndarray) -> Comparison | None:
     """None if they show different things. `guess` is about the transform from the first to the second."""
+    first, second = cache(first), cache(second)
     if not (pair := Pair.of(first(FIRST_LOOK), second(FIRST_LOOK), guess)):
         return None
     found = _compared(pair, *((second, first) if pair.swapped else (first, second)))
@@ -93,7 +97,7 @@ def compare(first: Reader, second: Reader, guess: np.ndarray) -> Comparison | No
 def _compared(pair: Pair, own: Reader, other: Reader) -> Comparison | None:
     """The model's questions, in turn."""
     to_other, ours, theirs = pair.aligned.to_other, pair.own.provenance, pair.other.provenance
-    same = Comparison(True, _flat(to_other), pair.aligned.mismatch)
+    same = Comparison(True, _flat(to_other), pair.aligned.mismatch, plain=pair.plain)
     if pair.plain and odds("another blank", pair.blankness()) > 0:
         return None
     shared, proven = (overlap_of(inverse(to_other)), overlap_of(to_other)), ours.same_exposure(theirs)
@@ -136,6 +140,12 @@ def _compared(pair: Pair, own: Reader, other: Reader) -> Comparison | None:
     )
     if not (proven or icon) and moved + _PER_EDIT * (_edits_in(same, pair) - 1) > 0:
         return retake()
+    if not (proven or icon or pair.aligned.level) and np.abs(to_other - np.eye(3)).max() < 0.02:
+        coarse, fine = sorted((own(_WHOLE), other(_WHOLE)), key=lambda shot: (shot.pixels.size, -shot.provenance.step))
+        filled = independent_noise(coarse, fine, to_other if coarse is own(_WHOLE) else inverse(to_other))
+        if filled > _NOISE_ON_GRID and pair.own.size == pair.other.size and not same.recoloured:
+            return retake()
+        same = same._replace(doubtful=same.doubtful or filled > _NOISE_RESAMPLED)
     same = _with_history(same, pair, own, other)
     close_up = any(wide.shared < _CLOSE_UP and part.finer for wide, part in permutations((same.first, same.second)))
     return None if close_up and not proven else same
@@ -203,7 +213,7 @@ def _side(shot: Shot, to_other: np.ndarray, shared: float, marks: list[Box]) -> 
 
 
 def _with_history(same: Comparison, pair: Pair, own: Reader, other: Reader) -> Comparison:
-    """With what only the files' own pixels tell. That is not sought where the metadata leaves no doubt."""
+    """With what only the files' own pixels tell."""
     shots, readers, sides, to_fine = [pair.own, pair.other], [own, other], [same.first, same.second], same.matrix
     scale = same.scale(pair.own.size, pair.other.size)
     coarse, fine = (0, 1) if scale >= 1 else (1, 0)
@@ -218,8 +228,10 @@ def _with_history(same: Comparison, pair: Pair, own: Reader, other: Reader) -> C
         sides[fine], same = sides[fine]._replace(finer=chance > 0), same._replace(detail_untold=abs(chance) < SURE)
     elif pair.aligned.level:
         sides = [side._replace(finer=side.crisper) for side in sides]
-    elif not (lead or any(side.wider or side.framed or side.mark or side.colour for side in sides)):
-        descent = descent_of(own(_WHOLE), other(_WHOLE), same.matrix, same.recoloured)
+    elif not any(side.wider or side.framed or side.mark or side.colour for side in sides):
+        whole = own(_WHOLE), other(_WHOLE)
+        same = same._replace(equal=np.array_equal(whole[0].pixels, whole[1].pixels))
+        descent = None if same.equal else descent_of(*whole, same.matrix, same.recoloured)
         chance = odds("the source" + " of a recolouring" * same.recoloured, descent) if descent else 0
         sides = [sides[0]._replace(source=chance), sides[1]._replace(source=-chance)]
     return same._replace(first=sides[0], second=sides[1])

@@ -6,6 +6,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from cbir.duplicates.alignment import area_scale, grey_of, inverse, to_pixels
 from cbir.duplicates.provenance import Shot
@@ -19,6 +20,7 @@ _MOST_BLOCKS, _FEWEST = 400, 20
 _FEW = 0.02
 _DOUBT = 20_000  # the power of a block at which its own contrast counts half
 _BROAD = (1, 2, 3, 8, 9, 10, 16, 17, 24)  # of the 64 frequencies
+_MIDDLE = [at for at in range(64) if 2 <= at // 8 + at % 8 <= 4]
 _COSINES = np.cos(np.outer(np.arange(8), np.arange(8) + 0.5) * np.pi / 8) / np.where(np.arange(8), 2, 8**0.5)[:, None]
 _DCT = np.kron(_COSINES, _COSINES).T.astype(np.float32, order="C")
 
@@ -82,6 +84,35 @@ def descent_of(first: Shot, second: Shot, to_second: np.ndarray, recoloured: boo
     return {name: theirs[name] - ours[name] for name in ours} | {"coarser, and no poorer": coarser}
 
 
+def independent_noise(coarse: Shot, fine: Shot, to_fine: np.ndarray) -> float:
+    """Return how much each picture has on plain ground that the other lacks, which is near 0 for a copy.
+
+    Resizing and saving leave a frequency at zero where the source has it at zero. A second exposure does not, even
+    after both were reduced. This is the share of such zeros that are filled, over the strength of the plain ground.
+    """
+    ours, theirs = (grey_of(shot.pixels).astype(np.float32) for shot in (coarse, fine))
+    if theirs.size > ours.size:
+        theirs = cv2.resize(theirs, ours.shape[::-1], interpolation=cv2.INTER_AREA)
+    warp, sampling = to_pixels(theirs) @ to_fine @ inverse(to_pixels(ours)), cv2.WARP_INVERSE_MAP | cv2.INTER_CUBIC
+    theirs = cv2.warpAffine(theirs, warp[:2], ours.shape[::-1], None, sampling, cv2.BORDER_REPLICATE)
+    left, top = _first_block(coarse)
+    blocks = (sliding_window_view(grey[top:, left:], (8, 8))[::8, ::8].reshape(-1, 64) for grey in (ours, theirs))
+    ours, theirs = (_frequencies(np.array(each[:: 1 + len(each) // (8 * _MOST_BLOCKS)])) for each in blocks)
+    unclipped = np.flatnonzero(np.abs(ours[:, 0] / 8 - 127.5) < 118)
+    plainest = unclipped[np.argsort(((ours + theirs)[unclipped, 1:] ** 2).sum(axis=1))[: len(unclipped) // 6]]
+    if not len(plainest):
+        return 0
+    ours, theirs = (each[plainest][:, _MIDDLE] for each in (ours, theirs))
+    pairs = (np.abs(ours) < 1, theirs), (np.abs(theirs) < 1, ours)
+    filled = min((np.abs(other[zeros]) > 2).sum() / (zeros.sum() + _FEWEST) for zeros, other in pairs)
+    return float(filled / (np.median(np.abs(ours + theirs)) / 2 + 1))
+
+
+def _first_block(shot: Shot) -> np.ndarray:
+    """Return the corner at which a JPEG's blocks start in the upright picture."""
+    return np.array(shot.pixels.shape[1::-1]) % 8 * shot.provenance.from_far_side
+
+
 def _as_saved(
     shot: Shot, grey: np.ndarray, source: np.ndarray, to_source: np.ndarray, recoloured: bool
 ) -> dict[str, float]:
@@ -90,8 +121,7 @@ def _as_saved(
     Then each frequency of each block is the other's, rounded to this file's step, so no error overshoots half a step.
     Rounding twice also leaves gaps among the multiples of the step.
     """
-    steps, (far_x, far_y) = np.array(shot.provenance.steps or [1] * 64, np.float32), shot.provenance.from_far_side
-    corner = np.array([grey.shape[1] % 8 * far_x, grey.shape[0] % 8 * far_y])
+    steps, corner = np.array(shot.provenance.steps or [1] * 64, np.float32), _first_block(shot)
     ours, theirs, clipped, brightest = _blocks(grey, source, to_source.astype(np.int64), corner)
     counted, overshot, gained, gaps = _errors(_frequencies(ours), _frequencies(theirs), steps, recoloured)
     if counted < _FEWEST:

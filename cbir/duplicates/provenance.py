@@ -16,12 +16,10 @@ _EDITORS = re.compile(
     r"magick|luminar|dxo|irfan|xnview|acdsee|instagram|vsco|editor",
     re.IGNORECASE,
 )
-_WITH_VIDEO = re.compile(rb"(MotionPhoto|MicroVideo)(=[\"']|>)1")
 
 
 class Provenance(NamedTuple):
     raw: bool = False
-    more: bool = False  # the file holds more than the picture
     camera: str = ""
     taken: datetime | None = None  # to the second
     fraction: str = ""  # the digits that follow
@@ -45,7 +43,6 @@ class Provenance(NamedTuple):
         resaved = text("DateTime") > text("DateTimeOriginal") > ""
         return cls(
             raw=metadata.raw,
-            more=metadata.more or bool(_WITH_VIDEO.search(metadata.xmp)),
             camera=text("Model") or text("Make"),
             taken=time_in(metadata),
             fraction=text("SubsecTimeOriginal").rstrip("0"),

@@ -1,26 +1,34 @@
 """Searching an index for duplicates: within itself, or against other indexes and plain folders."""
 
 import logging
+import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cbir.engine.discovering.duplicates import Grouping, Wanted
-from cbir.engine.discovering.groups import Groups
-from cbir.engine.editing import Editing
+from cbir.engine.discovering.groups import Copy, Groups
+from cbir.engine.discovering.members import FolderSet, identity_on_disk
 from cbir.engine.progress import Reporter
 from cbir.engine.segments.parts import Parts
 from cbir.engine.updating.update import PathLike
 from cbir.errors import ImageError, InputError
+from cbir.images.finding import Walk
+from cbir.locators import WHOLE
 from cbir.store import Store
+
+if TYPE_CHECKING:
+    from cbir.engine.index import Index
 
 _log = logging.getLogger("cbir")
 
 
 def duplicate_groups(
-    index: Editing, against: Sequence[Editing | PathLike] | None, wanted: Wanted, workers: int, report: Reporter
+    index: "Index", against: "Sequence[Index | PathLike] | None", wanted: Wanted, workers: int, report: Reporter
 ) -> Groups:
     def grouped(theirs: Parts | None) -> Groups:
         return index.with_parts(lambda own: Grouping(own, theirs, wanted, workers, report).groups())
@@ -28,7 +36,7 @@ def duplicate_groups(
     def in_folder(folder: Path) -> Groups:
         with (
             tempfile.TemporaryDirectory(prefix="cbir-", ignore_cleanup_errors=True) as scratch,
-            Editing.build(scratch, [folder], workers=workers, progress=report) as other,
+            type(index).build(scratch, [folder], workers=workers, progress=report) as other,
         ):
             if not len(other):
                 raise InputError(f"{folder} is neither an index nor a folder with images that can be read")
@@ -40,22 +48,43 @@ def duplicate_groups(
     if against is not None and not against:
         raise InputError("`against` names no index; leave it out to find the duplicates within this one")
     others = [_opened(index, each) for each in against or ()]
+    for folder in wanted.prefer:
+        if not any(map(FolderSet([folder]).holds, chain.from_iterable(map(_files_of, [index, *others])))):
+            raise InputError(f"cannot prefer {folder}: none of the images is in that folder")
     found = [in_folder(each) if isinstance(each, Path) else each.with_parts(grouped) for each in others] or [
         grouped(None)
     ]
     unread = {error.name: error for some in found for error in some.unread}
-    if (groups := Groups((group for some in found for group in some), unread.values())).notice:
+    if (groups := Groups(_without_shared_files(list(chain(*found))), unread.values())).notice:
         _log.warning("%s", groups.notice)
     return groups
 
 
-def _opened(index: Editing, other: Editing | PathLike) -> Editing | Path:
-    if not isinstance(other, Editing):
+def _without_shared_files(groups: list[list[Copy]]) -> list[list[Copy]]:
+    """Return the groups with no file redundant that also stays, by another path or in another index or group."""
+    files = [copy for group in groups for copy in group if copy.path and copy.locator == WHOLE]
+    identities = {copy.path: identity_on_disk(str(copy.path)) for copy in files}
+    staying = {identities[copy.path] for copy in files if not copy.redundant}
+    return [
+        [replace(copy, redundant=False) if identities.get(copy.path) in staying else copy for copy in group]
+        for group in groups
+    ]
+
+
+def _files_of(images: "Index | Path") -> Iterable[str]:
+    if isinstance(images, Path):
+        return Walk().files(str(images))
+    with images.store.reading() as catalogue:
+        return [record.path for record in catalogue.indexed() if record.path]
+
+
+def _opened(index: "Index", other: "Index | PathLike") -> "Index | Path":
+    if isinstance(other, str | os.PathLike):
         if not (store := Store(other)).exists():
             if not store.folder.is_dir():
                 raise InputError(f"{store.folder} is neither an index nor a folder")
             return store.folder
-        other = Editing.open(other)
+        other = type(index).open(other)
     if index.directory.samefile(other.directory):
         raise InputError(f"{other.directory} is this same index; leave it out to find the duplicates within it")
     return other

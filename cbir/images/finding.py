@@ -11,16 +11,22 @@ from functools import lru_cache
 from cbir.images.formats import is_image_file, suffix_of
 from cbir.text import composed
 
-_LITTER = re.compile(
-    r"\._.*|\.thumbnails|@eaDir|\.@__thumb|@Recycle|#recycle|#snapshot|__MACOSX|\.AppleDouble|\.DS_Store|\.git"
-    r"|\.Trash(es|-\d+)?|\$RECYCLE\.BIN|System Volume Information|lost\+found|Thumbs\.db|desktop\.ini",
-    re.IGNORECASE | re.DOTALL,
+_BINS = (
+    r"\.Trash(es|-\d+)?|\$RECYCLE\.BIN|RECYCLER|[@#.]recycle|\.dtrash|\.globalTrash|\.(trashed|pending)-\d+-.*"
+    r"|Network Trash Folder|files_trashbin|\.deleted|\.sync|\.dropbox\.cache"
 )
+_SNAPSHOTS = r"[#.~]snapshots?|@Recently-Snapshot|@sharesnap|\.zfs|\.stversions|files_versions|\.git"
+_THUMBNAILS = r"\.(sh_)?thumbnails|\.thumbs|@eaDir|\.@__thumb|\.wdmc|Thumbs\.db"
+_SYSTEM_FILES = r"\._.*|__MACOSX|\.AppleDouble|\.DS_Store|System Volume Information|lost\+found|desktop\.ini"
+_LITTER = re.compile("|".join((_BINS, _SNAPSHOTS, _THUMBNAILS, _SYSTEM_FILES)), re.IGNORECASE | re.DOTALL)
 
 
-def is_litter(name: str) -> bool:
-    """Whether a file or folder of this name is one that systems leave about."""
-    return _LITTER.fullmatch(name) is not None
+def is_litter(path: str) -> bool:
+    """Return whether a file or folder is a bin, a snapshot, a cache of thumbnails or a system's own file."""
+    folder, name = os.path.split(path)
+    if name == "Trash":  # a desktop's bin, and not a person's photos of trash
+        return folder.endswith(os.path.join(".local", "share")) or os.path.isdir(os.path.join(path, "info"))
+    return _LITTER.fullmatch(name) is not None or (name == "thumbnails" and os.path.basename(folder) == ".cache")
 
 
 class Exclusions:
@@ -79,7 +85,15 @@ class Walk:
         self._entered.add((status.st_dev, status.st_ino))
 
     def files(self, *folders: str) -> Iterator[str]:
-        """Image files in a repeatable order."""
+        """Yield the image files in a repeatable order."""
+        for entry in self.entries(*folders):
+            if is_image_file(entry.path):
+                yield entry.path
+            else:
+                self.passed_over[suffix_of(entry.name)] += 1
+
+    def entries(self, *folders: str) -> Iterator[os.DirEntry[str]]:
+        """Yield all that is neither a folder nor litter."""
         queue: deque[tuple[str, int | None]] = deque((folder, None) for folder in folders)
         while queue:
             folder, parent_device = queue.popleft()
@@ -97,15 +111,12 @@ class Walk:
                 self.mounts.append(folder)
             subfolders = []
             for entry in entries:
-                if is_litter(entry.name) or self.skip(entry.path):
+                if is_litter(entry.path) or self.skip(entry.path):
                     continue
-                linked = entry.is_symlink()
-                if linked and os.path.isdir(entry.path):
+                if entry.is_symlink() and os.path.isdir(entry.path):
                     queue.append((entry.path, status.st_dev))
                 elif entry.is_dir(follow_symlinks=False):
                     subfolders.append((entry.path, status.st_dev))
-                elif is_image_file(entry.path):
-                    yield entry.path
                 else:
-                    self.passed_over[suffix_of(entry.name)] += 1
+                    yield entry
             queue.extendleft(reversed(subfolders))

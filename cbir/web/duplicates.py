@@ -2,16 +2,18 @@
 
 import os
 from contextlib import suppress
-from typing import Annotated, Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
 
 from fastapi import Form, HTTPException, Query, Response
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
 from cbir.engine.discovering.groups import Groups
 from cbir.engine.progress import Reporter
-from cbir.engine.showing.choices import as_chosen, can_go, name_of
+from cbir.engine.showing.choices import as_chosen, can_go, name_of, version_of
 from cbir.errors import InputError, UnknownEntryError
 from cbir.rows import copy_rows
+from cbir.store import Stamp
 from cbir.web import schemas
 from cbir.web.downloads import FILE, as_csv, download
 from cbir.web.forms import Narrowed, Offset, router
@@ -24,28 +26,43 @@ _MOST_WATCHED = 200  # of the files that are out of reach
 _CHOICES = TypeAdapter(dict[str, list[int]])
 
 
-class _Found(NamedTuple):
+class Listing(schemas.Duplicates):
+    version: str = Field(default="", description="Changes whenever a group, or what is redundant in it, changes.")
+
+
+@dataclass
+class _Found:
     groups: Groups
-    present: dict[str, bool]  # its files, and some that were out of reach, with whether each was there
+    stamps: dict[str, Stamp | None]  # of its files, and of some that were out of reach
 
     def is_current(self, shown: slice) -> bool:
-        """Whether no file that is shown has gone, and no drive has come back."""
+        """Return whether no file that is shown has gone or changed, and no drive has come back."""
         paths = [str(copy.path) for group in self.groups[shown] for copy in group if copy.path]
-        watched = (*paths, *(path for path, there in self.present.items() if not there))
-        return all(os.path.isfile(path) == self.present[path] for path in watched)
+        watched = (*paths, *(path for path, stamp in self.stamps.items() if stamp is None))
+        return all(_stamp_of(path) == self.stamps[path] for path in watched)
+
+
+def _stamp_of(path: str) -> Stamp | None:
+    with suppress(OSError):
+        return Stamp.of(os.stat(path))
+    return None
 
 
 def _groups(
     service: Service, bursts: bool, narrowing: dict[str, Any], shown: slice, afresh: bool = False
 ) -> Groups | None:
+    """Return the groups, or None while they are being found. With `afresh`, every file is looked at again."""
+
     def find(report: Reporter) -> _Found:
         groups = service.index.duplicate_groups(bursts=bursts, workers=service.workers, progress=report, **narrowing)
         paths = [str(copy.path) for group in groups for copy in group if copy.path]
         paths += [error.name for error in groups.unread[:: 1 + len(groups.unread) // _MOST_WATCHED]]
-        return _Found(groups, {path: os.path.isfile(path) for path in paths})
+        return _Found(groups, {path: _stamp_of(path) for path in paths})
 
     found = service.duplicates.outcome((service.contents(narrowing), bursts), find, lambda old: old.is_current(shown))
-    return found and (find(lambda *_: None) if afresh else found).groups
+    if found and afresh:
+        vars(found).update(vars(find(lambda *_: None)))  # so that the next listing shows the same
+    return found and found.groups
 
 
 @routes.get("/duplicates")
@@ -56,10 +73,10 @@ def duplicates(
     offset: Offset = 0,
     limit: Annotated[int, Query(ge=1, le=200)] = 20,
     bursts: Bursts = False,
-) -> schemas.Duplicates:
+) -> Listing:
     """Groups of copies, the best first in each. The first request starts the work."""
     if (groups := _groups(service, bursts, narrowing, slice(offset, offset + limit))) is None:
-        return schemas.Duplicates(done=False, progress=service.duplicates.progress, stage=service.duplicates.stage)
+        return Listing(done=False, progress=service.duplicates.progress, stage=service.duplicates.stage)
     shown = []
     for group in groups[offset : offset + limit]:
         with suppress(UnknownEntryError):
@@ -71,7 +88,9 @@ def duplicates(
                     for copy, more in facts
                 ]
             )
-    return schemas.Duplicates(total=len(groups), groups=shown, freed=groups.freed, notice=groups.notice)
+    return Listing(
+        total=len(groups), groups=shown, freed=groups.freed, notice=groups.notice, version=version_of(groups)
+    )
 
 
 @routes.post("/duplicates/export", **FILE)
@@ -81,6 +100,7 @@ def export(
     bursts: Bursts = False,
     kept: Annotated[str, Form(description="A JSON object: for a copy's `group`, the keys that stay.")] = "{}",
     kind: Annotated[Literal["csv", "print0"], Form()] = "csv",
+    version: Annotated[str, Form(description="That of the listing which was reviewed. Any other is refused.")] = "",
 ) -> Response:
     """As `cbir duplicates --csv` or `--print0`, with these choices. It deletes nothing."""
     try:
@@ -90,6 +110,10 @@ def export(
     # People delete by this list, so every file is looked at again.
     if (groups := _groups(service, bursts, narrowing, slice(0), afresh=True)) is None:
         raise HTTPException(409, "the images are being compared again; ask when the list of groups is back")
+    if version and version != version_of(groups):
+        raise HTTPException(
+            409, "the groups have changed since they were shown, so nothing was saved; look through them again"
+        )
     chosen, name = as_chosen(groups, choices), "bursts" if bursts else "duplicates"
     if kind == "csv":
         return as_csv(name, copy_rows(chosen))

@@ -7,8 +7,15 @@ from tests.helpers import save, tiny
 
 
 def test_images_are_found_by_extension_or_content_and_litter_is_not(tmp_path):
-    wanted = ["A.JPG", "no-extension", "sub/b.jpeg", "x.dat"]
+    wanted = ["A.JPG", "Trash/can.jpg", "no-extension", "sub/b.jpeg", "x.dat"]
     litter = ["._A.JPG", ".thumbnails/a.png", "sub/@eaDir/b.jpg"]
+    litter += [".local/share/Trash/files/a.jpg", ".dtrash/files/a.jpg", ".stversions/a.jpg", ".recycle/a.jpg"]
+    litter += [
+        ".trashed-1700000000-a.jpg",
+        ".cache/thumbnails/a.png",
+        ".zfs/snapshot/a.jpg",
+        "@Recently-Snapshot/a.jpg",
+    ]
     for name in wanted + litter:
         save(tmp_path / name, tiny(0), format="JPEG")
     for name in ("a.txt", "b.TXT", "README"):

@@ -142,6 +142,20 @@ def test_a_choice_of_copies_is_exported_only_if_a_file_stays(build, tmp_path):
     assert listed(export(original)) == set()
 
 
+def test_a_list_that_has_changed_since_it_was_shown_is_not_exported(build, tmp_path):
+    paths = [save(tmp_path / f"photos/{name}.png", tiny(0)) for name in "abc"]
+    client = client_of(build([tmp_path / "photos"]))
+
+    def export(listing):
+        return client.post("/api/duplicates/export", data={"kind": "print0", "version": listing.get("version")})
+
+    first = when_done(client, "/api/duplicates")
+    assert export(first).content.count(b"\0") == 2
+    paths[2].with_suffix(".xmp").write_text("five stars")  # so the file that was shown as kept would go
+    assert export(first).status_code == 409
+    assert export(when_done(client, "/api/duplicates")).content.split(b"\0")[:-1] == list(map(os.fsencode, paths[:2]))
+
+
 def test_a_token_is_asked_for_by_the_page_and_guards_all_but_its_scripts(shown):
     client = client_of(shown, token="a-long-secret")
     assert ((page := client.get("/")).status_code, page.headers["content-type"][:9]) == (401, "text/html")

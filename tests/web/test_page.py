@@ -14,7 +14,7 @@ from PIL import Image
 import cbir
 from cbir.evaluation.synthetic import text_page
 from tests.films import scans
-from tests.helpers import album, emblem, encoded, pasted, photo, save
+from tests.helpers import album, emblem, encoded, pasted, photo, save, tiny
 
 playwright = pytest.importorskip("playwright.sync_api")
 Axe = pytest.importorskip("axe_playwright_python.sync_playwright").Axe
@@ -244,6 +244,34 @@ def test_review_duplicates(page, shown):
     expect(page.locator(".group")).to_have_count(1)
     page.get_by_role("link", name="Bursts").click()
     expect(page.locator(".state h2")).to_have_text("No bursts")
+
+
+def test_the_saved_list_is_the_one_on_screen(browser, serving, build, tmp_path):
+    paths = [save(tmp_path / f"photos/{name}.png", tiny(0)) for name in ("a/1", "b/2", "b/3")]
+    with serving(build([tmp_path / "photos"])) as address, browser.new_context() as context:
+        first, second = context.new_page(), context.new_page()
+        for tab in (first, second):
+            tab.goto(f"{address}#/duplicates")
+            expect(tab.get_by_label("Keep 2.png")).not_to_be_checked()
+        second.get_by_label("Keep 2.png").check()
+        expect(first.get_by_label("Keep 2.png")).to_be_checked(timeout=30_000)
+        assert saved(first, "unkept") == os.fsencode(paths[2]) + b"\0"
+
+        second.get_by_role("link", name="Bursts").click()
+        expect(second.locator(".state h2")).to_have_text("No bursts")
+        second.evaluate("import('./choices.js').then((module) => module.forgetChoices())")
+        second.get_by_role("link", name="Copies").click()
+        expect(second.get_by_label("Keep 2.png")).to_be_checked()
+
+        save(tmp_path / "photos/b/never shown.png", tiny(0))
+        build()
+        first.get_by_role("button", name="unkept").click()
+        expect(first.get_by_role("alert")).to_contain_text("again")
+
+        first.goto(f"{address}#/duplicates?within={paths[0].parent}")
+        expect(first.locator(".state p")).to_have_text("They may still have copies elsewhere.")
+        first.get_by_role("link", name="Compare the whole library").click()
+        expect(first.locator(".group .name")).to_have_count(4)
 
 
 def test_a_motif_leads_to_its_search(visit, archive):

@@ -15,7 +15,7 @@ from cbir.engine.discovering.ordering import Group, components, groups_in
 from cbir.engine.discovering.remembered import Remembered
 from cbir.engine.progress import Reporter
 from cbir.engine.segments.parts import Parts
-from cbir.errors import InputError
+from cbir.errors import ImageError, InputError
 from cbir.locators import WHOLE
 from cbir.options import EVERYTHING, Narrowing
 from cbir.parallel import in_batches
@@ -41,6 +41,7 @@ class Grouping:
         self._wanted, self._workers, self._report = wanted, workers, report
         self.members, self._parties = Members(wanted.prefer), []
         for parts, among in [(own, wanted.among), *([(other, EVERYTHING)] if other else [])]:
+            self.members.read_catalogue(parts.snapshot)
             entries = parts.snapshot.entries(np.flatnonzero(parts.snapshot.narrowed(among)))
             self._parties.append(
                 (parts, {at: self.members.add(parts.snapshot, entry) for at, entry in entries.items()})
@@ -48,12 +49,14 @@ class Grouping:
 
     def groups(self) -> Groups:
         members, remembered = self.members, Remembered(self._parties[0][0].snapshot.store.comparisons)
-        if (rows := remembered.answer(question := self._question())) is None:
+        rows, situations = remembered.answer(question := self._question())
+        if rows is None or situations != self._situations(rows):
             members.comparisons, unread = remembered.comparisons(), len(members.unread)
             rows = self._rows()
             # An answer for which a file could not be read is not the one to this question.
             contents = {member.content for member in members.all} if self._wanted.among == EVERYTHING else None
-            remembered.keep(question if len(members.unread) == unread else "", rows, members.comparisons, contents)
+            question = question if len(members.unread) == unread else ""
+            remembered.keep(question, rows, self._situations(rows), members.comparisons, contents)
         groups = [list(map(self._copy, group)) for group in rows]
         groups.sort(key=lambda group: (-len(group), group[0].id, group[0].locator.order))
         return Groups(groups, [error for _, error in sorted(members.unread.items())])
@@ -67,6 +70,26 @@ class Grouping:
         ]
         parties = [(len(numbers), parts.snapshot.options) for parts, numbers in self._parties]
         return hashlib.sha256(ascii((facts, parties, wanted.scene, wanted.bursts, wanted.prefer)).encode()).hexdigest()
+
+    def _situations(self, rows: list[list[Row]]) -> str:
+        """Return a digest of what surrounds the listed files now, which the index does not record."""
+        facts = []
+        for row in (row for group in rows for row in group):
+            preferred, dependents, *rest = self.members.situation(row.number)
+            items = sorted(ascii((name, type(value) is object or value)) for name, value in dependents)
+            facts.append((preferred, items, rest))
+        return hashlib.sha256(ascii(facts).encode()).hexdigest()
+
+    def _can_go(self, row: Row) -> bool:
+        """Return whether a file is redundant, by a last look at it and at the one that stays."""
+        if row.keeper is None:
+            return False
+        copy, keeper = self.members.all[row.number].entry, self.members.all[row.keeper].entry
+        try:
+            copy.in_its_file(), keeper.in_its_file()
+        except ImageError:
+            return False
+        return True
 
     def _rows(self) -> list[list[Row]]:
         from cbir.engine.discovering.linking import Linker, Party
@@ -110,7 +133,8 @@ class Grouping:
         entry, snapshot, _, _ = self.members.all[row.number]
         page, seconds = WHOLE if row.whole else entry.locator
         file = entry.id, entry.path, page, *entry.size, entry.record.stamp.size
-        return Copy(*file, row.relation, snapshot.store.folder, entry.key, seconds, row.reason, row.box, row.redundant)
+        redundant = self._can_go(row)
+        return Copy(*file, row.relation, snapshot.store.folder, entry.key, seconds, row.reason, row.box, redundant)
 
 
 def _joined(groups: list[Group], pairs: Iterable[tuple[int, int]]) -> list[list[Group]]:

@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir.duplicates.comparison import FIRST_LOOK, Box
-from cbir.duplicates.precedence import IDENTICAL, UNTOLD, is_redundant
+from cbir.duplicates.precedence import IDENTICAL, UNTOLD, Claim, is_redundant, lost_with
 from cbir.duplicates.relation import changes
 from cbir.duplicates.sharpness import sharpness_of
 from cbir.engine.discovering.members import Members
 from cbir.engine.discovering.ordering import Group, promise, ruling_on
-from cbir.engine.snapshot.identity import same_file
 from cbir.errors import ImageError
 from cbir.geometry.placement import project
 
@@ -25,7 +24,7 @@ class Row(NamedTuple):
     relation: tuple[str, ...]
     reason: str = ""
     box: tuple[int, ...] | None = None
-    redundant: bool = False
+    keeper: int | None = None  # the member that makes it redundant
     whole: bool = False  # it stands for all the pages or frames of its file
 
 
@@ -41,28 +40,34 @@ def rows_of_copies(members: Members, group: Group) -> list[Row]:
     for number, found in group.copies.items():
         entry, _, content, _ = members.all[number]
         claim, twin = members.claim(number), kept.setdefault(content, number)
-        if twin == number:
-            redundant = is_redundant(claim, members.claim(group.best), found)
-        else:  # two indexes may hold one file, under any names
-            redundant = is_redundant(claim, members.claim(twin), None)
-            redundant &= not same_file(entry.record.path, members.all[twin].entry.record.path or "")
+        keeper, compared = (group.best, found) if twin == number else (twin, None)
+        redundant = is_redundant(claim, members.claim(keeper), compared)
         relation = ("identical",) if content == best.content else changes(found, entry.size, best.entry.size)
         mark = found.first.mark or (found.second.mark and _moved(found.second.mark, found.reversed().matrix))
         box = _in_pixels(mark, entry.size) if mark else None
-        doubt = "it may be another exposure" * found.doubtful
-        rows.append(Row(number, relation + ("out of reach",) * (not claim.in_reach), doubt, box, redundant))
+        relation += ("out of reach",) * (not claim.in_reach)
+        why = "it may be another exposure" if found.doubtful else _why_kept(claim, members.claim(keeper), not compared)
+        rows.append(Row(number, relation, why, box, keeper if redundant else None))
     return rows
 
 
 def rows_of_twin_files(members: Members, files: list[int]) -> list[Row]:
     """For identical documents or videos, given by one member each."""
     best, *others = sorted(files, key=lambda number: promise(members, number))
-    rows, kept = [Row(best, ("best",), IDENTICAL, whole=True)], members.all[best]
+    claims = {each: members.claim(each)._replace(whole_file=bool(members.all[each].file)) for each in files}
+    rows = [Row(best, ("best",), IDENTICAL, whole=True)]
     for number in others:
-        entry, _, _, file = members.all[number]
-        redundant = bool(file and kept.file) and not same_file(entry.record.path, str(kept.entry.path))
-        rows.append(Row(number, ("identical",), redundant=redundant, whole=True))
+        keeper = best if is_redundant(claims[number], claims[best], None) else None
+        rows.append(Row(number, ("identical",), _why_kept(claims[number], claims[best], True), None, keeper, True))
     return rows
+
+
+def _why_kept(copy: Claim, keeper: Claim, identical: bool) -> str:
+    """Return what keeps a file that its picture alone would not, or nothing."""
+    if copy.discarded:
+        return "it is in a bin, a snapshot or a cache"
+    lost = lost_with(copy, keeper, identical)
+    return copy.borrowed or f"kept for its {', '.join(lost)}" * bool(lost)
 
 
 def rows_of_burst(members: Members, frames: Iterable[int]) -> list[Row]:

@@ -1,13 +1,17 @@
 """The images that take part in a search for copies, and their comparisons, each of which is made once."""
 
+import json
 import os
 from collections.abc import Iterable
-from functools import lru_cache, partial
+from contextlib import suppress
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from cbir.duplicates.comparison import FIRST_LOOK, Comparison, compare
+from cbir.duplicates.contents import Item, contents_of
+from cbir.duplicates.dependents import Dependents, is_discarded, why_borrowed
 from cbir.duplicates.precedence import Claim
 from cbir.duplicates.provenance import Provenance, Shot
 from cbir.engine.snapshot import Entry, Snapshot
@@ -15,7 +19,7 @@ from cbir.engine.snapshot.pictures import reduced
 from cbir.errors import ImageError
 from cbir.images import Excerpt, read_metadata
 from cbir.locators import WHOLE
-from cbir.store.roots import is_within
+from cbir.store.roots import Kind, lineage
 
 _CACHED_PICTURES = 256
 Comparisons = dict[str, Comparison | None]  # by both contents and, where they did not fit, the transform that was tried
@@ -28,6 +32,36 @@ class Member(NamedTuple):
     file: Excerpt | None  # if that is as it was indexed
 
 
+class Situation(NamedTuple):
+    """The fields of a `Claim` that can change while the file's bytes stay the same."""
+
+    preferred: bool
+    dependents: frozenset[Item]
+    discarded: bool = False
+    borrowed: str = ""
+
+
+class FolderSet:
+    """Folders that are recognised by what they are on disk, under any spelling, link or mount."""
+
+    def __init__(self, folders: Iterable[str]) -> None:
+        self._identity = cache(identity_on_disk)
+        self._folders = set(map(self._identity, folders))
+
+    def holds(self, path: str) -> bool:
+        """Return whether a file is in one of them, at any depth."""
+        above = (folder for each in (path, os.path.realpath(path)) for folder in lineage(os.path.dirname(each)))
+        return bool(self._folders) and not self._folders.isdisjoint(map(self._identity, above))
+
+
+def identity_on_disk(path: str | os.PathLike[str]) -> object:
+    """Return a value that is equal for all the paths to one file or folder."""
+    with suppress(OSError):
+        if (status := os.stat(path)).st_ino:  # some network drives number nothing
+            return status.st_dev, status.st_ino
+    return os.path.normcase(os.path.realpath(path))
+
+
 class Members:
     """Each has a number, in the order in which they were added."""
 
@@ -35,9 +69,19 @@ class Members:
         self.all: list[Member] = []
         self.unread: dict[int, ImageError] = {}
         self.comparisons: Comparisons = {}
-        self._prefer = list(map(os.path.realpath, prefer))
+        self._preferred = FolderSet(prefer)
+        self._roots: list[str] = []
+        self._tags: dict[Snapshot, dict[int, set[str]]] = {}
+        self._on_disk = cache(lambda: Dependents(self._roots))
+        self.situation, self.claim = cache(self._situation), cache(self._claim)
         self._provenances: dict[int, Provenance] = {}
         self._first_look = lru_cache(_CACHED_PICTURES)(partial(_pixels, self.all, side=FIRST_LOOK))
+
+    def read_catalogue(self, snapshot: Snapshot) -> None:
+        """Note an index's folders and tags, without which the links and tags that depend on a file are not seen."""
+        with snapshot.store.reading() as catalogue:
+            self._roots += catalogue.roots.of_kind(Kind.WATCHED)
+            self._tags[snapshot] = catalogue.tags()
 
     def add(self, snapshot: Snapshot, entry: Entry) -> int:
         try:
@@ -59,12 +103,26 @@ class Members:
             self._provenances[number] = found if entry.seconds is None else Provenance()
         return self._provenances[number]
 
-    def claim(self, number: int) -> Claim:
+    def _situation(self, number: int) -> Situation:
+        entry, snapshot, _, file = self.all[number]
+        record = entry.record
+        in_index: set[Item] = {("metadata in the index", json.dumps(pair)) for pair in entry.metadata.items()}
+        in_index |= {("tags in the index", tag) for tag in self._tags.get(snapshot, {}).get(record.id, ())}
+        if not (file and record.path):
+            return Situation(bool(record.path and self._preferred.holds(record.path)), frozenset(in_index))
+        if record.name is not None:
+            in_index.add(("id in the index", record.name))
+        dependents = self._on_disk().of(record.path) | in_index
+        preferred = self._preferred.holds(record.path)
+        return Situation(preferred, dependents, is_discarded(record.path), why_borrowed(record.path))
+
+    def _claim(self, number: int) -> Claim:
         entry, _, _, file = self.all[number]
-        path = os.path.realpath(entry.record.path) if entry.record.path and self._prefer else None
-        preferred = any(path and is_within(path, folder) for folder in self._prefer)
         provenance, whole = self.provenance(number), file is not None and entry.locator == WHOLE
-        return Claim(provenance, entry.size, preferred, number not in self.unread, whole, entry.record.stamp.modified)
+        contents = contents_of(str(entry.path)) if whole else frozenset()
+        situation = self.situation(number)
+        in_reach, modified = number not in self.unread, entry.record.stamp.modified
+        return Claim(provenance, entry.size, situation.preferred, in_reach, whole, modified, contents, *situation[1:])
 
     def shot(self, number: int, side: int) -> Shot:
         size = self.all[number].entry.size
@@ -77,7 +135,13 @@ class Members:
         return Shot(pixels, size, self.provenance(number))
 
     def compare(self, first: int, second: int, guess: np.ndarray) -> Comparison | None:
-        """From the first to the second. None if they show different things, or one cannot be read."""
+        """Compare the first with the second. Return None if they show different things, or one cannot be read."""
+        found = self._compare(first, second, guess)
+        # A blank page or a black frame is in all kinds of documents and videos, and says nothing of any.
+        parts = self.all[first].entry.locator != WHOLE or self.all[second].entry.locator != WHOLE
+        return None if found and found.plain and parts else found
+
+    def _compare(self, first: int, second: int, guess: np.ndarray) -> Comparison | None:
         ours, theirs = self.all[first], self.all[second]
         if ours.content == theirs.content:
             return Comparison(True)

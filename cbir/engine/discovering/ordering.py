@@ -5,6 +5,7 @@ has been compared with the group's best itself.
 """
 
 import math
+import os
 from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
@@ -123,7 +124,12 @@ def in_order(members: Members, group: Group) -> Group:
 
 
 def promise(members: Members, number: int) -> tuple[object, ...]:
-    """Before any pixel is seen. Among equals, the larger file has lost less, and a longer name may be "copy of"."""
+    """Return a sort key that puts the likeliest original first, before any pixel is seen.
+
+    The larger file has lost less. Of identical files, the one that most depends on comes first, then the oldest,
+    and then the one with the shortest name, as a longer one may be "Copy of".
+    """
     claim, entry = members.claim(number), members.all[number].entry
-    likely = not claim.in_reach, not claim.preferred, -claim.provenance.standing
-    return *likely, -entry.record.stamp.size, len(entry.id), entry.order, number
+    likely = (not claim.in_reach, claim.discarded), not claim.preferred, -claim.provenance.standing
+    among_identical = bool(claim.borrowed), -len(claim.dependents), claim.modified, len(os.path.basename(entry.id))
+    return *likely, -entry.record.stamp.size, *among_identical, len(entry.id), entry.order, number

@@ -2,14 +2,13 @@
 
 import gzip
 import json
-import os
-import uuid
 import zlib
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from cbir.atomic import atomic_write
 from cbir.duplicates.comparison import Comparison
 from cbir.duplicates.model import WEIGHTS
 from cbir.engine.discovering.listing import Row
@@ -17,7 +16,7 @@ from cbir.engine.discovering.members import Comparisons
 from cbir.version import __version__
 
 _MOST_ANSWERS = 4
-_JUDGE = [__version__, WEIGHTS]  # another would have found something else
+_JUDGE = [__version__, WEIGHTS, list(Comparison._fields), list(Row._fields)]  # another would have found something else
 
 
 class Remembered:
@@ -28,13 +27,13 @@ class Remembered:
             if (stored := json.loads(gzip.decompress(file.read_bytes())))["judge"] == _JUDGE:
                 self._stored = stored
 
-    def answer(self, question: str) -> list[list[Row]] | None:
-        if (groups := self._stored["answers"].get(question)) is None:
-            return None
-        return [
+    def answer(self, question: str) -> tuple[list[list[Row]] | None, str]:
+        """Return the groups that answered this question, if any, and the digest of their files' situations then."""
+        groups, situations = self._stored["answers"].get(question, (None, ""))
+        return groups and [
             [Row._make(tuple(cell) if isinstance(cell, list) else cell for cell in row) for row in group]
             for group in groups
-        ]
+        ], situations
 
     def comparisons(self) -> Comparisons:
         """They are a text within the text, as an answer does not need them parsed."""
@@ -44,20 +43,20 @@ class Remembered:
         }
 
     def keep(
-        self, question: str, groups: list[list[Row]], comparisons: Comparisons, contents: Collection[str] | None
+        self,
+        question: str,
+        groups: list[list[Row]],
+        situations: str,
+        comparisons: Comparisons,
+        contents: Collection[str] | None,
     ) -> None:
         """With the comparisons between these `contents`, or all."""
-        answers = dict([*self._stored["answers"].items(), (question, groups)][-_MOST_ANSWERS:])
+        answers = dict([*self._stored["answers"].items(), (question, (groups, situations))][-_MOST_ANSWERS:])
         kept = {
             key: found
             for key, found in comparisons.items()
             if contents is None or all(each in contents for each in key.split()[:2])
         }
         content = json.dumps({"judge": _JUDGE, "answers": answers, "comparisons": json.dumps(kept)})
-        temporary = self._file.with_name(f"{self._file.name}.{uuid.uuid4().hex}.tmp")
-        with suppress(OSError):  # a read-only index compares anew each time
-            try:
-                temporary.write_bytes(gzip.compress(content.encode(), 1))
-                os.replace(temporary, self._file)
-            finally:
-                temporary.unlink(missing_ok=True)
+        with suppress(OSError), atomic_write(self._file) as temporary:  # a read-only index compares anew each time
+            temporary.write_bytes(gzip.compress(content.encode(), 1))

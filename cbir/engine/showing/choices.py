@@ -5,6 +5,7 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
+from cbir.duplicates.dependents import is_discarded
 from cbir.engine.discovering.groups import Copy, Groups
 from cbir.engine.snapshot.identity import same_file
 from cbir.errors import InputError
@@ -14,6 +15,13 @@ from cbir.locators import WHOLE
 def name_of(group: Sequence[Copy]) -> str:
     """A choice holds only while the group has these very members."""
     return hashlib.sha256(ascii(sorted((copy.key, copy.id, copy.bytes) for copy in group)).encode()).hexdigest()[:16]
+
+
+def version_of(groups: Groups) -> str:
+    """Return a digest of the groups' members, and of which of them are redundant."""
+    return hashlib.sha256(
+        ascii([(name_of(group), [copy.key for copy in group if copy.redundant]) for group in groups]).encode()
+    ).hexdigest()[:16]
 
 
 def can_go(copy: Copy) -> bool:
@@ -41,5 +49,6 @@ def as_chosen(groups: Groups, kept: Mapping[str, Collection[int]]) -> Groups:
 
 
 def _outlasts(path: str, going: Sequence[str]) -> bool:
-    """A link does not outlast the file that it leads to."""
-    return os.path.isfile(path) and not any(same_file(path, other) and not os.path.islink(other) for other in going)
+    """Return whether a file is still there once these are deleted. A link does not outlast its target."""
+    deleted = any(same_file(path, other) and not os.path.islink(other) for other in going)
+    return os.path.isfile(path) and not (deleted or is_discarded(path))

@@ -1,12 +1,13 @@
 // Reviewing groups of copies, and bursts.
 
 import { download, whenDone } from "./api.js";
-import { choices, forgetChoices, keepBox } from "./choices.js";
+import { choices, forgetChoices, keepBox, loadChoices } from "./choices.js";
 import { action, badge, bar, counted, element, grid, hint, leftForLastPage, link, linkButton, notice, pageOf, pager, warning, withCommands } from "./dom.js";
-import { narrower, narrowingOf } from "./narrowing.js";
+import { isNarrowed, narrower, narrowingOf, WIDENED } from "./narrowing.js";
 import { card, corners, framed, outline } from "./pictures.js";
 
 const SIZE = 20;
+const versions = new Map(); // of each list, when it was last shown
 
 const weight = (bytes) =>
   bytes < 1e6 ? `${Math.ceil(bytes / 1000)} KB` : `${(bytes / 1e6).toLocaleString("en", { maximumFractionDigits: 1 })} MB`;
@@ -22,9 +23,11 @@ export function copyFacts(copy, group) {
 }
 
 /** The page of groups that a link names. */
-export function groupsOf(values, view) {
+export async function groupsOf(values, view) {
   const asked = { ...narrowingOf(values), bursts: Boolean(values.bursts), offset: (pageOf(values) - 1) * SIZE, limit: SIZE };
-  return whenDone(values.bursts ? "Bursts" : "Duplicates", "duplicates", asked, view);
+  const answer = await whenDone(values.bursts ? "Bursts" : "Duplicates", "duplicates", asked, view);
+  if (!view.signal.aborted) loadChoices(values.bursts);
+  return answer;
 }
 
 function groupSection(group, number, values, base) {
@@ -37,13 +40,19 @@ function groupSection(group, number, values, base) {
   return element("section", { class: "group" }, title, grid(group.map(copyCard)));
 }
 
-function exports(values) {
+const showAgain = () => dispatchEvent(new Event("retry"));
+
+function exports(values, version) {
   const asked = { ...narrowingOf(values), bursts: Boolean(values.bursts) };
-  const save = (kind) => () => download("duplicates/export", { values: asked, fields: { kind, kept: choices() } });
+  const save = (kind) => (button) =>
+    download("duplicates/export", { values: asked, fields: { kind, kept: choices(), version } }).catch((error) => {
+      if (error.status === 409) button.parentElement.replaceChildren(action("Show the new list", showAgain), warning(error.message));
+      else throw error;
+    });
   return bar(
     action("Save as CSV", save("csv")),
     action("Save the unkept files' paths", save("print0"), { title: "Each is followed by a zero byte, for xargs -0" }),
-    action("Undo my marks", () => (forgetChoices(), dispatchEvent(new Event("retry")))),
+    action("Undo my marks", () => (forgetChoices(), showAgain()), { title: `All those under ${values.bursts ? "Bursts" : "Copies"}, in every folder` }),
   );
 }
 
@@ -54,6 +63,16 @@ export async function duplicates(values, view) {
   const tab = (text, on) =>
     linkButton(text, link("duplicates", { ...values, page: null, bursts: on }), { id: text, "aria-current": on === Boolean(bursts) && "true" });
   const none = bursts ? ["No bursts", "No two images are exposures of one view."] : ["No duplicates", "No image is a copy of another."];
+  const narrowed = isNarrowed(values);
+  const everywhere = element("a", { href: link("duplicates", { ...values, ...WIDENED }) }, "Compare the whole library");
+  const list = JSON.stringify([narrowingOf(values), Boolean(bursts)]);
+  const changed = answer.total > SIZE && (versions.get(list) ?? answer.version) !== answer.version;
+  versions.set(list, answer.version);
+  const empty = answer.notice
+    ? notice("None so far", "Not every image could be compared.")
+    : narrowed
+      ? notice("None among these images", "They may still have copies elsewhere.")
+      : notice(...none);
   const about = bursts
     ? "These are separate exposures, not copies. The sharpest comes first."
     : `The best comes first. The copies that add nothing take ${weight(answer.freed)}.`;
@@ -64,7 +83,9 @@ export async function duplicates(values, view) {
     answer.total > 0 && hint(about, " Open one to compare it closely. Nothing here deletes a file."),
     narrower("duplicates", values, view),
     answer.notice && warning(withCommands(answer.notice), "."),
-    answer.total ? exports(values) : answer.notice ? notice("None so far", "Not every image could be compared.") : notice(...none),
+    narrowed && hint("These images were compared only with each other. ", everywhere),
+    changed && warning("The groups have changed. Look again at the pages that you have been through."),
+    answer.total ? exports(values, answer.version) : empty,
     answer.groups.map((group, at) => groupSection(group, (page - 1) * SIZE + at + 1, values, view.folders.base)),
     pager(page, answer.total, SIZE, linkTo),
   );

@@ -1,3 +1,0 @@
-from cbir.engine.index import Index as Editing
-
-__all__ = ["Editing"]
