@@ -40,6 +40,17 @@ class _Content(bytes):
     name = "the open file"
 
 
+class _BoundedFile(io.BufferedReader):
+    """A file in which a damaged length costs no memory. Python's `read` first allocates all that it is asked for."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(io.FileIO(path))
+        self._length = os.fstat(self.fileno()).st_size
+
+    def read(self, size: int | None = -1) -> bytes:
+        return super().read(size and min(size, self._length))
+
+
 ImageLike: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray | Excerpt
 Region: TypeAlias = Sequence[float]
 NeededScale: TypeAlias = Callable[[int, int], float]
@@ -222,7 +233,7 @@ def _opened(image: ImageLike) -> Iterator[tuple[Reader, str]]:
     elif path := file_of(image):
         if os.path.exists(path) and not os.path.isfile(path):  # opening a pipe would wait for ever
             raise ImageError(path, "it is a folder" if os.path.isdir(path) else "not a regular file")
-        with reading(path), open(path, "rb") as stream:
+        with reading(path), _BoundedFile(path) as stream:
             status = os.fstat(stream.fileno())
             version = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
             with closing(open_reader(OpenFile(stream, path, lambda: (path, version)))) as reader:

@@ -1,5 +1,6 @@
 """Which files are images, and which reader opens each."""
 
+import errno
 import mimetypes
 import os
 import pkgutil
@@ -135,9 +136,10 @@ def reading(name: str) -> Iterator[None]:
     except MemoryError as error:
         raise ImageError(name, "not enough memory", passing=True) from error
     except Exception as error:  # on damaged data, decoders raise anything from SyntaxError to struct.error
-        if isinstance(error, OSError) and error.errno:
+        if isinstance(error, OSError) and error.errno and error.errno != errno.EINVAL:  # that is a seek to nowhere
             raise ImageError(name, os.strerror(error.errno).lower(), passing=True) from error
-        raise ImageError(name, f"damaged image data ({' '.join(str(error).split())})") from error
+        detail = " ".join(str(error).split()) or type(error).__name__
+        raise ImageError(name, f"damaged image data ({detail})") from error
 
 
 def open_reader(file: OpenFile) -> Reader:

@@ -25,6 +25,12 @@ _TAGS = {
 _XMP_START = re.compile(rb"<(x:x[ma]pmeta|rdf:RDF)\b")
 
 
+def read_exactly(file: BinaryIO, length: int) -> bytes:
+    if len(content := file.read(length)) < length:
+        raise ValueError("the file is truncated")
+    return content
+
+
 def boxes(file: BinaryIO, start: int = 0, end: int | None = None) -> Iterator[tuple[bytes, int]]:
     """The type and length of each ISO box, as in JPEG 2000 and JPEG XL, with `file` at its content."""
     end = file.seek(0, io.SEEK_END) if end is None else end

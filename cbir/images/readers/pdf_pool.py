@@ -25,9 +25,9 @@ from cbir.parallel import worker_count
 @dataclass(frozen=True)
 class PdfLimits:
     seconds: float = 60  # of processor time for one page, so that a busy machine skips no more than an idle one
-    memory: int = 2 * 2**30  # bytes for one page, apart from the drawing itself
-    shared_memory: int = 2**29  # a page that needs more is drawn again, and only one such page at a time
-    idle_memory: int = 2**28  # a worker that still holds more after a request is ended
+    memory: int = 1536 * 2**20  # bytes for one page, apart from the drawing itself
+    shared_memory: int = 512 * 2**20  # a page that needs more is drawn again, and only one such page at a time
+    idle_memory: int = 256 * 2**20  # a worker that still holds more after a request is ended
     excessive_pages: int = 3  # after so many pages beyond the limits, the rest of a file is not indexed
 
 

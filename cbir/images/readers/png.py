@@ -9,7 +9,13 @@ from contextlib import suppress
 from PIL.PngImagePlugin import PngImageFile
 
 from cbir.images.readers import Decoded, Metadata, OpenFile, Reader, loaded
-from cbir.images.readers.containers import IPTC_RESOURCE, MAX_METADATA_BYTES, exif_tags, photoshop_resources
+from cbir.images.readers.containers import (
+    IPTC_RESOURCE,
+    MAX_METADATA_BYTES,
+    exif_tags,
+    photoshop_resources,
+    read_exactly,
+)
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _PIXEL_CHUNKS = {b"IHDR", b"PLTE", b"tRNS", b"IDAT"}
@@ -27,7 +33,7 @@ _NOTE_BY_KEYWORD = {
 class Png(Reader):
     def __init__(self, file: OpenFile) -> None:
         self._stream = file.stream
-        signature, kind, width, height = struct.unpack(">8s4x4sII", self._stream.read(24))
+        signature, kind, width, height = struct.unpack(">8s4x4sII", read_exactly(self._stream, 24))
         if (signature, kind) != (_SIGNATURE, b"IHDR"):
             raise ValueError("no PNG header")
         self.size = width, height

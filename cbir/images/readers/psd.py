@@ -10,7 +10,7 @@ from PIL import Image
 from cbir.errors import ImageError
 from cbir.images.pixels import from_channels, to_8_bits
 from cbir.images.readers import Decoded, Metadata, OpenFile, Reader
-from cbir.images.readers.containers import IPTC_RESOURCE, exif_tags, photoshop_resources
+from cbir.images.readers.containers import IPTC_RESOURCE, exif_tags, photoshop_resources, read_exactly
 
 # A duotone is shown as its grey, and a multichannel file as its first channel.
 _MODES = {0: "1", 1: "L", 2: "P", 3: "RGB", 4: "CMYK", 7: "L", 8: "L", 9: "LAB"}
@@ -18,21 +18,28 @@ _SAMPLES = {1: "u1", 8: "u1", 16: ">u2", 32: ">f4"}
 _PROFILE, _TRANSPARENT_INDEX, _VERSION_INFO, _EXIF, _XMP = 1039, 1047, 1057, 1058, 1060
 _MERGED_TRANSPARENCY = (b"Mtrn", b"Mt16", b"Mt32")
 _RAW, _PACK_BITS = 0, 1
+_PALETTE_BYTES = 3 * 256
 _GAMMA = 2.2
 
 
 class Psd(Reader):
     def __init__(self, file: OpenFile) -> None:
         self._stream, self._name = file.stream, file.name
-        version, self._channels, height, width, self._depth, mode = struct.unpack(">4xH6xHIIHH", self._stream.read(26))
+        version, self._channels, height, width, self._depth, mode = struct.unpack(">4xH6xHIIHH", self._read(26))
         if mode not in _MODES or self._depth not in _SAMPLES:
             raise ValueError(f"Photoshop mode {mode} with {self._depth} bits")
         self.size, self._mode = (width, height), _MODES[mode]
         self._widening = version  # some lengths take twice the bytes in a PSB
-        self._palette = self._stream.read(self._number(4))
-        self._resources = photoshop_resources(self._stream.read(self._number(4)))
+        self._palette = self._read(self._number(4))
+        self._resources = photoshop_resources(self._read(self._number(4)))
         length = self._number(4 * self._widening)
         self._layers = range(self._stream.tell(), self._stream.tell() + length)
+        if self._layers.stop > self._stream.seek(0, io.SEEK_END):
+            raise ValueError("the file is truncated")
+        if self._channels < Image.getmodebands(self._mode) or (self._mode == "1") != (self._depth == 1):
+            raise ValueError(f"Photoshop mode {mode} with {self._channels} channels of {self._depth} bits")
+        if self._mode == "P" and len(self._palette) != _PALETTE_BYTES:
+            raise ValueError("its palette is missing")
 
     def decode(self) -> Decoded:
         if self._layers and self._resources.get(_VERSION_INFO, b"")[4:5] == b"\0":
@@ -63,8 +70,11 @@ class Psd(Reader):
         xmp, iptc, exif = (self._resources.get(number, b"") for number in (_XMP, IPTC_RESOURCE, _EXIF))
         return Metadata(xmp, iptc, exif_tags(exif), more=True)
 
+    def _read(self, length: int) -> bytes:
+        return read_exactly(self._stream, length)
+
     def _number(self, length: int) -> int:
-        return int.from_bytes(self._stream.read(length))
+        return int.from_bytes(self._read(length))
 
     def _is_transparent(self) -> bool:
         """Whether the first channel after the colours is transparency. Otherwise it is a saved selection or an ink."""
@@ -84,7 +94,7 @@ class Psd(Reader):
             content = self._stream.read(count * height * row_bytes)
         elif compression == _PACK_BITS:
             length_bytes = 2 * self._widening
-            lengths = np.frombuffer(self._stream.read(self._channels * height * length_bytes), f">u{length_bytes}")
+            lengths = np.frombuffer(self._read(self._channels * height * length_bytes), f">u{length_bytes}")
             content = bytes(imagecodecs.packbits_decode(self._stream.read(int(lengths[: count * height].sum()))))
         else:
             raise ValueError(f"Photoshop compression {compression}")

@@ -131,6 +131,8 @@ def metadata_of(page: TiffPage) -> Metadata:
 
 
 def _size(page: TiffPage) -> tuple[int, int]:
+    if not (isinstance(page.imagewidth, int) and isinstance(page.imagelength, int)):
+        raise ValueError("its width or height is not a number")
     return page.imagewidth, page.imagelength
 
 

@@ -1,13 +1,16 @@
 """What the samples of one TIFF image mean."""
 
 import logging
+import math
 import operator
 from contextvars import ContextVar
+from numbers import Integral
 
 import numpy as np
 from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffPage
 
+from cbir.images import limits
 from cbir.images.pixels import from_channels, to_8_bits
 
 _MODES: dict[int, str] = {
@@ -63,12 +66,7 @@ def _samples(page: TiffPage) -> np.ndarray:
     converted = page.photometric != PHOTOMETRIC.YCBCR or (page.compression == COMPRESSION.JPEG and page.shaped[0] == 1)
     if page.photometric not in _MODES or page.compression == COMPRESSION.OJPEG or not converted:
         raise UnsupportedError
-    if page.samplesperpixel * page.imagedepth > _MOST_SAMPLES:
-        raise ValueError(f"more than {_MOST_SAMPLES} values a pixel")
-    if page.compression != COMPRESSION.NONE:
-        end = max(map(operator.add, page.dataoffsets, page.databytecounts), default=0)
-        if end - page.parent.filehandle.size > _MOST_MISSING * sum(page.databytecounts):
-            raise ValueError("the file is truncated")
+    _check_layout(page)
     _decoding.set(True)
     try:
         values = page.asarray(squeeze=False, maxworkers=1)[:, 0]
@@ -77,6 +75,27 @@ def _samples(page: TiffPage) -> np.ndarray:
     finally:
         _decoding.set(False)
     return np.moveaxis(values[:, :, :, 0], 0, -1) if len(values) > 1 else values[0]
+
+
+def _check_layout(page: TiffPage) -> None:
+    """Raise if the tags that say where the samples lie are damaged. tifffile passes on whatever they hold."""
+    numbers = *page.shaped, page.tilewidth, page.tilelength, page.rowsperstrip, *page.dataoffsets, *page.databytecounts
+    if not all(isinstance(number, Integral) for number in numbers):
+        raise ValueError("its layout is not given in whole numbers")
+    if page.samplesperpixel < Image.getmodebands(_MODES[page.photometric]):
+        raise ValueError("it has fewer samples than colours")
+    if page.samplesperpixel * page.imagedepth > _MOST_SAMPLES:
+        raise ValueError(f"more than {_MOST_SAMPLES} values a pixel")
+    if page.dtype is None or not math.prod(page.shaped):
+        raise ValueError("its samples are of no known type")
+    if math.prod(page.chunks) > limits.MAX_PIXELS * page.samplesperpixel:
+        raise ValueError("its tiles are larger than any picture may be")
+    if page.photometric == PHOTOMETRIC.PALETTE and np.shape(page.colormap)[:1] != (3,):
+        raise ValueError("its palette is missing")
+    if page.compression != COMPRESSION.NONE:
+        end = max(map(operator.add, page.dataoffsets, page.databytecounts), default=0)
+        if end - page.parent.filehandle.size > _MOST_MISSING * sum(page.databytecounts):
+            raise ValueError("the file is truncated")
 
 
 def _colours(page: TiffPage, mode: str, values: np.ndarray) -> Image.Image:
