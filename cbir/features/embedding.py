@@ -1,4 +1,4 @@
-"""A picture as one learned vector, from a pretrained model or from the user's own function."""
+"""Embedding a picture as one learned vector, by a pretrained model or the user's own function."""
 
 import hashlib
 import logging
@@ -14,20 +14,20 @@ import cv2
 import numpy as np
 
 from cbir.errors import ModelError
-from cbir.features.networks.files import Levels, ModelFiles, first_line, full_name, loading
-from cbir.features.networks.runtime import InOnnx, keep, kept_at
+from cbir.features.networks.files import ModelFiles, Normalisation, first_line, full_name, loading
+from cbir.features.networks.onnx_runtime import OnnxRunner, cache_path, save_to_cache
 from cbir.options import DEFAULT_MAX_SIDE
 from cbir.parallel import on_passing_thread, worker_count
 
 if TYPE_CHECKING:
-    from cbir.features.networks.texts import TextReader
+    from cbir.features.networks.text import TextModel
 
 DEFAULT_MODEL = "facebook/dinov2-small"
 DEFAULT_TEXT_MODEL = "google/siglip2-base-patch16-224"
 _DEFAULT_SIZE = (196, 196)  # of the default model's input: a quarter fewer patches than its processor's 224 give
 _FORMAT_2 = {"size": (224, 224), "pooling": "first"}  # how its indexes read every model
-_CONVERSION = 1  # counts the changes to `converted`, as its results are kept
-_SAME_FUNCTION = 0.99  # the least cosine between its results on two machines
+_CONVERSION_VERSION = 1  # raise it when `to_quantised_onnx` changes, as its results are cached
+_MIN_SAME_FUNCTION_COSINE = 0.99  # between one function's results on two machines
 
 Function: TypeAlias = Callable[[np.ndarray], Any]
 Record: TypeAlias = Mapping[str, Any]  # what an index keeps of its embedder: all that the vectors depend on
@@ -37,28 +37,33 @@ _functions: dict[str, "FunctionEmbedder"] = {}  # by their records' revisions
 
 
 class Embedder(Protocol):
-    def needed_scale(self, width: int, height: int) -> float: ...
+    """Turns a picture into one vector."""
+
+    def needed_scale(self, width: int, height: int) -> float:
+        """Return the least factor by which a picture of this size may be decoded."""
 
     def embed(self, rgb: np.ndarray, alone: bool = False) -> np.ndarray:
-        """A unit vector. It takes one core, so that many threads can call it, or all of them if it is `alone`."""
+        """Return a unit vector. It takes one core, so that many threads can call it, or all cores if `alone`."""
 
 
 def model_input(rgb: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """The whole picture, squeezed. Cropping would lose its sides."""
+    """Resize the whole picture to a model's input. Cropping would lose its sides."""
     return cv2.resize(rgb, size, interpolation=cv2.INTER_AREA if min(rgb.shape[:2]) > min(size) else cv2.INTER_CUBIC)
 
 
 class ModelEmbedder:
-    """In half precision on a GPU, and otherwise in 8 bits. The vectors of the two can be searched together."""
+    """A pretrained model, run in half precision on a GPU and otherwise in 8 bits. Their vectors can be mixed."""
 
-    def __init__(self, files: ModelFiles, size: tuple[int, int], pooling: str, levels: Levels | None = None) -> None:
+    def __init__(
+        self, files: ModelFiles, size: tuple[int, int], pooling: str, levels: Normalisation | None = None
+    ) -> None:
         self._files, self._size, self._pooling, self._levels = files, size, pooling, levels or files.levels()
-        inputs = repr((_CONVERSION, files.revision, files.config, size, pooling, self._levels))
-        self._kept = kept_at(hashlib.sha256(inputs.encode()).hexdigest()[:32])
+        inputs = repr((_CONVERSION_VERSION, files.revision, files.config, size, pooling, self._levels))
+        self._cache_path = cache_path(hashlib.sha256(inputs.encode()).hexdigest()[:32])
         self._runners: dict[bool, Callable[[np.ndarray], np.ndarray]] = {}
 
     def needed_scale(self, width: int, height: int) -> float:
-        """Generous, so that an ordinary JPEG is decoded whole and gives the same embedding as its pixels do."""
+        """Ask for plenty, so that an ordinary JPEG is decoded whole and gives the same embedding as its pixels do."""
         return max(max(self._size) / min(width, height), DEFAULT_MAX_SIDE / max(width, height))
 
     def embed(self, rgb: np.ndarray, alone: bool = False) -> np.ndarray:
@@ -69,35 +74,36 @@ class ModelEmbedder:
         return vector / max(np.linalg.norm(vector), 1e-12)
 
     def _runner(self, alone: bool) -> Callable[[np.ndarray], np.ndarray]:
+        """Choose how to run the model: torch on a GPU, else ONNX Runtime, else torch on the processor."""
         threads = worker_count(None) if alone else 1
-        if alone and (kept := self._kept_runner(threads)):  # one picture is not worth importing torch to find a GPU
-            return kept
-        from cbir.features.networks.converting import converted
+        if alone and (cached := self._cached_runner(threads)):  # one picture is not worth importing torch to find a GPU
+            return cached
+        from cbir.features.networks.onnx_export import to_quantised_onnx
         from cbir.features.networks.vision import InTorch, Vision, accelerator
 
         read = partial(Vision, self._files, self._levels, self._pooling)
         if accelerator():
             return self._runners.get(not alone) or InTorch(read())
-        if kept := self._kept_runner(threads):
-            return kept
-        samples = [model_input(photo, self._size) for photo in _photos()[:3]]
+        if cached := self._cached_runner(threads):
+            return cached
+        samples = [model_input(photo, self._size) for photo in _sample_photos()[:3]]
         InTorch(vision := read())(samples[0])  # what fails here is no vision model
         try:
-            graph = on_passing_thread(partial(converted, vision, samples))
+            graph = on_passing_thread(partial(to_quantised_onnx, vision, samples))
         except Exception as error:  # ONNX lacks some operations, and holds at most 2 GB
             _log.warning("%s runs in float32, as it cannot be converted (%s)", self._files.name, first_line(error))
             return InTorch(read())
-        keep(graph, self._kept)
-        return InOnnx(graph, threads)
+        save_to_cache(graph, self._cache_path)
+        return OnnxRunner(graph, threads)
 
-    def _kept_runner(self, threads: int) -> InOnnx | None:
+    def _cached_runner(self, threads: int) -> OnnxRunner | None:
         with suppress(Exception):  # missing or damaged, so it is made again
-            return InOnnx(self._kept.read_bytes(), threads)
+            return OnnxRunner(self._cache_path.read_bytes(), threads)
         return None
 
 
 class FunctionEmbedder:
-    """It is called with one picture at a time, as it may not be safe on several threads."""
+    """The user's own function. It is called with one picture at a time, as it may not be safe on several threads."""
 
     def __init__(self, function: Function, dimension: int | None = None) -> None:
         self.name = getattr(function, "__qualname__", type(function).__qualname__)
@@ -122,52 +128,53 @@ class FunctionEmbedder:
 
 
 def record_of(model: str | Path | Function, revision: str | None = None, with_text: bool = False) -> Record:
-    """For a new index. It loads the model, so one that cannot be used is refused here."""
+    """Make the record of an embedder for a new index. That loads the model, so an unusable one is refused here."""
     record: dict[str, Any]
     if callable(model):
-        probe = (own := FunctionEmbedder(model)).embed(_photos()[0]).tolist()
+        probe = (own := FunctionEmbedder(model)).embed(_sample_photos()[0]).tolist()
         supply(record := {"model": own.name, "revision": uuid.uuid4().hex, "probe": probe}, model)
     else:
-        record = _reading_of(files_of(full_name(model), revision), with_text)
-    vectors = np.array([embedder_of(record).embed(photo) for photo in _photos()])
+        record = _model_record(files_of(full_name(model), revision), with_text)
+    vectors = np.array([embedder_of(record).embed(photo) for photo in _sample_photos()])
     cosines = (vectors @ vectors.T)[np.triu_indices(len(vectors), 1)]
     return record | {"dimension": vectors.shape[1], "unrelated": round(min(float(np.median(cosines)), 0.99), 2)}
 
 
-def _reading_of(files: ModelFiles, with_text: bool) -> dict[str, Any]:
+def _model_record(files: ModelFiles, with_text: bool) -> dict[str, Any]:
     if with_text and files.config.get("model_type") != "siglip":
         raise ModelError(f"{files.name} cannot search by text; that takes a SigLIP model of a fixed input size")
     with loading(files.name):
         size = _DEFAULT_SIZE if files.name == DEFAULT_MODEL else files.size
         mean, deviation, blue_first = files.levels()
         if with_text:  # now, so that a model that cannot answer is refused before any picture is embedded
-            from cbir.features.networks.texts import TextReader
+            from cbir.features.networks.text import TextModel
 
-            TextReader(files).weights("a photo")
+            TextModel(files).weights("a photo")
     levels = [list(mean), list(deviation), blue_first]
     return {"model": files.name, "revision": files.revision, "size": list(size), "pooling": "own", "levels": levels}
 
 
 def unrelated_cosine(record: Record) -> float:
-    """That of two photos with nothing in common. It is about 0 for DINOv2, and far more for some models."""
+    """Return the cosine of two unrelated photos. It is about 0 for DINOv2, and far more for some models."""
     return record.get("unrelated", 0.0)
 
 
 def is_function(record: Record) -> bool:
+    """Say whether a record is of the user's own function."""
     return "probe" in record
 
 
 def supply(record: Record, function: Function) -> None:
-    """An index holds no code, so each process supplies the function, which is known by its result for one picture."""
-    found = (own := FunctionEmbedder(function)).embed(_photos()[0])
+    """Give this process a record's function, as an index holds no code. It is checked by its result for a picture."""
+    found = (own := FunctionEmbedder(function)).embed(_sample_photos()[0])
     then = np.array(record.get("probe", ()))
-    if found.shape != then.shape or np.sum((found - then) ** 2) > 2 * (1 - _SAME_FUNCTION):
+    if found.shape != then.shape or np.sum((found - then) ** 2) > 2 * (1 - _MIN_SAME_FUNCTION_COSINE):
         raise ModelError(f"{own.name} does not give the vectors of {record['model']}, with which the index was built")
     _functions[record["revision"]] = FunctionEmbedder(function, len(found))
 
 
 def embedder_of(record: Record) -> Embedder:
-    """Loaded once per process."""
+    """Return a record's embedder, which is loaded once in each process."""
     if is_function(record):
         if record["revision"] not in _functions:
             raise ModelError(
@@ -176,12 +183,13 @@ def embedder_of(record: Record) -> Embedder:
             )
         return _functions[record["revision"]]
     record = {**_FORMAT_2, **record}
-    levels = Levels(*map(tuple, record["levels"][:2]), record["levels"][2]) if "levels" in record else None
+    levels = Normalisation(*map(tuple, record["levels"][:2]), record["levels"][2]) if "levels" in record else None
     with _loading:
         return _embedder(record["model"], record["revision"], tuple(record["size"]), record["pooling"], levels)
 
 
-def text_reader_of(record: Record) -> "TextReader":
+def text_reader_of(record: Record) -> "TextModel":
+    """Return the text half of a record's model, which is loaded once in each process."""
     with _loading:
         return _text_reader(record["model"], record["revision"])
 
@@ -190,32 +198,34 @@ files_of = cache(ModelFiles)
 
 
 @cache
-def _embedder(name: str, revision: str, size: tuple[int, int], pooling: str, levels: Levels | None) -> ModelEmbedder:
+def _embedder(
+    name: str, revision: str, size: tuple[int, int], pooling: str, levels: Normalisation | None
+) -> ModelEmbedder:
     files = files_of(name, revision)
-    return ModelEmbedder(files, size, pooling, levels or _unrecorded_levels(files, pooling))
+    return ModelEmbedder(files, size, pooling, levels or _unrecorded_normalisation(files, pooling))
 
 
-def _unrecorded_levels(files: ModelFiles, pooling: str) -> Levels:
+def _unrecorded_normalisation(files: ModelFiles, pooling: str) -> Normalisation:
     """Return the levels that an index of format 2 or 3 was built with, as new vectors must agree with its own."""
     stated = files.settings("preprocessor_config.json")
     if pooling == _FORMAT_2["pooling"]:
         stated = {key: stated.get(key) for key in ("image_mean", "image_std")}
-    if (levels := Levels.of(stated)) != files.levels():
+    if (levels := Normalisation.of(stated)) != files.levels():
         _log.warning("this index normalises pictures wrongly for %s; run `cbir index --rebuild`", files.name)
     return levels
 
 
 @cache
-def _text_reader(name: str, revision: str) -> "TextReader":
+def _text_reader(name: str, revision: str) -> "TextModel":
     files = files_of(name, revision)
-    from cbir.features.networks.texts import TextReader
+    from cbir.features.networks.text import TextModel
 
-    return TextReader(files)
+    return TextModel(files)
 
 
 @cache
-def _photos() -> list[np.ndarray]:
-    """Of different things. They come with scikit-image; the first is a PNG, so its pixels are the same everywhere."""
+def _sample_photos() -> list[np.ndarray]:
+    """Return five unrelated photos from scikit-image. The first is a PNG, so its pixels are the same everywhere."""
     from skimage import data
 
     return [data.astronaut(), data.chelsea(), data.coffee(), data.rocket(), data.stereo_motorcycle()[0]]

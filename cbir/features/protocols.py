@@ -5,13 +5,14 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from cbir.features.orientation import dominant_directions
+from cbir.features.orientation import dominant_orientations
+from cbir.features.parameters import EXTRACTION
 from cbir.features.patches import BLOCK, cut
 from cbir.features.pyramid import Pyramid
 from cbir.registry import Registry
 
-_PATCH_BLUR = 0.6
-_BIT = 48  # a set bit, as a byte
+_PATCH_BLUR = 0.6  # in units of a keypoint's scale
+_SET_BIT = 48  # the byte that stands for a set bit of a binary descriptor
 
 # Positions count from the image's top-left corner, so the first pixel's centre is (0.5, 0.5). `size` is twice the
 # scale, in pixels, and `angle` is in degrees, clockwise on screen. `stretch` and `shear` make the circle an ellipse.
@@ -19,35 +20,44 @@ KEYPOINT = np.dtype([(name, "f4") for name in ("x", "y", "size", "response", "an
 
 
 def keypoints_of(*columns: np.ndarray | float) -> np.ndarray:
-    """A `KEYPOINT` array from its first columns. The others are 0."""
+    """Make a `KEYPOINT` array from its first columns. The others are 0."""
     keypoints = np.zeros(np.size(columns[0]), KEYPOINT)
     for name, column in zip(KEYPOINT.names or (), columns, strict=False):
         keypoints[name] = column
     return keypoints
 
 
-def joined(parts: Iterable[np.ndarray]) -> np.ndarray:
-    """`KEYPOINT` arrays end to end. As plain numbers, they need no matching of fields, which is slow."""
+def concatenate_keypoints(parts: Iterable[np.ndarray]) -> np.ndarray:
+    """Join `KEYPOINT` arrays as plain numbers, as numpy is slow to match their fields."""
     return np.concatenate([part.view(np.float32) for part in parts]).view(KEYPOINT)
 
 
 class Detector(ABC):
-    oriented = False  # it gives angles itself
+    """Finds keypoints in a picture."""
+
+    parameters = EXTRACTION  # an `Extractor` sets its own
+    oriented = False  # `detect` gives the angles too
     finds_blobs = False  # with a scale, so that they can be adapted to ellipses
     needs_colour = False
-    size_power = 1.0  # how much larger keypoints are preferred
-    falls_back_on_up = False  # for keypoints with no clear direction
+    upright_fallback = False  # keypoints with no clear orientation are left upright
+
+    @property
+    def size_power(self) -> float:
+        """Keypoints are ranked by their response times this power of their size."""
+        return 1.0
 
     @abstractmethod
     def detect(self, pyramid: Pyramid) -> np.ndarray:
-        """All keypoints of a picture, as a `KEYPOINT` array."""
+        """Return all keypoints of a picture, as a `KEYPOINT` array."""
 
     def orient(self, pyramid: Pyramid, keypoints: np.ndarray) -> np.ndarray:
-        """Angles for the keypoints that are kept."""
-        return dominant_directions(pyramid, keypoints)[0]
+        """Return the angles of the keypoints that were kept."""
+        return dominant_orientations(pyramid, keypoints, self.parameters)[0]
 
 
 class Descriptor(ABC):
+    """Describes the normalised patch around each keypoint as a vector."""
+
     dimension: int
     dtype: type[np.generic] = np.uint8
     metric = "euclidean"  # or "hamming", over packed bits
@@ -59,24 +69,24 @@ class Descriptor(ABC):
 
     @abstractmethod
     def of_patches(self, patches: np.ndarray) -> np.ndarray:
-        """One row for each of some (n, side, side) float32 patches."""
+        """Describe (n, side, side) float32 patches, one in each row."""
 
     def patches(self, pyramid: Pyramid, keypoints: np.ndarray, mirrored: bool = False) -> np.ndarray:
         return cut(pyramid, keypoints, self.side, self.radius, _PATCH_BLUR, mirrored)
 
     def describe(self, pyramid: Pyramid, keypoints: np.ndarray, mirrored: bool = False) -> np.ndarray:
-        """One row for each keypoint or, if `mirrored`, for its counterpart in the mirror image."""
+        """Describe each keypoint or, if `mirrored`, its counterpart in the mirror image."""
         blocks = (keypoints[first : first + BLOCK] for first in range(0, len(keypoints), BLOCK))
         rows = (self.of_patches(self.patches(pyramid, block, mirrored)) for block in blocks)
         return np.concatenate([np.empty((0, self.dimension), self.dtype), *rows])
 
     def as_bytes(self, descriptors: np.ndarray) -> np.ndarray:
-        """Stored rows as vectors of bytes, between which Euclidean distance is the measure."""
-        return np.unpackbits(descriptors, axis=1) * np.uint8(_BIT) if self.metric == "hamming" else descriptors
+        """Convert stored descriptors to vectors of bytes that Euclidean distance compares."""
+        return np.unpackbits(descriptors, axis=1) * np.uint8(_SET_BIT) if self.metric == "hamming" else descriptors
 
     def centred(self, descriptors: np.ndarray) -> np.ndarray:
-        """Stored rows as real vectors whose directions can be compared. Bits lie on either side of 0."""
-        return self.as_bytes(descriptors) - np.float32(_BIT / 2 if self.metric == "hamming" else self.origin)
+        """Convert stored descriptors to real vectors that a cosine compares. Bits lie on either side of 0."""
+        return self.as_bytes(descriptors) - np.float32(_SET_BIT / 2 if self.metric == "hamming" else self.origin)
 
 
 DETECTORS: Registry[Detector] = Registry(
@@ -87,7 +97,7 @@ DETECTORS: Registry[Detector] = Registry(
     dog_exact="cbir.features.detectors.blobs:ExactDifferenceOfGaussians",
     log="cbir.features.detectors.blobs:LaplacianOfGaussian",
     hessian="cbir.features.detectors.blobs:Hessian",
-    surf="cbir.features.detectors.box_hessian:BoxHessian",
+    surf="cbir.features.detectors.surf:BoxHessian",
     mser="cbir.features.detectors.from_opencv:StableRegions",
     mscr="cbir.features.detectors.from_opencv:StableColourRegions",
     harris="cbir.features.detectors.from_opencv:Harris",
@@ -115,6 +125,6 @@ DESCRIPTORS: Registry[Descriptor] = Registry(
     brisk="cbir.features.descriptors.from_opencv:Brisk",
     orb="cbir.features.descriptors.from_opencv:Orb",
     rift="cbir.features.descriptors.histograms:Rift",
-    mi_sift="cbir.features.descriptors.mirror_invariant:MiSift",
-    mift="cbir.features.descriptors.mirror_invariant:Mift",
+    mi_sift="cbir.features.sift:MiSift",
+    mift="cbir.features.sift:Mift",
 )

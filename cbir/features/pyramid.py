@@ -1,4 +1,4 @@
-"""A Gaussian scale space whose sampling is the same from left and right (Lindeberg 1998; Lowe 2004)."""
+"""The Gaussian scale space (Lindeberg 1998; Lowe 2004), sampled alike from the left and from the right."""
 
 import math
 from functools import cache, cached_property
@@ -7,16 +7,18 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from cbir.features.lanes import LANES
+from cbir.features.parameters import EXTRACTION
+from cbir.features.simd import LANES
 
-LEVELS = 3  # to a doubling of the blur
+LEVELS = 3  # for each doubling of the blur
 DEPTH = LEVELS + 3  # levels in an octave: their differences can then peak at `LEVELS` scales
-FIRST_BLUR = 1.0
 _CAMERA_BLUR = 0.5  # assumed in any picture, in its pixels
-_SMALLEST_SIDE = 12
+_SMALLEST_SIDE = 12  # of an octave
 
 
 class Octave(NamedTuple):
+    """The levels of a pyramid that have one resolution."""
+
     levels: np.ndarray  # (DEPTH, height, width)
     blurs: np.ndarray  # of each level, in this octave's pixels
     step: float  # picture pixels between samples
@@ -24,13 +26,17 @@ class Octave(NamedTuple):
 
 
 class Pyramid:
-    """One 8-bit picture, grey or RGB, at many blurs, with grey values from 0 to 1. It is built when it is first read.
+    """The Gaussian pyramid of an 8-bit picture, grey or RGB, with values from 0 to 1. It is built when first read.
 
     Detection, orientation and description share it. There is at least one octave.
     """
 
     def __init__(
-        self, pixels: np.ndarray, first_blur: float = FIRST_BLUR, doubled: bool = False, dtype: type = np.float32
+        self,
+        pixels: np.ndarray,
+        first_blur: float = EXTRACTION.first_blur,
+        doubled: bool = False,
+        dtype: type = np.float32,
     ) -> None:
         self.pixels, self.first_blur, self._doubled, self._dtype = pixels, first_blur, doubled, dtype
         self.grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
@@ -70,6 +76,7 @@ class Pyramid:
 
 @cache
 def _taps(blur: float, wanted: float) -> np.ndarray:
+    """Return the Gaussian kernel that takes an image from one blur to another."""
     added = math.sqrt(wanted**2 - blur**2)
     return cv2.getGaussianKernel(2 * math.ceil(3 * added) + 1, added)
 
@@ -79,9 +86,9 @@ def _blur(source: np.ndarray, blur: float, wanted: float, target: np.ndarray) ->
 
 
 def _halve(level: np.ndarray, target: np.ndarray) -> tuple[float, float]:
-    """Every other sample of an odd side keeps both ends; of an even side it would not, so pairs are averaged.
+    """Downsample a level by two into `target`, and return how far that moves the first sample.
 
-    Returns how far that moves the first sample.
+    Taking every other sample of an odd side keeps both ends. Of an even side it would not, so pairs are averaged.
     """
     down, across = (1 - side % 2 for side in level.shape)
     rows = level[::2] + level[down::2]

@@ -4,30 +4,30 @@ import math
 
 import numpy as np
 
-from cbir.features.lanes import LANES, greater, lesser, load, repeated, root, store
-from cbir.features.patches import BLOCK, cut_in_lanes, in_lanes
+from cbir.features.patches import BLOCK, as_patch_blocks, sample_patch_blocks
 from cbir.features.protocols import Descriptor
 from cbir.features.pyramid import Pyramid
+from cbir.features.simd import LANES, broadcast, load, maximum, minimum, sqrt, store
 from cbir.kernels import kernel
 
 NORM = 512  # the length of a stored descriptor
 # A mirror reverses the rows of the 4x4 grid and sends orientation bin o to -o.
 SIFT_MIRROR = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8) % 8].ravel()
-_CELL = 4  # samples across a cell. Its votes come from twice as many, so the grid needs five cells' worth.
-_INNER = 5 * _CELL
+_CELL = 4  # samples across a cell of the 4x4 grid
+_INNER = 5 * _CELL  # samples that have a gradient: a cell's votes reach half a cell beyond it on each side
 _BINS = 8
-_CLIP = 0.2  # of the length
-_WINDOW = 2  # cells
+_CLIP = 0.2  # no value exceeds this share of the descriptor's length (Lowe 2004)
+_WINDOW = 2  # the deviation of the Gaussian weighting, in cells
 
 
-def _pooling() -> np.ndarray:
-    """(4, 2 * _CELL): the weights of each cell's samples along one axis. They start at `_CELL` times its number."""
+def _pooling_weights() -> np.ndarray:
+    """Return (4, 2 * _CELL) weights of each cell's samples along one axis. Cell i's start at sample i * _CELL."""
     offsets = (np.arange(2 * _CELL) + 0.5) / _CELL - 1
-    places = offsets + np.arange(4)[:, None] - 1.5
-    return ((1 - np.abs(offsets)) * np.exp(-((places / _WINDOW) ** 2) / 2)).astype(np.float32)
+    from_centre = offsets + np.arange(4)[:, None] - 1.5
+    return ((1 - np.abs(offsets)) * np.exp(-((from_centre / _WINDOW) ** 2) / 2)).astype(np.float32)
 
 
-_POOL = _pooling()
+_POOL = _pooling_weights()
 
 
 class QuickRootSift(Descriptor):
@@ -43,12 +43,12 @@ class QuickRootSift(Descriptor):
         described = np.empty((len(keypoints), self.dimension), np.uint8)
         for first in range(0, len(keypoints), BLOCK):
             block = slice(first, first + BLOCK)
-            patches = cut_in_lanes(pyramid, keypoints[block], self.side, self.radius, self.blur, mirrored)
+            patches = sample_patch_blocks(pyramid, keypoints[block], self.side, self.radius, self.blur, mirrored)
             _describe(patches, _POOL, described[block])
         return described
 
     def of_patches(self, patches: np.ndarray) -> np.ndarray:
-        _describe(in_lanes(patches), _POOL, described := np.empty((len(patches), self.dimension), np.uint8))
+        _describe(as_patch_blocks(patches), _POOL, described := np.empty((len(patches), self.dimension), np.uint8))
         return described
 
 
@@ -56,10 +56,11 @@ class QuickSift(QuickRootSift):
     """Gradient histograms on a 4x4 grid. It is stored as its root, so an index can change between the two."""
 
     def as_bytes(self, descriptors: np.ndarray) -> np.ndarray:
-        return squared(descriptors)
+        return root_sift_to_sift(descriptors)
 
 
-def squared(rooted: np.ndarray) -> np.ndarray:
+def root_sift_to_sift(rooted: np.ndarray) -> np.ndarray:
+    """Square stored RootSIFT descriptors, and scale them to the stored length."""
     squares = rooted.astype(np.float32) ** 2
     lengths = np.maximum(np.linalg.norm(squares, axis=1, keepdims=True), 1)
     return np.minimum(squares * (NORM / lengths) + 0.5, 255).astype(np.uint8)
@@ -67,6 +68,7 @@ def squared(rooted: np.ndarray) -> np.ndarray:
 
 @kernel
 def _describe(patches: np.ndarray, pool: np.ndarray, described: np.ndarray) -> None:
+    """Fill `described` with the RootSIFT of each patch: bin the gradients, pool them in cells, clip, take the root."""
     side, step = _INNER + 2, _BINS * LANES
     maps, rows = np.empty((_INNER, _BINS, LANES), np.float32), np.empty((_INNER, 4, _BINS, LANES), np.float32)
     sums = np.empty((128, LANES), np.float32)
@@ -77,26 +79,26 @@ def _describe(patches: np.ndarray, pool: np.ndarray, described: np.ndarray) -> N
                 x = load(patches, at + LANES) - load(patches, at - LANES)
                 y = load(patches, at - side * LANES) - load(patches, at + side * LANES)
                 # A gradient is the sum of its parts along the two nearest bins, which takes no arctangent or root.
-                store(maps, to, greater(x - abs(y), 0))
-                store(maps, to + 2 * LANES, greater(y - abs(x), 0))
-                store(maps, to + 4 * LANES, greater(-x - abs(y), 0))
-                store(maps, to + 6 * LANES, greater(-y - abs(x), 0))
+                store(maps, to, maximum(x - abs(y), 0))
+                store(maps, to + 2 * LANES, maximum(y - abs(x), 0))
+                store(maps, to + 4 * LANES, maximum(-x - abs(y), 0))
+                store(maps, to + 6 * LANES, maximum(-y - abs(x), 0))
                 x, y = math.sqrt(2) * x, math.sqrt(2) * y
-                store(maps, to + LANES, greater(lesser(x, y), 0))
-                store(maps, to + 3 * LANES, greater(lesser(-x, y), 0))
-                store(maps, to + 5 * LANES, greater(lesser(-x, -y), 0))
-                store(maps, to + 7 * LANES, greater(lesser(x, -y), 0))
+                store(maps, to + LANES, maximum(minimum(x, y), 0))
+                store(maps, to + 3 * LANES, maximum(minimum(-x, y), 0))
+                store(maps, to + 5 * LANES, maximum(minimum(-x, -y), 0))
+                store(maps, to + 7 * LANES, maximum(minimum(x, -y), 0))
             _pool_cells(maps, step, pool, rows, row * 4 * step)
         _pool_cells(rows, 4 * step, pool, sums, 0)
-        squares, total = repeated(0), repeated(1e-12)
+        squares, total = broadcast(0), broadcast(1e-12)
         for at in range(0, 128 * LANES, LANES):
             squares += load(sums, at) * load(sums, at)
-        most = _CLIP * root(squares)
+        limit = _CLIP * sqrt(squares)
         for at in range(0, 128 * LANES, LANES):
-            total += lesser(load(sums, at), most)
+            total += minimum(load(sums, at), limit)
         gain = NORM**2 / total
         for at in range(0, 128 * LANES, LANES):
-            store(sums, at, lesser(root(lesser(load(sums, at), most) * gain) + 0.5, 255))
+            store(sums, at, minimum(sqrt(minimum(load(sums, at), limit) * gain) + 0.5, 255))
         for lane in range(min(LANES, len(described) - block * LANES)):
             for at in range(128):
                 described[np.uint64(block * LANES + lane), at] = np.int32(sums[at, lane])
@@ -104,10 +106,10 @@ def _describe(patches: np.ndarray, pool: np.ndarray, described: np.ndarray) -> N
 
 @kernel
 def _pool_cells(samples: np.ndarray, step: int, pool: np.ndarray, cells: np.ndarray, to: int) -> None:
-    """Along one axis, whose samples each have `step` values."""
+    """Sum samples into four cells along one axis. Each sample has `step` values."""
     for cell in range(4):
         for at in range(0, step, LANES):
-            total = repeated(0)
+            total = broadcast(0)
             for sample in range(2 * _CELL):
                 total += pool[cell, sample] * load(samples, (cell * _CELL + sample) * step + at)
             store(cells, to + cell * step + at, total)

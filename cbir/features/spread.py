@@ -1,50 +1,55 @@
-"""Choosing which keypoints to keep."""
+"""Keypoint selection: keeping a limited number, spread over the picture by grid bucketing."""
 
 import numpy as np
 
+from cbir.features.parameters import EXTRACTION, ExtractionParameters
 from cbir.kernels import kernel
-
-_CELL = 32  # pixels
-_PER_CELL = 3
-_MOST_DEALT = 0.8  # of the budget
 
 
 def spread(
-    keypoints: np.ndarray, shape: tuple[int, ...], count: int, size_power: float = 1, zoom: float = 1
+    keypoints: np.ndarray,
+    shape: tuple[int, ...],
+    count: int,
+    size_power: float = 1,
+    zoom: float = 1,
+    parameters: ExtractionParameters = EXTRACTION,
 ) -> np.ndarray:
-    """At most `count` keypoints: the strongest few in each cell of a grid, then the strongest anywhere.
+    """Keep at most `count` keypoints: the strongest few in each cell of a grid, then the strongest anywhere.
 
-    By strength alone, high-contrast text or foliage takes the whole budget. Strength is response times a power of
-    size, as large keypoints are the ones that survive in a smaller copy. They keep their order, which suits the cache.
-    A frame with more `zoom` is of a page, where text is nearly all that is strong, so each cell gets more.
+    By strength alone, high-contrast text or foliage takes the whole budget. Strength is response times a power of size,
+    as large keypoints survive in a smaller copy. A zoomed frame is of a page, where text is nearly all that is strong,
+    so each cell gets more. The keypoints keep their order, which suits the cache.
     """
     if len(keypoints) <= count:
         return keypoints
-    strongest = _descending(keypoints["response"] * keypoints["size"] ** np.float32(size_power))
+    strongest = _argsort_descending(keypoints["response"] * keypoints["size"] ** np.float32(size_power))
+    side = parameters.grid_cell
     rows, columns = (
-        keypoints[name].astype(np.int64).clip(0, side) // _CELL for name, side in zip("yx", shape, strict=False)
+        keypoints[name].astype(np.int64).clip(0, end) // side for name, end in zip("yx", shape, strict=False)
     )
-    places = _places_in_cells((rows * (shape[1] // _CELL + 1) + columns)[strongest])
+    ranks = _ranks_in_cells((rows * (shape[1] // side + 1) + columns)[strongest])
     chosen = np.zeros(len(keypoints), bool)
-    dealt = np.concatenate([np.flatnonzero(places == place) for place in range(round(_PER_CELL * zoom))])
-    chosen[dealt[: int(count * _MOST_DEALT)]] = True
+    by_cell = np.concatenate(
+        [np.flatnonzero(ranks == rank) for rank in range(round(parameters.keypoints_per_cell * zoom))]
+    )
+    chosen[by_cell[: int(count * parameters.max_grid_share)]] = True
     chosen[np.flatnonzero(~chosen)[: count - chosen.sum()]] = True
     return keypoints.take(np.sort(strongest[chosen]))
 
 
-def _descending(values: np.ndarray) -> np.ndarray:
-    """A stable descending order of float32 values that are not negative. Their bits sort as they do, and far faster."""
+def _argsort_descending(values: np.ndarray) -> np.ndarray:
+    """Order float32 values that are not negative, stably and descending. Their bits sort as they do, and faster."""
     return np.sort(-values.view(np.int32).astype(np.int64) << 32 | np.arange(len(values))) & 0xFFFFFFFF
 
 
 @kernel
-def _places_in_cells(cells: np.ndarray) -> np.ndarray:
-    """How many earlier items have the same cell."""
+def _ranks_in_cells(cells: np.ndarray) -> np.ndarray:
+    """Count, for each item, the earlier items in the same cell."""
     last = 0
     for cell in cells:
         last = max(last, cell)
-    counts, places = np.zeros(last + 1, np.int64), np.zeros(len(cells), np.int64)
+    counts, ranks = np.zeros(last + 1, np.int64), np.zeros(len(cells), np.int64)
     for at in range(len(cells)):
-        places[at] = counts[cells[at]]
+        ranks[at] = counts[cells[at]]
         counts[cells[at]] += 1
-    return places
+    return ranks

@@ -26,7 +26,7 @@ class Frame(NamedTuple):
     flipped: int
 
     def to_source(self) -> np.ndarray:
-        """The 3x3 matrix from this frame to the source's pixels."""
+        """Return the 3x3 matrix from this frame to the source's pixels."""
         across, down = self.source_width / self.width, self.source_height / self.height
         first_row = [-across, 0, self.source_width] if self.flipped else [across, 0, 0]
         return np.array([first_row, [0, down, 0], [0, 0, 1]], float)
@@ -34,16 +34,18 @@ class Frame(NamedTuple):
 
 @dataclass(frozen=True)
 class Features:
+    """The keypoints and descriptors of one image."""
+
     frame: Frame
     keypoints: np.ndarray  # (n, 4 or 6) uint16, packed
     descriptors: np.ndarray  # (n, dimension)
     mirrored: np.ndarray | None = None  # a query's descriptors in its mirror image, where no permutation gives them
-    # A query's features, followed by its upright ones described again with each of some directions, in degrees, as up.
+    # For a query that may be turned: gives these features, and then its upright ones described again at each angle.
     with_up: "Callable[[Sequence[float]], Features] | None" = None
 
 
 def pack(keypoints: np.ndarray, frame: Frame, shaped: bool = False, zoom: float = 1) -> np.ndarray:
-    """A `KEYPOINT` array in its stored form. `zoom` makes it that of a frame so much larger."""
+    """Convert a `KEYPOINT` array to its stored form, with sizes multiplied by `zoom`."""
     columns = [
         keypoints["x"] / frame.width * POSITION_STEPS,
         keypoints["y"] / frame.height * POSITION_STEPS,
@@ -55,6 +57,7 @@ def pack(keypoints: np.ndarray, frame: Frame, shaped: bool = False, zoom: float 
 
 
 def unpack(packed: np.ndarray, frame: Frame) -> np.ndarray:
+    """Convert stored keypoints to a `KEYPOINT` array."""
     sizes, angles = 2 ** (packed[:, 2] / STEPS_PER_OCTAVE), packed[:, 3] * (360 / STEPS_PER_TURN)
     return keypoints_of(
         *positions(packed, frame).T, sizes, 0, angles, *(packed[:, 4:].T.astype(float) - ROUND) / SHAPE_STEPS
@@ -62,22 +65,22 @@ def unpack(packed: np.ndarray, frame: Frame) -> np.ndarray:
 
 
 def positions(packed: np.ndarray, frame: Frame) -> np.ndarray:
-    """The (n, 2) positions of stored keypoints, in pixels of their frame."""
+    """Return the (n, 2) positions of stored keypoints, in pixels of their frame."""
     return packed[:, :2] * (np.array([frame.width, frame.height]) / POSITION_STEPS)
 
 
 def places_of(packed: np.ndarray, frame: Frame) -> np.ndarray:
-    """Their (n, 3) x, y and size."""
+    """Return the (n, 3) x, y and size of stored keypoints, in pixels of their frame."""
     return np.column_stack([positions(packed, frame), np.exp2(packed[:, 2] / STEPS_PER_OCTAVE)])
 
 
 def starts_of(lengths: Sequence[int] | np.ndarray) -> np.ndarray:
-    """Where each of some consecutive runs starts, and where the last one ends."""
+    """Return the offset at which each of some consecutive ranges starts, and where the last one ends."""
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
 def locate(starts: np.ndarray, position: int) -> tuple[int, int]:
-    """Which run of `starts_of` holds `position`, and how far into it."""
+    """Return which range of `starts_of` holds `position`, and how far into it that lies."""
     run = int(starts.searchsorted(position, "right")) - 1
     return run, position - int(starts[run])
 
@@ -91,6 +94,7 @@ class FeatureTable:
 
     @staticmethod
     def join(images: Sequence[Features]) -> dict[str, np.ndarray]:
+        """Return the named arrays that hold these images' features."""
         return {
             "frames": np.array([image.frame for image in images], np.int32),
             "starts": starts_of([len(image.keypoints) for image in images]),
@@ -110,6 +114,7 @@ class FeatureTable:
         return self.arrays["frames"][:, Frame._fields.index("flipped")].astype(bool)
 
     def span(self, row: int) -> slice:
+        """Return the rows of one image's features in the flat arrays."""
         return slice(self.starts[row], self.starts[row + 1])
 
     def frame(self, row: int) -> Frame:

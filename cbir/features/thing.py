@@ -1,4 +1,4 @@
-"""A query that is one thing, such as a boxed letterhead or a logo. A hit may show it tiny, or as its negative."""
+"""Object queries: a search for one object, such as a boxed letterhead or a logo, and not for a whole image."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -11,34 +11,39 @@ from cbir.features.orientation import UP
 from cbir.features.pyramid import Pyramid
 from cbir.features.table import Features
 
-_SIDES = (56, 112, 224)  # pixels; a small picture's keypoints are not just the largest of a large one's
-_MOST_KEYPOINTS = 600  # at each
-_TONES, _FLAT = 3, 0.8  # of 16 bands of grey, and the share of a graphic's pixels that are in those
-
 
 def is_graphic(extractor: Extractor, detection: Detection) -> bool:
-    """A few flat tones, and not the many details of a page."""
+    """Say whether a picture is a graphic, such as a logo: a few flat tones, without the many details of a page."""
     bands = np.sort(np.bincount(detection.pyramid.grey[::4, ::4].ravel() >> 4))
-    return len(detection.keypoints) <= extractor.options.features and bands[-_TONES:].sum() >= _FLAT * bands.sum()
+    flat = bands[-extractor.parameters.graphic_tones :].sum() >= extractor.parameters.min_graphic_share * bands.sum()
+    return len(detection.keypoints) <= extractor.options.features and flat
 
 
 class Thing:
+    """The pixels of an object query. A hit may show the object tiny or as its negative, so it has several views."""
+
     def __init__(self, extractor: Extractor, detection: Detection) -> None:
         self._extractor, self._frame, self._pyramid = extractor, detection.frame, detection.pyramid
 
     def small_views(self) -> Iterator[tuple[Features, bool]]:
-        """Its features at each small size, in its full frame, and whether they are of its negative."""
-        for side in _SIDES:
+        """Yield its features at each small size, placed in its full frame, and whether they are of its negative.
+
+        The keypoints of a small picture are not just the largest of a large one's, so they are detected afresh.
+        """
+        parameters = self._extractor.parameters
+        for side in parameters.object_view_sides:
             if (scale := side / max(self._frame[:2])) < 1:
                 width, height = (max(1, round(length * scale)) for length in self._frame[:2])
-                pyramid = Pyramid(cv2.resize(self._pyramid.pixels, (width, height), interpolation=cv2.INTER_AREA))
-                if len(keypoints := self._extractor.keypoints(pyramid, _MOST_KEYPOINTS)):
+                small = cv2.resize(self._pyramid.pixels, (width, height), interpolation=cv2.INTER_AREA)
+                pyramid = self._extractor.pyramid(small)
+                if len(keypoints := self._extractor.keypoints(pyramid, parameters.object_view_keypoints)):
                     opposed = keypoints.copy()
                     opposed["angle"] += 180 * (keypoints["angle"] != UP)
                     for inverted, seen, own in ((False, pyramid, keypoints), (True, _negative(pyramid), opposed)):
                         yield self._extractor.query_features(Detection(self._frame, seen, own)), inverted
 
     def describe(self, keypoints: np.ndarray, mirrored: bool, inverted: bool) -> np.ndarray:
+        """Describe its pixels, or those of its negative, at the given keypoints."""
         return self._extractor.descriptor.describe(self._inverted if inverted else self._pyramid, keypoints, mirrored)
 
     @cached_property
@@ -47,4 +52,4 @@ class Thing:
 
 
 def _negative(pyramid: Pyramid) -> Pyramid:
-    return Pyramid(255 - pyramid.pixels)
+    return Pyramid(255 - pyramid.pixels, pyramid.first_blur)

@@ -1,11 +1,11 @@
 """The global descriptors as methods."""
 
 from collections.abc import Sequence
-from pkgutil import resolve_name
 from typing import Any, ClassVar
 
 import numpy as np
 
+from cbir.features import whole
 from cbir.features.whole.distances import Distance, distance_named, earth_movers, intersection, similarities
 from cbir.options import SearchOptions
 from cbir.ranking.pictures import PictureEncoder
@@ -17,13 +17,8 @@ _BLOCK = 4096
 
 
 class HistogramEncoder(PictureEncoder):
-    function: ClassVar[str]  # in cbir.features.whole
     usual_distance: ClassVar[str] = "intersection"
     colour_bins: ClassVar[bool] = False
-
-    @classmethod
-    def describe(cls, rgb: np.ndarray) -> np.ndarray:
-        return resolve_name(f"cbir.features.whole.{cls.function}")(rgb)
 
     @classmethod
     def distance(cls, name: str | None) -> Distance:
@@ -31,27 +26,33 @@ class HistogramEncoder(PictureEncoder):
 
 
 class ColourHistograms(HistogramEncoder):
-    function, dimension, colour_bins, by_colour = "colour:colour_histogram", 512, True, True
+    describe = staticmethod(whole.colour_histogram)
+    dimension, colour_bins, by_colour = 512, True, True
 
 
 class Correlograms(HistogramEncoder):
-    function, dimension, by_colour = "colour:correlogram", 256, True
+    describe = staticmethod(whole.correlogram)
+    dimension, by_colour = 256, True
 
 
 class BinaryPatterns(HistogramEncoder):
-    function, dimension, usual_distance = "texture:binary_patterns", 118, "chi-square"
+    describe = staticmethod(whole.binary_patterns)
+    dimension, usual_distance = 118, "chi-square"
 
 
 class OrientedGradients(HistogramEncoder):
-    function, dimension, usual_distance = "texture:oriented_gradients", 900, "chi-square"
+    describe = staticmethod(whole.oriented_gradients)
+    dimension, usual_distance = 900, "chi-square"
 
 
 class SpatialPyramids(HistogramEncoder):
-    function, dimension = "spatial_pyramid:spatial_pyramid", 1360
+    describe = staticmethod(whole.spatial_pyramid)
+    dimension = 1360
 
 
 class TraceSignatures(HistogramEncoder):
-    function, dimension = "trace:trace_signature", 128
+    describe = staticmethod(whole.trace_signature)
+    dimension = 128
 
 
 class HistogramRanker(VectorRanker):

@@ -8,8 +8,8 @@ import cbir
 from cbir.evaluation import detectors as judging
 from cbir.evaluation.sequences import correct_matches, read_sequences
 from cbir.features import DETECTORS, Extractor
-from cbir.features.affine import adapted
-from cbir.features.detectors.box_hessian import determinants
+from cbir.features.affine import adapt_affine_shapes
+from cbir.features.detectors.surf import determinants
 from cbir.features.patches import shapes_of
 from cbir.features.protocols import keypoints_of
 from cbir.features.pyramid import Pyramid
@@ -47,7 +47,7 @@ def test_box_filters_equal_the_papers_masks():
 def test_affine_adaptation_recovers_an_ellipse(stretch, shear):
     [shape], offsets = shapes_of(np.array([stretch]), np.array([shear])), np.indices((200, 200))[::-1] - 99.5
     blob = np.uint8(255 * np.exp(-np.square(np.tensordot(np.linalg.inv(8 * shape), offsets, 1)).sum(axis=0) / 2))
-    [found] = adapted(Pyramid(blob), keypoints_of(np.array([100]), 100, 16))
+    [found] = adapt_affine_shapes(Pyramid(blob), keypoints_of(np.array([100]), 100, 16))
     assert [found["stretch"], found["shear"]] == pytest.approx([stretch, shear], abs=0.05)
 
 

@@ -16,7 +16,7 @@ import pytest
 import cbir
 from cbir.features import embedding
 from cbir.features.networks.files import ModelFiles
-from cbir.features.networks.runtime import InOnnx
+from cbir.features.networks.onnx_runtime import OnnxRunner
 from cbir.ranking.vectors import unit
 from tests.helpers import photo
 
@@ -90,7 +90,9 @@ def test_a_model_that_cannot_be_converted_runs_in_torch(small_model, monkeypatch
 def test_a_damaged_conversion_is_made_again(small_model, monkeypatch, tmp_path):
     expected = embedding.embedder_of(embedding.record_of(small_model)).embed(photo(0))
     monkeypatch.setenv("CBIR_MODELS", str(tmp_path))
-    (embedder := embedding.ModelEmbedder(ModelFiles(str(small_model)), (224, 224), "own"))._kept.write_bytes(b"cut")
+    (embedder := embedding.ModelEmbedder(ModelFiles(str(small_model)), (224, 224), "own"))._cache_path.write_bytes(
+        b"cut"
+    )
     assert np.allclose(embedder.embed(photo(0), alone=True), expected, atol=1e-5)
 
 
@@ -152,14 +154,14 @@ def test_a_model_that_cannot_read_text_is_refused_before_the_build(siglip, build
 def test_the_first_siglips_tokenizer_works_with_the_semantic_extra(siglip):
     import sentencepiece
 
-    from cbir.features.networks.texts import TextReader
+    from cbir.features.networks.text import TextModel
 
     with open(siglip / "spiece.model", "wb") as file:
         options = {"model_type": "word", "vocab_size": 5, "bos_id": -1, "minloglevel": 2}
         sentencepiece.SentencePieceTrainer.train(sentence_iterator=iter(["a red dog"]), model_writer=file, **options)
     (siglip / "tokenizer.json").unlink()
     (siglip / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "SiglipTokenizer"}))
-    weights = TextReader(ModelFiles(str(siglip))).weights
+    weights = TextModel(ModelFiles(str(siglip))).weights
     assert np.array_equal(weights("A dog!"), weights("a dog"))
     assert not np.allclose(weights("a dog"), weights("a red dog"))
 
@@ -177,7 +179,7 @@ def test_a_cached_sharded_model_needs_no_network_unless_a_shard_is_missing(text_
 
 
 def test_telemetry_is_off_before_onnx_runtime_is_first_imported(monkeypatch):
-    from cbir.features.networks.converting import converted
+    from cbir.features.networks.onnx_export import to_quantised_onnx
 
     def find_spec(name, *_):
         if name == "onnxruntime":
@@ -187,6 +189,6 @@ def test_telemetry_is_off_before_onnx_runtime_is_first_imported(monkeypatch):
     for name in ("onnxruntime", "onnxruntime.quantization"):
         monkeypatch.delitem(sys.modules, name, raising=False)
     monkeypatch.setattr(sys, "meta_path", [SimpleNamespace(find_spec=find_spec), *sys.meta_path])
-    for use in (lambda: converted(None, []), lambda: InOnnx(b"", 1)):
+    for use in (lambda: to_quantised_onnx(None, []), lambda: OnnxRunner(b"", 1)):
         with pytest.raises(ImportError, match="ORT_DISABLE_TELEMETRY is 1"):
             use()

@@ -7,7 +7,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from cbir.evaluation.synthetic import illustrated_page, text_page
 from cbir.features import DETECTORS, Extractor
-from cbir.features.handedness import needs_flip
+from cbir.features.preprocessing import needs_flip
 from cbir.features.pyramid import Pyramid
 from cbir.features.sift import DifferenceOfGaussians, RootSift
 from cbir.features.table import positions

@@ -6,8 +6,8 @@ from scipy import ndimage
 from scipy.spatial.distance import cdist
 
 from cbir.features import DETECTORS
-from cbir.features.detectors.extrema import Response, peaks
-from cbir.features.orientation import UP, dominant_directions
+from cbir.features.detectors.extrema import Response, find_peaks
+from cbir.features.orientation import UP, dominant_orientations
 from cbir.features.patches import axes_of, cut
 from cbir.features.protocols import keypoints_of
 from cbir.features.pyramid import Octave, Pyramid
@@ -57,7 +57,7 @@ def test_a_quadratic_peak_is_found_exactly():
     level, y, x = np.indices((5, 20, 45))
     responses = 9 - (x - 38.3) ** 2 - 2 * (y - 7.8) ** 2 - (level - 2.25) ** 2 - (x - 38.3) * (y - 7.8)
     scales = 2.0 ** np.arange(5)
-    [found] = peaks(Octave(responses, scales, 2, (1, 0.5)), Response.GIVEN, scales, 0)
+    [found] = find_peaks(Octave(responses, scales, 2, (1, 0.5)), Response.GIVEN, scales, 0)
     assert found.tolist()[:4] == pytest.approx((77.6, 16.1, 4 * 2**2.25, 9), rel=1e-4)
 
 
@@ -72,8 +72,8 @@ def test_each_response_equals_its_formula(response):
         response - 1
     ]
     found, expected = (
-        peaks(octave, response, scales, 1e-4),
-        peaks(octave._replace(levels=planes), Response.GIVEN, scales, 1e-4),
+        find_peaks(octave, response, scales, 1e-4),
+        find_peaks(octave._replace(levels=planes), Response.GIVEN, scales, 1e-4),
     )
     assert len(found) == len(expected) > 50
     assert np.allclose(found.tolist(), expected.tolist(), atol=0.01)
@@ -99,7 +99,7 @@ def test_the_crossing_of_a_chequerboard_is_a_keypoint():
 
 
 def test_clear_directions_are_opencvs(reference):
-    angles, clarities = dominant_directions(PYRAMID, reference)
+    angles, clarities = dominant_orientations(PYRAMID, reference)
     errors = np.abs((angles - reference["angle"] + 180) % 360 - 180)
     assert (clarities > 0.5).sum() > 30
     assert np.mean(errors[clarities > 0.5] < 15) > 0.85

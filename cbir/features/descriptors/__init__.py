@@ -1,1 +1,1 @@
-"""The descriptors besides SIFT, which is in `quick_sift` and `sift`. All work on normalised patches."""
+"""The local descriptors. All work on normalised patches."""

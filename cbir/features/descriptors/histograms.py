@@ -1,11 +1,11 @@
-"""Descriptors that are one kind of map pooled over one layout of regions."""
+"""Descriptors that pool one measurement of each pixel over one layout of regions."""
 
 import cv2
 import numpy as np
 
 from cbir.features.descriptors import pooling
 from cbir.features.descriptors.pooling import INNER, SIDE, binned, normalised, polar_gradients, pooled, to_bytes
-from cbir.features.opencv import as_pixels
+from cbir.features.opencv import to_uint8
 from cbir.features.patches import gradients, grid
 from cbir.features.protocols import Descriptor
 
@@ -20,9 +20,7 @@ class Surf(Descriptor):
         rows, columns = patches[:, 1:] + patches[:, :-1], patches[:, :, 1:] + patches[:, :, :-1]
         across, down, (x, y) = np.diff(rows, axis=2), np.diff(columns, axis=1), grid(20)
         cells = (y + 1) // 0.5 * 4 + (x + 1) // 0.5 == np.arange(16)[:, None, None]
-        regions = cells * np.exp(
-            -(x**2 + y**2) / (2 * 0.55**2)
-        )  # wider than the paper's 0.33, which blanks the corners
+        regions = cells * np.exp(-(x**2 + y**2) / (2 * 0.55**2))  # the paper's 0.33 would blank the corners
         maps = np.stack([across, down, np.abs(across), np.abs(down)], axis=1).reshape(len(patches), 4, -1)
         return to_bytes(normalised(pooled(maps, regions.reshape(16, -1))), signed=True)
 
@@ -33,7 +31,7 @@ class ShapeContext(Descriptor):
     dimension = 36
 
     def of_patches(self, patches: np.ndarray) -> np.ndarray:
-        edges = cv2.Canny(as_pixels(patches).reshape(-1, SIDE), 40, 90, L2gradient=True).reshape(patches.shape)
+        edges = cv2.Canny(to_uint8(patches).reshape(-1, SIDE), 40, 90, L2gradient=True).reshape(patches.shape)
         lengths, turns = polar_gradients(patches)
         maps = binned(2 * turns % 1, lengths * (edges[:, 1:-1, 1:-1].reshape(lengths.shape) > 0), 4, True)
         return to_bytes(normalised(np.sqrt(pooled(maps, pooling.log_polar(4, INNER)))))

@@ -20,10 +20,13 @@ def _projection(name: str) -> np.ndarray:
 
 
 class Projected(Descriptor):
+    """A descriptor that is reduced by its stored PCA."""
+
     origin = 128.0
 
     @abstractmethod
-    def unreduced(self, patches: np.ndarray) -> np.ndarray: ...
+    def unreduced(self, patches: np.ndarray) -> np.ndarray:
+        """Describe the patches before PCA."""
 
     def of_patches(self, patches: np.ndarray) -> np.ndarray:
         rows = _projection(type(self).__name__)  # the mean, then the axes

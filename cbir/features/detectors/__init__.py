@@ -1,1 +1,1 @@
-"""The detectors, besides OpenCV's DoG in `sift`."""
+"""The keypoint detectors."""

@@ -2,51 +2,60 @@
 
 import numpy as np
 
-from cbir.features.detectors.extrema import Response, peaks
-from cbir.features.orientation import UP, dominant_directions
-from cbir.features.protocols import Detector, joined
+from cbir.features.detectors.extrema import Response, find_peaks
+from cbir.features.orientation import UP, dominant_orientations
+from cbir.features.parameters import ExtractionParameters
+from cbir.features.protocols import Detector, concatenate_keypoints
 from cbir.features.pyramid import LEVELS, Octave, Pyramid
 
-_LEAST_CONTRAST = 0.012  # of the scale-normalised Laplacian, where white is 1
-_DOUBLED_BLUR = 1.6
-_CLEAR = 0.6  # the next highest peak of the directions is under 40% of the highest
+_DOUBLED_BLUR = 1.6  # Lowe's first blur, for a pyramid that starts at twice the picture's size
 
 
-def _between(octave: Octave) -> np.ndarray:
+def _dog_scales(octave: Octave) -> np.ndarray:
+    """Return the scale of each difference of Gaussians: the geometric mean of its two blurs."""
     return octave.blurs[:-1] * 2 ** (0.5 / LEVELS)
 
 
-def _differences(pyramid: Pyramid) -> np.ndarray:
-    found = (peaks(octave, Response.DIFFERENCE, _between(octave), _LEAST_CONTRAST / 4) for octave in pyramid.octaves)
-    return joined(found)
+def _dog_peaks(pyramid: Pyramid, parameters: ExtractionParameters) -> np.ndarray:
+    threshold = parameters.min_contrast / 4
+    return concatenate_keypoints(
+        find_peaks(octave, Response.DIFFERENCE, _dog_scales(octave), threshold, parameters)
+        for octave in pyramid.octaves
+    )
 
 
-def _determinants(pyramid: Pyramid, response: Response) -> np.ndarray:
-    least = (_LEAST_CONTRAST / 2) ** 2
-    found = joined(peaks(octave, response, octave.blurs[:-1], least) for octave in pyramid.octaves)
-    found["response"] **= 0.5  # in step with contrast, as the others are
+def _hessian_peaks(pyramid: Pyramid, response: Response, parameters: ExtractionParameters) -> np.ndarray:
+    threshold = (parameters.min_contrast / 2) ** 2
+    found = concatenate_keypoints(
+        find_peaks(octave, response, octave.blurs[:-1], threshold, parameters) for octave in pyramid.octaves
+    )
+    found["response"] **= 0.5  # proportional to contrast, as the other detectors' responses are
     return found
 
 
 class BlobsAndSaddles(Detector):
     """DoG blobs and the Hessian's saddles, upright unless they have a clear direction; the default."""
 
-    finds_blobs = falls_back_on_up = True
-    size_power = 0.6
+    finds_blobs = upright_fallback = True
+
+    @property
+    def size_power(self) -> float:
+        return self.parameters.size_power
 
     def detect(self, pyramid: Pyramid) -> np.ndarray:
-        blobs, saddles = _differences(pyramid), _determinants(pyramid, Response.SADDLE)
+        blobs, saddles = _dog_peaks(pyramid, self.parameters), _hessian_peaks(pyramid, Response.SADDLE, self.parameters)
         # A difference is this share of the Laplacian, which at a round blob is twice the determinant's root.
         blobs["response"] /= 2 * np.log(2) / LEVELS
-        return joined([blobs, saddles])
+        return concatenate_keypoints([blobs, saddles])
 
     def orient(self, pyramid: Pyramid, keypoints: np.ndarray) -> np.ndarray:
-        """An unclear direction changes from view to view, and most pictures are upright, so up is the better guess.
+        """Return each keypoint's dominant orientation if that is clear, and leave the others upright.
 
-        The clear ones, about 40%, are those that would match in a turned picture anyway. An ellipse has no up.
+        An unclear orientation changes from view to view, and most pictures are upright, so up is the better guess. The
+        clear ones, about 40%, are those that would match in a turned picture anyway. An ellipse is never left upright.
         """
-        angles, clarities = dominant_directions(pyramid, keypoints)
-        return np.where((clarities < _CLEAR) & (keypoints["stretch"] == 0), UP, angles)
+        angles, clarities = dominant_orientations(pyramid, keypoints, self.parameters)
+        return np.where((clarities < self.parameters.min_orientation_clarity) & (keypoints["stretch"] == 0), UP, angles)
 
 
 class QuickDifferenceOfGaussians(Detector):
@@ -55,7 +64,7 @@ class QuickDifferenceOfGaussians(Detector):
     finds_blobs = True
 
     def detect(self, pyramid: Pyramid) -> np.ndarray:
-        return _differences(pyramid)
+        return _dog_peaks(pyramid, self.parameters)
 
 
 class ExactDifferenceOfGaussians(Detector):
@@ -64,11 +73,11 @@ class ExactDifferenceOfGaussians(Detector):
     finds_blobs = True
 
     def detect(self, pyramid: Pyramid) -> np.ndarray:
-        found = []
+        found, threshold = [], self.parameters.min_contrast / 4
         for octave in Pyramid(pyramid.grey, _DOUBLED_BLUR, doubled=True, dtype=np.float64).octaves:
             differences = octave._replace(levels=np.abs(np.diff(octave.levels, axis=0)))
-            found.append(peaks(differences, Response.GIVEN, _between(octave), _LEAST_CONTRAST / 4))
-        return joined(found)
+            found.append(find_peaks(differences, Response.GIVEN, _dog_scales(octave), threshold, self.parameters))
+        return concatenate_keypoints(found)
 
 
 class LaplacianOfGaussian(Detector):
@@ -78,7 +87,10 @@ class LaplacianOfGaussian(Detector):
 
     def detect(self, pyramid: Pyramid) -> np.ndarray:
         octaves = Pyramid(pyramid.grey, _DOUBLED_BLUR, doubled=True).octaves
-        return joined([peaks(octave, Response.LAPLACIAN, octave.blurs[:-1], _LEAST_CONTRAST) for octave in octaves])
+        return concatenate_keypoints(
+            find_peaks(octave, Response.LAPLACIAN, octave.blurs[:-1], self.parameters.min_contrast, self.parameters)
+            for octave in octaves
+        )
 
 
 class Hessian(Detector):
@@ -87,4 +99,4 @@ class Hessian(Detector):
     finds_blobs = True
 
     def detect(self, pyramid: Pyramid) -> np.ndarray:
-        return _determinants(pyramid, Response.DETERMINANT)
+        return _hessian_peaks(pyramid, Response.DETERMINANT, self.parameters)

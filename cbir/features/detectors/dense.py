@@ -7,8 +7,8 @@ from cbir.features.orientation import UP
 from cbir.features.protocols import Detector, keypoints_of
 from cbir.features.pyramid import Pyramid
 
-_SIZES = (4, 6, 9)
-_SPACING = 4  # sizes
+_SIZES = (4, 6, 9)  # of the keypoints, in pixels
+_SPACING = 4  # in units of their size
 
 
 class DenseGrid(Detector):

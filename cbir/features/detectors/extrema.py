@@ -1,77 +1,89 @@
-"""Peaks of a response over position and scale, refined by a quadratic fit (Lowe 2004)."""
+"""Scale-space extrema: peaks of a response over position and scale, refined by a quadratic fit (Lowe 2004)."""
 
 from enum import IntEnum
 
 import numpy as np
 
-from cbir.features.lanes import LANES, greater, load, reaching, store
+from cbir.features.parameters import EXTRACTION, ExtractionParameters
 from cbir.features.protocols import keypoints_of
 from cbir.features.pyramid import Octave
+from cbir.features.simd import LANES, at_least_mask, load, maximum, store
 from cbir.kernels import kernel, popcount
 
-_BORDER = 3
-_EDGE_RATIO = 10.0  # of the principal curvatures
-_MOST_OFFSET = 1.0
+_BORDER = 3  # samples along each edge that hold no keypoint
 _RING = 4  # rows of responses that are held at a time, so that they stay in the cache
 
 
 class Response(IntEnum):
-    """What is made of an octave's levels. The last three are normalised for scale."""
+    """The function of an octave's levels whose peaks are sought. The last three are normalised for scale."""
 
     GIVEN = 0  # the levels are responses already
-    DIFFERENCE = 1  # the size of the difference between each level and the next
-    LAPLACIAN = 2  # its size
+    DIFFERENCE = 1  # the absolute difference between each level and the next
+    LAPLACIAN = 2  # its absolute value
     DETERMINANT = 3  # of the Hessian
-    SADDLE = 4  # minus that
+    SADDLE = 4  # minus that determinant
 
 
 _GIVEN, _DIFFERENCE, _LAPLACIAN, _DETERMINANT, _SADDLE = map(int, Response)
 
 
-def peaks(octave: Octave, response: Response, scales: np.ndarray, least: float) -> np.ndarray:
-    """Keypoints at the maxima of a response, which has a level for each of `scales`."""
+def find_peaks(
+    octave: Octave,
+    response: Response,
+    scales: np.ndarray,
+    threshold: float,
+    parameters: ExtractionParameters = EXTRACTION,
+) -> np.ndarray:
+    """Return keypoints at the maxima of a response that reach `threshold`. It has a level for each of `scales`."""
     levels = octave.levels
     if response == Response.GIVEN:  # a pyramid's own levels can be read past their end, but others cannot
         levels = np.append(levels.astype(np.float32), np.zeros(2 * LANES, np.float32))[: levels.size]
-    found = _peaks(levels.reshape(octave.levels.shape), int(response), scales.astype(float), least)
+    limits = float(parameters.max_edge_ratio), float(parameters.max_peak_offset)
+    found = _local_maxima(levels.reshape(octave.levels.shape), int(response), scales.astype(float), threshold, limits)
     x, y, scale, strength = found.T
     step = octave.step
     return keypoints_of(octave.origin[0] + step * x, octave.origin[1] + step * y, 2 * step * scale, strength)
 
 
 @kernel
-def _peaks(levels: np.ndarray, response: int, scales: np.ndarray, least: float) -> np.ndarray:
-    """Rows of x, y, scale and strength, of samples that no neighbour exceeds."""
+def _local_maxima(
+    levels: np.ndarray, response: int, scales: np.ndarray, threshold: float, limits: tuple[float, float]
+) -> np.ndarray:
+    """Return rows of x, y, scale and strength, for the samples that none of their 26 neighbours exceeds."""
     height, width, depth = levels.shape[1], levels.shape[2], len(scales)
     pitch = width + 2 * LANES
     ring, highest = np.zeros((_RING, depth, pitch), np.float32), np.zeros((depth, pitch), np.float32)
     found, count = np.empty((height * width // 4 + 1, 4), np.float32), 0
     for y in range(_BORDER - 2, height - _BORDER):
         for level in range(depth):
-            _respond(levels, level, y + 1, response, scales[level], ring, ((y + 1) % _RING * depth + level) * pitch)
+            _response_row(
+                levels, level, y + 1, response, scales[level], ring, ((y + 1) % _RING * depth + level) * pitch
+            )
         if y < _BORDER:
             continue
         above, own, below = (y - 1) % _RING * depth * pitch, y % _RING * depth * pitch, (y + 1) % _RING * depth * pitch
         for at in range(0, depth * pitch - LANES, LANES):
-            store(highest, at, greater(greater(load(ring, above + at), load(ring, below + at)), load(ring, own + at)))
+            store(highest, at, maximum(maximum(load(ring, above + at), load(ring, below + at)), load(ring, own + at)))
         for level in range(1, depth - 1):
             for left in range(_BORDER, width - _BORDER, LANES):
                 at = level * pitch + left
-                rival = greater(load(highest, at), least)
+                neighbours = maximum(load(highest, at), threshold)
                 for step in (-pitch - 1, -pitch, 1 - pitch, -1, 1, pitch - 1, pitch, pitch + 1):
-                    rival = greater(rival, load(highest, at + step))
-                lanes = reaching(load(ring, own + at), rival)
+                    neighbours = maximum(neighbours, load(highest, at + step))
+                lanes = at_least_mask(load(ring, own + at), neighbours)
                 while lanes:
                     x = left + popcount((lanes & -lanes) - 1)
                     lanes &= lanes - 1
                     if x < width - _BORDER and count < len(found):
-                        count += _refine(ring, level, y, x, scales, found, count)
+                        count += _refine(ring, level, y, x, scales, limits, found, count)
     return found[:count]
 
 
 @kernel
-def _respond(levels: np.ndarray, level: int, y: int, response: int, scale: float, ring: np.ndarray, to: int) -> None:
-    """One row of one level."""
+def _response_row(
+    levels: np.ndarray, level: int, y: int, response: int, scale: float, ring: np.ndarray, to: int
+) -> None:
+    """Compute one row of one level of the response, and write it at `to` in the ring buffer."""
     height, width = levels.shape[1], levels.shape[2]
     first = (level * height + y) * width
     if response <= _DIFFERENCE:
@@ -100,8 +112,17 @@ def _respond(levels: np.ndarray, level: int, y: int, response: int, scale: float
 
 
 @kernel
-def _refine(ring: np.ndarray, level: int, y: int, x: int, scales: np.ndarray, found: np.ndarray, row: int) -> bool:
-    """Set `found[row]`, and say whether to keep it: not if it lies along an edge, or its fit is far off."""
+def _refine(
+    ring: np.ndarray,
+    level: int,
+    y: int,
+    x: int,
+    scales: np.ndarray,
+    limits: tuple[float, float],
+    found: np.ndarray,
+    row: int,
+) -> bool:
+    """Fit a quadratic to a peak, set `found[row]`, and say whether to keep it: not on an edge, nor if far off."""
     up, own, down, finer, coarser = (y - 1) % _RING, y % _RING, (y + 1) % _RING, level - 1, level + 1
     value = np.float64(ring[own, level, x])
     left, right = ring[own, level, x - 1], ring[own, level, x + 1]
@@ -114,14 +135,15 @@ def _refine(ring: np.ndarray, level: int, y: int, x: int, scales: np.ndarray, fo
         (ring[own, coarser, x + 1] - ring[own, coarser, x - 1]) - (ring[own, finer, x + 1] - ring[own, finer, x - 1])
     ) / 4
     ys = ((ring[down, coarser, x] - ring[up, coarser, x]) - (ring[down, finer, x] - ring[up, finer, x])) / 4
-    flat = xx * yy - xy * xy
+    minor = xx * yy - xy * xy
     a, b, c = yy * ss - ys * ys, xs * ys - xy * ss, xy * ys - xs * yy  # cofactors
     d, e = xx * ss - xs * xs, xy * xs - xx * ys
     inverse = -1 / (xx * a + xy * b + xs * c)
     dx, dy = (a * gx + b * gy + c * gs) * inverse, (b * gx + d * gy + e * gs) * inverse
-    ds = (c * gx + e * gy + flat * gs) * inverse
+    ds = (c * gx + e * gy + minor * gs) * inverse
     found[row, 0], found[row, 1] = x + dx, y + dy
     found[row, 2] = scales[level] * (scales[coarser if ds > 0 else finer] / scales[level]) ** abs(ds)
     found[row, 3] = abs(value + (gx * dx + gy * dy + gs * ds) / 2)
-    is_round = (xx + yy) ** 2 * _EDGE_RATIO < (_EDGE_RATIO + 1) ** 2 * flat
-    return is_round & (abs(dx) <= _MOST_OFFSET) & (abs(dy) <= _MOST_OFFSET) & (abs(ds) <= _MOST_OFFSET)
+    edge_ratio, offset = limits
+    is_round = (xx + yy) ** 2 * edge_ratio < (edge_ratio + 1) ** 2 * minor
+    return is_round & (abs(dx) <= offset) & (abs(dy) <= offset) & (abs(ds) <= offset)

@@ -1,4 +1,4 @@
-"""A trained descriptor: its blocks in order, and its file."""
+"""A learned descriptor: its steps in order, and its file format."""
 
 import base64
 import json
@@ -19,7 +19,7 @@ BITS = (1, 2, 4, 8)
 
 @dataclass(frozen=True)
 class Layout:
-    """The T, S and N blocks. Radii and spreads are shares of the patch's half side."""
+    """The paper's transform, pooling and normalisation blocks. Radii and spreads are shares of half a patch's side."""
 
     transform: str
     pooling: str
@@ -29,11 +29,13 @@ class Layout:
     spreads: tuple[float, ...]
 
     def pool(self, maps: np.ndarray) -> np.ndarray:
+        """Pool and normalise the transformed patches."""
         regions = gaussian_rings(np.array(self.radii), np.array(self.spreads), POOLINGS[self.pooling], MAP_SIDE)
         return normalised(np.sqrt(normalised(pooled(maps, regions), self.clip)))  # the root, as in RootSIFT
 
     @property
     def parameters(self) -> np.ndarray:
+        """The logarithms of its continuous parameters, as training optimises them."""
         return np.log([self.blur, self.clip, *self.radii, *self.spreads])
 
     def with_parameters(self, logarithms: np.ndarray) -> Self:
@@ -44,7 +46,7 @@ class Layout:
 
 
 def quantised(vectors: np.ndarray, bits: int, gain: float) -> np.ndarray:
-    """The Q block: floor(gain * levels * value), moved to start from 0."""
+    """Apply the paper's quantisation block: floor(gain * levels * value), moved to start from 0."""
     return (np.floor(gain * 2**bits * vectors) + 2 ** (bits - 1)).clip(0, 2**bits - 1).astype(np.uint8)
 
 
@@ -52,7 +54,7 @@ class Learned(Descriptor):
     """A DAISY with fitted parameters, from `cbir learn`; give its file as the name."""
 
     def __init__(self, layout: Layout, projection: np.ndarray, bits: int, gain: float) -> None:
-        """`projection` is the mean, then the axes."""
+        """Set up a descriptor from its fitted blocks. `projection` is the mean, then the axes."""
         self.layout, self.bits, self.gain = layout, bits, gain
         self._projection = projection.astype("<f2").astype(np.float32)
         self._shifts = np.arange(0, 8, bits, dtype=np.uint8)
@@ -60,6 +62,7 @@ class Learned(Descriptor):
         self.origin = 128 - 2 ** (7 - bits)  # levels are rounded down
 
     def reduced(self, pooled_vectors: np.ndarray) -> np.ndarray:
+        """Project pooled vectors by PCA, and normalise them."""
         return normalised((pooled_vectors - self._projection[0]) @ self._projection[1:].T)
 
     def of_patches(self, patches: np.ndarray) -> np.ndarray:
@@ -78,6 +81,7 @@ class Learned(Descriptor):
 
     @classmethod
     def from_text(cls, text: str | bytes, name: str = "the text") -> Self:
+        """Read what `to_text` wrote. `name` is what an error calls it."""
         try:
             fields = json.loads(text)
             if fields["format"] != FORMAT or fields["bits"] not in BITS:

@@ -20,23 +20,26 @@ _RECALLS = np.linspace(0.85, 0.99, 15)
 
 
 class Pairs(NamedTuple):
+    """Patches, with pairs of them that show the same point and pairs that do not."""
+
     patches: np.ndarray  # (n, 64, 64) uint8
     matching: np.ndarray  # (m, 2) rows of `patches`
     other: np.ndarray
 
 
 def errors_at(vectors: np.ndarray, pairs: Pairs, recalls: np.ndarray | float = 0.95) -> np.ndarray:
-    """The share of non-matching pairs that are accepted when this share of the matching ones is."""
+    """Return the share of non-matching pairs that are accepted when this share of the matching ones is."""
     matching, other = (np.square(np.subtract(*vectors[rows.T], dtype=np.float32)).sum(axis=1) for rows in pairs[1:])
     return np.sort(other).searchsorted(np.quantile(matching, recalls), "right") / len(other)
 
 
 def _cost(vectors: np.ndarray, pairs: Pairs) -> float:
-    """The area over the ROC curve around 95% recall, which is smoother than the error at that one point."""
+    """Return the area over the ROC curve around 95% recall, which is smoother than the error at that one point."""
     return float(errors_at(vectors, pairs, _RECALLS).mean())
 
 
 def check_design(transform: str, pooling: str, dimensions: int, bits: int) -> None:
+    """Raise `InputError` unless these blocks make a descriptor."""
     for name, value, known in (
         ("transform", transform, TRANSFORMS),
         ("pooling", pooling, POOLINGS),
@@ -54,7 +57,7 @@ def _maps(pairs: Pairs, transform: str, blur: float) -> np.ndarray:
 
 
 def _projection(vectors: np.ndarray, pairs: Pairs, dimensions: int) -> np.ndarray:
-    """The mean, then the axes. Directions in which matching patches differ are damped before PCA."""
+    """Fit the PCA, and return its mean and axes. Directions in which matching patches differ are damped first."""
     variances, directions = np.linalg.eigh(np.cov(np.subtract(*vectors[pairs.matching.T]).T))
     damping = directions / np.sqrt(variances / max(variances.mean(), 1e-12) + _LEAST_VARIANCE)
     axes = damping @ np.linalg.eigh(damping.T @ np.cov(vectors.T) @ damping)[1][:, ::-1][:, :dimensions]
@@ -64,6 +67,7 @@ def _projection(vectors: np.ndarray, pairs: Pairs, dimensions: int) -> np.ndarra
 def fit_layout(
     pairs: Pairs, transform: str, pooling: str, evaluations: int = 150, tick: Callable[[], object] = int
 ) -> Layout:
+    """Fit the blur, clipping and pooling regions by Powell's method. `tick` is called after each evaluation."""
     radii, spreads = ((0.5,), (0.2, 0.25)) if len(POOLINGS[pooling]) == 1 else ((0.35, 0.7), (0.13, 0.16, 0.22))
     start, tried = Layout(transform, pooling, 1.8, 1.6, radii, spreads), dict[Layout, float]()
     maps = lru_cache(1)(lambda blur: _maps(pairs, transform, blur))  # most steps leave the blur as it is
@@ -89,6 +93,7 @@ def fit_layout(
 
 
 def fit_descriptor(pairs: Pairs, layout: Layout, dimensions: int, bits: int) -> Learned:
+    """Fit the PCA and the quantiser for a layout."""
     vectors = layout.pool(_maps(pairs, layout.transform, layout.blur))
     projection = _projection(vectors, pairs, dimensions)
     reduced = Learned(layout, projection, bits, 1).reduced(vectors)

@@ -1,11 +1,11 @@
-"""The T blocks: from a patch to maps that are never negative, as (n, channels, pixels) at half its resolution."""
+"""The paper's transform blocks, from a patch to channels that are never negative."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from cbir.features.descriptors.pooling import SIDE, binned, polar_gradients
-from cbir.features.patches import filter_matrix, gradients, smoothing
+from cbir.features.patches import filter_matrix, gaussian_matrix, gradients
 
 MAP_SIDE = SIDE // 2
 _HALVE = np.eye(MAP_SIDE, dtype=np.float32).repeat(2, axis=1)
@@ -13,7 +13,7 @@ _STEERED = 4  # directions
 
 
 def _smoothed(patches: np.ndarray, blur: float) -> np.ndarray:
-    rows = np.pad(smoothing(SIDE, blur), ((1, 1), (0, 0)), "edge")  # a pixel more all round, for the gradients
+    rows = np.pad(gaussian_matrix(SIDE, blur), ((1, 1), (0, 0)), "edge")  # a pixel more all round, for the gradients
     return rows @ patches @ rows.T
 
 
@@ -22,18 +22,18 @@ def _rectified(responses: np.ndarray) -> np.ndarray:
 
 
 def orientation_bins(patches: np.ndarray, blur: float) -> np.ndarray:
-    """T1: each gradient's length, shared between the nearest two of eight directions."""
+    """Share each gradient's length between the nearest two of eight directions (T1)."""
     lengths, turns = polar_gradients(_smoothed(patches, blur))
     return binned(turns, lengths, 8, True)
 
 
 def rectified_gradients(patches: np.ndarray, blur: float) -> np.ndarray:
-    """T2: the positive and the negative part of the gradient along x and y."""
+    """Split the gradient along x and y into its positive and negative parts (T2)."""
     return _rectified(np.stack(gradients(_smoothed(patches, blur)), axis=1))
 
 
 def steerable_filters(patches: np.ndarray, blur: float) -> np.ndarray:
-    """T3: second-order filters in quadrature pairs (Freeman and Adelson 1991), rectified."""
+    """Apply second-order filters in quadrature pairs (Freeman and Adelson 1991), and rectify them (T3)."""
     x = np.arange(-12, 13) / (blur * 2**0.5)
     bell = np.exp(-np.minimum(x**2, 30))
     even = 0.9213 * (2 * x**2 - 1) * bell
@@ -64,6 +64,7 @@ TRANSFORMS: dict[str, Callable[[np.ndarray, float], np.ndarray]] = {
 
 
 def maps_of(patches: np.ndarray, transform: str, blur: float) -> np.ndarray:
+    """Transform patches, and return (n, channels, pixels) at half their resolution."""
     maps = TRANSFORMS[transform](patches, blur).reshape(-1, SIDE, SIDE)
     return (_HALVE @ (maps.reshape(-1, SIDE) @ _HALVE.T).reshape(-1, SIDE, MAP_SIDE)).reshape(
         len(patches), -1, MAP_SIDE**2

@@ -1,4 +1,4 @@
-"""A model's files: where they are, what they say of its input, and reading its weights."""
+"""A pretrained model's files: finding them, reading its input settings, and loading its weights."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ from cbir.errors import ModelError
 from cbir.images.formats import install_advice
 from cbir.parallel import on_passing_thread
 
-_WANTED = ["*.json", "*.safetensors", "*.model"]
+_DOWNLOADED_FILES = ["*.json", "*.safetensors", "*.model"]
 _IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
 _SIGLIP = {"image_mean": 0.5, "image_std": 0.5}
 _TOKENIZERS = ("tokenizer.json", "spiece.model", "tokenizer.model")
@@ -28,12 +28,14 @@ def is_installed() -> bool:
 
 
 def full_name(model: str | Path) -> str:
+    """Return a folder's absolute path, or a hub name as it is."""
     folder = Path(model).expanduser()
     return str(folder.resolve()) if folder.is_dir() else str(model)
 
 
 @contextmanager
 def loading(name: str) -> Iterator[None]:
+    """Turn any failure while loading the model `name` into a `ModelError`."""
     try:
         yield
     except ModelError:
@@ -49,7 +51,7 @@ def first_line(error: Exception) -> str:
     return (str(error).strip() or type(error).__name__).splitlines()[0]
 
 
-class Levels(NamedTuple):
+class Normalisation(NamedTuple):
     """A model reads each channel's byte as (byte - mean) / deviation."""
 
     mean: tuple[float, ...]
@@ -57,7 +59,7 @@ class Levels(NamedTuple):
     reversed: bool = False  # blue first
 
     @classmethod
-    def of(cls, processor: Mapping[str, Any]) -> "Levels":
+    def of(cls, processor: Mapping[str, Any]) -> "Normalisation":
         """Read the settings of a transformers image processor."""
         mean, deviation = (np.broadcast_to(processor.get(key) or usual, 3) for key, usual in _IMAGENET.items())
         if processor.get("do_normalize") is False or "do_flip_channel_order" in processor:  # MobileViT has no such step
@@ -68,7 +70,7 @@ class Levels(NamedTuple):
 
 
 class ModelFiles:
-    """`name` is a hub name or an absolute folder. Its revision is a hub commit, or a hash of the folder's weights."""
+    """The folder of a model, by its hub name or absolute path. Its revision is a hub commit, or a hash of weights."""
 
     def __init__(self, name: str, revision: str | None = None) -> None:
         if not is_installed():
@@ -95,16 +97,16 @@ class ModelFiles:
         height, width = np.broadcast_to(size, 2).tolist()
         return width, height
 
-    def levels(self) -> Levels:
+    def levels(self) -> Normalisation:
         """Return the normalisation that its processor states, or else the one that is usual for its kind."""
-        return Levels.of((_SIGLIP if self.config.get("model_type") == "siglip" else {}) | self._processor)
+        return Normalisation.of((_SIGLIP if self.config.get("model_type") == "siglip" else {}) | self._processor)
 
     def settings(self, file: str) -> dict[str, Any]:
         """Read one of its JSON files. A missing one is empty."""
         return json.loads(path.read_bytes()) if (path := self.folder / file).exists() else {}
 
     def read(self, half: str) -> tuple[Any, bool]:
-        """The torch model, or just its "vision" or "text" half, and whether the weights held its pooling layer."""
+        """Load the torch model, or its "vision" or "text" half, and say whether the weights held its pooling layer."""
         import transformers
 
         with loading(self.name), _quietly():
@@ -126,7 +128,7 @@ class ModelFiles:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """Without a progress bar, or a list of the other half's weights."""
+    """Silence transformers' progress bar, and its list of the other half's weights."""
     from transformers.utils import logging as theirs
 
     bars, level = theirs.is_progress_bar_enabled(), theirs.get_verbosity()
@@ -173,4 +175,4 @@ def _from_hub(name: str, revision: str | None) -> Path:
     weights = [file for file in listed if file.endswith(".safetensors") and not isinstance(cached(file), str)]
     if size := sum(get_hf_file_metadata(hf_hub_url(name, file, revision=revision)).size or 0 for file in weights):
         _log.warning("about to download %s, of %s MB; this is done once", name, f"{size / 1e6:,.0f}")
-    return Path(snapshot_download(name, revision=revision, allow_patterns=_WANTED))
+    return Path(snapshot_download(name, revision=revision, allow_patterns=_DOWNLOADED_FILES))

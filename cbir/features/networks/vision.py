@@ -7,7 +7,7 @@ from concurrent.futures import Future
 import numpy as np
 import torch
 
-from cbir.features.networks.files import Levels, ModelFiles
+from cbir.features.networks.files import ModelFiles, Normalisation
 from cbir.parallel import on_passing_thread
 
 _LARGEST_BATCH = 32
@@ -18,9 +18,9 @@ def accelerator() -> str | None:
 
 
 class Vision(torch.nn.Module):
-    """Takes (n, height, width, 3) bytes. `pooling` is "own", the model's, or "first", which takes its first token."""
+    """Embeds (n, height, width, 3) bytes. `pooling` is "own", the model's, or "first", which takes its first token."""
 
-    def __init__(self, files: ModelFiles, levels: Levels, pooling: str) -> None:
+    def __init__(self, files: ModelFiles, levels: Normalisation, pooling: str) -> None:
         super().__init__()
         self.model, has_pooler = files.read("vision")
         self._pooling, self._reversed = pooling, levels.reversed
@@ -35,7 +35,7 @@ class Vision(torch.nn.Module):
         return self.with_tokens(pixels)[0]
 
     def with_tokens(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """(n, dimension), and (n, tokens, dimension), of which the last are the patches', row by row."""
+        """Return (n, dimension) vectors and (n, tokens, dimension), whose last tokens are the patches, row by row."""
         levels = (pixels.to(self.mean.dtype) - self.mean) / self.deviation
         output = self.model(pixel_values=(levels.flip(3) if self._reversed else levels).permute(0, 3, 1, 2))
         tokens, pooled = output.last_hidden_state, getattr(output, "pooler_output", None)

@@ -23,18 +23,18 @@ def chi_square(own: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def kullback_leibler(own: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """The mean of both directions."""
+    """Return the mean of the divergences in both directions."""
     own, others = ((1 - _SMOOTHING) * histogram + _SMOOTHING / len(own) for histogram in (own, others))
     return ((others - own) * np.log(others / own)).sum(axis=1) / 2
 
 
 def intersection(own: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """The mass that they do not share."""
+    """Return the mass that two histograms do not share."""
     return 1 - np.minimum(others, own).sum(axis=1)
 
 
 def earth_movers(own: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Of 8x8x8 colour histograms, pooled to 4x4x4, where the side of the colour cube is 1."""
+    """Return the earth mover's distance of 8x8x8 colour histograms, pooled to 4x4x4 in a colour cube of side 1."""
 
     def signature(histogram: np.ndarray) -> np.ndarray:
         pooled = histogram.reshape(4, 2, 4, 2, 4, 2).sum(axis=(1, 3, 5)).ravel()
@@ -60,6 +60,7 @@ DISTANCES = {
 
 
 def distance_named(name: str, colour_bins: bool) -> Distance:
+    """Look up a distance by its name. `colour_bins` says that the bins are those of the colour histogram."""
     if order := re.fullmatch(r"l([1-9]\d?(\.\d+)?|inf)", name):
         return partial(minkowski, p=float(order[1]))
     if name not in _NAMED:
@@ -70,6 +71,6 @@ def distance_named(name: str, colour_bins: bool) -> Distance:
 
 
 def similarities(distance: Distance, own: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """From 0 to 1."""
+    """Convert the distances to similarities from 0 to 1."""
     found = distance(own, others)
     return 1 - found if distance is intersection else 1 / (1 + np.maximum(found, 0))

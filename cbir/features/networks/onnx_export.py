@@ -1,4 +1,4 @@
-"""Turning a vision model into an ONNX graph that multiplies in 8 bits."""
+"""Exporting a vision model as an ONNX graph that multiplies in 8 bits."""
 
 import logging
 import tempfile
@@ -8,18 +8,21 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from cbir.features.networks.runtime import import_onnxruntime, session_of
+from cbir.features.networks.onnx_runtime import create_session, import_onnxruntime
 from cbir.features.networks.vision import Vision
 
-_LEAST_COSINE = 0.97  # with its float32 self; a model that 8 bits change more than this stays in float32
-_UNEVEN = 6.0  # times: a layer's largest input against its median token's largest
+_MIN_COSINE = 0.97  # with its float32 self; a model that 8 bits change more than this stays in float32
+_OUTLIER_RATIO = 6.0  # of a layer's largest input to its median token's largest
 
 
-def converted(vision: Vision, samples: list[np.ndarray]) -> bytes:
-    """`samples` are photos as it takes them. `vision` is changed in ways that leave its results as they are."""
+def to_quantised_onnx(vision: Vision, samples: list[np.ndarray]) -> bytes:
+    """Export a model in 8 bits, or in float32 if 8 bits change its results for the `samples` too much.
+
+    Some layers of `vision` are wrapped in place, which leaves its results as they are.
+    """
     quantize_dynamic = import_onnxruntime("onnxruntime.quantization").quantize_dynamic
     batch = torch.from_numpy(np.stack(samples))
-    expected = _even_out(vision, batch)
+    expected = _wrap_outlier_layers(vision, batch)
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of values that tracing fixes, which follow from the input's fixed shape
         exact, small = Path(folder, "float32.onnx"), Path(folder, "int8.onnx")
@@ -32,14 +35,14 @@ def converted(vision: Vision, samples: list[np.ndarray]) -> bytes:
         finally:
             root.removeHandler(silence)
         for graph in (small, exact):
-            session = session_of(content := graph.read_bytes(), threads=1)
+            session = create_session(content := graph.read_bytes(), threads=1)
             found = np.concatenate([session.run(None, {"pixels": sample[None]})[0] for sample in samples])
-            if torch.cosine_similarity(torch.from_numpy(found), expected).mean() >= _LEAST_COSINE:
+            if torch.cosine_similarity(torch.from_numpy(found), expected).mean() >= _MIN_COSINE:
                 return content
     raise ValueError("the converted model gives other results")
 
 
-class _TokenByToken(torch.nn.Module):
+class _PerTokenScaling(torch.nn.Module):
     """A linear layer whose input has each token scaled to the same range."""
 
     def __init__(self, layer: torch.nn.Linear) -> None:
@@ -52,7 +55,7 @@ class _TokenByToken(torch.nn.Module):
         return products if self.layer.bias is None else products + self.layer.bias
 
 
-def _even_out(vision: Vision, batch: torch.Tensor) -> torch.Tensor:
+def _wrap_outlier_layers(vision: Vision, batch: torch.Tensor) -> torch.Tensor:
     """Wrap the layers in which a few tokens are huge, and give the results for `batch`.
 
     ONNX Runtime rounds a layer's whole input on one scale, which would leave the other tokens a bit or two.
@@ -62,7 +65,7 @@ def _even_out(vision: Vision, batch: torch.Tensor) -> torch.Tensor:
 
     def note(layer: torch.nn.Linear, inputs: tuple[torch.Tensor]) -> None:
         ranges = inputs[0].abs().amax(dim=-1)
-        if ranges.max() > _UNEVEN * ranges.median():
+        if ranges.max() > _OUTLIER_RATIO * ranges.median():
             uneven.append(layer)
 
     hooks = [layer.register_forward_pre_hook(note) for layer in layers]
@@ -70,5 +73,5 @@ def _even_out(vision: Vision, batch: torch.Tensor) -> torch.Tensor:
     for hook in hooks:
         hook.remove()
     for layer in uneven:
-        vision.set_submodule(layers[layer], _TokenByToken(layer))
+        vision.set_submodule(layers[layer], _PerTokenScaling(layer))
     return results

@@ -1,4 +1,4 @@
-"""Running a converted model with ONNX Runtime, and keeping it for the next process, which then needs no torch."""
+"""Running an exported model with ONNX Runtime, and caching it for the next process, which then needs no torch."""
 
 import os
 import threading
@@ -13,13 +13,13 @@ import platformdirs
 from cbir.atomic import atomic_write
 
 
-def kept_at(key: str) -> Path:
+def cache_path(key: str) -> Path:
     folder = os.environ.get("CBIR_MODELS") or platformdirs.user_cache_path("cbir", appauthor=False) / "models"
     return Path(folder, f"{key}.onnx")
 
 
-def keep(graph: bytes, path: Path) -> None:
-    """If it cannot be written, each process converts the model for itself."""
+def save_to_cache(graph: bytes, path: Path) -> None:
+    """Write a graph to the cache. If that fails, each process exports the model for itself."""
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         with atomic_write(path) as temporary:
@@ -33,7 +33,7 @@ def import_onnxruntime(module: str = "onnxruntime") -> Any:
     return import_module(module)
 
 
-def session_of(graph: bytes, threads: int) -> Any:
+def create_session(graph: bytes, threads: int) -> Any:
     onnxruntime = import_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
@@ -41,15 +41,15 @@ def session_of(graph: bytes, threads: int) -> Any:
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
-class InOnnx:
-    """Any number of threads may call it. A picture runs alone, so its result depends on no other."""
+class OnnxRunner:
+    """Runs a graph for any number of threads. Each picture runs alone, so its result depends on no other."""
 
     def __init__(self, graph: bytes, threads: int) -> None:
         self._graph, self._threads, self._lock = graph, threads, threading.Lock()
-        self._sessions = {os.getpid(): session_of(graph, threads)}  # a forked child lacks its parent's threads
+        self._sessions = {os.getpid(): create_session(graph, threads)}  # a forked child lacks its parent's threads
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         with self._lock:
             if (process := os.getpid()) not in self._sessions:
-                self._sessions[process] = session_of(self._graph, self._threads)
+                self._sessions[process] = create_session(self._graph, self._threads)
         return self._sessions[process].run(None, {"pixels": pixels[None]})[0][0]

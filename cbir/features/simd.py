@@ -1,4 +1,4 @@
-"""A vector of float32 as a value in kernels, with the usual arithmetic on all of its lanes at once.
+"""SIMD for numba kernels: a vector of float32 as one value, with arithmetic on all of its lanes at once.
 
 Left to itself, numba neither keeps sums in vector registers nor vectorises a bilinear read. This is portable LLVM IR,
 without fast-math, so every processor runs it with its own instructions. Nothing here checks bounds.
@@ -75,29 +75,32 @@ def _of_lanes(emit: Callable[..., Any], result: Any, *kinds: Any) -> Any:
 
 
 @intrinsic
-def repeated(_context: Any, number: Any) -> Any:
+def broadcast(_context: Any, number: Any) -> Any:
+    """Repeat a number in every lane."""
     return _of_lanes(lambda _builder, value: value, _lanes, number)
 
 
 @intrinsic
-def root(_context: Any, value: Any) -> Any:
+def sqrt(_context: Any, value: Any) -> Any:
+    """Take the square root of each lane."""
     return _of_lanes(lambda builder, own: _call(builder, "sqrt", own), _lanes, value)
 
 
 @intrinsic
-def greater(_context: Any, first: Any, second: Any) -> Any:
-    """The greater of the two in each lane; `second` where either is not a number."""
+def maximum(_context: Any, first: Any, second: Any) -> Any:
+    """Take the greater of the two in each lane, or `second` where either is NaN."""
     return _of_lanes(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b), _lanes, first, second)
 
 
 @intrinsic
-def lesser(_context: Any, first: Any, second: Any) -> Any:
+def minimum(_context: Any, first: Any, second: Any) -> Any:
+    """Take the lesser of the two in each lane, or `second` where either is NaN."""
     return _of_lanes(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b), _lanes, first, second)
 
 
 @intrinsic
-def reaching(_context: Any, first: Any, second: Any) -> Any:
-    """An integer with a bit set for each lane in which `first` is at least `second`."""
+def at_least_mask(_context: Any, first: Any, second: Any) -> Any:
+    """Return an integer with a bit set for each lane in which `first` is at least `second`."""
 
     def emit(builder: Any, a: Any, b: Any) -> Any:
         return builder.zext(builder.bitcast(builder.fcmp_ordered(">=", a, b), ir.IntType(LANES)), _LONG)
@@ -116,7 +119,7 @@ def _holds(array: Any, dtype: Any) -> bool:
 
 @intrinsic
 def load(_context: Any, array: Any, _at: Any) -> Any:
-    """`array.flat[at : at + LANES]`"""
+    """Read `array.flat[at : at + LANES]`."""
 
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, array, values[0], values[1], _FLOATS), align=4)
@@ -126,6 +129,8 @@ def load(_context: Any, array: Any, _at: Any) -> Any:
 
 @intrinsic
 def store(_context: Any, array: Any, _at: Any, _value: Any) -> Any:
+    """Write `array.flat[at : at + LANES]`."""
+
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> None:
         builder.store(values[2], _address(context, builder, array, values[0], values[1], _FLOATS), align=4)
 
@@ -134,7 +139,7 @@ def store(_context: Any, array: Any, _at: Any, _value: Any) -> Any:
 
 @intrinsic
 def bilinear(_context: Any, pixels: Any, planes: Any, _x: Any, _y: Any) -> Any:
-    """Each lane's sample of its own plane. `planes` is (2, LANES): where each starts in `pixels`, and its width.
+    """Interpolate a sample for each lane. `planes` is (2, LANES): each plane's start in `pixels`, and its width.
 
     It reads the pixels to the right and below even where they get no weight, so those must exist and be finite.
     """

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from cbir.features.detectors.extrema import Response, peaks
-from cbir.features.orientation import direction_votes
+from cbir.features.detectors.extrema import Response, find_peaks
+from cbir.features.orientation import orientation_histograms
 from cbir.features.protocols import Detector
 from cbir.features.pyramid import Octave, Pyramid
 
@@ -25,14 +25,14 @@ class BoxHessian(Detector):
             lobes, step = 2 ** (number + 1) * np.arange(1, 5) + 1, 2**number  # a filter is three lobes wide
             responses = np.array([determinants(integral, pyramid.grey.shape, lobe, step) for lobe in lobes.tolist()])
             octave = Octave(responses, 0.4 * lobes / step, step, (0.5, 0.5))
-            found.append(peaks(octave, Response.GIVEN, octave.blurs, _LEAST_RESPONSE))
+            found.append(find_peaks(octave, Response.GIVEN, octave.blurs, _LEAST_RESPONSE, self.parameters))
         keypoints = np.concatenate(found)
         keypoints["response"] **= 0.5
         return keypoints
 
     def orient(self, pyramid: Pyramid, keypoints: np.ndarray) -> np.ndarray:
-        """The longest sum of the gradients in any sector of 60 degrees."""
-        sums = direction_votes(pyramid, keypoints, _DIRECTIONS, 6, 2.5) * np.exp(
+        """Return the direction of the longest sum of gradients in any sector of 60 degrees."""
+        sums = orientation_histograms(pyramid, keypoints, _DIRECTIONS, 6, 2.5) * np.exp(
             2j * np.pi * np.arange(_DIRECTIONS) / _DIRECTIONS
         )
         sectors = sum((np.roll(sums, shift, axis=1) for shift in range(_DIRECTIONS // 6)), np.zeros_like(sums))
@@ -40,6 +40,8 @@ class BoxHessian(Detector):
 
 
 def determinants(integral: np.ndarray, shape: tuple[int, ...], lobe: int, step: int) -> np.ndarray:
+    """Approximate the Hessian's determinant at every `step`th pixel, with box filters three lobes wide."""
+
     def corner(down: int, across: int) -> np.ndarray:
         return integral[_MARGIN + down :, _MARGIN + across :][: shape[0] : step, : shape[1] : step]
 

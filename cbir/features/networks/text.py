@@ -14,7 +14,9 @@ from cbir.images.formats import install_advice
 from cbir.parallel import on_passing_thread
 
 
-class TextReader:
+class TextModel:
+    """Embeds a text so that it can be compared with the embeddings of pictures."""
+
     def __init__(self, files: ModelFiles) -> None:
         self._model, self._lock = files.read("text")[0], threading.Lock()
         with loading(files.name):
@@ -34,7 +36,7 @@ class TextReader:
             self._scale, self.bias = float(np.exp(stored["logit_scale"])), float(stored["logit_bias"])
 
     def weights(self, text: str) -> np.ndarray:
-        """Their product with a picture's vector, plus `bias`, is the model's log-odds that `text` is its caption."""
+        """Return the vector whose product with a picture's, plus `bias`, is the log-odds that `text` is its caption."""
         with self._lock:  # torch uses all cores by itself
             vector = on_passing_thread(partial(self._read, text))
         return self._scale * vector / np.linalg.norm(vector)
