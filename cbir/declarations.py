@@ -16,6 +16,8 @@ class Reads(StrEnum):
 
 @dataclass(frozen=True)
 class Declaration:
+    """How the engine is to make, merge and renew one part."""
+
     reads: Reads
     at_update: bool = False  # made as images arrive; otherwise on first use
     outgrown: bool = False  # its model goes stale when the collection has doubled

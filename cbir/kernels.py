@@ -136,7 +136,7 @@ def _announce_compiling() -> None:
 
 
 def frozen(array: np.ndarray) -> np.ndarray:
-    """A read-only view. Stored arrays are read-only, and a writable one would compile a kernel a second time."""
+    """Return a read-only view. Stored arrays are read-only, and a writable one would compile a kernel a second time."""
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
@@ -144,7 +144,7 @@ def frozen(array: np.ndarray) -> np.ndarray:
 
 @intrinsic
 def popcount(_context: Any, _value: Any) -> Any:
-    """The number of set bits in a uint64, as one instruction."""
+    """Count the set bits of a uint64, in one instruction."""
     return numba.int64(numba.uint64), lambda _context, builder, _signature, arguments: builder.ctpop(arguments[0])
 
 
@@ -164,14 +164,14 @@ def prefetch(_context: Any, array: Any, _offset: Any) -> Any:
 
 @kernel
 def places_where(mask: np.ndarray) -> np.ndarray:
-    """As `np.flatnonzero`, with which a kernel loads scipy.linalg."""
-    places, count = np.empty(len(mask) + 1, np.int64), 0
+    """Return the indices where `mask` is true. `np.flatnonzero` would make a kernel load scipy.linalg."""
+    indices, count = np.empty(len(mask) + 1, np.int64), 0
     for at in range(len(mask)):
-        places[count], count = at, count + mask[at]
-    return places[:count]
+        indices[count], count = at, count + mask[at]
+    return indices[:count]
 
 
 @kernel
 def hamming(first: np.ndarray, first_row: int, second: np.ndarray, second_row: int) -> int:
-    """The distance between rows of two (n, 2) uint64 signature arrays."""
+    """Return the Hamming distance between rows of two (n, 2) uint64 signature arrays."""
     return popcount(first[first_row, 0] ^ second[second_row, 0]) + popcount(first[first_row, 1] ^ second[second_row, 1])

@@ -1,5 +1,6 @@
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,8 @@ from hypothesis import settings
 import cbir
 from cbir.cli import main
 from cbir.features import Extractor
+from cbir.ranking import Ranker
+from cbir.ranking.vectors import VectorEncoder
 from tests.helpers import photo, save
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -93,6 +96,17 @@ def run(capsys):
 def build(tmp_path):
     """Creates or updates one small-scale index."""
     return lambda paths=None, **options: cbir.Index.build(tmp_path / "index", paths, **{"max_side": 128, **options})
+
+
+@pytest.fixture
+def tune_ranking(monkeypatch):
+    """Sets fields of the ranking parameters for one test."""
+
+    def tune(**fields):
+        for kind in (Ranker, VectorEncoder):
+            monkeypatch.setattr(kind, "parameters", replace(kind.parameters, **fields))
+
+    return tune
 
 
 @pytest.fixture

@@ -183,7 +183,7 @@ def embedder_of(record: Record) -> Embedder:
             )
         return _functions[record["revision"]]
     record = {**_FORMAT_2, **record}
-    levels = Normalisation(*map(tuple, record["levels"][:2]), record["levels"][2]) if "levels" in record else None
+    levels = Normalisation(tuple(found[0]), tuple(found[1]), found[2]) if (found := record.get("levels")) else None
     with _loading:
         return _embedder(record["model"], record["revision"], tuple(record["size"]), record["pooling"], levels)
 

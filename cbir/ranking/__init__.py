@@ -1,4 +1,4 @@
-"""Words or vectors to a shortlist."""
+"""The first stage of a search: scoring every image by its visual words or its vector."""
 
 from cbir.ranking.protocols import (
     EMBEDDERS,

@@ -6,14 +6,12 @@ import numpy as np
 
 from cbir.kernels import SIGNATURE_BITS, frozen, kernel, popcount, prefetch
 from cbir.options import SearchOptions
-from cbir.ranking.expanded_bag import expand
+from cbir.ranking.bag_of_words import WordRanker, hard_assigned_bag
 from cbir.ranking.protocols import Query, Source, Support
-from cbir.ranking.word_ranker import WordRanker, nearest_bag
+from cbir.ranking.query_expansion import expand_bag
 
-# One scan may read a posting for each feature of this many images; beyond `_LARGE`, more by the root of the size.
-SCANNED_IMAGES, _LARGE = 7000, 100_000
 _HALF = SIGNATURE_BITS // 2
-_AHEAD = 2  # lists: they are short and scattered, so the processor cannot foresee them by itself
+_PREFETCH_LISTS = 2  # ahead of the scan; lists are short and scattered, so the processor cannot foresee them
 
 
 class SelectiveMatchKernel(WordRanker):
@@ -26,39 +24,38 @@ class SelectiveMatchKernel(WordRanker):
         super().__init__(source, options)
         self._norms = [np.sqrt(np.maximum(part["lengths"], 1))[:, None] for part in self.parts]
         features = sum(part["feature_counts"][live].sum() for part, live in zip(self.parts, self.alive, strict=True))
-        self._budget = SCANNED_IMAGES * features / max(self.images, 1) * max(1, self.images / _LARGE) ** 0.5
+        growth = max(1, self.images / self.parameters.scan_budget_grows_from) ** 0.5
+        self._budget = self.parameters.scan_budget_images * features / max(self.images, 1) * growth  # in postings
 
     def prepare(self, query: Query, support: Sequence[Support]) -> tuple[np.ndarray, ...]:
-        words, signatures, _ = expand(
-            nearest_bag(query) if self.options.assignment == "hard" else query.words.bag, support
-        )
+        bag = hard_assigned_bag(query) if self.options.assignment == "hard" else query.words.bag
+        words, signatures, _ = expand_bag(bag, support, self.parameters)
         if (lengths := self.list_lengths[words >> 1]).sum() > self._budget:
-            kept = _most_telling(words, lengths, query, support, self._budget)
+            kept = self._words_within_budget(words, lengths, query, support)
             words, signatures = words[kept], signatures[kept]
         weights = self.idf[words >> 1]
-        if query.negatives:  # a word that the SVM has not met keeps a little weight, as its signature may still match
-            weights = np.maximum(self.discriminate(words, query, support), 0) + 0.25 / np.sqrt(len(words))
+        if query.negatives:
+            floor = self.parameters.min_discriminative_weight / np.sqrt(len(words))
+            weights = np.maximum(self.discriminate(words, query, support), 0) + floor
         return words, signatures, weights / weights.mean() / np.sqrt(len(words))
 
-    def scan(self, probe: tuple[np.ndarray, ...], segment: int) -> np.ndarray:
-        (words, signatures, weights), part = map(frozen, probe), self.parts[segment]
+    def scan(self, prepared: tuple[np.ndarray, ...], segment: int) -> np.ndarray:
+        (words, signatures, weights), part = map(frozen, prepared), self.parts[segment]
         sums = np.zeros(2 * len(self.alive[segment]) + 1)  # the last slot takes what a damaged file points beyond
         _scan(words, signatures, weights, part["offsets"], part["entries"], part["signatures"].reshape(-1), sums)
         return sums[:-1].reshape(-1, 2) / self._norms[segment]
 
-
-def _most_telling(
-    words: np.ndarray, lengths: np.ndarray, query: Query, support: Sequence[Support], budget: float
-) -> np.ndarray:
-    """The words with the most votes for each posting that they cost. A feature's nearer words get more of its vote."""
-    own, size = query.words.words, 1 + int(words.max())
-    votes = np.bincount(own.ravel(), np.resize(1 / np.arange(1, own.shape[1] // query.words.ways + 1), own.size), size)[
-        :size
-    ]
-    for hit in support:
-        np.add.at(votes, hit.words[hit.words < size], 0.5)
-    order = np.argsort((lengths + 1) / votes[words], kind="stable")
-    return np.sort(order[: max(1, np.cumsum(lengths[order]).searchsorted(budget))])
+    def _words_within_budget(
+        self, words: np.ndarray, lengths: np.ndarray, query: Query, support: Sequence[Support]
+    ) -> np.ndarray:
+        """Choose the words with the most value for each posting. A feature gives its nth nearest word 1 / n."""
+        own, size = query.words.words, 1 + int(words.max())
+        by_rank = 1 / np.arange(1, own.shape[1] // query.words.descriptions + 1)
+        values = np.bincount(own.ravel(), np.resize(by_rank, own.size), size)[:size]
+        for hit in support:
+            np.add.at(values, hit.words[hit.words < size], self.parameters.supporter_word_value)
+        order = np.argsort((lengths + 1) / values[words], kind="stable")
+        return np.sort(order[: max(1, np.cumsum(lengths[order]).searchsorted(self._budget))])
 
 
 @kernel
@@ -71,13 +68,17 @@ def _scan(
     signatures: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    firsts, sizes = np.zeros(len(words) + _AHEAD, np.int64), np.zeros(len(words) + _AHEAD, np.int64)
+    """Add each posting's weighted selectivity, the cubed cosine of the signatures, to its image's slot in `sums`.
+
+    While it adds up one list, it prefetches a later one, a cache line for every four postings.
+    """
+    firsts, sizes = np.zeros(len(words) + _PREFETCH_LISTS, np.int64), np.zeros(len(words) + _PREFETCH_LISTS, np.int64)
     for at in range(len(words)):
         firsts[at] = min(max(offsets[words[at] >> 1], 0), len(entries))
         sizes[at] = max(min(offsets[(words[at] >> 1) + 1], len(entries)) - firsts[at], 0)
     gains, last = np.empty(max(sizes)), np.uint64(len(sums) - 1)
     for at in range(len(words)):
-        first, size, coming = firsts[at], sizes[at], firsts[at + _AHEAD]
+        first, size, coming = firsts[at], sizes[at], firsts[at + _PREFETCH_LISTS]
         low, high, weight = query_signatures[at, 0], query_signatures[at, 1], weights[at] / _HALF**3
         bits, slots, parity = signatures[2 * first :], entries[first:], np.uint64(words[at] & 1)
         for posting in range(size):  # on its own, so that it vectorises
@@ -85,19 +86,19 @@ def _scan(
                 max(_HALF - popcount(low ^ bits[2 * posting]) - popcount(high ^ bits[2 * posting + 1]), 0)
             )
             gains[posting] = weight * (cosine * cosine * cosine)
-        lines = (sizes[at + _AHEAD] + 3) // 4  # of the cache, at four signatures to each
+        lines = (sizes[at + _PREFETCH_LISTS] + 3) // 4  # of the cache, at four signatures to each
         shared = min(lines, size // 4)
         for line in range(shared):
-            _fetch(entries, signatures, coming + 4 * line)
+            _prefetch_posting(entries, signatures, coming + 4 * line)
             for posting in range(4 * line, 4 * line + 4):
                 sums[min(np.uint64(slots[np.uint64(posting)]) ^ parity, last)] += gains[np.uint64(posting)]
         for posting in range(4 * shared, size):
             sums[min(np.uint64(slots[np.uint64(posting)]) ^ parity, last)] += gains[np.uint64(posting)]
         for line in range(shared, lines):
-            _fetch(entries, signatures, coming + 4 * line)
+            _prefetch_posting(entries, signatures, coming + 4 * line)
 
 
 @kernel
-def _fetch(entries: np.ndarray, signatures: np.ndarray, posting: int) -> None:
+def _prefetch_posting(entries: np.ndarray, signatures: np.ndarray, posting: int) -> None:
     prefetch(entries, entries.itemsize * posting)
     prefetch(signatures, 16 * posting)

@@ -12,16 +12,8 @@ from cbir.features import Descriptor, FeatureTable
 from cbir.features.embedding import DEFAULT_MODEL, DEFAULT_TEXT_MODEL
 from cbir.neighbours import NEIGHBOURS
 from cbir.options import SearchOptions
-from cbir.ranking.pictures import kept_vectors
 from cbir.ranking.protocols import EMBEDDERS, EMBEDDINGS, Arrays, Collection, Query, Source, Support
-from cbir.ranking.vectors import Probe, VectorRanker, unit
-
-_EXACT_BELOW = 4096  # images in a segment
-_CANDIDATES = 1000  # that each channel proposes for a closer look
-_SAMPLE, _DIRECTIONS = 2048, 64
-_ORDINARY = 0.008  # a direction with more than this share of the collection's energy is damped
-_PRIOR = 256  # images, which have no common direction; so a few photos of one thing do not cancel it
-_SUPPORT = 3  # the supporters' weight together, beside the query's
+from cbir.ranking.vectors import QueryVectors, VectorEncoder, VectorRanker, unit
 
 
 def embedding_part(name: str, vectors: np.ndarray, searchable: bool = True) -> Arrays:
@@ -30,12 +22,12 @@ def embedding_part(name: str, vectors: np.ndarray, searchable: bool = True) -> A
 
 
 def most_of(scores: np.ndarray) -> np.ndarray:
-    """The positions of the best positive ones, in no order."""
-    among = np.flatnonzero(scores > 0)
-    return among if len(among) <= _CANDIDATES else among[np.argpartition(-scores[among], _CANDIDATES)[:_CANDIDATES]]
+    """Return the positions of the best positive scores, as many as fusion looks at, in no order."""
+    among, count = np.flatnonzero(scores > 0), EmbeddingRanker.parameters.fusion_candidates
+    return among if len(among) <= count else among[np.argpartition(-scores[among], count)[:count]]
 
 
-class EmbeddingEncoder:
+class EmbeddingEncoder(VectorEncoder):
     """A row of `EMBEDDERS`: a part with one learned vector for each image, and the build option that switches it on.
 
     For another such part, register a subclass with an `option` of its own. Embeddings come from pixels, so only an
@@ -58,14 +50,14 @@ class EmbeddingEncoder:
         return {"vectors": np.zeros((len(table), self._dimension), np.float32)}
 
     def merge(self, parts: Sequence[Arrays], keep: Sequence[np.ndarray]) -> Arrays:
-        return self.arrays(kept_vectors(parts, keep))
+        return self.arrays(super().merge(parts, keep)["vectors"])
 
     @classmethod
     def arrays(cls, vectors: np.ndarray) -> Arrays:
         """Return the part that holds these vectors, with an HNSW graph if they are many."""
         # A text lies far from all pictures, where a graph of their neighbours is a poor guide.
-        graph = {} if len(vectors) < _EXACT_BELOW or cls.reads_text else NEIGHBOURS["hnsw"].build(vectors)
-        return {"vectors": vectors, **graph}
+        exact = cls.reads_text or len(vectors) < cls.parameters.min_graph_images
+        return {"vectors": vectors, **({} if exact else NEIGHBOURS["hnsw"].build(vectors))}
 
 
 class TextEmbeddingEncoder(EmbeddingEncoder):
@@ -89,29 +81,33 @@ class EmbeddingRanker(VectorRanker):
         return np.array([query.embedding] * 2)
 
     def examples(self, query: Query, support: Sequence[Support]) -> list[list[np.ndarray]]:
-        """An embedding barely changes in a mirror, so it serves both handednesses. The query keeps half the say."""
+        """List the query's embedding and its supporters', which together weigh as much as the query.
+
+        An embedding barely changes in a mirror, so it serves both handednesses.
+        """
         share = 1 if query.negatives else max(len(support), 1)
         return [[own, *(self.stored(hit.position) / share for hit in support)] for own in self.vectors_of(query)]
 
     def cosines(self, query: Query) -> np.ndarray:
-        """With all images, however the query is narrowed."""
+        """Return the query's cosine with every image, whatever the query's filter."""
         return self._scanned(self.vectors_of(query)[0], np.concatenate(self.alive))
 
     def likeness(self, query: Query, supporters: Sequence[int], also: np.ndarray) -> np.ndarray:
-        """Cosines after a mild whitening, for the nearest images and those in `also`; 0 for the others.
+        """Return cosines after a mild whitening, for the nearest images and those in `also`; 0 for the others.
 
         What much of the collection shares, such as being a building, then counts for less.
         """
         examples = np.vstack([self.vectors_of(query)[:1], self._rows(np.array(supporters, int))])
-        weights = np.array([1, *[_SUPPORT / max(len(supporters), 1)] * len(supporters)], np.float32)
+        each = self.parameters.supporters_weight / max(len(supporters), 1)
+        weights = np.array([1, *[each] * len(supporters)], np.float32)
         nearest = most_of(self._scanned(unit(weights @ examples), np.logical_or(*query.allowed.T)))
         chosen, likeness = np.union1d(nearest, also), np.zeros(self.starts[-1])
         likeness[chosen] = self._whitened(self._rows(chosen)) @ unit(weights @ self._whitened(examples))
         return np.maximum(likeness, 0)
 
     def _scanned(self, vector: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-        probe = Probe(np.array([vector, vector]), allowed)
-        return np.concatenate([self.scan(probe, segment)[:, 0] for segment in range(len(self.parts))]) * allowed
+        prepared = QueryVectors(np.array([vector, vector]), allowed)
+        return np.concatenate([self.scan(prepared, segment)[:, 0] for segment in range(len(self.parts))]) * allowed
 
     def _rows(self, positions: np.ndarray) -> np.ndarray:
         rows = np.empty((len(positions), self.parts[0]["vectors"].shape[1]), np.float32)
@@ -122,16 +118,18 @@ class EmbeddingRanker(VectorRanker):
         return rows
 
     def _whitened(self, vectors: np.ndarray) -> np.ndarray:
-        directions, damping = self._common
+        directions, damping = self._common_directions
         return unit(vectors - (vectors @ directions.T * damping) @ directions)
 
     @cached_property
-    def _common(self) -> tuple[np.ndarray, np.ndarray]:
+    def _common_directions(self) -> tuple[np.ndarray, np.ndarray]:
         """The collection's strongest directions, and the share of each to take away."""
-        live = np.flatnonzero(np.concatenate(self.alive))
-        sample = self._rows(live[:: len(live) // _SAMPLE + 1]).astype(float)
+        live, parameters = np.flatnonzero(np.concatenate(self.alive)), self.parameters
+        sample = self._rows(live[:: len(live) // parameters.whitening_images + 1]).astype(float)
         wide = sample.shape[1] > len(sample)
         energies, directions = np.linalg.eigh(sample @ sample.T if wide else sample.T @ sample)
-        energies, directions = np.maximum(energies[-_DIRECTIONS:], 0), directions.T[-_DIRECTIONS:]
-        damping = 1 - (1 + energies / (len(sample) + _PRIOR) / _ORDINARY) ** -0.5
+        strongest = slice(-parameters.whitening_directions, None)
+        energies, directions = np.maximum(energies[strongest], 0), directions.T[strongest]
+        shares = energies / (len(sample) + parameters.whitening_prior_images)
+        damping = 1 - (1 + shares / parameters.whitening_energy_share) ** -0.5
         return unit(directions @ sample if wide else directions).astype(np.float32), damping.astype(np.float32)

@@ -7,15 +7,11 @@ import numpy as np
 from cbir.ranking.aggregation import AggregateEncoder, AggregateRanker, signed_root
 from cbir.ranking.protocols import Arrays, Collection
 from cbir.ranking.vectors import unit
-from cbir.vocabulary.space import Space
-
-_COMPONENTS = 64
-_LOCAL_DIMENSION = 64
-_TRAINING_DESCRIPTORS = 30_000
+from cbir.vocabulary.descriptor_space import DescriptorSpace
 
 
 def fisher_vector(points: np.ndarray, weights: np.ndarray, means: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    """The gradients by weight, mean and deviation, power-normalised and of length 1."""
+    """Return the log-likelihood's gradients by weight, mean and deviation, power-normalised and of length 1."""
     moments = np.hstack([points, points**2])
     constants = np.log(weights) - (np.log(variances) + means**2 / variances).sum(axis=1) / 2
     logits = moments @ np.hstack([means / variances, -0.5 / variances]).T + constants
@@ -37,13 +33,14 @@ class FisherEncoder(AggregateEncoder):
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.mixture import GaussianMixture
 
-        space, sample = Space(collection.descriptor), collection.sample(_TRAINING_DESCRIPTORS).astype(float)
+        space = DescriptorSpace(collection.descriptor)
+        sample = collection.sample(cls.parameters.fisher_training_descriptors).astype(float)
         if space.closed:
             sample[::2] = sample[::2, space.permutation]
         sample = np.vstack([sample, np.eye(2, space.dimension)])  # a mixture needs two, even of blank pictures
         centre = sample.mean(axis=0)
-        axes = np.linalg.eigh(np.cov(sample.T))[1][:, -_LOCAL_DIMENSION:]
-        components = int(np.clip(len(sample) // 100, 1, _COMPONENTS))
+        axes = np.linalg.eigh(np.cov(sample.T))[1][:, -cls.parameters.fisher_descriptor_dimension :]
+        components = int(np.clip(len(sample) // 100, 1, cls.parameters.fisher_components))
         mixture = GaussianMixture(
             components, covariance_type="diag", reg_covar=1, max_iter=20, init_params="k-means++", random_state=0
         )

@@ -7,14 +7,11 @@ import numpy as np
 from cbir.features.table import starts_of
 from cbir.kernels import SIGNATURE_BITS, frozen, hamming, kernel
 from cbir.options import SearchOptions
-from cbir.ranking.expanded_bag import expand
+from cbir.ranking.bag_of_words import WordRanker, hard_assigned_bag, hard_assignment
 from cbir.ranking.feature_words import FeatureWords
-from cbir.ranking.lists import list_of
+from cbir.ranking.inverted_file import posting_list
 from cbir.ranking.protocols import WORDS, Arrays, Query, Source, Support
-from cbir.ranking.word_ranker import WordRanker, nearest_bag, nearest_words
-
-_DISTANCES = np.arange(SIGNATURE_BITS + 1)
-CLOSENESS = np.exp(-((_DISTANCES / 26) ** 2)) * (_DISTANCES <= 50)
+from cbir.ranking.query_expansion import expand_bag
 
 
 class HammingEmbedding(WordRanker):
@@ -25,9 +22,13 @@ class HammingEmbedding(WordRanker):
     def __init__(self, source: Source, options: SearchOptions) -> None:
         super().__init__(source, options)
         self._files = source.structure(WORDS, "hamming", self._invert)
+        distances, parameters = np.arange(SIGNATURE_BITS + 1), self.parameters
+        self._votes = np.exp(-((distances / parameters.hamming_sigma) ** 2)) * (
+            distances <= parameters.hamming_threshold
+        )
 
     def _invert(self, segment: int) -> Arrays:
-        """A posting for each feature, where the default inverted file has one for each image and word."""
+        """Build an inverted file with a posting for each feature. The default has one for each image and word."""
         part = self.parts[segment]
         words, rows = part["feature_words"].astype(np.int64), np.arange(len(part["lengths"]))
         entries = 2 * rows.repeat(part["feature_counts"]) + (words & 1)
@@ -42,17 +43,17 @@ class HammingEmbedding(WordRanker):
 
     def prepare(self, query: Query, support: Sequence[Support]) -> tuple[np.ndarray, ...]:
         every = query.words.words.ravel(), query.words.signatures.reshape(-1, 2)
-        words, signatures = nearest_words(query) if self.options.assignment == "hard" else every
+        words, signatures = hard_assignment(query) if self.options.assignment == "hard" else every
         if support:
-            more = expand(nearest_bag(query), support)
+            more = expand_bag(hard_assigned_bag(query), support, self.parameters)
             words, signatures = np.concatenate([words, more.words]), np.concatenate([signatures, more.signatures])
         weights = self.idf[words >> 1] ** 2
         return words, signatures, weights / weights.mean() / np.sqrt(len(words))
 
-    def scan(self, probe: tuple[np.ndarray, ...], segment: int) -> np.ndarray:
-        (words, signatures, weights), file = map(frozen, probe), self._files[segment]
+    def scan(self, prepared: tuple[np.ndarray, ...], segment: int) -> np.ndarray:
+        (words, signatures, weights), file = map(frozen, prepared), self._files[segment]
         sums = np.zeros(2 * len(file["norms"]))
-        _scan(words, signatures, weights, file["offsets"], file["entries"], file["signatures"], CLOSENESS, sums)
+        _scan(words, signatures, weights, file["offsets"], file["entries"], file["signatures"], self._votes, sums)
         return sums.reshape(-1, 2) / file["norms"][:, None]
 
 
@@ -64,21 +65,24 @@ def _scan(
     offsets: np.ndarray,
     entries: np.ndarray,
     signatures: np.ndarray,
-    closeness: np.ndarray,
+    votes: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """Each match m of a query feature in one image counts m times the root of its share of them all."""
-    powers = closeness**1.5
+    """Add each match's vote, which `votes` gives by Hamming distance, to its image's slot in `sums`.
+
+    Against burstiness, a vote is multiplied by the root of its share of that query feature's votes for the image.
+    """
+    powers = votes**1.5
     for at in range(len(words)):
         slot, total, powered = np.int64(len(sums)), 0.0, 0.0
-        for posting in list_of(offsets, words[at] >> 1, len(entries)):
+        for posting in posting_list(offsets, words[at] >> 1, len(entries)):
             distance = hamming(query_signatures, at, signatures, posting)
-            if closeness[distance] > 0:
+            if votes[distance] > 0:
                 own = np.int64(entries[posting]) ^ (words[at] & 1)
                 if own != slot:
                     if slot < len(sums):
                         sums[slot] += weights[at] * powered / np.sqrt(total)
                     slot, total, powered = own, 0.0, 0.0
-                total, powered = total + closeness[distance], powered + powers[distance]
+                total, powered = total + votes[distance], powered + powers[distance]
         if slot < len(sums):
             sums[slot] += weights[at] * powered / np.sqrt(total)

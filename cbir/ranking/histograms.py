@@ -1,4 +1,4 @@
-"""The global descriptors as methods."""
+"""The encoder and the ranker of each global descriptor."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -8,12 +8,10 @@ import numpy as np
 from cbir.features import whole
 from cbir.features.whole.distances import Distance, distance_named, earth_movers, intersection, similarities
 from cbir.options import SearchOptions
-from cbir.ranking.pictures import PictureEncoder
 from cbir.ranking.protocols import ENCODERS, Query, Support
-from cbir.ranking.vectors import VectorRanker
+from cbir.ranking.vectors import PictureEncoder, VectorRanker
 
-_MOST_TRANSPORTED = 50  # in each segment: the earth mover's distance takes a linear program for each image
-_BLOCK = 4096
+_BLOCK = 4096  # histograms that are compared at a time
 
 
 class HistogramEncoder(PictureEncoder):
@@ -56,6 +54,8 @@ class TraceSignatures(HistogramEncoder):
 
 
 class HistogramRanker(VectorRanker):
+    """Ranks by a distance between global histograms."""
+
     accepts = frozenset({"neighbours", "distance"})
 
     @classmethod
@@ -70,18 +70,19 @@ class HistogramRanker(VectorRanker):
     def searchable(self, vectors: np.ndarray) -> np.ndarray:
         return np.sqrt(vectors)
 
-    def sought(self, query: Query, support: Sequence[Support]) -> np.ndarray:
+    def expanded_vectors(self, query: Query, support: Sequence[Support]) -> np.ndarray:
         return np.array([np.mean(hand, axis=0) for hand in self.examples(query, support)], np.float32)
 
-    def compare(self, probe: np.ndarray, vectors: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    def compare(self, queries: np.ndarray, vectors: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         distance, scores = self.encoder.distance(self.options.distance), np.zeros((len(vectors), 2))
-        for hand, own in enumerate(probe):
-            if hand and np.array_equal(own, probe[0]):
+        for hand, own in enumerate(queries):
+            if hand and np.array_equal(own, queries[0]):
                 return scores[:, [0, 0]]
             rows = np.flatnonzero(vectors.any(axis=1))
             if distance is earth_movers:
                 rows = rows[allowed[rows]]
-                rows = rows[np.argsort(intersection(own, vectors[rows]), kind="stable")[:_MOST_TRANSPORTED]]
+                nearest = np.argsort(intersection(own, vectors[rows]), kind="stable")
+                rows = rows[nearest[: self.parameters.emd_shortlist]]
             for block in np.array_split(rows, 1 + len(rows) // _BLOCK):
                 scores[block, hand] = similarities(distance, own, vectors[block])
         return scores

@@ -1,6 +1,8 @@
-"""The `words` part: each feature's word and signature, and the inverted file.
+"""The inverted file (Sivic and Zisserman 2003): for each visual word, the images that hold it.
 
-Posting lists are kept per word pair. An entry is `2 * row + (word & 1)`, so one pass scores both handednesses.
+It is stored in the `words` part, beside the forward index. There is one posting list for each pair of words, found
+through `offsets`. A posting has a value in three arrays: `entries` is `2 * row + (word & 1)`, so that one pass scores
+both handednesses; `signatures` is the aggregated signature; and `counts` is the term frequency.
 """
 
 from collections.abc import Iterable, Sequence
@@ -14,27 +16,27 @@ from cbir.features.table import starts_of
 from cbir.kernels import frozen, kernel
 from cbir.parallel import stream
 from cbir.ranking.feature_words import FeatureWords
-from cbir.ranking.lists import live_list_lengths
+from cbir.ranking.parameters import RANKING
 from cbir.ranking.protocols import Arrays, Collection
-from cbir.vocabulary import Codebook, Signer, Words, train_codebook
+from cbir.vocabulary import Codebook, Quantiser, Words, train_codebook
+from cbir.vocabulary.descriptor_space import DescriptorSpace
+from cbir.vocabulary.quantiser import random_rotation
 from cbir.vocabulary.resemblance import Resemblance
-from cbir.vocabulary.signatures import random_rotation
-from cbir.vocabulary.space import Space
 
-_DESCRIPTORS_PER_PAIR = 100
-_SAMPLES_PER_PAIR = 32
-_FEWEST_PAIRS, _MOST_PAIRS = 16, 65536
-DESCRIPTORS_FOR_MOST_PAIRS = _DESCRIPTORS_PER_PAIR * _MOST_PAIRS
-_QUERY_ASSIGNMENTS = 5
-_BLOCK = 256  # images
+_MOST_PAIRS = RANKING.vocabulary.max_pairs
+DESCRIPTORS_FOR_MOST_PAIRS = RANKING.vocabulary.descriptors_per_pair * RANKING.vocabulary.max_pairs
+_BLOCK = 256  # images that are inverted at a time
 
 
 class WordEncoder:
+    """Trains the visual vocabulary, and builds and merges inverted files with it."""
+
     declared = Declaration(Reads.DESCRIPTORS, at_update=True, outgrown=True)
+    parameters = RANKING.vocabulary
 
     def __init__(self, model: Arrays, descriptor: Descriptor) -> None:
-        self.space = Space(descriptor)
-        self.signer = Signer(Codebook(model, self.space.permutation), model["rotation"])
+        self.space = DescriptorSpace(descriptor)
+        self.signer = Quantiser(Codebook(model, self.space.permutation), model["rotation"], self.parameters)
         self._model = model
         self.pairs = self.signer.codebook.pairs
         self.is_full = bool(model.get("full", False))  # by the size that was asked for, as some words end up empty
@@ -45,19 +47,20 @@ class WordEncoder:
 
     @classmethod
     def fit(cls, collection: Collection, workers: int) -> Arrays:
-        # Residuals only say something when a word holds many features, so the vocabulary grows with the collection.
-        pairs = int(np.clip(collection.lengths().sum() // _DESCRIPTORS_PER_PAIR, _FEWEST_PAIRS, _MOST_PAIRS))
-        space, exact = Space(collection.descriptor), collection.options.kmeans == "exact"
-        sample = collection.sample(pairs * _SAMPLES_PER_PAIR)
-        codebook = train_codebook(sample, pairs, space.permutation, workers, exact, space.least_spread)
+        parameters = cls.parameters
+        wanted = collection.lengths().sum() // parameters.descriptors_per_pair
+        pairs = int(np.clip(wanted, parameters.min_pairs, most := min(parameters.max_pairs, _MOST_PAIRS)))
+        space, exact = DescriptorSpace(collection.descriptor), collection.options.kmeans == "exact"
+        sample = collection.sample(pairs * parameters.samples_per_pair)
+        codebook = train_codebook(sample, pairs, space.permutation, workers, exact, space.for_training(parameters))
         return {
             **codebook,
             "rotation": random_rotation(space.dimension),
-            "full": np.array([pairs == _MOST_PAIRS], np.uint8),
+            "full": np.array([pairs == most], np.uint8),
         }
 
     def likeness(self, *groups: Iterable[tuple[Arrays, int]]) -> float:
-        """The cosine between the word histograms of two groups of images, each given as (part, row).
+        """Return the cosine between the word histograms of two groups of images, each given as (part, row).
 
         An image's products with itself are left out, so that two small samples of one kind still give about 1.
         """
@@ -72,17 +75,18 @@ class WordEncoder:
         return float(histograms[0] @ histograms[1] / norms.prod())
 
     def query_points(self, features: Features) -> np.ndarray:
-        """A row for each feature or, where mirroring takes a second description, two."""
+        """Return a point for each of a query's features or, where mirroring takes a second description, two."""
         if self.space.closed:
             return self.space.points(features.descriptors)
-        own, mirrored = self.space.both_ways(features)
+        own, mirrored = self.space.with_mirror(features)
         return np.hstack([own, mirrored[:, self.space.permutation]]).reshape(-1, self.space.dimension)
 
     def quantise_query(self, features: Features) -> Words:
-        words, signatures, bag, _ = self.signer.quantise(self.query_points(features), _QUERY_ASSIGNMENTS)
-        ways = 2 - self.space.closed
-        shape = len(features.keypoints), ways * words.shape[1]
-        return Words(words.reshape(shape), signatures.reshape(*shape, 2), bag, ways)
+        """Quantise a query's features with multiple assignment."""
+        words, signatures, bag, _ = self.signer.quantise(self.query_points(features), self.parameters.query_assignments)
+        descriptions = 2 - self.space.closed
+        shape = len(features.keypoints), descriptions * words.shape[1]
+        return Words(words.reshape(shape), signatures.reshape(*shape, 2), bag, descriptions)
 
     def encode(self, table: FeatureTable, workers: int) -> Arrays:
         blocks = []
@@ -96,21 +100,24 @@ class WordEncoder:
         return self.merge(blocks, [np.ones(len(block["lengths"]), bool) for block in blocks])
 
     def _invert(self, images: Sequence[Words]) -> Arrays:
+        """Build the inverted file and the forward index of some quantised images."""
         lengths = np.array([len(image.bag.words) for image in images], np.int64)
-        words, signatures, counts = (np.concatenate(column) for column in zip(*(i.bag for i in images), strict=True))
+        words, signatures, counts = (
+            np.concatenate(column) for column in zip(*(image.bag for image in images), strict=True)
+        )
         order = np.argsort((words >> 1).astype(np.min_scalar_type(self.pairs - 1)), kind="stable")
         entries = 2 * np.repeat(np.arange(len(images)), lengths) + (words & 1)
-        alone = [image.alone() for image in images]
-        own = [image.signatures[:, 0].compress(~mask, axis=0) for image, mask in zip(images, alone, strict=True)]
+        singletons = [image.singletons() for image in images]
+        own = [image.signatures[:, 0].compress(~mask, axis=0) for image, mask in zip(images, singletons, strict=True)]
         return {
             "feature_counts": np.array([len(image.words) for image in images], np.int64),
-            "feature_words": np.concatenate([image.words[:, 0] for image in images]).astype(_holding(2 * self.pairs)),
-            "in_postings": np.packbits(np.concatenate(alone)),
+            "feature_words": np.concatenate([image.words[:, 0] for image in images]).astype(_dtype_for(2 * self.pairs)),
+            "in_postings": np.packbits(np.concatenate(singletons)),
             "own_counts": np.array(list(map(len, own)), np.int64),
             "feature_signatures": np.concatenate(own),
             "lengths": lengths,
             "offsets": starts_of(np.bincount(words >> 1, minlength=self.pairs)),
-            "entries": entries.astype(_holding(2 * len(images)))[order],
+            "entries": entries.astype(_dtype_for(2 * len(images)))[order],
             "signatures": signatures.take(order, axis=0),
             "counts": np.minimum(counts, 255).astype(np.uint8)[order],
         }
@@ -120,8 +127,8 @@ class WordEncoder:
         pieces = [_of_kept_images(part, kept) for part, kept in rows]
         merged = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
         merged["in_postings"] = np.packbits(merged["in_postings"])
-        merged["offsets"] = offsets = starts_of(live_list_lengths(parts, keep, self.pairs))
-        merged["entries"] = np.empty(offsets[-1], _holding(2 * len(merged["lengths"])))
+        merged["offsets"] = offsets = starts_of(document_frequencies(parts, keep, self.pairs))
+        merged["entries"] = np.empty(offsets[-1], _dtype_for(2 * len(merged["lengths"])))
         merged["signatures"] = np.empty((offsets[-1], 2), np.uint64)
         merged["counts"] = np.empty(offsets[-1], np.uint8)
         cursors, first_row = offsets[:-1].copy(), 0
@@ -134,14 +141,14 @@ class WordEncoder:
         return merged
 
 
-def _holding(values: int) -> type[np.unsignedinteger]:
+def _dtype_for(values: int) -> type[np.unsignedinteger]:
     return np.uint16 if values <= 2**16 else np.uint32
 
 
 def _of_kept_images(part: Arrays, kept: np.ndarray) -> dict[str, np.ndarray]:
-    """The arrays that go image by image, with `in_postings` unpacked."""
+    """Return the forward index of the kept images, with `in_postings` unpacked."""
     features = FeatureWords(part)
-    runs: dict[str, tuple[np.ndarray, np.ndarray | int]] = {
+    ragged: dict[str, tuple[np.ndarray, np.ndarray | int]] = {
         "feature_counts": (part["feature_counts"], 1),
         "feature_words": (part["feature_words"], part["feature_counts"]),
         "in_postings": (features.in_postings(0, features.starts[-1]), part["feature_counts"]),
@@ -151,7 +158,7 @@ def _of_kept_images(part: Arrays, kept: np.ndarray) -> dict[str, np.ndarray]:
     }
     return {
         name: array if kept.all() else array.compress(np.repeat(kept, sizes), axis=0)
-        for name, (array, sizes) in runs.items()
+        for name, (array, sizes) in ragged.items()
     }
 
 
@@ -167,6 +174,7 @@ def _copy_postings(
     new_signatures: np.ndarray,
     new_counts: np.ndarray,
 ) -> None:
+    """Append the postings of kept images to each pair's new list, at its cursor and with their new rows."""
     for pair in range(len(cursors)):
         for posting in range(offsets[pair], offsets[pair + 1]):
             row = new_rows[entries[posting] >> 1]
@@ -176,3 +184,32 @@ def _copy_postings(
                 new_signatures[at, 0], new_signatures[at, 1] = signatures[posting, 0], signatures[posting, 1]
                 new_counts[at] = counts[posting]
                 cursors[pair] += 1
+
+
+@kernel
+def posting_list(offsets: np.ndarray, pair: int, postings: int) -> range:
+    """Return the range of a pair's postings. Its stored bounds are checked, as a damaged file must not crash."""
+    return range(np.uint64(max(offsets[pair], 0)), np.uint64(max(min(offsets[pair + 1], postings), 0)))
+
+
+def document_frequencies(parts: Sequence[Arrays], alive: Sequence[np.ndarray], pairs: int) -> np.ndarray:
+    """Count the postings of live images in each pair's list. Only the removed images are read."""
+    lengths = np.zeros(pairs, np.int64)
+    for part, live in zip(parts, alive, strict=True):
+        lengths += np.diff(part["offsets"])
+        if not live.all():
+            _subtract_images(
+                np.flatnonzero(~live), starts_of(part["feature_counts"]), frozen(part["feature_words"]), lengths
+            )
+    return lengths
+
+
+@kernel
+def _subtract_images(rows: np.ndarray, starts: np.ndarray, words: np.ndarray, lengths: np.ndarray) -> None:
+    """Take the postings of these images off the list lengths."""
+    last_seen_in = np.full(2 * len(lengths), -1)
+    for row in rows:
+        for word in words[starts[row] : starts[row + 1]]:
+            if word < len(last_seen_in) and last_seen_in[word] != row:
+                last_seen_in[word] = row
+                lengths[word >> 1] -= 1

@@ -1,4 +1,4 @@
-"""What a ranking method provides, and the tables of them."""
+"""The interfaces of a ranking method, and the tables of rankers, encoders and embedders."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -13,15 +13,16 @@ from cbir.errors import InputError
 from cbir.features import Descriptor, Features, FeatureTable
 from cbir.options import BuildOptions, SearchOptions
 from cbir.parallel import stream, worker_count
+from cbir.ranking.parameters import RANKING, RankingParameters
 from cbir.registry import Registry
 from cbir.vocabulary import View, Words
-from cbir.vocabulary.space import Space
+from cbir.vocabulary.descriptor_space import DescriptorSpace
 
 if TYPE_CHECKING:
     from cbir.ranking.embeddings import EmbeddingEncoder
 
 Arrays: TypeAlias = Mapping[str, np.ndarray]
-_WORTH_THREADS = 50_000  # images
+_MIN_THREADED_IMAGES = 50_000  # the segments of a smaller index are scanned on one thread
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,12 @@ class Collection:
     options: BuildOptions
 
     def lengths(self) -> np.ndarray:
+        """Return each image's number of features."""
         return np.array([table.starts[row + 1] - table.starts[row] for table, row in self.images], np.int64)
 
     def sample(self, count: int) -> np.ndarray:
-        """About `count` descriptors as points of their `Space`, from as many images as is cheap to read."""
-        images, space = max(1, count // 128), Space(self.descriptor)
+        """Draw about `count` descriptors as points of their space, from as many images as is cheap to read."""
+        images, space = max(1, count // 128), DescriptorSpace(self.descriptor)
         share = min(1, count / max(1, self.lengths()[:images].sum()))
         random, stored = np.random.default_rng(0), (table[row].descriptors for table, row in self.images[:images])
         picked = [space.points(descriptors[random.random(len(descriptors)) < share]) for descriptors in stored]
@@ -46,7 +48,7 @@ class Collection:
 
 @dataclass(frozen=True)
 class Tagged:
-    """What a model that reads tags is trained on in place of a `Collection`: the images that have some."""
+    """The images that have tags. A model that reads tags is trained on these, in place of a `Collection`."""
 
     tags: Sequence[set[str]]
     hashes: np.ndarray  # of their content
@@ -55,7 +57,7 @@ class Tagged:
 
 
 class Query:
-    """What a method may read of a query. A subclass makes each of these when it is first asked for."""
+    """What a ranker may read of a query. A subclass computes each attribute when it is first asked for."""
 
     embedding: np.ndarray | None = None  # in a semantic search
     picture: np.ndarray  # small, in colour and in its frame's handedness
@@ -70,16 +72,16 @@ class Query:
 
     @property
     def views(self) -> list[View]:
-        """Its features and words, and any other ways of seeing it."""
+        """Its own features and words, followed by any other views of it."""
         return [View(self.features, self.words)]
 
     @property
     def ranked_views(self) -> list[View]:
-        """Those that its method tells apart."""
+        """The views that its method can tell apart, and so ranks one by one."""
         return self.views
 
     def turn(self, ups: Sequence[float]) -> bool:
-        """Add features that take these directions as up, and say whether there were any. That needs its pixels."""
+        """Add its upright features again at each of these angles, and say whether it had any. That needs its pixels."""
         return False
 
 
@@ -103,44 +105,49 @@ class Encoder(Protocol):
 
     @classmethod
     def fit(cls, collection: Collection, workers: int) -> Arrays:
-        """Train the model."""
+        """Train the model, and return its arrays."""
 
     def encode(self, table: FeatureTable, workers: int) -> Arrays:
-        """The part for one segment.
+        """Return the part for one segment.
 
-        One that reads pictures gives zero `vectors`, which its `describe(rgb)` then fills. One that reads a part
-        names it as its `basis`, and is given that part's arrays in place of the table.
+        An encoder that reads pictures gives zero `vectors`, which its `describe(rgb)` then fills. One that reads
+        another part names it as its `basis`, and is given that part's arrays in place of the table.
         """
 
     def merge(self, parts: Sequence[Arrays], keep: Sequence[np.ndarray]) -> Arrays:
-        """One part that holds, in order, the rows of `parts` where `keep` is true."""
+        """Return one part that holds, in order, the rows of `parts` where `keep` is true."""
 
 
 class Scorer(Protocol):
+    """Anything that scores all images against a query."""
+
     def score(self, query: Query, support: Sequence[Support] = ()) -> np.ndarray:
-        """(images, 2) scores against the query's frame and its mirror; 0 is no likeness. `support` expands it."""
+        """Return (images, 2) scores against the query's frame and its mirror, from 0. `support` expands the query."""
 
 
 class Source(Protocol):
-    """One snapshot, as a ranker sees it. An image's position is its row, counted across the segments."""
+    """A read-only view of the index for a ranker. An image's position is its row, counted across the segments."""
 
     alive: list[np.ndarray]  # for each segment
     starts: np.ndarray  # each segment's first position
 
     tables: list[FeatureTable]
 
-    def encoder(self, name: str) -> Any: ...
+    def encoder(self, name: str) -> Any:
+        """Return the encoder of a part, with the index's model."""
 
-    def parts(self, name: str) -> list[Arrays]: ...
+    def parts(self, name: str) -> list[Arrays]:
+        """Return a part's arrays for each segment."""
 
     def structure(self, part: str, name: str, build: Callable[[int], Arrays]) -> list[Arrays]:
-        """Arrays for each segment that follow from one of its parts. They are built once, and kept with the index."""
+        """Return arrays that `build` derives from a part, for each segment. They are built once, and then stored."""
 
     def described(self, segment: int) -> FeatureTable:
-        """The segment's features with their descriptors, which may mean reading the photos."""
+        """Return the segment's features with their descriptors, which may mean reading the photos."""
 
 
-_ONLY_FOR = {
+# The search options that only some methods accept.
+_WHY_REFUSED = {
     "assignment": "assignment is of features to words in an inverted file, as in asmk, hamming and tfidf",
     "idf": "idf weighs the words of an inverted file, as in asmk, hamming and tfidf",
     "neighbours": "a nearest-neighbour index needs one vector for each image, as in vlad or fisher",
@@ -150,16 +157,17 @@ _ONLY_FOR = {
 
 
 class Ranker(ABC):
-    """Scores a snapshot in two steps, so that its segments can be scanned on different machines."""
+    """A ranking method. It prepares a query once and then scans each segment, possibly on different machines."""
 
+    parameters: ClassVar[RankingParameters] = RANKING
     needs: ClassVar[str]  # a row of ENCODERS
     uses_keywords: ClassVar[bool] = False  # its queries need `attributes` and `text`
-    accepts: ClassVar[frozenset[str]] = frozenset()  # keys of _ONLY_FOR
+    accepts: ClassVar[frozenset[str]] = frozenset()  # the search options that suit it, among the keys of _WHY_REFUSED
 
     @classmethod
     def check(cls, options: SearchOptions) -> None:
         """Refuse options that make no sense with this method."""
-        for name, reason in _ONLY_FOR.items():
+        for name, reason in _WHY_REFUSED.items():
             if name not in cls.accepts and (options.expansion == name or getattr(options, name, None)):
                 raise InputError(f"the method {options.method} cannot be used so: {reason}")
 
@@ -170,18 +178,20 @@ class Ranker(ABC):
 
     @abstractmethod
     def prepare(self, query: Query, support: Sequence[Support]) -> Any:
-        """What `scan` needs of the query, weighted by the whole collection's statistics."""
+        """Return what `scan` needs of the query, weighted by the whole collection's statistics."""
 
     @abstractmethod
-    def scan(self, probe: Any, segment: int) -> np.ndarray:
-        """One segment's rows of the scores."""
+    def scan(self, prepared: Any, segment: int) -> np.ndarray:
+        """Return one segment's rows of the scores."""
 
     def score(self, query: Query, support: Sequence[Support] = ()) -> np.ndarray:
         scan, segments = partial(self.scan, self.prepare(query, support)), range(len(self.parts))
-        scores = stream(scan, segments, worker_count(None)) if self.images >= _WORTH_THREADS else map(scan, segments)
+        threaded = self.images >= _MIN_THREADED_IMAGES
+        scores = stream(scan, segments, worker_count(None)) if threaded else map(scan, segments)
         return np.concatenate(list(scores))
 
 
+# The names of the parts that the engine itself reads.
 WORDS = "words"  # verification reads this part, so every search needs it
 EMBEDDINGS = "embeddings"  # made from pixels, so it cannot be derived on first use
 TEXT = "text-embeddings"  # likewise, by a model that also reads text

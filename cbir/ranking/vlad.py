@@ -9,25 +9,19 @@ from cbir.ranking.aggregation import AggregateEncoder, AggregateRanker, signed_r
 from cbir.ranking.protocols import Arrays, Collection
 from cbir.ranking.vectors import unit
 from cbir.vocabulary import Codebook, train_codebook
+from cbir.vocabulary.descriptor_space import DescriptorSpace
 from cbir.vocabulary.kmeans import accumulate
-from cbir.vocabulary.products import split
-from cbir.vocabulary.space import Space
-
-_PAIRS = 32
-_TRAINING_DESCRIPTORS = 100_000
 
 
 class VladEncoder(AggregateEncoder):
     @classmethod
     def fit_aggregator(cls, collection: Collection, workers: int) -> Arrays:
-        space = Space(collection.descriptor)
-        return train_codebook(
-            collection.sample(_TRAINING_DESCRIPTORS),
-            _PAIRS,
-            space.permutation,
-            workers,
-            least_spread=space.least_spread,
+        space, parameters = DescriptorSpace(collection.descriptor), cls.parameters
+        sample, training = (
+            collection.sample(parameters.vlad_training_descriptors),
+            space.for_training(parameters.vocabulary),
         )
+        return train_codebook(sample, parameters.vlad_pairs, space.permutation, workers, parameters=training)
 
     @cached_property
     def _codebook(self) -> Codebook:
@@ -35,7 +29,7 @@ class VladEncoder(AggregateEncoder):
 
     def aggregate(self, points: np.ndarray) -> np.ndarray:
         codebook = self._codebook
-        words = codebook.nearest(split(points, codebook.permutation), 1, 1).ravel()
+        words = codebook.assign(points, probes=1)
         residuals = np.empty((2, *codebook.centroids.shape), np.float32)
         for parity in (0, 1):
             sums, counts = np.zeros(codebook.centroids.shape, np.int64), np.zeros(codebook.pairs, np.int64)

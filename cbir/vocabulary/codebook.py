@@ -1,4 +1,4 @@
-"""Finding the nearest words: first the nearest cells, then the words inside them."""
+"""The codebook, searched in two levels: first the nearest coarse cells, then the words inside them."""
 
 from collections.abc import Mapping
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from cbir.features.table import starts_of
 from cbir.kernels import kernel, prefetch
-from cbir.vocabulary.products import LANES, ROWS, best_slot, multiply_block, split, to_blocks
+from cbir.vocabulary.dot_products import LANES, ROWS, best_slot, multiply_block, to_blocks, to_mirror_basis
 
 _WORD_BITS = 24  # a search key is a score followed by a word, so that one maximum finds both
 _NO_KEY = -(2**62)
@@ -16,23 +16,24 @@ _PADDING_NORM = 2**29  # more than any score, so that padding and words already 
 class _Cells:
     """Centroids laid out for `multiply_block`, each cell padded to whole blocks."""
 
-    def __init__(self, split_centroids: np.ndarray, cells: np.ndarray, count: int) -> None:
+    def __init__(self, basis_centroids: np.ndarray, cells: np.ndarray, count: int) -> None:
         sizes = np.bincount(cells, minlength=count)
         self.first_blocks = starts_of(-(-sizes // LANES))
         pairs = np.argsort(cells, kind="stable")
         slots = np.arange(len(pairs)) + (self.first_blocks * LANES - starts_of(sizes))[cells[pairs]]
-        padded = np.zeros((self.first_blocks[-1] * LANES, split_centroids.shape[1]), np.int16)
-        padded[slots] = split_centroids[pairs]
+        padded = np.zeros((self.first_blocks[-1] * LANES, basis_centroids.shape[1]), np.int16)
+        padded[slots] = basis_centroids[pairs]
         self.blocks = to_blocks(padded)
         self.pairs, self.norms = np.zeros(len(padded), np.int64), np.full(len(padded), _PADDING_NORM, np.int32)
         self.pairs[slots] = pairs
-        self.norms[slots] = np.einsum("ij,ij->i", split_centroids, split_centroids, dtype=np.int32)[pairs] // 2
+        self.norms[slots] = np.einsum("ij,ij->i", basis_centroids, basis_centroids, dtype=np.int32)[pairs] // 2
 
     def nearest(self, points: np.ndarray, probed: np.ndarray, count: int) -> np.ndarray:
+        """Return each point's `count` nearest words in the cells that its row of `probed` names."""
         keys = np.full((len(points), count), _NO_KEY, np.int64)
-        _search(
+        _search_cells(
             points,
-            *_group(probed, len(self.first_blocks) - 1),
+            *_group_by_cell(probed, len(self.first_blocks) - 1),
             self.blocks,
             self.first_blocks,
             self.pairs,
@@ -45,29 +46,35 @@ class _Cells:
 
 
 class Codebook:
-    """Word pairs, grouped in cells. `arrays` holds `centroids` (the even words), `cell_centres` and `cells`."""
+    """Pairs of visual words, grouped in cells. `arrays` holds `centroids` (the even words), `cell_centres`, `cells`."""
 
     def __init__(self, arrays: Mapping[str, np.ndarray], permutation: np.ndarray) -> None:
         self.permutation = permutation
         self.centroids = arrays["centroids"]
-        self.split_centroids = split(self.centroids, permutation)
+        self.basis_centroids = to_mirror_basis(self.centroids, permutation)
         self.pairs = len(self.centroids)
         self._cell_count = len(arrays["cell_centres"])
-        self._coarse = _Cells(split(arrays["cell_centres"], permutation), np.zeros(self._cell_count, np.int64), 1)
-        self._fine = _Cells(self.split_centroids, arrays["cells"], self._cell_count)
+        self._coarse = _Cells(
+            to_mirror_basis(arrays["cell_centres"], permutation), np.zeros(self._cell_count, np.int64), 1
+        )
+        self._fine = _Cells(self.basis_centroids, arrays["cells"], self._cell_count)
 
     def nearest(self, points: np.ndarray, count: int, probes: int) -> np.ndarray:
-        """The (n, count) nearest words of split descriptors, from different pairs, looking in `probes` cells."""
+        """Return the (n, count) nearest words, of different pairs, in `probes` cells. It takes the mirror basis."""
         cells = np.zeros((len(points), 1), np.int64)
         if self._cell_count > 1:
             cells = self._coarse.nearest(points, cells, min(probes, self._cell_count)) >> 1
         return self._fine.nearest(points, cells, count)
 
+    def assign(self, descriptors: np.ndarray, probes: int) -> np.ndarray:
+        """Return the nearest word of each descriptor."""
+        return self.nearest(to_mirror_basis(descriptors, self.permutation), 1, probes).ravel()
+
 
 @kernel
-def _search(
+def _search_cells(
     points: np.ndarray,
-    visitors: np.ndarray,
+    probing: np.ndarray,
     starts: np.ndarray,
     blocks: np.ndarray,
     first_blocks: np.ndarray,
@@ -75,32 +82,35 @@ def _search(
     norms: np.ndarray,
     best: np.ndarray,
 ) -> None:
-    """Cell by cell, so that a cell's centroids stay in the cache for all the points that probe it."""
-    last_place, rows = best.shape[1] - 1, np.empty(ROWS, np.int64)
+    """Keep each point's best search keys in `best`, in descending order.
+
+    It goes cell by cell, so that a cell's centroids stay in the cache for all the points that probe it.
+    """
+    last_rank, rows = best.shape[1] - 1, np.empty(ROWS, np.int64)
     for cell in range(len(first_blocks) - 1):
         first, last = first_blocks[cell], first_blocks[cell + 1]
         halves = np.empty((2, ROWS, (last - first) * LANES), np.int32)
         for at in range(starts[cell], starts[cell + 1], ROWS):
             for row in range(ROWS):
-                rows[row] = visitors[min(at + row, starts[cell + 1] - 1)]
-                prefetch(points, visitors[min(at + ROWS + row, len(visitors) - 1)] * points.strides[0])
+                rows[row] = probing[min(at + row, starts[cell + 1] - 1)]
+                prefetch(points, probing[min(at + ROWS + row, len(probing) - 1)] * points.strides[0])
             for block in range(first, last):
                 multiply_block(points, rows, blocks, block, halves, (block - first) * LANES)
             for row in range(min(ROWS, starts[cell + 1] - at)):
                 point = rows[row]
-                for _ in range(last_place + 1):
+                for _ in range(last_rank + 1):
                     score, slot = best_slot(halves, row, norms, first * LANES)
                     key = (score << _WORD_BITS) + 2 * pairs[first * LANES + slot] + (halves[1, row, slot] < 0)
-                    if key <= best[point, last_place]:
+                    if key <= best[point, last_rank]:
                         break
-                    for place in range(last_place + 1):  # an insertion without branches
-                        best[point, place], key = max(key, best[point, place]), min(key, best[point, place])
+                    for rank in range(last_rank + 1):  # an insertion without branches
+                        best[point, rank], key = max(key, best[point, rank]), min(key, best[point, rank])
                     halves[0, row, slot], halves[1, row, slot] = -_PADDING_NORM, 0
 
 
 @kernel
-def _group(probed: np.ndarray, cells: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that name each cell, and where each cell's rows start."""
+def _group_by_cell(probed: np.ndarray, cells: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows that probe each cell, cell after cell, and where each cell's rows start."""
     ends = np.zeros(cells + 2, np.int64)
     for cell in probed.ravel():
         ends[cell + 2] += 1

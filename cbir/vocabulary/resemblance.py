@@ -4,17 +4,17 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from cbir.vocabulary.space import Space
+from cbir.vocabulary.descriptor_space import DescriptorSpace
 
-_SAMPLE = 4096  # centroids
+_SAMPLE = 4096  # centroids, from which the whitening is estimated
 _SHRINKAGE = 0.3  # of the mean variance, so that whitening does not amplify noise
-_RESIDUAL = 0.45  # in each direction of a signature, as a share of the centroids' own deviation
+_RESIDUAL = 0.45  # assumed along each direction of a signature, as a share of the centroids' own deviation
 
 
 class Resemblance:
-    """Cosines after whitening, which plays down what most features share, such as being a bar or a blob."""
+    """The cosine after whitening, which plays down what most features share, such as being a bar or a blob."""
 
-    def __init__(self, model: Mapping[str, np.ndarray], space: Space) -> None:
+    def __init__(self, model: Mapping[str, np.ndarray], space: DescriptorSpace) -> None:
         self._space, self._centroids = space, model["centroids"]
         sample = self._centroids[:: len(self._centroids) // _SAMPLE + 1].astype(np.float32)
         self._mean = sample.mean(axis=0)
@@ -25,7 +25,7 @@ class Resemblance:
         self._directions = directions @ self._whitening
 
     def __call__(self, descriptors: np.ndarray, words: np.ndarray, signatures: np.ndarray) -> np.ndarray:
-        """Row by row: about 0 for unrelated features, and over a half for the same one."""
+        """Compare row by row. The result is about 0 for unrelated features, and over a half for the same one."""
         points, odd = self._space.points(descriptors), words % 2 == 1
         points = np.where(odd[:, None], points[:, self._space.permutation], points)  # as signatures are taken
         signs = np.unpackbits(signatures.view(np.uint8), axis=1, bitorder="little") * np.float32(2) - 1

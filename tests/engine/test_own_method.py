@@ -46,8 +46,8 @@ class ByMeans(Ranker):
     def prepare(self, query, support):
         return self.encoder.vector(query.features)
 
-    def scan(self, probe, segment):
-        return np.outer(1 / (1 + np.linalg.norm(self.parts[segment]["means"] - probe, axis=1)), [1, 0])
+    def scan(self, prepared, segment):
+        return np.outer(1 / (1 + np.linalg.norm(self.parts[segment]["means"] - prepared, axis=1)), [1, 0])
 
 
 @pytest.mark.parametrize("at_update", [False, True])

@@ -10,7 +10,8 @@ from cbir.features import embedding
 from cbir.features.networks import files
 from cbir.options import SearchOptions
 from cbir.ranking import embeddings
-from cbir.ranking.vectors import Probe, unit
+from cbir.ranking.parameters import RANKING
+from cbir.ranking.vectors import QueryVectors, unit
 from cbir.store import Store
 from tests.helpers import album, best, tiny
 
@@ -102,16 +103,15 @@ def test_a_folder_without_a_model_is_named(build, tmp_path, small_model):
         build([("a", tiny(0))], semantic=tmp_path)
 
 
-def test_a_large_segment_is_searched_by_graph_and_still_scores_local_candidates(monkeypatch):
-    monkeypatch.setattr(embeddings, "_EXACT_BELOW", 100)
-    monkeypatch.setattr("cbir.ranking.vectors._NEIGHBOURS", 50)
+def test_a_large_segment_is_searched_by_graph_and_still_scores_local_candidates(tune_ranking):
+    tune_ranking(min_graph_images=100, neighbours_per_segment=50)
     vectors = np.abs(np.random.default_rng(0).normal(size=(1000, 16))).astype(np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     parts, alive = [embeddings.embedding_part("embeddings", vectors)], [np.ones(1000, bool)]
     source = SimpleNamespace(encoder=lambda name: None, parts=lambda name: parts, alive=alive, starts=[0, 1000])
     ranker = embeddings.EmbeddingRanker(source, SearchOptions(method="embedding"))
     exact = vectors @ vectors[7]
-    scores = ranker.scan(Probe(vectors[[7, 7]], alive[0]), 0, also=np.array([exact.argmin()]))[:, 0]
+    scores = ranker.scan(QueryVectors(vectors[[7, 7]], alive[0]), 0, also=np.array([exact.argmin()]))[:, 0]
     wanted = [*np.argsort(exact)[-10:], exact.argmin()]
     assert np.allclose(scores[wanted], exact[wanted], atol=1e-6)
     assert np.count_nonzero(scores) <= 51
@@ -155,7 +155,7 @@ def test_whitening_equals_the_formula_and_keeps_to_the_mask():
         )
         query = SimpleNamespace(embedding=vectors[0], allowed=np.repeat(np.arange(count)[:, None] != 3, 2, axis=1))
         found = embeddings.EmbeddingRanker(source, SearchOptions()).likeness(query, [], np.empty(0, int))
-        moments = vectors.T @ vectors / (count + embeddings._PRIOR) / embeddings._ORDINARY
+        moments = vectors.T @ vectors / (count + RANKING.whitening_prior_images) / RANKING.whitening_energy_share
         whitened = unit(vectors @ np.linalg.inv(sqrtm(np.eye(width) + moments)))
         expected = np.maximum(whitened @ whitened[0], 0) * (vectors @ vectors[0] > 0) * (np.arange(count) != 3)
         assert found == pytest.approx(expected, abs=1e-5)

@@ -4,8 +4,8 @@ from skimage.feature import fisher_vector as reference_fisher_vector
 from sklearn.mixture import GaussianMixture
 
 from cbir.features.sift import SIFT_MIRROR, RootSift
-from cbir.ranking.discriminative import separating_direction, word_weights
 from cbir.ranking.fisher import fisher_vector
+from cbir.ranking.query_expansion import discriminative_word_weights, separating_direction
 from cbir.ranking.vlad import VladEncoder
 from cbir.reranking.query_expansion import reciprocal_rank_fusion
 
@@ -31,7 +31,7 @@ def test_vlad_equals_summed_residuals():
 
 def test_the_svm_weighs_what_tells_the_sides_apart():
     assert np.allclose(separating_direction(np.array([[2.0, 5]]), np.array([[-2.0, 5]])), [0.5, 0])
-    telling, common, bad = word_weights(
+    telling, common, bad = discriminative_word_weights(
         np.array([2, 4, 6]), np.ones(3), [np.array([2, 4])] * 2, [np.array([4, 6, 9])] * 3
     )
     assert np.allclose([telling, common, bad], [0.5**0.5, 0, -(0.5**0.5)])

@@ -54,33 +54,31 @@ def test_each_method_gives_its_full_ranking_filtered(request, method):
     ("method", "neighbours"),
     [("faiss", None), ("lsh", None), ("hog", "hnsw"), *(("vlad", name) for name in NEIGHBOURS)],
 )
-def test_each_index_proposes_among_those_left(plain, monkeypatch, method, neighbours):
-    monkeypatch.setattr("cbir.ranking.vectors._NEIGHBOURS", 6)
+def test_each_index_proposes_among_those_left(plain, tune_ranking, method, neighbours):
+    tune_ranking(neighbours_per_segment=6)
     expected = filtered(ranking(plain, method=method if neighbours else "vlad"))
     assert ranking(plain, method=method, neighbours=neighbours, **RARE) == expected
     if neighbours != "exact":  # the cut is real
         assert len(ranking(plain, method=method, neighbours=neighbours)) <= 12
 
 
-def test_one_that_is_left_out_takes_no_place_among_the_proposed(plain, monkeypatch):
-    monkeypatch.setattr("cbir.ranking.vectors._NEIGHBOURS", 1)
+def test_one_that_is_left_out_takes_no_place_among_the_proposed(plain, tune_ranking):
+    tune_ranking(neighbours_per_segment=1)
     first, second = (name for name, _ in ranking(plain, method="vlad")[:2])
     assert ranking(plain, method="faiss", without=first)[0][0] == second
 
 
-def test_the_earth_movers_shortlist_is_of_those_left(plain, monkeypatch):
+def test_the_earth_movers_shortlist_is_of_those_left(plain, tune_ranking):
     options = {"method": "colour-histogram", "distance": "emd"}
-    monkeypatch.setattr("cbir.ranking.histograms._MOST_TRANSPORTED", 6)
+    tune_ranking(emd_shortlist=6)
     narrowed = ranking(plain, **options, **RARE)
-    monkeypatch.undo()
+    tune_ranking(emd_shortlist=36)
     assert narrowed == filtered(ranking(plain, **options))
 
 
-def test_both_channels_of_a_semantic_search(semantic, build, small_model, monkeypatch):
+def test_both_channels_of_a_semantic_search(semantic, build, small_model, tune_ranking):
     expected = filtered(ranking(semantic))
-    monkeypatch.setattr("cbir.ranking.vectors._NEIGHBOURS", 1)
-    monkeypatch.setattr("cbir.ranking.embeddings._CANDIDATES", 6)
-    monkeypatch.setattr("cbir.ranking.embeddings._EXACT_BELOW", 1)
+    tune_ranking(neighbours_per_segment=1, fusion_candidates=6, min_graph_images=1)
     in_graph = build(crowd(), semantic=small_model)
     assert ranking(in_graph, **RARE) == expected
 

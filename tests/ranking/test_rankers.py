@@ -11,14 +11,13 @@ from cbir.images import load
 from cbir.options import BuildOptions, SearchOptions
 from cbir.ranking import Collection, Query, Support, minhash
 from cbir.ranking.asmk import SelectiveMatchKernel
-from cbir.ranking.expanded_bag import expand
+from cbir.ranking.bag_of_words import lp_norm_idf
 from cbir.ranking.feature_words import FeatureWords
 from cbir.ranking.geometric_minhash import sketches_of
-from cbir.ranking.hamming_embedding import CLOSENESS, HammingEmbedding
+from cbir.ranking.hamming_embedding import HammingEmbedding
 from cbir.ranking.inverted_file import WordEncoder
-from cbir.ranking.lists import lp_norm_idf
-from cbir.ranking.soft_assignment import soft_histogram
-from cbir.ranking.tfidf import TfIdf
+from cbir.ranking.query_expansion import expand_bag
+from cbir.ranking.tfidf import TfIdf, soft_histogram
 from cbir.reranking.shortlist import top_positions
 from cbir.vocabulary import Bag
 from tests.helpers import tiny
@@ -105,7 +104,7 @@ def test_expansion_votes_on_bits_and_adds_the_most_frequent_new_words():
         Support(0, False, np.array([4, 8, 7, 9]), signatures(0b0110, 3, 1, 5)),
         Support(1, False, np.array([4, 9]), signatures(0b1010, 5)),
     ]
-    bag = expand(Bag(np.array([4]), signatures(0b0101), np.array([1])), support)
+    bag = expand_bag(Bag(np.array([4]), signatures(0b0101), np.array([1])), support)
     assert (bag.words.tolist(), bag.signatures[:, 0].tolist()) == ([4, 8, 9], [0b0110, 3, 5])
 
 
@@ -116,7 +115,8 @@ def test_hamming_embedding_equals_the_formula(encoded):
     for (image, hand), _ in np.ndenumerate(expected):
         theirs = encoder.signer.quantise(images[image].descriptors)
         distances = np.bitwise_count(query.words.signatures[:, :, None] ^ theirs.signatures[:, 0]).sum(axis=3)
-        matches = CLOSENESS[distances] * (query.words.words[..., None] ^ hand == theirs.words[:, 0])
+        matches = np.exp(-((distances / 26) ** 2)) * (distances <= 50)
+        matches *= query.words.words[..., None] ^ hand == theirs.words[:, 0]
         damped = matches * np.sqrt(matches / np.maximum(matches.sum(axis=2, keepdims=True), 1e-30))
         expected[image, hand] = (damped.sum(axis=2) * weights).sum() / np.linalg.norm(theirs.bag.counts)
     assert np.allclose(
@@ -147,7 +147,7 @@ def test_lp_norm_idf_worked_by_hand():
         "entries": np.uint32([0, 2]),
         "counts": np.uint8([2, 1]),
     }
-    [idf] = lp_norm_idf([part], [np.ones(2, bool)], np.array([2]))
+    [idf] = lp_norm_idf([part], [np.ones(2, bool)], np.array([2]), 3.5)
     assert idf == pytest.approx(np.log(1 + 4 / ((0.5 * 2**3.5 + 1.5) / np.log(2.5))))
 
 
@@ -161,17 +161,19 @@ def test_a_scan_keeps_to_its_budget_and_still_finds_the_image(encoded, monkeypat
 
 def test_signatures_through_the_inverted_file_equal_the_definition(encoded):
     encoder, _, [part, _], _ = encoded
-    orders, starts = minhash.orders_of(2 * encoder.pairs, 50), starts_of(part["feature_counts"])
-    found = minhash.signatures_by_inversion(orders, part["offsets"], part["entries"], starts, part["feature_words"])
+    permutations, starts = minhash.random_permutations(2 * encoder.pairs, 50), starts_of(part["feature_counts"])
+    found = minhash.min_hashes_by_inversion(
+        permutations, part["offsets"], part["entries"], starts, part["feature_words"]
+    )
     for which, row in np.ndindex(found.shape):
-        order = orders.shuffled[(orders.firsts[which] + np.arange(1009) * orders.steps[which]) % 1009]
+        order = permutations.shuffled[(permutations.firsts[which] + np.arange(1009) * permutations.steps[which]) % 1009]
         assert found[which, row] == order[np.isin(order, part["feature_words"][starts[row] : starts[row + 1]])][0]
 
 
 @pytest.mark.parametrize("shared", [0, 100, 300])
 def test_min_hash_estimates_the_jaccard_overlap(shared):
-    orders = minhash.orders_of(5000, 2048)
-    first, second = (minhash.signature_of(orders, np.arange(400) + start) for start in (0, 400 - shared))
+    permutations = minhash.random_permutations(5000, 2048)
+    first, second = (minhash.min_hashes(permutations, np.arange(400) + start) for start in (0, 400 - shared))
     assert (first == second).mean() == pytest.approx(overlap := shared / (800 - shared), abs=0.035)
     assert minhash.collisions(minhash.sketch_table(first[None]), second, 1) / 1024 == pytest.approx(
         overlap**2, abs=0.04
@@ -179,10 +181,14 @@ def test_min_hash_estimates_the_jaccard_overlap(shared):
 
 
 def test_geometric_sketches_need_the_same_neighbours_and_not_just_the_same_words():
-    random, frame, orders = np.random.default_rng(0), Frame(640, 640, 640, 640, 0), minhash.orders_of(5000, 2000)
+    random, frame, permutations = (
+        np.random.default_rng(0),
+        Frame(640, 640, 640, 640, 0),
+        minhash.random_permutations(5000, 2000),
+    )
     keypoints = np.column_stack([random.integers(0, 65535, (500, 2)), np.full((500, 2), 3 * 2048)]).astype(np.uint16)
     own, turned, scrambled = (
-        minhash.sketch_keys(sketches_of(orders, frame, placed, np.arange(500)))
+        minhash.sketch_keys(sketches_of(permutations, frame, placed, np.arange(500)))
         for placed in (keypoints, keypoints[:, [1, 0, 2, 3]], random.permutation(keypoints))
     )
     assert (own == turned).all()

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from cbir.features.sift import RootSift
-from cbir.vocabulary import Codebook, Signer, train_codebook
-from cbir.vocabulary.products import split
-from cbir.vocabulary.signatures import random_rotation
+from cbir.vocabulary import Codebook, Quantiser, train_codebook
+from cbir.vocabulary.dot_products import to_mirror_basis
+from cbir.vocabulary.quantiser import random_rotation
 
 MIRROR = RootSift.mirror_permutation
 
@@ -27,7 +27,7 @@ def test_probing_every_cell_equals_brute_force(pairs):
     words = all_words(codebook)
     distances = (words**2).sum(axis=1) - 2 * (points @ words.T)
     expected = np.sort(distances.reshape(101, -1, 2).min(axis=2), axis=1)[:, :3]
-    found = codebook.nearest(split(points, MIRROR), 3, probes=10_000)
+    found = codebook.nearest(to_mirror_basis(points, MIRROR), 3, probes=10_000)
     assert np.array_equal(np.take_along_axis(distances, found, axis=1), expected)
 
 
@@ -47,7 +47,7 @@ def test_training_does_not_depend_on_the_number_of_threads():
 def test_signatures_are_the_signs_of_rotated_residuals():
     codebook, rotation = Codebook(train_codebook(descriptors(500), 8, MIRROR, 1), MIRROR), random_rotation(128)
     points = descriptors(99, 1)
-    words, signatures, bag, _ = Signer(codebook, rotation).quantise(points, 2)
+    words, signatures, bag, _ = Quantiser(codebook, rotation).quantise(points, 2)
     in_even_frame = np.where(words[..., None] & 1, points[:, None, MIRROR], points[:, None]).astype(int)
     residuals = (in_even_frame - codebook.centroids[words >> 1]) @ rotation.T.astype(int)
     assert np.array_equal(bits(signatures), residuals > 0)
@@ -57,7 +57,7 @@ def test_signatures_are_the_signs_of_rotated_residuals():
 
 
 def test_a_mirrored_feature_has_the_other_word_and_the_same_signature():
-    signer = Signer(Codebook(train_codebook(descriptors(1500), 600, MIRROR, 1), MIRROR), random_rotation(128))
+    signer = Quantiser(Codebook(train_codebook(descriptors(1500), 600, MIRROR, 1), MIRROR), random_rotation(128))
     plain, mirrored = (signer.quantise(points) for points in (descriptors(50, 1), descriptors(50, 1)[:, MIRROR]))
     assert np.array_equal(plain.words ^ 1, mirrored.words)
     assert np.array_equal(plain.signatures, mirrored.signatures)

@@ -1,4 +1,8 @@
-"""Binary signatures: the signs of rotated residuals, per feature and summed per word (Tolias et al. 2013)."""
+"""Quantising descriptors to visual words, with the binary signatures of Hamming embedding (Jégou et al. 2008).
+
+A signature holds the signs of a randomly rotated residual. Each feature has one, and so has the sum of an image's
+residuals in each word, for ASMK* (Tolias et al. 2013).
+"""
 
 from typing import NamedTuple
 
@@ -7,16 +11,12 @@ import numpy as np
 from cbir.features import Features
 from cbir.kernels import SIGNATURE_BITS, kernel
 from cbir.vocabulary.codebook import Codebook
-from cbir.vocabulary.products import LANES, ROWS, multiply_block, split, to_blocks
-
-_PROBES = 8  # cells, for a query
-_PROBES_FOR_NEAREST = 4
-# In a word's sum, a feature that has it as its nearest counts this many times: an indexed image sums only those.
-_NEAREST_VOTES = 4
+from cbir.vocabulary.dot_products import LANES, ROWS, multiply_block, to_blocks, to_mirror_basis
+from cbir.vocabulary.parameters import VOCABULARY, VocabularyParameters
 
 
 class Bag(NamedTuple):
-    """An image as its distinct words, ascending."""
+    """An image as a bag of words: its distinct words, ascending."""
 
     words: np.ndarray  # (m,) int64
     signatures: np.ndarray  # (m, 2) uint64, of the word's summed residuals
@@ -24,20 +24,20 @@ class Bag(NamedTuple):
 
 
 class Words(NamedTuple):
-    """Features as words. A query's feature has several, each with its own signature."""
+    """Quantised features. With multiple assignment a feature has several words, each with its own signature."""
 
     words: np.ndarray  # (n, assignments) int64
     signatures: np.ndarray  # (n, assignments, 2) uint64
     bag: Bag
-    ways: int = 1  # 2 if the second half of the assignments is of its mirrored description
+    descriptions: int = 1  # of each feature: 2 if the second half of its assignments is of its mirrored description
 
-    def alone(self) -> np.ndarray:
-        """Marks the features whose nearest word has no other, so that the bag has their own signature."""
+    def singletons(self) -> np.ndarray:
+        """Mark the features that are alone in their nearest word, so that the bag has their own signature."""
         return np.bincount(self.words.ravel())[self.words[:, 0]] == 1
 
 
 class View(NamedTuple):
-    """One way of seeing a query, in its frame."""
+    """One view of a query, such as a smaller copy, with its features placed in the frame of the query."""
 
     features: Features
     words: Words
@@ -45,33 +45,35 @@ class View(NamedTuple):
 
 
 def random_rotation(dimension: int) -> np.ndarray:
-    """`SIGNATURE_BITS` orthogonal directions, scaled to small integers."""
+    """Return `SIGNATURE_BITS` random orthogonal directions, scaled to small integers. It is seeded."""
     side = max(dimension, SIGNATURE_BITS)
     orthogonal = np.linalg.qr(np.random.default_rng(0).normal(size=(side, side)))[0]
     return np.rint(512 * orthogonal[:SIGNATURE_BITS, :dimension]).astype(np.int16)
 
 
-class Signer:
-    """Residuals are taken in the even word's frame, so a feature and its mirror share one signature."""
+class Quantiser:
+    """Gives descriptors their words and signatures. A feature and its mirror image share one signature."""
 
-    def __init__(self, codebook: Codebook, rotation: np.ndarray) -> None:
-        self.codebook = codebook
-        self._rotation = to_blocks(split(rotation, codebook.permutation))
-        halves = _rotate(codebook.split_centroids, self._rotation)
+    def __init__(self, codebook: Codebook, rotation: np.ndarray, parameters: VocabularyParameters = VOCABULARY) -> None:
+        self.codebook, self._parameters = codebook, parameters
+        self._rotation = to_blocks(to_mirror_basis(rotation, codebook.permutation))
+        halves = _rotate(codebook.basis_centroids, self._rotation)
         self._rotated_centroids = halves[:, 0] + halves[:, 1]
 
     def quantise(self, descriptors: np.ndarray, assignments: int = 1) -> Words:
-        points = split(descriptors, self.codebook.permutation)
-        probes = _PROBES if assignments > 1 else _PROBES_FOR_NEAREST
+        """Assign each descriptor to its nearest words. More than one is multiple assignment, as for a query."""
+        points = to_mirror_basis(descriptors, self.codebook.permutation)
+        probes = self._parameters.query_probes if assignments > 1 else self._parameters.index_probes
         words = self.codebook.nearest(points, min(assignments, self.codebook.pairs), probes)
         order = np.sort(words.ravel() << 32 | np.arange(words.size)) & 0xFFFFFFFF  # a far quicker argsort
-        signatures, *bag = _sign(_rotate(points, self._rotation), words, order, self._rotated_centroids)
+        rotated, weight = _rotate(points, self._rotation), self._parameters.nearest_word_weight
+        signatures, *bag = _binarise_residuals(rotated, words, order, self._rotated_centroids, weight)
         return Words(words, signatures, Bag(*bag))
 
 
 @kernel
 def _rotate(points: np.ndarray, rotation: np.ndarray) -> np.ndarray:
-    """The symmetric and antisymmetric half of each point's projections, as (n, 2, bits)."""
+    """Return the symmetric and antisymmetric half of each point's projections, as (n, 2, bits)."""
     rotated = np.empty((len(points), 2, SIGNATURE_BITS), np.int32)
     halves = np.empty((2, ROWS, SIGNATURE_BITS), np.int32)
     rows = np.empty(ROWS, np.int64)
@@ -90,7 +92,7 @@ def _rotate(points: np.ndarray, rotation: np.ndarray) -> np.ndarray:
 
 @kernel
 def pack_signs(values: np.ndarray, half: int) -> np.uint64:
-    """One bit for each of `values[64 * half:][:64]`, set where it is positive."""
+    """Return one bit for each of `values[64 * half:][:64]`, set where it is positive."""
     bits = np.uint64(0)
     part = values[64 * half :]
     for bit in range(64):
@@ -99,24 +101,30 @@ def pack_signs(values: np.ndarray, half: int) -> np.uint64:
 
 
 @kernel
-def _sign(rotated: np.ndarray, words: np.ndarray, order: np.ndarray, centroids: np.ndarray) -> tuple[np.ndarray, ...]:
+def _binarise_residuals(
+    rotated: np.ndarray, words: np.ndarray, order: np.ndarray, centroids: np.ndarray, nearest_weight: int
+) -> tuple[np.ndarray, ...]:
+    """Return each assignment's signature, and then the fields of the `Bag`. `order` sorts the assignments by word.
+
+    The residual from an odd word is mirrored, which makes it one from the even word.
+    """
     assignments = words.shape[1]
     signatures = np.empty((len(words), assignments, 2), np.uint64)
     bag_words, counts = np.empty(len(order), np.int64), np.zeros(len(order), np.int64)
     bag_signatures = np.empty((len(order), 2), np.uint64)
     residual, total = np.empty(SIGNATURE_BITS, np.int64), np.empty(SIGNATURE_BITS, np.int64)
     size = 0
-    for entry in order:
-        row, column = entry // assignments, entry % assignments
+    for assignment in order:
+        row, column = assignment // assignments, assignment % assignments
         word = words[row, column]
         if not size or bag_words[size - 1] != word:
             bag_words[size] = word
             size += 1
             total[:] = 0
-        sign, votes = 1 - 2 * (word & 1), 1 if column else _NEAREST_VOTES
+        sign, weight = 1 - 2 * (word & 1), 1 if column else nearest_weight
         for bit in range(SIGNATURE_BITS):
             residual[bit] = rotated[row, 0, bit] + sign * rotated[row, 1, bit] - centroids[word >> 1, bit]
-            total[bit] += votes * residual[bit]
+            total[bit] += weight * residual[bit]
         counts[size - 1] += 1
         for half in range(2):
             signatures[row, column, half] = pack_signs(residual, half)

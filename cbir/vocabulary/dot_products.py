@@ -1,7 +1,7 @@
 """Exact integer dot products of descriptors with a vector and with its mirror, for the price of one.
 
-In coordinates s = x + mirror(x) and a = x - mirror(x), taken once per swapped pair of dimensions,
-2 x.c = s.cs + a.ca and 2 x.mirror(c) = s.cs - a.ca. Integers make words the same on every machine.
+The mirror basis has the coordinates s = x + mirror(x) and a = x - mirror(x), taken once for each swapped pair of
+dimensions. In it, 2 x.c = s.cs + a.ca and 2 x.mirror(c) = s.cs - a.ca. Integers give the same words on every machine.
 """
 
 from typing import Any
@@ -18,14 +18,14 @@ LANES = 16  # vectors in a block
 ROWS = 4  # descriptors multiplied at a time
 
 
-def split(vectors: np.ndarray, permutation: np.ndarray) -> np.ndarray:
-    """(n, d) integers as int16 rows of their symmetric half, then their antisymmetric half."""
+def to_mirror_basis(vectors: np.ndarray, permutation: np.ndarray) -> np.ndarray:
+    """Convert (n, d) integers to int16 rows of their symmetric half, then their antisymmetric half."""
     first = np.flatnonzero(permutation > np.arange(len(permutation)))
-    return _split(frozen(vectors), first, permutation[first])
+    return _to_mirror_basis(frozen(vectors), first, permutation[first])
 
 
 @kernel
-def _split(vectors: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _to_mirror_basis(vectors: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     halves = np.empty((len(vectors), 2 * len(first)), np.int16)
     for row in range(len(vectors)):
         for at in range(len(first)):
@@ -34,10 +34,10 @@ def _split(vectors: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.nda
     return halves
 
 
-def to_blocks(split_vectors: np.ndarray) -> np.ndarray:
-    """Interleave split vectors, a multiple of `LANES` of them, as (block, pair of dimensions, lane, 2)."""
-    count, dimension = split_vectors.shape
-    pairs = split_vectors.view(np.int32).reshape(count // LANES, LANES, dimension // 2)
+def to_blocks(vectors: np.ndarray) -> np.ndarray:
+    """Interleave a multiple of `LANES` vectors in the mirror basis, as (block, pair of dimensions, lane, 2)."""
+    count, dimension = vectors.shape
+    pairs = vectors.view(np.int32).reshape(count // LANES, LANES, dimension // 2)
     return np.ascontiguousarray(pairs.transpose(0, 2, 1)).view(np.int16).reshape(-1, dimension // 2, LANES, 2)
 
 
@@ -86,7 +86,7 @@ def multiply_block(_context: Any, points: Any, rows: Any, blocks: Any, block: An
 
 @intrinsic
 def best_slot(_context: Any, halves: Any, _row: Any, norms: Any, _first: Any) -> Any:
-    """The highest `halves[0, row] + abs(halves[1, row]) - norms[first:]`, and the last slot that has it.
+    """Return the highest `halves[0, row] + abs(halves[1, row]) - norms[first:]`, and the last slot that has it.
 
     That is the score of the nearer word of each pair. `halves` is as `multiply_block` fills it.
     """
