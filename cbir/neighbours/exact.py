@@ -1,19 +1,19 @@
-"""Comparing a query with every vector."""
+"""Exact search by a linear scan."""
 
 from functools import cached_property
 
 import numpy as np
 
 from cbir.kernels import frozen, kernel
-from cbir.neighbours.codes import nearest_by_scan, words_of
-from cbir.neighbours.distances import offer, squared_distance
+from cbir.neighbours.distances import push_nearest, squared_distance
 from cbir.neighbours.interface import Arrays, NeighbourIndex
+from cbir.neighbours.multi_index_hashing import nearest_by_scan, words_of
 
-_PRODUCTS = 1 << 18  # at a time, so that they stay in the cache
-_ROUNDING = 2.0**-23  # of a product, for each dimension, as a share of the two squared lengths
+_PRODUCTS_PER_BLOCK = 1 << 18  # so that they stay in the cache
+_FLOAT32_EPSILON = 2.0**-23  # a product's error for each dimension, as a share of the two squared lengths
 
 
-class Exact(NeighbourIndex):
+class LinearScan(NeighbourIndex):
     """Compares a query with every vector."""
 
     takes_codes = True
@@ -34,20 +34,20 @@ class Exact(NeighbourIndex):
         if queries.dtype == np.uint8:
             return nearest_by_scan(self._words, words_of(queries), k)
         squares, rows = np.full((len(queries), k), np.inf, np.float32), np.full((len(queries), k), len(self.vectors))
-        step, lengths = _PRODUCTS // len(queries), (self._lengths, _least_squared_lengths(queries))
+        step, lengths = _PRODUCTS_PER_BLOCK // len(queries), (self._lengths, _least_squared_lengths(queries))
         for first in range(0, len(self.vectors), step):
             products = queries @ self.vectors[first : first + step].T
-            _offer_near(self.vectors, queries, *lengths, first, products, squares, rows)
+            _scan_block(self.vectors, queries, *lengths, first, products, squares, rows)
         return rows
 
 
 def _least_squared_lengths(vectors: np.ndarray) -> np.ndarray:
-    """Lowered by all that rounding can do, so that a distance worked from them is never too long."""
-    return np.einsum("nd,nd->n", vectors, vectors) * np.float32(1 - (vectors.shape[1] + 4) * _ROUNDING)
+    """Return the squared lengths less the most that rounding can add, so that distances from them are lower bounds."""
+    return np.einsum("nd,nd->n", vectors, vectors) * np.float32(1 - (vectors.shape[1] + 4) * _FLOAT32_EPSILON)
 
 
 @kernel
-def _offer_near(
+def _scan_block(
     vectors: np.ndarray,
     queries: np.ndarray,
     lengths: np.ndarray,
@@ -57,12 +57,17 @@ def _offer_near(
     squares: np.ndarray,
     rows: np.ndarray,
 ) -> None:
-    """Products only rule vectors out. The rest are measured directly, which stays precise far from the origin."""
+    """Update the heaps from one block of dot products.
+
+    Products only rule vectors out. The rest are measured directly, which stays precise far from the origin.
+    """
     own = lengths[first:]
     for query in range(len(queries)):
-        line, limit, hopeful = products[query], squares[query, 0] - query_lengths[query], False
+        line, limit, any_near = products[query], squares[query, 0] - query_lengths[query], False
         for at in range(len(line)):  # in vector registers, and seldom true
-            hopeful |= not own[at] - (line[at] + line[at]) > limit
-        for at in range(len(line) if hopeful else 0):
+            any_near |= not own[at] - (line[at] + line[at]) > limit
+        for at in range(len(line) if any_near else 0):
             if not own[at] - (line[at] + line[at]) > squares[query, 0] - query_lengths[query]:
-                offer(squares[query], rows[query], squared_distance(vectors, first + at, queries[query]), first + at)
+                push_nearest(
+                    squares[query], rows[query], squared_distance(vectors, first + at, queries[query]), first + at
+                )

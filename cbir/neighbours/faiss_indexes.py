@@ -1,4 +1,4 @@
-"""The indexes that faiss has."""
+"""HNSW and IVF-PQ, by faiss."""
 
 import math
 from collections.abc import Iterator
@@ -9,12 +9,10 @@ from typing import Any
 import faiss
 import numpy as np
 
-from cbir.neighbours.interface import Arrays, NeighbourIndex
+from cbir.neighbours.interface import PARAMETERS, Arrays, NeighbourIndex
 from cbir.parallel import on_passing_thread
 
-_LINKS = 16
-_FEWEST_FOR_CODES = 32  # a product quantiser has 16 centroids to train
-_SHORTLIST = 4  # times k, as the codes order neighbours only roughly
+_MIN_VECTORS_FOR_PQ = 32  # a product quantiser has 16 centroids to train
 
 
 @contextmanager
@@ -28,7 +26,7 @@ def _without_openmp() -> Iterator[None]:
         faiss.omp_set_num_threads(before)
 
 
-class Graph(NeighbourIndex):
+class HNSW(NeighbourIndex):
     """A layered graph of near neighbours, HNSW (Malkov and Yashunin 2016). Effort is the width of the search."""
 
     default_effort = 64
@@ -36,7 +34,7 @@ class Graph(NeighbourIndex):
     @classmethod
     @_without_openmp()
     def build(cls, vectors: np.ndarray) -> Arrays:
-        graph = faiss.IndexHNSWFlat(vectors.shape[1], _LINKS)
+        graph = faiss.IndexHNSWFlat(vectors.shape[1], PARAMETERS.hnsw_links)
         for row in range(len(vectors)):  # added together, threads would link them in a different order each time
             graph.add(vectors[row : row + 1])
         return {"graph": faiss.serialize_index(graph)}
@@ -50,21 +48,21 @@ class Graph(NeighbourIndex):
         return self._index.search(queries, k, params=faiss.SearchParametersHNSW(efSearch=max(k, effort)))[1]
 
 
-class InvertedProductCodes(NeighbourIndex):
+class IVFPQ(NeighbourIndex):
     """Cells of product-quantised residuals, IVF-PQ (Jégou et al. 2011). Effort is the cells opened."""
 
     default_effort = 32
 
     @classmethod
     def build(cls, vectors: np.ndarray) -> Arrays:
-        if len(vectors) < _FEWEST_FOR_CODES:
+        if len(vectors) < _MIN_VECTORS_FOR_PQ:
             return {}
         return on_passing_thread(partial(cls._trained, vectors, faiss.omp_get_max_threads()))
 
     @staticmethod
     def _trained(vectors: np.ndarray, threads: int) -> Arrays:
         faiss.omp_set_num_threads(threads)  # the caller's limit, as each thread has its own
-        even = _even(vectors)
+        even = _padded(vectors)
         index = faiss.index_factory(even.shape[1], f"IVF{math.isqrt(len(even))},PQ{even.shape[1] // 2}x4fsr")
         for clustering in (index.cp, index.pq.cp):
             clustering.min_points_per_centroid = 1  # or it warns on standard error
@@ -81,8 +79,10 @@ class InvertedProductCodes(NeighbourIndex):
         if not self.structure:
             return np.tile(np.arange(len(self.vectors)), (len(queries), 1))
         opened = faiss.SearchParametersIVF(nprobe=min(effort, self._index.nlist))
-        return self._index.search(_even(queries), min(_SHORTLIST * k, len(self.vectors)), params=opened)[1]
+        shortlist = min(PARAMETERS.pq_shortlist * k, len(self.vectors))
+        return self._index.search(_padded(queries), shortlist, params=opened)[1]
 
 
-def _even(vectors: np.ndarray) -> np.ndarray:
+def _padded(vectors: np.ndarray) -> np.ndarray:
+    """Pad to an even dimension, as each sub-quantiser takes two."""
     return np.pad(vectors, ((0, 0), (0, vectors.shape[1] % 2)))

@@ -1,7 +1,8 @@
-"""What a nearest-neighbour index provides, and the table of them."""
+"""What a nearest-neighbour index provides, their parameters, and the table of them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -15,7 +16,34 @@ from cbir.parallel import stream, worker_count
 from cbir.registry import Registry
 
 Arrays = Mapping[str, np.ndarray]
-_BLOCK = 256  # queries
+_QUERIES_PER_TASK = 256
+
+
+@dataclass(frozen=True)
+class NeighbourParameters:
+    """How the indexes are built. What a query may spend is its `effort`."""
+
+    training_sample: int = 4000  # vectors from which principal axes and hyperplanes are learned
+    hnsw_links: int = 16  # M, the neighbours that a node keeps on each layer
+    pq_shortlist: int = 4  # times k: product codes give only a rough order, so more are measured exactly
+    lsh_tables: int = 32
+    lsh_max_bits: int = 20  # of a table's key
+    lsh_max_probes: int = 1024  # buckets opened in each table
+    cph_tables: int = 8
+    cph_axes: int = 64  # the principal axes in whose span the hyperplanes are learned
+    cph_margin: float = 0.15  # in standard deviations: a point this near a hyperplane may be parted from its neighbours
+    cph_balance: float = 4.0  # the weight of even buckets, against that of few points in the margin
+    cph_iterations: int = 12  # of L-BFGS, for each hyperplane
+    kd_trees: int = 8
+    kd_leaf_size: int = 32  # a leaf holds from half this many vectors to this many
+    kd_axis_choices: int = 5  # a node cuts one of this many axes of largest variance, at random
+    kd_variance_sample: int = 128  # vectors from which a node estimates those variances
+    mih_code_bits: int = 256  # to which a real vector is hashed
+    mih_max_key_bits: int = 24
+    mih_lookup_cost: int = 64  # in scanned codes; four times the real cost, so that giving up wastes a quarter scan
+
+
+PARAMETERS = NeighbourParameters()
 
 
 class NeighbourIndex(ABC):
@@ -33,22 +61,22 @@ class NeighbourIndex(ABC):
         self.structure = self.build(self.vectors) if structure is None or not self.fits(structure) else dict(structure)
 
     def fits(self, structure: Arrays) -> bool:
-        """Whether a given structure can be used. One in an earlier layout is built again."""
+        """Say whether a saved structure can be used. One in an earlier layout is built again."""
         return True
 
     @classmethod
     @abstractmethod
     def build(cls, vectors: np.ndarray) -> Arrays:
-        """The same vectors give the same structure."""
+        """Build the structure. The same vectors always give the same one."""
 
     @abstractmethod
     def candidates(self, queries: np.ndarray, k: int, effort: int) -> np.ndarray:
-        """For each query, distinct rows that probably include its `k` nearest; -1 fills the rest."""
+        """Return for each query distinct rows that probably include its `k` nearest; -1 fills the rest."""
 
     def search(
         self, queries: ArrayLike, k: int = 10, effort: int | None = None, *, workers: int | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The (n, k) distances and rows, nearest first; inf and -1 where fewer were found.
+        """Return the (n, k) distances and rows, nearest first; inf and -1 where fewer were found.
 
         A large batch is shared among `workers` threads: by default, one for each core.
         """
@@ -56,11 +84,11 @@ class NeighbourIndex(ABC):
         effort = whole_number("effort", self.default_effort if effort is None else effort, 1)
         if asked.shape[1] != self.vectors.shape[1]:
             raise InputError(f"the queries have {asked.shape[1]} columns, and the vectors {self.vectors.shape[1]}")
-        asked = _directions(asked, "query") if self.by_cosine else asked
+        asked = _normalised(asked, "query") if self.by_cosine else asked
         distances, rows = np.full((len(asked), k), np.inf, np.float32), np.full((len(asked), k), -1)
 
         def fill(first: int) -> None:
-            block, span = frozen(asked[first : first + _BLOCK]), slice(first, first + _BLOCK)
+            block, span = frozen(asked[first : first + _QUERIES_PER_TASK]), slice(first, first + _QUERIES_PER_TASK)
             found = self.candidates(block, min(k, len(self.vectors)), effort).astype(np.int64)
             if block.dtype == np.uint8:
                 measured = np.bitwise_count(self.vectors[found] ^ block[:, None]).sum(axis=2, dtype=np.float32)
@@ -72,20 +100,20 @@ class NeighbourIndex(ABC):
             for out, values in ((distances, measured), (rows, found)):
                 out[span, : best.shape[1]] = np.take_along_axis(values, best, axis=1)
 
-        firsts, workers = range(0, len(asked), _BLOCK), worker_count(workers)
+        firsts, workers = range(0, len(asked), _QUERIES_PER_TASK), worker_count(workers)
         list(stream(fill, firsts, workers) if len(firsts) > 1 else map(fill, firsts))
         return distances, rows
 
 
 NEIGHBOURS: Registry[NeighbourIndex] = Registry(
     "nearest-neighbour index",
-    exact="cbir.neighbours.exact:Exact",
-    ivf_pq="cbir.neighbours.faiss_indexes:InvertedProductCodes",
-    hnsw="cbir.neighbours.faiss_indexes:Graph",
-    lsh="cbir.neighbours.hash_tables:RandomHyperplanes",
-    cph="cbir.neighbours.complementary:ComplementaryProjections",
+    exact="cbir.neighbours.exact:LinearScan",
+    ivf_pq="cbir.neighbours.faiss_indexes:IVFPQ",
+    hnsw="cbir.neighbours.faiss_indexes:HNSW",
+    lsh="cbir.neighbours.lsh:RandomHyperplaneLSH",
+    cph="cbir.neighbours.lsh:ComplementaryProjectionHashing",
     kd_trees="cbir.neighbours.kd_trees:KdForest",
-    mih="cbir.neighbours.multi_index:MultiIndexHashing",
+    mih="cbir.neighbours.multi_index_hashing:MultiIndexHashing",
 )
 
 
@@ -112,13 +140,13 @@ def nearest_neighbours(
         raise InputError(f"{kind} divides a Euclidean space; for Hamming distance use exact or mih")
     if not len(checked := _checked(np.asarray(vectors), metric == "hamming")):
         raise InputError("there are no vectors to index")
-    index = NEIGHBOURS[kind](_directions(checked, "vector") if metric == "cosine" else checked.copy(), structure)
+    index = NEIGHBOURS[kind](_normalised(checked, "vector") if metric == "cosine" else checked.copy(), structure)
     index.by_cosine = metric == "cosine"
     return index
 
 
-def _directions(vectors: np.ndarray, noun: str) -> np.ndarray:
-    """Scaled to length 1, where half the squared distance is 1 minus the cosine."""
+def _normalised(vectors: np.ndarray, noun: str) -> np.ndarray:
+    """Scale the vectors to length 1, where half the squared distance is 1 minus the cosine."""
     lengths = np.sqrt(np.einsum("nd,nd->n", vectors, vectors, dtype=float))  # float32 squares may overflow or vanish
     if not lengths.all():
         raise InputError(f"{noun} {lengths.argmin()} is all zeros, so it has no cosine with anything; leave it out")

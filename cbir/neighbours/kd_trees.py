@@ -8,14 +8,8 @@ import heapq
 import numpy as np
 
 from cbir.kernels import frozen, kernel
-from cbir.neighbours.buckets import BucketIndex, filed
-from cbir.neighbours.distances import digest_of, digests_of
-from cbir.neighbours.interface import Arrays
-
-_TREES = 8
-_LEAF = 32  # a leaf holds from half this many vectors to this many
-_CHOICES = 5  # a node cuts one of its widest axes
-_SAMPLE = 128  # vectors that show which those are
+from cbir.neighbours.buckets import BucketIndex, bucket_lists, fit_approximations, projected
+from cbir.neighbours.interface import PARAMETERS, Arrays
 
 
 class KdForest(BucketIndex):
@@ -25,21 +19,22 @@ class KdForest(BucketIndex):
 
     @classmethod
     def build(cls, vectors: np.ndarray) -> Arrays:
-        structure, leaves = digests_of(vectors), 1 << ((len(vectors) - 1) // _LEAF).bit_length()
-        choices = np.random.default_rng(0).integers(_CHOICES, size=(_TREES, leaves))
-        axes, cuts, buckets = _grow(digest_of(vectors, structure), choices)
-        return structure | filed(buckets, _TREES * leaves) | {"node_axes": axes, "node_cuts": cuts}
+        structure, trees = fit_approximations(vectors), PARAMETERS.kd_trees
+        leaves = 1 << ((len(vectors) - 1) // PARAMETERS.kd_leaf_size).bit_length()
+        choices = np.random.default_rng(0).integers(PARAMETERS.kd_axis_choices, size=(trees, leaves))
+        axes, cuts, buckets = _grow(projected(vectors, structure), choices, PARAMETERS.kd_variance_sample)
+        return structure | bucket_lists(buckets, trees * leaves) | {"node_axes": axes, "node_cuts": cuts}
 
     def probed(self, queries: np.ndarray, k: int, effort: int) -> np.ndarray:
         axes, cuts = (frozen(self.structure[name]) for name in ("node_axes", "node_cuts"))
-        checked = max(effort, _TREES * k)  # every tree may offer the same vectors
+        checked = max(effort, len(cuts) * k)  # every tree may offer the same vectors
         leaves = min(cuts.size, -(-checked * cuts.shape[1] // len(self.vectors)))
-        return _nearest_leaves(digest_of(queries, self.structure), axes, cuts, leaves)
+        return _nearest_leaves(projected(queries, self.structure), axes, cuts, leaves)
 
 
 @kernel
-def _grow(points: np.ndarray, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each tree's axis and cut at each node, and each point's leaf in each tree. Cuts are medians."""
+def _grow(points: np.ndarray, choices: np.ndarray, sample: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Grow the trees by median cuts. Return each node's axis and cut, and each point's leaf in each tree."""
     trees, leaves = choices.shape
     axes, cuts = np.zeros(choices.shape, np.uint8), np.zeros(choices.shape, np.float32)
     buckets, spans = np.empty((len(points), trees), np.int64), np.zeros((2 * leaves, 2), np.int64)
@@ -53,7 +48,7 @@ def _grow(points: np.ndarray, choices: np.ndarray) -> tuple[np.ndarray, np.ndarr
                 for row in members:
                     buckets[row, tree] = tree * leaves + node - leaves
                 continue
-            axis = _widest_axis(points, members[:: 1 + len(members) // _SAMPLE], choices[tree, node])
+            axis = _widest_axis(points, members[:: 1 + len(members) // sample], choices[tree, node])
             values = np.array([points[row, axis] for row in members])
             ranked = np.argsort(values)
             axes[tree, node], cuts[tree, node] = axis, (values[ranked[half - 1]] + values[ranked[half]]) / 2
@@ -65,7 +60,7 @@ def _grow(points: np.ndarray, choices: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 @kernel
 def _widest_axis(points: np.ndarray, rows: np.ndarray, rank: int) -> int:
-    """The one of this rank by variance, or the widest if that one is far narrower."""
+    """Return the axis of this rank by variance, or the widest if that one has under a tenth of its variance."""
     sums, squares = np.zeros(points.shape[1]), np.zeros(points.shape[1])
     for row in rows:
         for axis in range(points.shape[1]):
@@ -78,7 +73,7 @@ def _widest_axis(points: np.ndarray, rows: np.ndarray, rank: int) -> int:
 
 @kernel
 def _nearest_leaves(queries: np.ndarray, axes: np.ndarray, cuts: np.ndarray, count: int) -> np.ndarray:
-    """All trees share one queue of the branches not taken, ordered by the squared gaps that lead to them."""
+    """Return each query's first `count` leaves. All trees share one priority queue of the branches not taken."""
     trees, leaves = cuts.shape
     opened = np.empty((len(queries), count), np.int64)
     for query in range(len(queries)):

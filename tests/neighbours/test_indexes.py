@@ -3,8 +3,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import cbir
-from cbir.neighbours import NEIGHBOURS, hash_tables
-from cbir.neighbours.complementary import ComplementaryProjections
+from cbir.neighbours import NEIGHBOURS, lsh
 
 
 def clustered(count, dimension=25):
@@ -86,7 +85,7 @@ def test_with_every_bucket_open_no_shortcut_loses_a_neighbour(kind, data):
 
 
 def test_probes_are_distinct_and_cross_the_nearest_hyperplanes_first():
-    [probed] = hash_tables.probed_buckets(np.float32([[[0.9, -0.1, 0.5]]]), 100)[..., 0].tolist()
+    [probed] = lsh.probed_buckets(np.float32([[[0.9, -0.1, 0.5]]]), 100)[..., 0].tolist()
     assert probed == [0b101, 0b111, 0b001, 0b011, 0b100, 0b110, 0b000, 0b010]
 
 
@@ -111,21 +110,21 @@ def test_a_structure_in_an_earlier_layout_or_of_other_vectors_is_built_again(kin
 def test_hash_collisions_follow_the_theory_and_probing_adds_to_them():
     random, angle = np.random.default_rng(0), 0.5
     first, across = np.linalg.qr(random.normal(size=(300, 64, 2)))[0].transpose(2, 0, 1)
-    planes = hash_tables.RandomHyperplanes.hyperplanes(first, 10)[0]
+    planes = lsh.RandomHyperplaneLSH.hyperplanes(first, 10)[0]
     own, near = (
         np.tensordot(vectors, planes, (1, 2)) for vectors in (first, np.cos(angle) * first + np.sin(angle) * across)
     )
-    plain = (hash_tables.buckets(own) == hash_tables.buckets(near)).mean()
+    plain = (lsh.buckets(own) == lsh.buckets(near)).mean()
     assert plain == pytest.approx((1 - angle / np.pi) ** 10, abs=0.015)
-    assert (hash_tables.probed_buckets(own, 16) == hash_tables.buckets(near)[:, None]).any(axis=1).mean() > 3 * plain
+    assert (lsh.probed_buckets(own, 16) == lsh.buckets(near)[:, None]).any(axis=1).mean() > 3 * plain
 
 
 def test_complementary_projections_cut_through_the_gaps():
     random = np.random.default_rng(0)
     corner = random.integers(4, size=2000)
     vectors = np.array([[3, 2], [3, -2], [-3, 2], [-3, -2]])[corner] + random.normal(0, 0.3, (2000, 2))
-    planes, offsets = ComplementaryProjections.hyperplanes(vectors, 2)
-    codes = hash_tables.buckets(np.tensordot(vectors, planes, (1, 2)) - offsets)[:, 0]
+    planes, offsets = lsh.ComplementaryProjectionHashing.hyperplanes(vectors, 2)
+    codes = lsh.buckets(np.tensordot(vectors, planes, (1, 2)) - offsets)[:, 0]
     assert len(set(zip(corner, codes, strict=True))) == len(set(codes)) == 4
 
 
