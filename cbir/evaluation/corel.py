@@ -12,11 +12,11 @@ import cbir
 from cbir.engine.progress import Reporter
 from cbir.engine.snapshot.pictures import reduced
 from cbir.errors import InputError
-from cbir.features.whole import PICTURE_SIDE
+from cbir.features.whole import PICTURE_SIDE, fitted
 from cbir.images.constancy import ILLUMINANTS, corrected, estimate, relit
 from cbir.keywords.lexicon import tag_matrix
-from cbir.keywords.regions import SIDE, describe_regions, small
-from cbir.keywords.segmenters import SEGMENTERS
+from cbir.keywords.regions import describe_regions
+from cbir.keywords.segmenters import PARAMETERS, SEGMENTERS
 from cbir.keywords.tag_files import read_tags
 from cbir.parallel import stream, worker_count
 
@@ -63,13 +63,16 @@ class TaggedSet:
         chosen, pictures = SEGMENTERS[segmenter](), self._pictures
 
         def segment(at: int) -> np.ndarray:
-            return np.pad(chosen.segment(pictures[at]), [(0, SIDE - side) for side in pictures[at].shape[:2]])
+            return np.pad(
+                chosen.segment(pictures[at]), [(0, PARAMETERS.side - side) for side in pictures[at].shape[:2]]
+            )
 
         return self._cached(f"{segmenter}-labels", segment)
 
     @cached_property
     def _pictures(self) -> list[np.ndarray]:
-        return list(stream(lambda path: small(reduced(path, PICTURE_SIDE).pixels), self.paths, worker_count(None)))
+        pictures = stream(lambda path: reduced(path, PICTURE_SIDE).pixels, self.paths, worker_count(None))
+        return [fitted(rgb, PARAMETERS.side) for rgb in pictures]
 
     def _cached(self, name: str, work: Callable[[int], np.ndarray]) -> np.ndarray:
         if not (file := self.cache / f"{name}.npz").exists():

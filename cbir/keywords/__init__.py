@@ -1,1 +1,1 @@
-"""Regions of a picture, and predicting keywords from them (Barnard et al. 2003)."""
+"""Automatic image annotation from a picture's regions (Barnard et al. 2003), and reading users' tags and tables."""

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from cbir.keywords.parameters import PARAMETERS
 from cbir.options import SearchOptions
 from cbir.ranking import Query, Support
 from cbir.ranking.fisher import Fisher
 from cbir.ranking.protocols import TAGGER, Source
 from cbir.ranking.vectors import unit
-
-_ATTRIBUTE_WEIGHT, _TEXT_WEIGHT = 0.3, 0.3  # beside the Fisher vector's 1
 
 
 class AttributeFusion(Fisher):
@@ -32,4 +31,5 @@ class AttributeFusion(Fisher):
         (vectors, attributes, text), predicted, given = probe, self._predicted[segment], self._given[segment]
         likeness = (attributes[predicted["words"]] * unit(np.sqrt(predicted["probabilities"]))).sum(axis=1)
         shared = given @ text / np.sqrt(np.maximum(given.sum(axis=1), 1))
-        return super().scan(vectors, segment) + (_ATTRIBUTE_WEIGHT * likeness + _TEXT_WEIGHT * shared)[:, None]
+        keywords = PARAMETERS.attribute_weight * likeness + PARAMETERS.text_weight * shared
+        return super().scan(vectors, segment) + keywords[:, None]

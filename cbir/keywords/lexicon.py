@@ -1,4 +1,4 @@
-"""Keywords as text."""
+"""Normalising keywords, and finding them in a query."""
 
 import difflib
 import re
@@ -10,17 +10,18 @@ import numpy as np
 
 from cbir.errors import InputError
 
-_LONGEST_PHRASE = 8  # words
+_MAX_PHRASE_WORDS = 8
 # Not a library's stop words, which include "not" and "without".
-_SMALL_WORDS = {"a", "an", "and", "at", "in", "of", "on", "the", "with", "&"}
+_STOP_WORDS = {"a", "an", "and", "at", "in", "of", "on", "the", "with", "&"}
 
 
 def keyword(text: str) -> str:
+    """Return the normal form of a keyword: lower case, with single spaces."""
     return " ".join(unicodedata.normalize("NFKC", text).lower().split())
 
 
 def tag_matrix(tags: Sequence[Iterable[str]]) -> tuple[list[str], Any]:
-    """The known keywords in order, and a sparse row of them for each image."""
+    """Return the known keywords in order, and a sparse row of them for each image."""
     from scipy import sparse
     from sklearn.preprocessing import MultiLabelBinarizer
 
@@ -29,7 +30,7 @@ def tag_matrix(tags: Sequence[Iterable[str]]) -> tuple[list[str], Any]:
 
 
 def terms_in(text: str | Iterable[str], known: Iterable[str]) -> list[str]:
-    """Several words that make one keyword are read as that. Small words that are no keywords are passed over.
+    """Split a query into terms, preferring the longest known keyword. Stop words go, unless they are keywords.
 
     >>> terms_in("The sky and a tigre in New York", ["new york", "sky", "tiger"])
     ['sky', 'tigre', 'new york']
@@ -38,15 +39,15 @@ def terms_in(text: str | Iterable[str], known: Iterable[str]) -> list[str]:
     for phrase in re.split("[,;]", text) if isinstance(text, str) else text:
         words = keyword(phrase).split()
         while words:
-            phrases = (" ".join(words[:size]) for size in range(min(len(words), _LONGEST_PHRASE), 0, -1))
+            phrases = (" ".join(words[:size]) for size in range(min(len(words), _MAX_PHRASE_WORDS), 0, -1))
             term = next((each for each in phrases if each in keywords), words[0])
-            found += [term] if term in keywords or term not in _SMALL_WORDS else []
+            found += [term] if term in keywords or term not in _STOP_WORDS else []
             del words[: len(term.split())]
     return list(dict.fromkeys(found))
 
 
 def parse_words(text: str | Iterable[str], known: Sequence[str]) -> list[int]:
-    """The numbers of the keywords in a query."""
+    """Return the positions in `known` of a query's keywords. An unknown one is an error."""
     numbers = {name: number for number, name in enumerate(known)}
     if not (terms := terms_in(text, known)):
         raise InputError("give at least one word")

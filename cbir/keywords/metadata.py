@@ -17,7 +17,10 @@ _IPTC_MARKER, _IPTC_KEYWORDS = 0x1C, (2, 25)
 
 
 def keywords_of(path: str) -> list[str]:
-    """A sidecar decides if it has a list of keywords, even an empty one: that is how an editor deletes them."""
+    """Return the keywords of a photo's XMP sidecar, or else of its own XMP, or else of its IPTC.
+
+    A sidecar with an empty list counts, as that is how an editor deletes keywords.
+    """
     with reading(path):
         stated = (_subjects(sidecar.read_bytes(), str(sidecar)) for sidecar in _sidecars(path))
         if (found := next((words for words in stated if words is not None), None)) is None:
@@ -32,6 +35,7 @@ def _sidecars(path: str) -> Iterator[Path]:
 
 
 def _subjects(packet: bytes, name: str) -> list[str] | None:
+    """Return the `dc:subject` list of an XMP packet, or None if it has none."""
     if not (text := decoded(packet)[0].strip("\0 \t\r\n")):
         return None
     try:
@@ -42,7 +46,7 @@ def _subjects(packet: bytes, name: str) -> list[str] | None:
 
 
 def _iptc_keywords(records: bytes) -> Iterator[str]:
-    """The character set that a file names is ignored, as many programs write UTF-8 without naming it."""
+    """Yield the keywords of IPTC records. Their named character set is ignored, as many programs omit or misname it."""
     at = 0
     while at + 5 <= len(records) and records[at] == _IPTC_MARKER:
         *field, length = struct.unpack_from(">xBBH", records, at)

@@ -12,6 +12,7 @@ from cbir.declarations import Declaration, Reads
 from cbir.errors import InputError
 from cbir.features import Descriptor
 from cbir.keywords.lexicon import tag_matrix
+from cbir.keywords.parameters import PARAMETERS
 from cbir.keywords.segmenters import REGIONS
 from cbir.keywords.semantic import SemanticTagger
 from cbir.keywords.translation import TranslationModel
@@ -19,10 +20,10 @@ from cbir.ranking import Arrays
 from cbir.ranking.protocols import EMBEDDINGS, Tagged
 from cbir.reranking.likelihood import same_kind
 
-_KEPT_KEYWORDS = 64  # for each image
-
 
 class Tagger:
+    """Predicts keywords by kernel ridge regression if it was fitted with embeddings, or else from regions."""
+
     declared = Declaration(Reads.TAGS, merges=False)
 
     def __init__(self, model: Arrays, descriptor: Descriptor | None = None) -> None:
@@ -35,7 +36,7 @@ class Tagger:
 
     @classmethod
     def fit(cls, tagged: Tagged, workers: int) -> Arrays:
-        """It keeps the tags by their images' content hashes, so that a copy or a query has them too."""
+        """Fit the models. The tags are kept by their images' content hashes, so that a copy or a query has them too."""
         if not tagged.tags:
             raise InputError("this index knows no words yet; teach it some with `cbir words learn`")
         (keywords, matrix), segmenter = tag_matrix(tagged.tags), tagged.how["segmenter"]
@@ -57,21 +58,21 @@ class Tagger:
         return hashes, sparse.csr_array((np.ones(len(rows), bool), (rows, self._model["tag_words"])), shape)
 
     @cached_property
-    def shares(self) -> np.ndarray:
-        """Of each keyword among all tags, which is what a prediction gives an image that it can tell nothing about."""
+    def priors(self) -> np.ndarray:
+        """Each keyword's share of all tags: its prior probability."""
         return np.bincount(self._model["tag_words"], minlength=len(self.words)) / len(self._model["tag_words"])
 
     def given(self, hashes: np.ndarray) -> Any:
-        """A sparse row of tags for each of these contents."""
+        """Return a sparse row of tags for each of these content hashes."""
         known, tags = self._given
         rows = np.minimum(known.searchsorted(hashes), len(known) - 1)
         return tags[np.where(known[rows] == hashes, rows, len(known))]
 
     def encode(self, basis: Arrays, workers: int) -> Arrays:
-        """Each image's likeliest keywords, which sum to 1, and whether it is like any tagged image at all."""
+        """Return each image's likeliest keywords, their probabilities, and how much it resembles any tagged image."""
         seen = basis["vectors"] if self.semantic else basis["vectors"].reshape(len(basis["vectors"]), REGIONS, -1)
         probabilities = (self.semantic or self.translation).of_images(seen)
-        keywords = np.argsort(-probabilities, axis=1, kind="stable")[:, :_KEPT_KEYWORDS]
+        keywords = np.argsort(-probabilities, axis=1, kind="stable")[:, : PARAMETERS.stored_keywords]
         return {
             "words": keywords.astype(np.int32),
             "probabilities": np.take_along_axis(probabilities, keywords, axis=1).astype(np.float32),

@@ -6,6 +6,7 @@ from sklearn.kernel_ridge import KernelRidge
 from cbir.evaluation.keyword_studies import per_keyword, percent_correct, sampling
 from cbir.images import constancy
 from cbir.keywords import semantic
+from cbir.keywords.parameters import KeywordParameters
 from cbir.keywords.regions import columns_of, describe_regions
 from cbir.keywords.segmenters import SEGMENTERS
 from cbir.keywords.segmenters.graphs import merged_by_keywords
@@ -44,11 +45,11 @@ def test_it_works_out_which_word_belongs_to_which_region():
 
 @pytest.mark.parametrize("anchors", [100, 59])
 def test_the_semantic_tagger_is_kernel_ridge_regression(monkeypatch, anchors):
-    monkeypatch.setattr(semantic, "_MOST_ANCHORS", anchors)
+    monkeypatch.setattr(semantic, "PARAMETERS", chosen := KeywordParameters(max_anchors=anchors))
     regions, tags = planted(60, 1)
     points = regions[:, 0] / np.linalg.norm(regions[:, 0], axis=1, keepdims=True)
-    reference = KernelRidge(semantic._RIDGE, kernel="rbf", gamma=semantic._SHARPNESS / 2).fit(points, tags.toarray())
-    expected = np.maximum(reference.predict(points) / tags.sum(axis=0) ** semantic._RARITY, 0) ** 2
+    reference = KernelRidge(chosen.ridge, kernel="rbf", gamma=chosen.kernel_sharpness / 2).fit(points, tags.toarray())
+    expected = np.maximum(reference.predict(points) / tags.sum(axis=0) ** chosen.rarity_power, 0) ** 2
     assert np.allclose(
         semantic.SemanticTagger.fit(points, tags).of_images(points),
         expected / expected.sum(axis=1, keepdims=True),

@@ -18,17 +18,14 @@ from cbir.features.handedness import needs_flip
 from cbir.features.whole import PICTURE_SIDE
 from cbir.images import Excerpt, ImageLike, Region, detach, file_of
 from cbir.keywords.lexicon import parse_words
+from cbir.keywords.parameters import PARAMETERS
 from cbir.options import SearchOptions
 from cbir.ranking import ENCODERS
 from cbir.ranking.protocols import EMBEDDINGS, TAGGER
 
-_LIKELY = 8  # of an untagged image's keywords, for narrowing a search
-_LEAST_LIFT = 1.5  # of a keyword's odds, over those that its frequency alone gives
-_FLOOR = 1e-4  # the probability of a keyword that is not among those kept
-
 
 class KeywordQuery(ImageQuery):
-    """A query that keywords may narrow, and that has its own for a method to read."""
+    """An image query that keywords may filter, with its own keywords for the `fusion` method."""
 
     @on_demand
     def allowed(self) -> np.ndarray:
@@ -55,7 +52,7 @@ class KeywordQuery(ImageQuery):
 
 
 def search_text(parts: Parts, options: SearchOptions, k: int | None) -> list[Hit]:
-    """Without an image. It is here, as keywords may narrow it."""
+    """Search by a description alone, among the images that pass the filter and probably show the keywords."""
     fit = fit_of(parts, options.text or "") * parts.snapshot.narrowed(options.narrowing)
     if options.words is not None:
         fit *= keyword_scores(parts, options.words)[1]
@@ -63,7 +60,7 @@ def search_text(parts: Parts, options: SearchOptions, k: int | None) -> list[Hit
 
 
 def regions_of(parts: Parts, image: ImageLike, region: Region | None = None) -> tuple[np.ndarray, np.ndarray, bool]:
-    """The labels of the reduced picture, the features of its regions, and whether it was flipped for that."""
+    """Return the labels of the reduced picture, the features of its regions, and whether it was flipped for that."""
     encoder: Any = ENCODERS[parts.encoder(TAGGER).regions_part]
     flipped = needs_flip(rgb := reduced(image, PICTURE_SIDE, region=region).pixels)
     labels, features = encoder.divide(as_seen(rgb, flipped, encoder.by_colour, parts.snapshot.options))
@@ -71,7 +68,7 @@ def regions_of(parts: Parts, image: ImageLike, region: Region | None = None) -> 
 
 
 def predict(parts: Parts, image: ImageLike, region: Region | None = None) -> np.ndarray:
-    """P(keyword | image) for every known one."""
+    """Return P(keyword | image) for every known keyword."""
     tagger, (_, features, flipped) = parts.encoder(TAGGER), regions_of(parts, image, region)
     if not (tagger.semantic and (chosen := parts.snapshot.state.embedder)):
         return tagger.translation.of_images(features[None])[0]
@@ -79,19 +76,20 @@ def predict(parts: Parts, image: ImageLike, region: Region | None = None) -> np.
 
 
 def keyword_scores(parts: Parts, text: str | Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
-    """For each position: the geometric mean of the keywords' probabilities, and whether it probably shows them all."""
+    """Return each image's geometric mean of the keywords' probabilities, and whether it probably shows them all."""
     tagger, scores, likely = parts.encoder(TAGGER), [np.empty(0)], [np.empty(0, bool)]
     asked = np.array(parse_words(text, tagger.words))
-    usual = tagger.shares[asked]
-    least = _LEAST_LIFT * usual / (1 + (_LEAST_LIFT - 1) * usual) - _FLOOR
+    priors, ratio, floor = tagger.priors[asked], PARAMETERS.likely_odds_ratio, PARAMETERS.min_probability
+    above_prior = ratio * priors / (1 + (ratio - 1) * priors) - floor
     for table, part in zip(parts.tables, parts.parts(TAGGER), strict=True):
         tags, places = tagger.given(table.arrays["hashes"]), part["words"][..., None] == asked
         given, predicted = tags[:, asked].toarray(), (part["probabilities"][..., None] * places).sum(axis=1)
         tagged = tags.sum(axis=1)[:, None] > 0
         familiarity = part.get("familiarity", np.ones(len(tagged)))[:, None]  # format 2 has none
-        # A tag is certain and a prediction never is, least of all against the other tags of its image.
-        each = np.where(given, 1, predicted * np.maximum(familiarity, _FLOOR) * np.where(tagged, 0.1, 0.99))
-        scores.append(np.exp(np.log(np.maximum(each, _FLOOR)).mean(axis=1)) * each.any(axis=1))
-        guessed = places[:, :_LIKELY].any(axis=1) & (predicted >= np.maximum(part["probabilities"][:, :1] / 4, least))
-        likely.append(np.where(tagged, given, guessed & (predicted > 0) & (familiarity > 0.5)).all(axis=1))
+        weight = np.where(tagged, PARAMETERS.tagged_weight, PARAMETERS.untagged_weight)
+        each = np.where(given, 1, predicted * np.maximum(familiarity, floor) * weight)
+        scores.append(np.exp(np.log(np.maximum(each, floor)).mean(axis=1)) * each.any(axis=1))
+        least = np.maximum(part["probabilities"][:, :1] * PARAMETERS.likely_share_of_best, above_prior)
+        guessed = places[:, : PARAMETERS.likely_rank].any(axis=1) & (predicted >= least) & (predicted > 0)
+        likely.append(np.where(tagged, given, guessed & (familiarity > PARAMETERS.likely_familiarity)).all(axis=1))
     return np.concatenate(scores) * parts.snapshot.live, np.concatenate(likely)

@@ -3,33 +3,30 @@
 import cv2
 import numpy as np
 
-from cbir.keywords.segmenters import Segmenter
-from cbir.keywords.segmenters.graphs import joined, means, neighbours
-
-_SPACE, _RANGE = 4, 14  # pixels, and levels of 8-bit L*a*b*
-_SAME_MODE = 3
-_SMALLEST = (0.001, 0.003, 0.006, 0.012, 0.02, 0.02)  # shares of the picture, round by round
+from cbir.keywords.segmenters import PARAMETERS, Segmenter
+from cbir.keywords.segmenters.graphs import adjacent, components, region_means
 
 
 class MeanShift(Segmenter):
     """Modes of position and colour."""
 
     def divide(self, rgb: np.ndarray) -> np.ndarray:
-        lab = cv2.cvtColor(rgb, cv2.COLOR_RGB2Lab)
-        modes = cv2.pyrMeanShiftFiltering(lab, _SPACE, _RANGE, maxLevel=0).astype(np.float32)
-        pixels = np.arange(len(rgb) * rgb.shape[1]).reshape(rgb.shape[:2])
-        (first, second), same = (
-            neighbours(pixels),
-            np.linalg.norm(np.subtract(*neighbours(modes)), axis=1) <= _SAME_MODE,
+        lab, bandwidths = (
+            cv2.cvtColor(rgb, cv2.COLOR_RGB2Lab),
+            (PARAMETERS.spatial_bandwidth, PARAMETERS.colour_bandwidth),
         )
-        labels = joined(pixels.size, first[same], second[same])
-        for share in _SMALLEST:
+        modes = cv2.pyrMeanShiftFiltering(lab, *bandwidths, maxLevel=0).astype(np.float32)
+        pixels = np.arange(len(rgb) * rgb.shape[1]).reshape(rgb.shape[:2])
+        first, second = adjacent(pixels)
+        same = np.linalg.norm(np.subtract(*adjacent(modes)), axis=1) <= PARAMETERS.same_mode
+        labels = components(pixels.size, first[same], second[same])
+        for share in PARAMETERS.min_region_shares:
             apart = labels[first] != labels[second]
             first, second = first[apart], second[apart]
             own, other = labels[np.concatenate([first, second])], labels[np.concatenate([second, first])]
-            small, colours = np.bincount(labels)[own] < share * pixels.size, means(labels, modes)
+            small, colours = np.bincount(labels)[own] < share * pixels.size, region_means(labels, modes)
             own, other = own[small], other[small]
             order = np.lexsort((np.square(colours[own] - colours[other]).sum(axis=1), own))
             nearest = order[np.diff(own[order], prepend=-1) > 0]
-            labels = joined(len(colours), own[nearest], other[nearest])[labels]
+            labels = components(len(colours), own[nearest], other[nearest])[labels]
         return labels.reshape(rgb.shape[:2])

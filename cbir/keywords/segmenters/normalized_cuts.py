@@ -3,18 +3,12 @@
 import cv2
 import numpy as np
 
-from cbir.keywords.segmenters import REGIONS, Segmenter
-from cbir.keywords.segmenters.graphs import means, neighbours
-
-_SUPERPIXEL = 9  # pixels
-_CUE_SPREAD, _CONTOUR_SPREAD = 18.0, 25.0
-_TEXTURE_WEIGHT = 1.5
-_FAR = 0.02  # the weight of a link between regions that do not touch, in the iterated form
-_STAGES = (4 * REGIONS, 2 * REGIONS, REGIONS)
+from cbir.keywords.segmenters import PARAMETERS, REGIONS, Segmenter
+from cbir.keywords.segmenters.graphs import adjacent, region_means
 
 
 def best_cut(weights: np.ndarray) -> tuple[float, np.ndarray]:
-    """The least Ncut along the second generalised eigenvector, and the nodes on one side of it."""
+    """Return the least Ncut along the second generalised eigenvector, and the nodes on one side of it."""
     if len(weights) < 2:
         return np.inf, np.zeros(0, int)
     degrees = weights.sum(axis=1)
@@ -27,7 +21,7 @@ def best_cut(weights: np.ndarray) -> tuple[float, np.ndarray]:
 
 
 def partition(weights: np.ndarray, count: int) -> np.ndarray:
-    """Each node's group, after making the cheapest cut of any group until there are `count`."""
+    """Return each node's group, after making the cheapest cut of any group until there are `count`."""
     groups, cuts = np.zeros(len(weights), int), [best_cut(weights)]
     for new in range(1, min(count, len(weights))):
         chosen = min(range(new), key=lambda group: cuts[group][0])
@@ -40,41 +34,36 @@ def partition(weights: np.ndarray, count: int) -> np.ndarray:
 class NormalizedCuts(Segmenter):
     """Superpixels, linked to those they touch by colour, texture and contour."""
 
-    stages: tuple[int, ...] = (REGIONS,)
-    far = 1e-7
+    stages: tuple[int, ...] = (REGIONS,)  # the number of regions after each pass
+    distant_affinity = 1e-7  # only enough to keep the graph connected
 
     def divide(self, rgb: np.ndarray) -> np.ndarray:
         lab = cv2.cvtColor(rgb, cv2.COLOR_RGB2Lab)
-        superpixels = cv2.ximgproc.createSuperpixelSLIC(lab, cv2.ximgproc.SLIC, min(_SUPERPIXEL, *rgb.shape[:2]), 20)
+        side = min(PARAMETERS.superpixel_side, *rgb.shape[:2])
+        superpixels = cv2.ximgproc.createSuperpixelSLIC(lab, cv2.ximgproc.SLIC, side, ruler=20)
         superpixels.iterate(4)
         superpixels.enforceLabelConnectivity()
         labels = np.unique(superpixels.getLabels(), return_inverse=True)[1].reshape(rgb.shape[:2])
-        light = lab[..., 0].astype(np.float32)
-        cues = np.dstack(
-            [
-                lab * np.array([0.6, 1.5, 1.5], np.float32),
-                *(_TEXTURE_WEIGHT * np.abs(slope) for slope in np.gradient(light)),
-            ]
-        )
-        contours = np.linalg.norm(
-            np.subtract(*neighbours(cv2.GaussianBlur(lab.astype(np.float32), (0, 0), 0.8))), axis=1
-        )
+        texture = PARAMETERS.texture_weight * np.abs(np.gradient(lab[..., 0].astype(np.float32)))
+        cues = np.dstack([lab * np.array(PARAMETERS.lab_weights, np.float32), *texture])
+        blurred = cv2.GaussianBlur(lab.astype(np.float32), (0, 0), 0.8)
+        contours = np.linalg.norm(np.subtract(*adjacent(blurred)), axis=1)
         for count in self.stages:
-            labels = partition(self._weights(labels, cues, contours), count)[labels]
+            labels = partition(self._affinities(labels, cues, contours), count)[labels]
         return labels
 
-    def _weights(self, labels: np.ndarray, cues: np.ndarray, contours: np.ndarray) -> np.ndarray:
-        described, (first, second) = means(labels, cues), neighbours(labels)
-        count, areas = len(described), np.bincount(labels.ravel()) / _SUPERPIXEL**2
-        touching = np.bincount(first * count + second, np.exp(-contours / _CONTOUR_SPREAD), count**2).reshape(
-            count, count
-        )
+    def _affinities(self, labels: np.ndarray, cues: np.ndarray, contours: np.ndarray) -> np.ndarray:
+        """Weigh each pair of regions by how alike they are, and by how long and faint their common border is."""
+        described, (first, second), side = region_means(labels, cues), adjacent(labels), PARAMETERS.superpixel_side
+        count, areas = len(described), np.bincount(labels.ravel()) / side**2
+        faintness = np.exp(-contours / PARAMETERS.contour_scale)
+        touching = np.bincount(first * count + second, faintness, count**2).reshape(count, count)
         np.fill_diagonal(touching, 0)
-        alike = np.exp(-np.square(described[:, None] - described).sum(axis=2) / (2 * _CUE_SPREAD**2))
-        return (alike + 1e-3) * ((touching + touching.T) / _SUPERPIXEL + self.far * np.outer(areas, areas))
+        alike = np.exp(-np.square(described[:, None] - described).sum(axis=2) / (2 * PARAMETERS.affinity_sigma**2))
+        return (alike + 1e-3) * ((touching + touching.T) / side + self.distant_affinity * np.outer(areas, areas))
 
 
 class IteratedCuts(NormalizedCuts):
     """The regions of one pass are the nodes of the next, and all are linked, so that a plain sky stays whole."""
 
-    stages, far = _STAGES, _FAR
+    stages, distant_affinity = (4 * REGIONS, 2 * REGIONS, REGIONS), PARAMETERS.distant_affinity
