@@ -29,7 +29,7 @@ def write_rows(file: TextIO, rows: Iterable[Row]) -> None:
 
 
 def _cell(value: object) -> str:
-    """A negative number stays a number."""
+    """Write a value so that no spreadsheet takes it for a formula. A negative number stays a number."""
     if isinstance(value, int | float):
         return text_of(value)
     return "" if value is None else spreadsheet_text(text_of(value))
@@ -52,7 +52,7 @@ class HitRows:
 
 
 def box_around(outline: np.ndarray) -> list[int]:
-    """x, y, width and height."""
+    """Return the x, y, width and height of the outline's bounding box."""
     low, high = outline.min(axis=0), outline.max(axis=0)
     return [round(value) for value in (*low, *(high - low))]
 

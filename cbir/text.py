@@ -33,7 +33,7 @@ def read_text(file: Path, encoding: str = "utf-8") -> str:
 
 
 def decoded(content: bytes) -> tuple[str, str]:
-    """The text and its encoding: UTF-16 after its mark, else UTF-8 if it is valid, else the Western code page."""
+    """Return text whose encoding nobody can name, such as a file name, with the encoding that ftfy guessed."""
     from ftfy import guess_bytes
 
     text, encoding = guess_bytes(content)
@@ -41,21 +41,21 @@ def decoded(content: bytes) -> tuple[str, str]:
 
 
 def composed(name: str) -> str:
-    """With its accents in one form, even where an ASCII locale has left a file name's UTF-8 undecoded."""
+    """Return the name in Unicode's form NFC, even where an ASCII locale has left a file name's UTF-8 undecoded."""
     with suppress(UnicodeError):
         name = name.encode(errors="surrogateescape").decode()
     return unicodedata.normalize("NFC", name)
 
 
 def printable(text: object) -> str:
-    """On one line, with control characters and undecodable bytes escaped, so that a name cannot drive a terminal."""
+    """Escape control characters and undecodable bytes, so that a name stays on one line and cannot drive a terminal."""
     if (whole := str(text)).isprintable():
         return whole
     return "".join(ascii(character)[1:-1] if _is_unsafe(character) else character for character in whole)
 
 
 def readable(name: str) -> str:
-    """For a person to recognise. Bytes that are not UTF-8 are read in the Western code page, as old archives have them.
+    """Return a file name to show. Bytes that are not UTF-8 are read as Windows-1252, as old archives have them.
 
     >>> readable("caf\\udce9.jpg")
     'café.jpg'
@@ -70,7 +70,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def spreadsheet_text(value: object) -> str:
-    """A cell that no spreadsheet takes for a formula."""
+    """Return a cell that no spreadsheet takes for a formula."""
     text = printable(value)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 

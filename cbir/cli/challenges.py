@@ -16,14 +16,17 @@ from cbir.cli.common import Json, notify, one_of, print_json
 from cbir.cli.demo import sample_photos
 from cbir.cli.own_code import finite, measure_named
 from cbir.evaluation import pavlidis as challenge
-from cbir.evaluation.edits import OCCLUDERS
-from cbir.evaluation.pavlidis import GROUPS, Outcome, Pictures
+from cbir.evaluation.datasets import evenly, images_in
+from cbir.evaluation.pavlidis import GROUPS, OCCLUDERS, Outcome, Pictures
 from cbir.measures import MEASURES, Comparer
 from cbir.measures.own import OwnMeasure
 from cbir.text import printable
 
-_MOST_CANDIDATES = 200  # for the role C
+_MAX_CANDIDATES_FOR_C = 200
 
+KeptIndex = Annotated[
+    Path | None, typer.Option("-i", "--index", metavar="DIR", help="Keep the index here for the next run.")
+]
 Measures = Annotated[
     list[str] | None,
     typer.Option(
@@ -35,7 +38,7 @@ Measures = Annotated[
 
 
 def _usable(asked: Sequence[str] | None) -> Iterator[str | OwnMeasure]:
-    """The measures asked for, or else all whose model loads."""
+    """Yield the measures asked for, or else all whose model loads."""
     for measure in map(measure_named, dict.fromkeys(asked or MEASURES)):
         try:
             is_distance = Comparer(measure).is_distance
@@ -94,13 +97,10 @@ def _sets(path: Path | None, photo: Path | None, occluder: str, seed: int) -> Ma
     if path and not photo:
         return challenge.read_sets(path)
     if path and photo:
-        from cbir.evaluation.mirror import evenly
-
-        files = [file for file in challenge.images_in(path) if not (photo.exists() and file.samefile(photo))]
+        files = [file for file in images_in(path) if not (photo.exists() and file.samefile(photo))]
         given = challenge.roles_among(files)
-        others = (
-            [] if "C" in given else evenly([file for file in files if file not in given.values()], _MOST_CANDIDATES)
-        )
+        unnamed = [] if "C" in given else [file for file in files if file not in given.values()]
+        others = evenly(unnamed, _MAX_CANDIDATES_FOR_C)
         return {f"derived from {photo.name}": {**given, **challenge.derive(photo, others, occluder, seed)}}
     samples = {name: np.asarray(image) for name, image in sample_photos().items()}
     subject = photo or samples.pop("chelsea")
@@ -118,7 +118,7 @@ def _print_json(outcome: Outcome) -> None:
 
 
 def _shown(value: float, sign: str = "") -> str:
-    """A user's measure may be on any scale."""
+    """Format a value of any size, as a user's measure may be on any scale."""
     return f"{value:{sign}.4{'f' if value == 0 or 1e-4 <= abs(value) < 1e5 else 'g'}}"
 
 
@@ -149,17 +149,13 @@ def _print_summary(outcomes: Sequence[Outcome]) -> None:
     for measure in measures:
         claims = [claim for outcome in outcomes if outcome.measure == measure for claim in outcome.inequalities]
         verdicts = ([claim.holds for claim in claims if claim.group == group] for group in GROUPS)
-        cells = (
-            f"{sum(held)} of {len(held)}".ljust(len(title)) for held, title in zip(verdicts, headings, strict=True)
-        )
+        cells = (f"{sum(held)} of {len(held)}".ljust(len(head)) for held, head in zip(verdicts, headings, strict=True))
         print(f"{printable(measure):<{width}}{'   '.join(cells)}".rstrip())
 
 
 def mirror(
     path: Annotated[Path, typer.Argument(help="Any folder of images.")],
-    directory: Annotated[
-        Path | None, typer.Option("-i", "--index", metavar="DIR", help="Keep the index here for the next run.")
-    ] = None,
+    directory: KeptIndex = None,
     measure: Measures = None,
     k: Annotated[int, typer.Option("-k", min=1, metavar="N", help="The hits compared for agreement.")] = 10,
     queries: Annotated[int, typer.Option(min=1, metavar="N", help="Queries for search.")] = 50,
@@ -167,9 +163,9 @@ def mirror(
     as_json: Json = False,
 ) -> None:
     """Check that search and each measure answer a flipped query as they answer the query."""
-    from cbir.evaluation.mirror import evenly, of_measure, of_search
+    from cbir.evaluation.mirror import of_measure, of_search
 
-    found, measures = challenge.images_in(Path(os.path.abspath(path))), list(_usable(measure))
+    found, measures = images_in(Path(os.path.abspath(path))), list(_usable(measure))
     width = max([16, *map(len, measure or ())]) + 2
     with (
         tempfile.TemporaryDirectory(prefix="cbir-eval-") as scratch,

@@ -9,14 +9,8 @@ import typer
 
 import cbir
 from cbir.cli import challenges, keyword_studies, local_features
-from cbir.cli.common import (
-    AddSemantic,
-    Json,
-    ModelName,
-    Workers,
-    print_json,
-    usage_errors,
-)
+from cbir.cli.challenges import KeptIndex
+from cbir.cli.common import AddSemantic, Json, ModelName, Workers, print_json, usage_errors
 from cbir.cli.metadata import Encoding, ImageColumn
 from cbir.cli.options import given, takes
 from cbir.engine import RANKERS
@@ -27,15 +21,13 @@ from cbir.text import printable
 app = typer.Typer(help="Measure search and the similarity measures on a data set.", no_args_is_help=True)
 
 
-_NOT_STAGES = ("verified_only", "likely_only", "text", "copies", "words", "refine", "exclude_self", "semantic")
+# The options of a search that make no sense for scoring a whole ranking.
+_NOT_OFFERED = ("verified_only", "likely_only", "text", "copies", "words", "refine", "exclude_self", "semantic")
 
-KeptIndex = Annotated[
-    Path | None, typer.Option("-i", "--index", metavar="DIR", help="Keep the index here for the next run.")
-]
 PerQuery = Annotated[bool, typer.Option("--per-query", help="First list each query's score.")]
 
 
-@takes(SearchOptions, without=_NOT_STAGES)
+@takes(SearchOptions, without=_NOT_OFFERED)
 @takes(BuildOptions)
 def _evaluate(
     context: typer.Context,
@@ -52,7 +44,7 @@ def _evaluate(
     _report(dataset, directory, model or semantic, workers, per_query, as_json, options)
 
 
-@takes(SearchOptions, without=_NOT_STAGES)
+@takes(SearchOptions, without=_NOT_OFFERED)
 @takes(BuildOptions)
 def _evaluate_table(
     table: Annotated[Path, typer.Argument(help="A CSV or TSV with the columns image, label and split.")],
@@ -72,15 +64,8 @@ def _evaluate_table(
     """A table of images, each with a label and a split: query or gallery."""
     from cbir.evaluation.ground_truth import from_table
 
-    _report(
-        from_table(table, images, image_column, encoding),
-        directory,
-        model or semantic,
-        workers,
-        per_query,
-        as_json,
-        options,
-    )
+    dataset = from_table(table, images, image_column, encoding)
+    _report(dataset, directory, model or semantic, workers, per_query, as_json, options)
 
 
 def _report(
@@ -92,22 +77,16 @@ def _report(
     as_json: bool,
     options: dict[str, Any],
 ) -> None:
+    """Index the data set, run its queries, and print the scores."""
     from cbir.evaluation.retrieval import query_scores
 
-    method, stages = options["method"], given(options, SearchOptions)
-    stages["semantic"] = bool(semantic)
+    method, stages = options["method"], given(options, SearchOptions) | {"semantic": bool(semantic)}
+    settings = given(options, BuildOptions) | {"semantic": semantic, "workers": workers, "progress": True}
     with usage_errors():
         RANKERS[method].check(SearchOptions(**stages))
     with (
         tempfile.TemporaryDirectory(prefix="cbir-eval-") as scratch,
-        cbir.Index.build(
-            directory or scratch,
-            dataset.images,
-            semantic=semantic,
-            **given(options, BuildOptions),
-            workers=workers,
-            progress=True,
-        ) as index,
+        cbir.Index.build(directory or scratch, dataset.images, **settings) as index,
     ):
         scores, images = query_scores(dataset, index, workers=workers, progress=True, **stages), len(index)
     for task, score in zip(dataset.tasks, scores, strict=True) if per_query else ():

@@ -13,20 +13,17 @@ from cbir.cli.common import AddSemantic, Json, ModelName, notify, one_of, print_
 from cbir.cli.keywords import Segmenter
 from cbir.keywords.segmenters import DEFAULT_SEGMENTER
 
-_STUDIES = ("features", "segmenters", "illumination")
+_STUDIES = ("standard", "features", "segmenters", "illumination")
 _CACHE = platformdirs.user_cache_path("cbir", appauthor=False) / "words"
+Studies = Annotated[
+    list[str] | None,
+    typer.Option(callback=one_of(_STUDIES), metavar="NAME", help=f"{', '.join(_STUDIES)}.  [default: all]"),
+]
 
 
 def keywords(
     path: Annotated[Path, typer.Argument(help="A folder with train.tsv, test.tsv and the images that they name.")],
-    study: Annotated[
-        list[str] | None,
-        typer.Option(
-            callback=one_of(("standard", *_STUDIES)),
-            metavar="NAME",
-            help=f"standard, {', '.join(_STUDIES)}.  [default: all]",
-        ),
-    ] = None,
+    study: Studies = None,
     samplings: Annotated[int, typer.Option(min=1, metavar="N", help="Of the CDs, for the studies.")] = 10,
     segmenter: Segmenter = DEFAULT_SEGMENTER,
     semantic: AddSemantic = False,
@@ -42,14 +39,14 @@ def keywords(
     from cbir.plots import check_target
     from cbir.plots.keywords import plot_studies
 
-    studies: dict[str, list[keyword_studies.Outcome]] = {name: [] for name in _STUDIES if not study or name in study}
+    studies: dict[str, list[Any]] = {name: [] for name in keyword_studies.STUDIES if name in (study or _STUDIES)}
     if plot and not studies:
         raise typer.BadParameter("the standard split has no plot", param_hint="--plot")
     if plot:
         check_target(plot)
     with reporting(True) as report:
         data = TaggedSet(path, cache, report)
-        if not study or "standard" in study:
+        if "standard" in (study or _STUDIES):
             embeddings = _embeddings(data, model or True, report) if semantic or model else None
             _print_standard(keyword_studies.standard(data, segmenter, embeddings), as_json)
         for name, outcomes in studies.items():
@@ -61,6 +58,7 @@ def keywords(
 
 
 def _embeddings(data: Any, model: str | bool, report: Any) -> np.ndarray:
+    """Return the images' embeddings in the data set's order, from an index in its cache."""
     index = cbir.Index.build(data.cache / "index", data.paths, semantic=model, progress=report)
 
     def in_order(parts: Any) -> np.ndarray:

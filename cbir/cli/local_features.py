@@ -8,6 +8,7 @@ import typer
 
 import cbir
 from cbir.cli.common import Json, counted, notify, one_of, print_json, usage_errors
+from cbir.evaluation.datasets import evenly, images_in
 from cbir.features import DESCRIPTORS, DETECTORS, Extractor
 from cbir.options import BuildOptions
 from cbir.text import printable
@@ -73,9 +74,7 @@ def descriptors(
         if as_json:
             print_json({"descriptor": name, **row})
         else:
-            print(
-                f"{printable(name):<16}{row['error']:>19.2%}{row['bytes']:>7}{row['microseconds']:>22.0f}", flush=True
-            )
+            print("{:<16}{:>19.2%}{:>7}{:>22.0f}".format(printable(name), *row.values()), flush=True)
 
 
 def detectors(
@@ -91,9 +90,7 @@ def detectors(
     as_json: Json = False,
 ) -> None:
     """Each detector's repeatability and speed, and how it treats a mirror image."""
-    from cbir.evaluation import detectors as judging
-    from cbir.evaluation.mirror import evenly
-    from cbir.evaluation.pavlidis import images_in
+    from cbir.evaluation import detectors as protocol
     from cbir.evaluation.sequences import read_sequences
 
     audited, pairs = evenly(images_in(path), images), read_sequences(path)
@@ -101,21 +98,15 @@ def detectors(
         print(f"{'':<11}repeatability  keypoints     ms  in a mirror: exact  within a pixel  mirror error")
     for name in names or [name for name in DETECTORS if not affine or DETECTORS[name].finds_blobs]:
         extractor = Extractor(BuildOptions(detector=name, affine=affine, features=1000))
-        row, share = (
-            judging.reflection_audit(extractor, audited),
-            judging.repeatability(extractor, pairs) if pairs else None,
-        )
+        row = protocol.reflection_audit(extractor, audited)
+        share = protocol.repeatability(extractor, pairs) if pairs else None
         if as_json:
             print_json({"detector": name, "repeatability": share, **row})
-            continue
-        figures = (
-            f"{row['keypoints']:>11.0f}{row['milliseconds']:>7.0f}{row['exact']:>20.2%}{row['within_a_pixel']:>16.2%}"
-        )
-        print(
-            f"{name:<11}{'-' if share is None else f'{share:.1%}':>13}{figures}{row['mirror_error']:>14.3f}", flush=True
-        )
+        else:
+            cells = name, "-" if share is None else f"{share:.1%}", *row.values()
+            print("{:<11}{:>13}{:>11.0f}{:>7.0f}{:>20.2%}{:>16.2%}{:>14.3f}".format(*cells), flush=True)
     for bits in (32, 64):
-        found = judging.blur_experiment(audited, bits)
+        found = protocol.blur_experiment(audited, bits)
         if as_json:
             print_json({"blur_bits": bits, **found})
         else:

@@ -2,27 +2,26 @@
 
 import inspect
 from collections.abc import Iterator
+from typing import Any
 
 import typer
 
 from cbir.cli.common import Json, print_json
 from cbir.options import CHOICES
+from cbir.registry import Registry
 
 
 def _rows() -> Iterator[tuple[str, str, str]]:
+    """Yield each option with each of its choices and a line about it."""
     from cbir.engine import RANKERS
     from cbir.features import DESCRIPTORS, DETECTORS
     from cbir.features.whole.distances import DISTANCES
     from cbir.keywords.segmenters import SEGMENTERS
     from cbir.neighbours import NEIGHBOURS
 
-    for option, table in (
-        ("method", RANKERS),
-        ("neighbours", NEIGHBOURS),
-        ("detector", DETECTORS),
-        ("descriptor", DESCRIPTORS),
-        ("segmenter", SEGMENTERS),
-    ):
+    tables: dict[str, Registry[Any]] = {"method": RANKERS, "neighbours": NEIGHBOURS, "detector": DETECTORS}
+    tables |= {"descriptor": DESCRIPTORS, "segmenter": SEGMENTERS}
+    for option, table in tables.items():
         for name in table:
             yield option, name, (inspect.getdoc(table[name]) or "").partition("\n")[0]
     for option, choices in (*CHOICES.items(), ("distance", DISTANCES)):

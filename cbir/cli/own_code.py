@@ -18,7 +18,7 @@ from cbir.measures.own import OwnMeasure, cause_of
 
 
 def measure_named(name: str) -> str | OwnMeasure:
-    """What `--measure` stands for."""
+    """Return the built-in measure or the user's function that `--measure` names."""
     if name in MEASURES:
         return name
     if ":" not in name:
@@ -28,7 +28,7 @@ def measure_named(name: str) -> str | OwnMeasure:
 
 
 def function_named(reference: str) -> Callable[..., Any]:
-    """From FILE.py:NAME, whose file can import those beside it, or MODULE:NAME, which may be in the current folder."""
+    """Load FILE.py:NAME, whose file can import those beside it, or MODULE:NAME, which may be in the current folder."""
     source, _, name = reference.rpartition(":")
     file, is_file = Path(os.path.abspath(os.path.expanduser(source))), source.endswith(".py")
     if is_file and not file.is_file():
@@ -54,7 +54,7 @@ def function_named(reference: str) -> Callable[..., Any]:
 
 
 def finite(value: Any) -> Any:
-    """With None for infinity, which a user's measure may give and JSON cannot hold."""
+    """Put None in place of infinity, which a user's measure may give and JSON cannot hold."""
     if isinstance(value, dict):
         return {name: finite(each) for name, each in value.items()}
     if isinstance(value, list | tuple):

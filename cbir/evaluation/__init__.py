@@ -1,1 +1,1 @@
-"""Data set readers, metrics and protocols."""
+"""Benchmark data sets, metrics, and the evaluation protocols behind `cbir eval`."""

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import cbir
+from cbir.atomic import atomic_write
 from cbir.engine.progress import Reporter
 from cbir.engine.snapshot.pictures import reduced
 from cbir.errors import InputError
@@ -22,7 +23,7 @@ from cbir.parallel import stream, worker_count
 
 
 class TaggedSet:
-    """`train.tsv` and `test.tsv` name the images. Each subfolder is one CD, of one topic."""
+    """The images that `train.tsv` and `test.tsv` name, with their tags. Each subfolder is one CD, of one topic."""
 
     def __init__(self, folder: Path, cache: Path, report: Reporter) -> None:
         folder = Path(os.path.abspath(folder))
@@ -43,7 +44,7 @@ class TaggedSet:
         self.cache, self._report = cache / hashlib.sha256(repr(contents).encode()).hexdigest()[:16], report
 
     def regions(self, segmenter: str, changed: bool = False, constancy: str | None = None) -> np.ndarray:
-        """`changed` lights each image by a random illuminant. The regions stay those found in the original."""
+        """Return each image's region features. `changed` relights it by a random illuminant, but keeps its regions."""
         lights = np.random.default_rng(0).integers(len(ILLUMINANTS), size=len(self.paths))
         target: dict[str, np.ndarray] = {}
 
@@ -81,7 +82,7 @@ class TaggedSet:
                 rows.append(row)
                 self._report(name, len(rows), len(self.paths))
             self.cache.mkdir(parents=True, exist_ok=True)
-            np.savez_compressed(partial := file.with_suffix(".partial.npz"), rows=rows)
-            partial.replace(file)
+            with atomic_write(file) as temporary, open(temporary, "wb") as opened:
+                np.savez_compressed(opened, rows=rows)
         with np.load(file) as stored:
             return stored["rows"]

@@ -8,16 +8,20 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
+from typing import Any
+
+import numpy as np
 
 from cbir.errors import InputError
 from cbir.evaluation.metrics import average_precision, count_in_top_four
 from cbir.images.finding import Walk
 from cbir.text import composed
 
+# The words for the two sides of a split.
 SIDES = dict.fromkeys(("query", "queries", "probe"), "query") | dict.fromkeys(
     ("gallery", "reference", "references", "ref", "database", "db", "index"), "gallery"
 )
-_NEVER_OBJECTS = {"query", "queries", "reference", "references"}  # as the names of folders
+_ALWAYS_SIDES = {"query", "queries", "reference", "references"}  # a folder so named is never an object
 
 _log = logging.getLogger("cbir")
 
@@ -35,6 +39,8 @@ class Task:
 
 @dataclass(frozen=True)
 class Dataset:
+    """The images to index, and the queries with their ground truth."""
+
     name: str
     images: list[Path]
     tasks: list[Task]
@@ -54,21 +60,32 @@ class Dataset:
         return fmean(self.score_task(task, ranking) for task, ranking in zip(self.tasks, rankings, strict=True))
 
 
-def _images(folder: Path, stem: str = ".*") -> list[Path]:
+def images_in(folder: Path) -> list[Path]:
+    """Return the image files in and below a folder."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder")
-    paths = map(Path, Walk().files(os.path.abspath(folder)))
+    return list(map(Path, Walk().files(str(folder))))
+
+
+def evenly(paths: Sequence[Path], count: int) -> list[Path]:
+    """Return up to `count` of the paths, evenly spaced."""
+    return [paths[at] for at in np.unique(np.linspace(0, len(paths) - 1, min(count, len(paths))).round().astype(int))]
+
+
+def _images(folder: Path, stem: str = ".*") -> list[Path]:
+    """Return the absolute paths of a data set's images, whose names match the pattern `stem`."""
+    paths = images_in(Path(os.path.abspath(folder)))
     found = sorted(path for path in paths if re.fullmatch(stem, path.stem, re.IGNORECASE | re.DOTALL))
     if not found:
         raise InputError(f"{folder} holds none of this set's images; see data/README.md for layouts")
     return found
 
 
-def _groups(images: Sequence[Path], key: Callable[[Path], object]) -> list[list[Path]]:
+def _groups(images: Sequence[Path], key: Callable[[Path], Any]) -> dict[Any, list[Path]]:
     groups = defaultdict(list)
     for path in images:
         groups[key(path)].append(path)
-    return list(groups.values())
+    return groups
 
 
 def _leave_one_out(name: str, query: Path, group: Sequence[Path]) -> Task:
@@ -80,7 +97,7 @@ def ukbench(folder: Path) -> Dataset:
     images = _images(folder, r"ukbench\d{5}")
     full = [path for path in images if path.parent.name == "full"]  # the archive has thumbnails of the same names
     images = full or images
-    groups = _groups(images, lambda path: int(path.stem[-5:]) // 4)
+    groups = _groups(images, lambda path: int(path.stem[-5:]) // 4).values()
     tasks = [Task(path.name, path, frozenset(group)) for group in groups for path in group]
     return Dataset("ukbench", images, tasks, "top-4")
 
@@ -88,7 +105,7 @@ def ukbench(folder: Path) -> Dataset:
 def holidays(folder: Path) -> Dataset:
     """Groups by the first four digits. The query ends in 00."""
     images = _images(folder, r"\d{6}")
-    groups = [group for group in _groups(images, lambda path: path.stem[:4]) if len(group) > 1]
+    groups = [group for group in _groups(images, lambda path: path.stem[:4]).values() if len(group) > 1]
     tasks = [_leave_one_out(path.name, path, group) for group in groups for path in group if path.stem.endswith("00")]
     return Dataset("holidays", images, tasks)
 
@@ -96,7 +113,7 @@ def holidays(folder: Path) -> Dataset:
 def split(
     name: str, queries: Mapping[Path, Collection[str]], gallery: Mapping[Path, Collection[str]], top: Path
 ) -> Dataset:
-    """From each image's labels. Only the gallery is searched. A query that is in it is not its own match."""
+    """Make a data set from each image's labels. Only the gallery is searched, and no query is its own match."""
     labelled = defaultdict(set)
     for path, labels in gallery.items():
         for label in labels:
@@ -104,9 +121,8 @@ def split(
     outside, tasks = frozenset(queries.keys() - gallery.keys()), []  # a kept index may hold them
     for query, labels in queries.items():
         if positives := frozenset().union(*(labelled[label] for label in labels)) - {query}:
-            tasks.append(
-                Task(_name_in(top, query), query, positives, outside if query in outside else outside | {query})
-            )
+            ignored = outside if query in outside else outside | {query}
+            tasks.append(Task(_name_in(top, query), query, positives, ignored))
     if tasks and len(tasks) < len(queries):
         unmatched = sorted(queries.keys() - {task.image for task in tasks})
         _log.warning(
@@ -126,14 +142,12 @@ def folders(folder: Path) -> Dataset:
     Any other images are distractors.
     """
     images, top = _images(folder), Path(os.path.abspath(folder))
-    groups = defaultdict(list)
-    for path in images:
-        groups[path.relative_to(top).parts[0]].append(path)
+    groups = _groups(images, lambda path: path.relative_to(top).parts[0])
     words = {name: re.sub(r"[ _-]?(images?|imgs?|photos?|set)$", "", name.lower()) for name in groups}
     sides = {name: SIDES[word] for name, word in words.items() if word in SIDES}
     if len(set(sides.values())) == 2:
         return _split_folders(top, groups, sides)
-    if alone := [name for name in sides if words[name] in _NEVER_OBJECTS]:
+    if alone := [name for name in sides if words[name] in _ALWAYS_SIDES]:
         raise InputError(
             f"{top / alone[0]} looks like one half of a split; name the halves Query and Reference, or rename it if it"
             " is an object, or list the ground truth for `cbir eval csv`"
@@ -144,7 +158,7 @@ def folders(folder: Path) -> Dataset:
 
 
 def _split_folders(top: Path, groups: Mapping[str, Sequence[Path]], sides: Mapping[str, str]) -> Dataset:
-    """An image's label is the subfolder that it is in, or else its name without the suffix."""
+    """Read Query and Reference folders, where an image's label is its subfolder, or else its name."""
 
     def label(path: Path) -> str:
         _, *subfolders, _ = path.relative_to(top).parts

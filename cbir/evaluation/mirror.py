@@ -1,4 +1,4 @@
-"""Reflection consistency: whether a flipped query gets the answer that the query itself gets."""
+"""Reflection consistency: whether a flipped query gets the same answer as the query itself."""
 
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from cbir.engine.index import Index
+from cbir.evaluation.datasets import evenly as evenly
 from cbir.images import load
 from cbir.measures import Comparer
 from cbir.measures.own import Function
@@ -28,33 +29,31 @@ class Consistency:
     accuracy: float  # the share of flipped queries whose unflipped original comes first
 
 
-def evenly(paths: Sequence[Path], count: int) -> list[Path]:
-    return [paths[at] for at in np.unique(np.linspace(0, len(paths) - 1, min(count, len(paths))).round().astype(int))]
-
-
 def _change(plain: Scores, flipped: Scores, top: Sequence[Hashable]) -> float:
-    """A user's measure may be negative, or infinite as PSNR is. A change to or from infinity counts as 1."""
+    """Return the mean change of the `top` scores, relative to the largest. One to or from infinity counts as 1."""
     scale = max((abs(score) for score in plain.values() if math.isfinite(score)), default=0) or 1
     changes = [abs(plain[item] - flipped.get(item, 0)) for item in top if plain[item] != flipped.get(item, 0)]
     return sum(change / scale if math.isfinite(change) else 1 for change in changes) / max(len(top), 1)
 
 
 def _comes_first(path: Path, scores: Scores, images: int) -> bool:
-    """It may share first place with its copies, but not with everything."""
+    """Say whether the image has the best score. It may share that with its copies, but not with every image."""
     best = max(scores.values(), default=0)
     return scores.get(path) == best and list(scores.values()).count(best) < max(images, 2)
 
 
 def _consistency(
-    subject: str, queries: Sequence[Path], images: int, k: int, scorers: Mapping[bool, Callable[[np.ndarray], Scores]]
+    subject: str, queries: Sequence[Path], images: int, k: int, score: Callable[[bool, np.ndarray], Scores]
 ) -> Iterator[Consistency]:
+    """Compare each query's answers with those of its flips, with and without mirror handling."""
+
     def answers(path: Path) -> dict[tuple[bool, str], tuple[float, float, float]]:
         pixels, found = load(path, colour=True).pixels, {}
-        for handling, score in scorers.items():
-            plain = score(pixels)
+        for handling in (True, False):
+            plain = score(handling, pixels)
             top = list(plain)[:k]
             for name, flip in FLIPS.items():
-                flipped = score(flip(pixels))
+                flipped = score(handling, flip(pixels))
                 found[handling, name] = (
                     len(set(top) & set(list(flipped)[:k])) / len(top) if top else float(not flipped),
                     _change(plain, flipped, top),
@@ -63,37 +62,29 @@ def _consistency(
         return found
 
     rows = list(stream(answers, queries, worker_count(None)))
-    for handling, flip in product(scorers, FLIPS):
+    for handling, flip in product((True, False), FLIPS):
         yield Consistency(subject, flip, handling, *np.mean([row[handling, flip] for row in rows], axis=0).tolist())
 
 
 def of_search(index: Index, queries: Sequence[Path], k: int = 10) -> Iterator[Consistency]:
-    def scorer(handling: bool) -> Callable[[np.ndarray], Scores]:
-        def score(pixels: np.ndarray) -> Scores:
-            hits = index.search(pixels, None, mirror=handling, refine=False)
-            return {(hit.path if (hit.page or 1) == 1 else (hit.path, hit.page)): hit.score for hit in hits}
+    """Measure the consistency of the default search."""
 
-        return score
+    def score(mirror: bool, pixels: np.ndarray) -> Scores:
+        hits = index.search(pixels, None, mirror=mirror, refine=False)
+        return {(hit.path if (hit.page or 1) == 1 else (hit.path, hit.page)): hit.score for hit in hits}
 
-    return _consistency("search", queries, len(index), k, {handling: scorer(handling) for handling in (True, False)})
+    return _consistency("search", queries, len(index), k, score)
 
 
 def of_measure(measure: str | Function, images: Sequence[Path], k: int = 3) -> Iterator[Consistency]:
-    """Each of `images` is a query against all of them. Without mirror handling, a function is judged as it is."""
-    comparers = {handling: Comparer(measure, mirror=handling) for handling in (True, False)}
+    """Measure the consistency of a similarity measure, with each of `images` as a query against all of them."""
+    comparers = {mirror: Comparer(measure, mirror=mirror) for mirror in (True, False)}
+    described = {mirror: [comparer.describe(path) for path in images] for mirror, comparer in comparers.items()}
 
-    def scorer(handling: bool) -> Callable[[np.ndarray], Scores]:
-        comparer = comparers[handling]
-        sign = -1 if comparer.is_distance else 1
-        described = {path: comparer.describe(path) for path in images}
+    def score(mirror: bool, pixels: np.ndarray) -> Scores:
+        comparer = comparers[mirror]
+        query, sign = comparer.describe(pixels), -1 if comparer.is_distance else 1
+        values = [sign * comparer.value(query, other) for other in described[mirror]]
+        return dict(sorted(zip(images, values, strict=True), key=lambda item: -item[1]))
 
-        def score(pixels: np.ndarray) -> Scores:
-            query = comparer.describe(pixels)
-            values = ((path, sign * comparer.value(query, other)) for path, other in described.items())
-            return dict(sorted(values, key=lambda item: -item[1]))
-
-        return score
-
-    return _consistency(
-        comparers[True].name, images, len(images), k, {handling: scorer(handling) for handling in comparers}
-    )
+    return _consistency(comparers[True].name, images, len(images), k, score)

@@ -3,7 +3,8 @@
 His equations are reconstructed from the prose of "A Set of Images for Testing CBIR Techniques" (2008).
 """
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
@@ -12,9 +13,8 @@ import numpy as np
 from PIL import Image
 
 from cbir.errors import InputError
-from cbir.evaluation.edits import OCCLUDERS, brightened
+from cbir.evaluation.datasets import images_in
 from cbir.images import ImageLike, load
-from cbir.images.finding import Walk
 from cbir.measures import Comparer
 from cbir.measures.comparer import distance_from, similarity_from
 from cbir.measures.own import Function
@@ -28,9 +28,10 @@ _INEQUALITIES = {
 }
 CLAIMS = [(group, claim[:2], claim[3:]) for group, text in _INEQUALITIES.items() for claim in text.split()]
 _ALIASES = {"J": "D"}  # his page gives D both letters
-_SMALLEST_A = 128
+_MIN_SIDE_OF_A = 128  # pixels: a derived A is reduced up to four times, but not to under this
 
-Pictures = Mapping[str, ImageLike]
+Pictures = Mapping[str, ImageLike]  # by role
+Occluder = Callable[[np.ndarray, float, np.random.Generator], np.ndarray]  # hides this share of a picture
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Outcome:
         return distance_from(self.value(pair), self.is_distance)
 
     def _closeness(self, pair: str) -> float:
-        """It orders pairs exactly, where converting two tiny distances could round them to one similarity."""
+        """Return a value that orders pairs exactly. Two tiny distances could round to one similarity."""
         return -self.value(pair) if self.is_distance else self.value(pair)
 
     @property
@@ -98,19 +99,13 @@ class Outcome:
 
 
 def evaluate(name: str, pictures: Pictures, measure: str | Function) -> Outcome:
-    """`pictures` are by role. `measure` is a name, or a function of two RGB arrays: a similarity or a distance."""
+    """Compare all the pictures by a measure: a name, or a similarity or distance function of two RGB arrays."""
     roles, comparer = "".join(role for role in ROLES if role in pictures), Comparer(measure)
     return Outcome(name, comparer.name, roles, comparer.values(pictures[role] for role in roles), comparer.is_distance)
 
 
-def images_in(folder: Path) -> list[Path]:
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder")
-    return list(map(Path, Walk().files(str(folder))))
-
-
 def roles_among(paths: Sequence[Path]) -> dict[str, Path]:
-    """The files that are named for a role, in any format and letter case."""
+    """Return the files that are named for a role, in any format and letter case."""
     found: dict[str, Path] = {}
     for path in paths:
         if (role := path.stem.upper()) in (*ROLES, *_ALIASES) and found.setdefault(role, path) != path:
@@ -120,7 +115,7 @@ def roles_among(paths: Sequence[Path]) -> dict[str, Path]:
 
 
 def read_sets(folder: Path) -> dict[str, dict[str, Path]]:
-    """The set in `folder`, or those in the folders below it."""
+    """Return the set in `folder`, or those in the folders below it."""
     paths = images_in(folder)
     by_folder = {parent: roles_among([p for p in paths if p.parent == parent]) for parent in {p.parent for p in paths}}
     sets = {
@@ -133,8 +128,36 @@ def read_sets(folder: Path) -> dict[str, dict[str, Path]]:
     return sets
 
 
+def brightened(rgb: np.ndarray) -> np.ndarray:
+    return (255 * (rgb / 255) ** 0.6 + 20).clip(0, 255).astype(np.uint8)
+
+
+def _bars(*angles: float, coloured: bool = False) -> Occluder:
+    """Return an occluder that draws sets of bars at these angles from the vertical."""
+
+    def occlude(rgb: np.ndarray, hidden: float, random: np.random.Generator) -> np.ndarray:
+        y, x = np.indices(rgb.shape[:2])
+        period, width = max(rgb.shape[:2]) / random.uniform(6, 12), 1 - (1 - hidden) ** (1 / len(angles))
+        result = rgb.copy()
+        for angle in map(math.radians, angles):
+            bar, within = np.divmod((x * math.cos(angle) + y * math.sin(angle)) / period + random.random(), 1)
+            palette = random.integers(0, 256, (16, 3)) if coloured else np.zeros((16, 3))
+            result[within < width] = palette[bar[within < width].astype(int) % 16]
+        return result
+
+    return occlude
+
+
+OCCLUDERS = {
+    "vertical": _bars(0),
+    "horizontal": _bars(90),
+    "coloured": _bars(0, coloured=True),
+    "fence": _bars(45, -45),
+}
+
+
 def derive(photo: ImageLike, unrelated: Sequence[ImageLike], occluder: str = "vertical", seed: int = 0) -> Pictures:
-    """A, B, F, L and M from `photo`; C is the one of `unrelated` that is nearest to B in colour."""
+    """Make A, B, F, L and M from `photo`. C is the one of `unrelated` that is nearest to B in colour."""
     if occluder not in OCCLUDERS:
         raise InputError(f"unknown occluder {occluder!r}; choose from {', '.join(OCCLUDERS)}")
     source, random = load(photo, colour=True).pixels, np.random.default_rng(seed)
@@ -145,7 +168,7 @@ def derive(photo: ImageLike, unrelated: Sequence[ImageLike], occluder: str = "ve
         source[top : top + crop[0], left : left + crop[1]]
         for top, left in (near.astype(int), (size - crop - near).astype(int))
     )
-    a = np.asarray(Image.fromarray(full).reduce(int(np.clip(crop.min() // _SMALLEST_A, 1, 4))))
+    a = np.asarray(Image.fromarray(full).reduce(int(np.clip(crop.min() // _MIN_SIDE_OF_A, 1, 4))))
     pictures: dict[str, ImageLike] = {"A": a, "B": brightened(a), "F": shifted}
     pictures |= {role: OCCLUDERS[occluder](a, hidden, random) for role, hidden in (("L", 0.25), ("M", 0.5))}
     if unrelated:

@@ -1,6 +1,5 @@
 """Scoring an index on a data set."""
 
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -13,24 +12,23 @@ from cbir.parallel import stream, worker_count
 def evaluate(
     dataset: Dataset, index: Index, *, workers: int | None = None, progress: Progress = False, **options: Any
 ) -> float:
-    """The data set's own metric over whole rankings. `options` are those of `Index.search`."""
+    """Return the data set's own metric, such as mAP, over whole rankings. `options` are those of `Index.search`."""
     return fmean(query_scores(dataset, index, workers=workers, progress=progress, **options))
 
 
 def query_scores(
     dataset: Dataset, index: Index, *, workers: int | None = None, progress: Progress = False, **options: Any
 ) -> list[float]:
-    """The same for each of `dataset.tasks`."""
+    """Return the metric for each of `dataset.tasks`."""
     unreadable = {item.path for item in index.skipped}
 
-    def rank(task: Task) -> list[Path | None]:
+    def score(task: Task) -> float:
         hits = [] if task.image in unreadable else index.search(task.image, None, region=task.region, **options)
-        return list(dict.fromkeys(hit.path for hit in hits))  # a file of several pages counts once
+        return dataset.score_task(task, dict.fromkeys(hit.path for hit in hits))  # a file of many pages counts once
 
     with reporting(progress) as report:
         scores = []
-        rankings = stream(rank, dataset.tasks, worker_count(workers))
-        for done, (task, ranking) in enumerate(zip(dataset.tasks, rankings, strict=True), 1):
-            scores.append(dataset.score_task(task, ranking))
-            report("Searching", done, len(dataset.tasks))
+        for each in stream(score, dataset.tasks, worker_count(workers)):
+            scores.append(each)
+            report("Searching", len(scores), len(dataset.tasks))
     return scores

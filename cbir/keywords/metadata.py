@@ -2,11 +2,11 @@
 
 import struct
 from collections.abc import Iterator
-from pathlib import Path
 from xml.etree import ElementTree
 
 from cbir.errors import ImageError
 from cbir.images import read_metadata
+from cbir.images.capture import xmp_sidecars
 from cbir.images.formats import reading
 from cbir.keywords.lexicon import keyword
 from cbir.text import decoded
@@ -22,16 +22,11 @@ def keywords_of(path: str) -> list[str]:
     A sidecar with an empty list counts, as that is how an editor deletes keywords.
     """
     with reading(path):
-        stated = (_subjects(sidecar.read_bytes(), str(sidecar)) for sidecar in _sidecars(path))
+        stated = (_subjects(sidecar.read_bytes(), str(sidecar)) for sidecar in xmp_sidecars(path))
         if (found := next((words for words in stated if words is not None), None)) is None:
             metadata = read_metadata(path)
             found = _subjects(metadata.xmp, path) or list(_iptc_keywords(metadata.iptc))
     return [word for word in map(keyword, found) if word]
-
-
-def _sidecars(path: str) -> Iterator[Path]:
-    names = (f"{stem}.{suffix}" for stem in (path, Path(path).with_suffix("")) for suffix in ("xmp", "XMP", "Xmp"))
-    return filter(Path.is_file, map(Path, names))
 
 
 def _subjects(packet: bytes, name: str) -> list[str] | None:

@@ -10,13 +10,13 @@ from matplotlib.figure import Figure
 from cbir.plots.saving import save
 from cbir.text import printable
 
-_MOST_NUMBERED = 16  # rows, beyond which the numbers would not fit
+_MAX_NUMBERED_ROWS = 16  # with more, the values would not fit in the cells
 
 
 def plot_heat_maps(maps: Sequence[tuple[str, Sequence[str], np.ndarray, bool]], file: Path, columns: int = 1) -> None:
-    """Each map is a title, the labels of its rows, a square matrix, and whether that holds distances.
+    """Draw each map, given as a title, its rows' labels, a square matrix, and whether that holds distances.
 
-    Similarities from 0 to 1 share one scale. Any other map has its own. Alike is always bright.
+    Similarities from 0 to 1 share one colour scale, and any other map has its own. Similar pairs are always bright.
     """
     rows = math.ceil(len(maps) / columns)
     figure = Figure(figsize=(5.2 * columns + 1, 5.2 * rows), layout="constrained")
@@ -33,7 +33,7 @@ def plot_heat_maps(maps: Sequence[tuple[str, Sequence[str], np.ndarray, bool]], 
         axes.set_title(printable(title), parse_math=False)
         axes.set_xticks(range(len(names)), names, rotation=90 * (max(map(len, names)) > 2), parse_math=False)
         axes.set_yticks(range(len(names)), names, parse_math=False)
-        for (row, column), value in np.ndenumerate(matrix) if len(names) <= _MOST_NUMBERED else ():
+        for (row, column), value in np.ndenumerate(matrix) if len(names) <= _MAX_NUMBERED_ROWS else ():
             place_on_scale = np.interp(shown[row, column], image.get_clim(), (1, 0) if is_distance else (0, 1))
             colour, text = "black" if place_on_scale > 0.6 else "white", f"{value:.2{'f' if abs(value) < 100 else 'g'}}"
             axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=7)

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from cbir.errors import InputError
 
-MARK = "cbir result plot"
+MARK = "cbir result plot"  # in a file's metadata, where it shows that the file may be replaced
 _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
     ".png": {"metadata": {"Software": MARK}},
     ".jpg": {"pil_kwargs": {"comment": MARK}},
@@ -20,6 +20,7 @@ _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
 
 
 def check_target(file: Path) -> None:
+    """Refuse a file that cannot take a plot, before any work is done for it."""
     if file.suffix.lower() not in _SAVE_OPTIONS:
         raise InputError(f"cannot write a plot named {file}; end the name in one of {', '.join(_SAVE_OPTIONS)}")
     check_replaceable(file)

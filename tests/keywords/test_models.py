@@ -3,7 +3,8 @@ import pytest
 from scipy import sparse
 from sklearn.kernel_ridge import KernelRidge
 
-from cbir.evaluation.keyword_studies import per_keyword, percent_correct, sampling
+from cbir.evaluation.keyword_studies import sampling
+from cbir.evaluation.metrics import per_keyword, percent_correct
 from cbir.images import constancy
 from cbir.keywords import semantic
 from cbir.keywords.parameters import KeywordParameters

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import h5py
 import numpy as np
 
-from cbir.engine.exporting.unflipped import descriptors_of
+from cbir.engine.exporting.descriptors import Vectors, descriptors_of
 from cbir.engine.snapshot import Entry, Snapshot
 from cbir.errors import InputError
 from cbir.features.table import unpack
@@ -26,11 +26,14 @@ _TO_STORED = {
 
 
 class Group(NamedTuple):
+    """The HDF5 group of one image."""
+
     arrays: dict[str, np.ndarray]
     uncertainty: float  # one pixel of the frame, in the file's pixels
 
 
-def group_of(snapshot: Snapshot, entry: Entry) -> Group:
+def group_of(snapshot: Snapshot, vectors: Vectors | None, entry: Entry) -> Group:
+    """Return an image's features in the coordinates of its stored pixels, with its vector if `vectors` are given."""
     (table, row), frame, descriptor = snapshot.row(entry.position), entry.frame, snapshot.extractor.descriptor
     orientation = orientation_of(entry.in_its_file()) if entry.path else 1
     turn = np.array(_TO_STORED.get(orientation, _TO_STORED[1]))
@@ -48,7 +51,7 @@ def group_of(snapshot: Snapshot, entry: Entry) -> Group:
         "scores": np.zeros(len(keypoints), np.float16),  # as for hloc's own SIFT
         "image_size": size,
     }
-    return Group(arrays, scale)
+    return Group(arrays | ({"global_descriptor": vectors.normalised(entry)} if vectors else {}), scale)
 
 
 def write_group(file: h5py.File, name: str, group: Group) -> None:

@@ -1,4 +1,4 @@
-"""The user's own metadata."""
+"""Checking and storing the user's own metadata."""
 
 import logging
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Descriptors and vectors of an image itself. The index has those of its frame, which may be its mirror image."""
+"""The local and global descriptors of an image as it is. The index may hold those of its mirror image instead."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from cbir.ranking.vectors import VectorRanker, unit
 
 
 def descriptors_of(snapshot: Snapshot, entry: Entry, mirrored: bool) -> np.ndarray:
-    """Of its stored keypoints, in its frame or in the mirror image of that. They are read again if they must be."""
+    """Return the descriptors of the stored keypoints, or their mirror images. The photo is read only if it must be."""
     (table, row), extractor = snapshot.row(entry.position), snapshot.extractor
     permutation = extractor.descriptor.mirror_permutation
     if table.has_descriptors and not (mirrored and extractor.describes_twice):
@@ -31,10 +31,11 @@ class Vectors:
             others = ", ".join(name for name in RANKERS if issubclass(RANKERS[name], VectorRanker))
             raise InputError(f"the method {method} has no single vector for an image; choose from {others}")
         self._snapshot, self._reads = parts.snapshot, ENCODERS[ranker.needs].declared.reads
+        self.method = method
         self._encoder, self._parts = parts.encoder(ranker.needs), parts.parts(ranker.needs)
 
     def of(self, entry: Entry) -> np.ndarray | None:
-        """None if it has none: it is blank, or could not be read."""
+        """Return the image's vector, or None if it is blank or could not be read."""
         snapshot, encoder = self._snapshot, self._encoder
         segment, row = locate(snapshot.starts, entry.position)
         if not (stored := self._parts[segment]["vectors"][row]).any():
@@ -47,11 +48,11 @@ class Vectors:
         return stored
 
     def is_mirrored(self, entry: Entry) -> bool:
-        """A learned embedding is given as it is stored: it barely changes in a mirror, and is slow to make again."""
+        """Say whether the vector is the mirror image's. An embedding may be, as it barely differs and is costly."""
         return bool(entry.frame.flipped) and self._reads not in (Reads.DESCRIPTORS, Reads.PICTURES)
 
-    def for_products(self, entry: Entry) -> np.ndarray:
-        """Of length 1, or zeros. A histogram's root is taken, so that the product of two is their Hellinger kernel."""
+    def normalised(self, entry: Entry) -> np.ndarray:
+        """Return the vector at length 1, or zeros. A histogram's root is taken, which gives the Hellinger kernel."""
         if (vector := self.of(entry)) is None:
             return np.zeros_like(self._parts[0]["vectors"][0])
         return unit(np.sqrt(vector) if self._reads is Reads.PICTURES else vector).astype(np.float32)
