@@ -55,10 +55,11 @@ class ModelEmbedder:
     """A pretrained model, run in half precision on a GPU and otherwise in 8 bits. Their vectors can be mixed."""
 
     def __init__(
-        self, files: ModelFiles, size: tuple[int, int], pooling: str, levels: Normalisation | None = None
+        self, files: ModelFiles, size: tuple[int, int], pooling: str, normalisation: Normalisation | None = None
     ) -> None:
-        self._files, self._size, self._pooling, self._levels = files, size, pooling, levels or files.levels()
-        inputs = repr((_CONVERSION_VERSION, files.revision, files.config, size, pooling, self._levels))
+        self._files, self._size, self._pooling = files, size, pooling
+        self._normalisation = normalisation or files.levels()
+        inputs = repr((_CONVERSION_VERSION, files.revision, files.config, size, pooling, self._normalisation))
         self._cache_path = cache_path(hashlib.sha256(inputs.encode()).hexdigest()[:32])
         self._runners: dict[bool, Callable[[np.ndarray], np.ndarray]] = {}
 
@@ -81,7 +82,7 @@ class ModelEmbedder:
         from cbir.features.networks.onnx_export import to_quantised_onnx
         from cbir.features.networks.vision import InTorch, Vision, accelerator
 
-        read = partial(Vision, self._files, self._levels, self._pooling)
+        read = partial(Vision, self._files, self._normalisation, self._pooling)
         if accelerator():
             return self._runners.get(not alone) or InTorch(read())
         if cached := self._cached_runner(threads):
@@ -150,8 +151,8 @@ def _model_record(files: ModelFiles, with_text: bool) -> dict[str, Any]:
             from cbir.features.networks.text import TextModel
 
             TextModel(files).weights("a photo")
-    levels = [list(mean), list(deviation), blue_first]
-    return {"model": files.name, "revision": files.revision, "size": list(size), "pooling": "own", "levels": levels}
+    record = {"model": files.name, "revision": files.revision, "size": list(size), "pooling": "own"}
+    return record | {"normalisation": [list(mean), list(deviation), blue_first]}
 
 
 def unrelated_cosine(record: Record) -> float:
@@ -183,9 +184,10 @@ def embedder_of(record: Record) -> Embedder:
             )
         return _functions[record["revision"]]
     record = {**_FORMAT_2, **record}
-    levels = Normalisation(tuple(found[0]), tuple(found[1]), found[2]) if (found := record.get("levels")) else None
+    stored = record.get("normalisation")
+    normalisation = Normalisation(tuple(stored[0]), tuple(stored[1]), stored[2]) if stored else None
     with _loading:
-        return _embedder(record["model"], record["revision"], tuple(record["size"]), record["pooling"], levels)
+        return _embedder(record["model"], record["revision"], tuple(record["size"]), record["pooling"], normalisation)
 
 
 def text_reader_of(record: Record) -> "TextModel":
@@ -199,20 +201,20 @@ files_of = cache(ModelFiles)
 
 @cache
 def _embedder(
-    name: str, revision: str, size: tuple[int, int], pooling: str, levels: Normalisation | None
+    name: str, revision: str, size: tuple[int, int], pooling: str, normalisation: Normalisation | None
 ) -> ModelEmbedder:
     files = files_of(name, revision)
-    return ModelEmbedder(files, size, pooling, levels or _unrecorded_normalisation(files, pooling))
+    return ModelEmbedder(files, size, pooling, normalisation or _unrecorded_normalisation(files, pooling))
 
 
 def _unrecorded_normalisation(files: ModelFiles, pooling: str) -> Normalisation:
-    """Return the levels that an index of format 2 or 3 was built with, as new vectors must agree with its own."""
+    """Return the normalisation that an index of format 2 or 3 was built with, as new vectors must agree."""
     stated = files.settings("preprocessor_config.json")
     if pooling == _FORMAT_2["pooling"]:
         stated = {key: stated.get(key) for key in ("image_mean", "image_std")}
-    if (levels := Normalisation.of(stated)) != files.levels():
+    if (normalisation := Normalisation.of(stated)) != files.levels():
         _log.warning("this index normalises pictures wrongly for %s; run `cbir index --rebuild`", files.name)
-    return levels
+    return normalisation
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Keypoint selection: keeping a limited number, spread over the picture by grid bucketing."""
+"""Keypoint selection: keeping a limited number from all over the picture, by grid bucketing."""
 
 import numpy as np
 

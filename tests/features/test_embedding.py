@@ -136,7 +136,7 @@ def test_settings_nested_in_a_processors_file_are_read(siglip):
 def test_an_older_index_keeps_the_levels_of_its_vectors_and_says_that_they_are_wrong(siglip, caplog):
     (siglip / "preprocessor_config.json").unlink()
     record = {"model": str(siglip), "revision": ModelFiles(str(siglip)).revision, "size": [64, 64], "pooling": "own"}
-    assert embedding.embedder_of(record)._levels.mean == pytest.approx((123.675, 116.28, 103.53))
+    assert embedding.embedder_of(record)._normalisation.mean == pytest.approx((123.675, 116.28, 103.53))
     assert "--rebuild" in caplog.text
 
 

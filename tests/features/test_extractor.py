@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -7,6 +9,8 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from cbir.evaluation.synthetic import illustrated_page, text_page
 from cbir.features import DETECTORS, Extractor
+from cbir.features.orientation import UP
+from cbir.features.parameters import EXTRACTION
 from cbir.features.preprocessing import needs_flip
 from cbir.features.pyramid import Pyramid
 from cbir.features.sift import DifferenceOfGaussians, RootSift
@@ -14,7 +18,7 @@ from cbir.features.table import positions
 from cbir.geometry.placement import project
 from cbir.images import load
 from cbir.options import BuildOptions
-from tests.helpers import encoded, photo
+from tests.helpers import encoded, photo, tiny
 
 
 def source_points(features):
@@ -101,3 +105,15 @@ def test_stable_regions_do_not_depend_on_what_ran_before():
     first, second = (DETECTORS["mser"]().detect(Pyramid(pixels)) for _ in range(2))
     assert len(first) > 0
     assert first.tobytes() == second.tobytes()
+
+
+def test_the_parameters_reach_the_detector_its_kernel_and_the_frame():
+    def detected(**fields):
+        return Extractor(BuildOptions(), replace(EXTRACTION, **fields)).detect(load(tiny(0)))
+
+    usual = detected()
+    assert (usual.frame.width, detected(enlargements=((200, 2),)).frame.width) == (320, 200)
+    assert 0.2 < np.mean(usual.keypoints["angle"] == UP) < 0.9
+    assert np.mean(detected(min_orientation_clarity=0).keypoints["angle"] == UP) < 0.05
+    for fields in ({"min_contrast": 0.1}, {"max_edge_ratio": 1.5}, {"max_peak_offset": 0.2}):
+        assert len(detected(**fields).keypoints) < 0.7 * len(usual.keypoints)

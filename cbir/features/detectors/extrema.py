@@ -24,7 +24,7 @@ class Response(IntEnum):
     SADDLE = 4  # minus that determinant
 
 
-_GIVEN, _DIFFERENCE, _LAPLACIAN, _DETERMINANT, _SADDLE = map(int, Response)
+_, _DIFFERENCE, _LAPLACIAN, _DETERMINANT, _ = map(int, Response)  # as plain numbers, for the kernels
 
 
 def find_peaks(

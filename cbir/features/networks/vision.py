@@ -20,15 +20,15 @@ def accelerator() -> str | None:
 class Vision(torch.nn.Module):
     """Embeds (n, height, width, 3) bytes. `pooling` is "own", the model's, or "first", which takes its first token."""
 
-    def __init__(self, files: ModelFiles, levels: Normalisation, pooling: str) -> None:
+    def __init__(self, files: ModelFiles, normalisation: Normalisation, pooling: str) -> None:
         super().__init__()
         self.model, has_pooler = files.read("vision")
-        self._pooling, self._reversed = pooling, levels.reversed
+        self._pooling, self._reversed = pooling, normalisation.reversed
         self._has_class_token = any(name.endswith("cls_token") for name, _ in self.model.named_parameters())
         # ViT's dense pooler is trained for a classifier, if at all. Its class token is what others use.
         self._pools = has_pooler and not hasattr(getattr(self.model, "pooler", None), "dense")
-        self.register_buffer("mean", torch.tensor(levels.mean, dtype=torch.float32))
-        self.register_buffer("deviation", torch.tensor(levels.deviation, dtype=torch.float32))
+        self.register_buffer("mean", torch.tensor(normalisation.mean, dtype=torch.float32))
+        self.register_buffer("deviation", torch.tensor(normalisation.deviation, dtype=torch.float32))
         self.eval()
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
