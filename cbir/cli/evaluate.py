@@ -80,8 +80,9 @@ def _report(
     """Index the data set, run its queries, and print the scores."""
     from cbir.evaluation.retrieval import query_scores
 
-    method, stages = options["method"], given(options, SearchOptions) | {"semantic": bool(semantic)}
-    settings = given(options, BuildOptions) | {"semantic": semantic, "workers": workers, "progress": True}
+    method, stages, settings = options["method"], given(options, SearchOptions), given(options, BuildOptions)
+    stages["semantic"] = bool(semantic)
+    settings.update(semantic=semantic, workers=workers, progress=True)
     with usage_errors():
         RANKERS[method].check(SearchOptions(**stages))
     with (

@@ -103,8 +103,11 @@ def detectors(
         if as_json:
             print_json({"detector": name, "repeatability": share, **row})
         else:
-            cells = name, "-" if share is None else f"{share:.1%}", *row.values()
-            print("{:<11}{:>13}{:>11.0f}{:>7.0f}{:>20.2%}{:>16.2%}{:>14.3f}".format(*cells), flush=True)
+            shown = "-" if share is None else f"{share:.1%}"
+            print(
+                "{:<11}{:>13}{:>11.0f}{:>7.0f}{:>20.2%}{:>16.2%}{:>14.3f}".format(name, shown, *row.values()),
+                flush=True,
+            )
     for bits in (32, 64):
         found = protocol.blur_experiment(audited, bits)
         if as_json:

@@ -30,7 +30,7 @@ def percent_correct(scores: np.ndarray, truth: np.ndarray) -> float:
 
 def per_keyword(scores: np.ndarray, truth: np.ndarray, count: int = 5) -> dict[str, float]:
     """Give each image `count` keywords, and return precision and recall averaged over the test images' keywords."""
-    given = _best(scores, count)
+    given = np.broadcast_to(_best(scores, count), truth.shape)  # one row of scores may stand for all images
     used, right = truth.any(axis=0), (given * truth).sum(axis=0)
     precision, recall = (float(np.mean((right / np.maximum(total.sum(axis=0), 1))[used])) for total in (given, truth))
     f1 = 2 * precision * recall / (precision + recall) if precision + recall else 0.0

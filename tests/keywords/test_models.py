@@ -117,3 +117,9 @@ def test_novel_discs_are_never_trained_on():
     discs = np.arange(800) // 100
     train, held_out, novel = sampling(discs, 3)
     assert (len(train), len(held_out), len(novel), set(discs[train]) & set(discs[novel])) == (300, 100, 400, set())
+
+
+def test_one_row_of_scores_stands_for_every_image():
+    truth = np.array([[1, 0], [1, 0], [1, 0], [0, 1]])
+    scores = per_keyword(np.array([[3, 1]]), truth, 1)
+    assert (scores["precision"], scores["recall"]) == (3 / 4 / 2, 1 / 2)
