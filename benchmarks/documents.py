@@ -120,7 +120,7 @@ def _bind(path: Path, scans: Sequence[Path]) -> Path:
 
 def _read(path: Path) -> dict[str, float]:
     scale = Extractor(BuildOptions()).scale
-    return {"pages": sum(1 for run in runs_of(path) for _ in load_pages(path, scale, run=run))}
+    return {"pages": sum(1 for chunk in runs_of(path) for _ in load_pages(path, scale, chunk=chunk))}
 
 
 def _index(folder: Path, paths: Sequence[Path], **options: Any) -> dict[str, float]:

@@ -19,7 +19,7 @@ R = TypeVar("R")
 
 
 def worker_count(workers: int | None) -> int:
-    """`workers`, or the number of cores that this process may use."""
+    """Return `workers`, or by default the number of cores that this process may use."""
     if workers is None:
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if workers < 1:
@@ -57,7 +57,7 @@ def in_batches(function: Callable[[T], R], items: Sequence[T], workers: int) -> 
 
 
 def on_passing_thread(work: Callable[[], R]) -> R:
-    """For work that uses OpenMP on several cores.
+    """Call `work` on a thread that ends with it. Work that uses OpenMP on several cores needs this.
 
     OpenMP's threads belong to the thread that began them, and end with it. If that thread forks instead, the child
     waits for them for ever.

@@ -1,4 +1,4 @@
-"""Files and arrays to upright pixels, and finding image files."""
+"""Finding image files, and decoding files and arrays to upright pixels."""
 
 from cbir.images.decode import (
     Excerpt,

@@ -27,7 +27,7 @@ _GAMMA = 2.2
 _LINEAR = (np.arange(256) / 255) ** _GAMMA
 _CHANNELS = np.arange(3)
 
-# Each gives the linear colour that it takes for the light's, and what that is mapped to unless told otherwise.
+# For each method: how it estimates the light's linear colour, and the level to which that is brought by default.
 ESTIMATORS: dict[str, tuple[Callable[[np.ndarray], np.ndarray], float]] = {
     "gray-world": (lambda rgb: _LINEAR[rgb].mean(axis=(0, 1)), 0.2),
     "scale-by-max": (lambda rgb: _LINEAR[rgb.max(axis=(0, 1))], 1.0),
@@ -35,25 +35,26 @@ ESTIMATORS: dict[str, tuple[Callable[[np.ndarray], np.ndarray], float]] = {
 
 
 def scaled(rgb: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    """Light adds up in linear values, so the gains are applied to those."""
+    """Multiply each channel by its gain, in linear light."""
     table = np.rint(255 * np.minimum(_LINEAR[:, None] * gains, 1) ** (1 / _GAMMA)).astype(np.uint8)
     return table[rgb, _CHANNELS]
 
 
 def relit(rgb: np.ndarray, illuminant: int) -> np.ndarray:
-    """As if taken under another of `ILLUMINANTS`, and exposed so that no channel clips."""
+    """Simulate another of `ILLUMINANTS`, exposed so that no channel clips."""
     gains = ILLUMINANTS[illuminant] / ILLUMINANTS[0]
     return scaled(rgb, gains / gains.max())
 
 
 def estimate(rgb: np.ndarray, method: str) -> np.ndarray:
+    """Estimate the linear colour of the light."""
     if method not in ESTIMATORS:
         raise InputError(f"unknown colour constancy {method!r}; choose from {', '.join(ESTIMATORS)}")
     return ESTIMATORS[method][0](rgb)
 
 
 def corrected(rgb: np.ndarray, method: str | None, target: np.ndarray | None = None) -> np.ndarray:
-    """With its mean or its maximum colour brought to `target`, by default a neutral one."""
+    """Bring the estimated colour of the light to `target`, by default a neutral one."""
     if method is None:
         return rgb
     found = np.maximum(estimate(rgb, method), 1e-4)

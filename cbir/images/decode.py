@@ -1,4 +1,4 @@
-"""Paths, bytes, PIL images and arrays to upright pixels."""
+"""Decoding paths, bytes, PIL images and arrays to upright pixels."""
 
 import io
 import math
@@ -17,10 +17,10 @@ from PIL import Image
 
 from cbir.errors import ImageError, InputError
 from cbir.images.formats import open_reader, reading
-from cbir.images.limits import check_size, in_turn
-from cbir.images.pixels import flatten, in_srgb, shrunk
+from cbir.images.limits import check_size, decode_in_turn
+from cbir.images.pixels import flatten, thumbnail_of, to_srgb
 from cbir.images.readers import Box, Metadata, OpenFile, Reader, Run
-from cbir.images.readers.given import GivenArray, GivenImage
+from cbir.images.readers.pillow import ArrayReader, ImageReader
 from cbir.locators import Locator
 from cbir.options import whole_number
 
@@ -34,8 +34,8 @@ class Excerpt:
     reader: Reader | None = None  # if one is open at that place
 
 
-class _Content(bytes):
-    """What an open file held."""
+class _NamedBytes(bytes):
+    """The content of an open file, with the file's name for messages."""
 
     name = "the open file"
 
@@ -55,8 +55,8 @@ ImageLike: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image 
 Region: TypeAlias = Sequence[float]
 NeededScale: TypeAlias = Callable[[int, int], float]
 
-_MOST_SECONDS = 10**9
-_UPRIGHT = {
+_MAX_SECONDS = 10**9  # keeps a time within what FFmpeg can count
+_TRANSPOSE_BY_ORIENTATION = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -80,7 +80,7 @@ class Picture:
     thumbnail: np.ndarray | None = None  # in sRGB, if one was asked for
 
     def pixels_for(self, width: int) -> np.ndarray:
-        """Its pixels, which are decoded again if they were reduced to under this width."""
+        """Return its pixels, decoded again if they were reduced to under this width."""
         if self.reload and self.pixels.shape[1] + 1 < min(width, self.width):
             return self.reload(needed_scale=lambda *_: width / self.width).pixels
         return self.pixels
@@ -112,29 +112,30 @@ def load(
 
 
 def runs_of(image: ImageLike) -> list[Run]:
-    """The pieces in which `load_pages` can read it: one, unless it is a long document or video.
+    """Return the chunks in which `load_pages` can read an image: one, unless it is a long document or video.
 
     It raises as `check_header` does.
     """
     with _opened(image) as (reader, name):
         check_size(reader.size, name)
-        return reader.runs()
+        return reader.chunks()
 
 
 def load_pages(
-    image: ImageLike, needed_scale: NeededScale, colour: bool = False, run: Run | None = None, thumbnail_side: int = 0
+    image: ImageLike, needed_scale: NeededScale, colour: bool = False, chunk: Run | None = None, thumbnail_side: int = 0
 ) -> Iterator[tuple[Excerpt, Picture | ImageError]]:
-    """Each page or chosen frame, of one run or of all. A bad page does not hide the others.
+    """Yield each page or chosen frame, of one chunk or of all. A bad page gives an error, and hides no other.
 
-    An excerpt gives the same picture in other forms, until the next is asked for.
+    A page that is read only in part gives its picture and then an error. Until the next page is asked for, loading
+    the excerpt uses the file that is already open.
     """
     with _opened(image) as (reader, name):
-        runs = [run] if run else reader.runs()
-        for locator in chain.from_iterable(map(reader.locators, runs)):
+        chunks = [chunk] if chunk else reader.chunks()
+        for locator in chain.from_iterable(map(reader.locators, chunks)):
             excerpt = Excerpt(image, locator, reader if reader.repeatable else None)
             try:
                 with reading(name):
-                    _go_to(reader, name, locator)
+                    _seek(reader, name, locator)
                     picture = _decode(reader, name, needed_scale, colour, thumbnail_side)
                 fault = reader.fault
                 if not reader.repeatable and (locator.page or 1) == reader.page_count():
@@ -145,16 +146,16 @@ def load_pages(
             except ImageError as error:
                 cause = f"{locator.label}: {error.cause}" if locator.label else error.cause
                 yield excerpt, ImageError(name, cause, error.passing)
-        if runs and runs[-1].fault:
-            raise ImageError(name, runs[-1].fault)
+        if chunks and chunks[-1].fault:
+            raise ImageError(name, chunks[-1].fault)
 
 
 def excerpt_of(image: ImageLike, page: int | None = None, seconds: float | None = None) -> ImageLike:
-    """What a user asks for, in a form that can be read more than once."""
+    """Return the page or frame that a user asks for, in a form that can be read more than once."""
     image = detach(image) if is_open_file(image) else image
     if page is not None and seconds is not None:
         raise InputError("give a page or a time, not both")
-    if seconds is not None and not (isinstance(seconds, Real) and 0 <= seconds < _MOST_SECONDS):
+    if seconds is not None and not (isinstance(seconds, Real) and 0 <= seconds < _MAX_SECONDS):
         raise InputError(f"seconds must be a time from the start of the video, not {seconds!r}")
     if seconds is not None:
         return Excerpt(image, Locator(seconds=float(seconds)))
@@ -162,34 +163,34 @@ def excerpt_of(image: ImageLike, page: int | None = None, seconds: float | None 
 
 
 def check_header(image: ImageLike) -> tuple[int, int]:
-    """The stored size. Raises at once for a file that is too large, of an unknown kind or in need of an extra."""
+    """Return the stored size, or raise for a file that is too large, of an unknown kind or in need of an extra."""
     with _opened(image) as (reader, name):
         check_size(reader.size, name)
         return reader.size
 
 
 def page_count(image: ImageLike) -> int | None:
-    """None for a video."""
+    """Return the number of pages, or None for a video."""
     with _opened(image) as (reader, _):
         return None if reader.timed else reader.page_count()
 
 
 def read_metadata(image: ImageLike) -> Metadata:
-    """What the file says about its picture, without decoding that."""
+    """Read what a file says about its picture, without decoding the picture."""
     with _opened(image) as (reader, _):
         return reader.metadata()
 
 
 def orientation_of(image: ImageLike) -> int:
-    """EXIF's code for the turn that `load` gives the stored pixels. Some formats tell only once they are decoded."""
+    """Return EXIF's code for the turn that `load` gives the pixels. Some formats tell it only once decoded."""
     with _opened(image) as (reader, name):
         check_size(reader.size, name)
         reader.draft(1 / 8)
-        return in_turn(lambda: reader.decode().orientation, reader.held_pixels())
+        return decode_in_turn(lambda: reader.decode().orientation, reader.held_pixels())
 
 
 def detach(image: ImageLike) -> ImageLike:
-    """The image in a form that its owner can no longer change or close, for work that happens later."""
+    """Return the image in a form that its owner can no longer change or close, for work that happens later."""
     if isinstance(image, Image.Image | np.ndarray):
         return load(image, colour=True).pixels
     if is_open_file(image):
@@ -202,15 +203,15 @@ def is_open_file(value: object) -> TypeGuard[IO[bytes]]:
 
 
 def _content_of(file: IO[bytes]) -> bytes:
-    """All of it, wherever it has been read or written to. It is left there, and open."""
-    name = os.fsdecode(known) if isinstance(known := getattr(file, "name", None), str | bytes) else _Content.name
+    """Read an open file from its start, and leave it open at the position that it had."""
+    name = os.fsdecode(known) if isinstance(known := getattr(file, "name", None), str | bytes) else _NamedBytes.name
     if isinstance(file, io.TextIOBase) or iscoroutinefunction(file.read):
         raise InputError(f'{name} does not give bytes; open it with "rb", or pass its content')
     try:
         position = file.tell() if hasattr(file, "seekable") and file.seekable() else None
         if position:
             file.seek(0)
-        content = _Content(file.read())
+        content = _NamedBytes(file.read())
         if position is not None:
             file.seek(position)
     except (OSError, ValueError) as error:
@@ -220,15 +221,16 @@ def _content_of(file: IO[bytes]) -> bytes:
 
 
 def file_of(image: ImageLike) -> str | None:
-    """The absolute path, if `image` is given as one."""
+    """Return the absolute path, if `image` is given as one."""
     return os.path.abspath(os.path.expanduser(os.fsdecode(image))) if isinstance(image, str | os.PathLike) else None
 
 
 @contextmanager
 def _opened(image: ImageLike) -> Iterator[tuple[Reader, str]]:
+    """Give a reader at the right page or time, and the name for messages. Any failure becomes an `ImageError`."""
     if isinstance(image, Excerpt):
         with nullcontext((image.reader, "")) if image.reader else _opened(image.image) as (reader, name), reading(name):
-            _go_to(reader, name, image.locator)
+            _seek(reader, name, image.locator)
             yield reader, name
     elif path := file_of(image):
         if os.path.exists(path) and not os.path.isfile(path):  # opening a pipe would wait for ever
@@ -248,17 +250,17 @@ def _opened(image: ImageLike) -> Iterator[tuple[Reader, str]]:
             yield reader, name
     elif isinstance(image, np.ndarray):
         with reading("the array"):
-            yield GivenArray(image), "the array"
+            yield ArrayReader(image), "the array"
     elif isinstance(image, Image.Image):
         with reading("the PIL image"):
-            yield GivenImage(image), "the PIL image"
+            yield ImageReader(image), "the PIL image"
     else:
         raise InputError(
             f"an image is a path, bytes, an open file, a PIL image or a numpy array, not {type(image).__name__}"
         )
 
 
-def _go_to(reader: Reader, name: str, locator: Locator) -> None:
+def _seek(reader: Reader, name: str, locator: Locator) -> None:
     if locator.seconds is not None:
         if not reader.timed:
             raise ImageError(name, "it is not a video, so it has no times")
@@ -279,10 +281,10 @@ def _decode(
 
     def decoded() -> tuple[np.ndarray, np.ndarray | None, int]:
         image, orientation = reader.decode()
-        thumbnail = _upright(shrunk(image, thumbnail_side), orientation) if thumbnail_side else None
-        return _upright(in_srgb(image) if colour else flatten(image, "L"), orientation), thumbnail, orientation
+        thumbnail = _upright(thumbnail_of(image, thumbnail_side), orientation) if thumbnail_side else None
+        return _upright(to_srgb(image) if colour else flatten(image, "L"), orientation), thumbnail, orientation
 
-    pixels, thumbnail, orientation = in_turn(decoded, reader.held_pixels())
+    pixels, thumbnail, orientation = decode_in_turn(decoded, reader.held_pixels())
     if not drafted:
         height, width = pixels.shape[:2]
     elif orientation in (5, 6, 7, 8):
@@ -291,11 +293,13 @@ def _decode(
 
 
 def _upright(image: Image.Image, orientation: int) -> np.ndarray:
-    return np.asarray(image.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else image)
+    return np.asarray(
+        image.transpose(_TRANSPOSE_BY_ORIENTATION[orientation]) if orientation in _TRANSPOSE_BY_ORIENTATION else image
+    )
 
 
 def clipped(region: Region, full_width: int, full_height: int) -> Box:
-    """The region, widened to whole pixels and clipped to the image."""
+    """Widen a region to whole pixels, and clip it to the image."""
     try:
         x, y, width, height = (float(value) for value in region)
     except (TypeError, ValueError):

@@ -15,11 +15,12 @@ from PIL import Image
 
 from cbir.errors import ImageError
 from cbir.images.readers import OpenFile, OtherFormatError, Reader
+from cbir.images.readers.pillow import PillowReader
 
 
 @dataclass(frozen=True)
 class Format:
-    reader: str  # MODULE:CLASS in `readers`, imported at its first use
+    reader: str  # MODULE:CLASS, imported at its first use: a `Reader` in `readers`, or one of Pillow's plugins
     suffixes: str
     magic: bytes  # a pattern for the file's first bytes
     distinct: bool = True  # whether other kinds of file hardly ever start so
@@ -28,6 +29,11 @@ class Format:
     @cached_property
     def matches(self) -> Callable[[bytes], object]:
         return re.compile(self.magic, re.DOTALL).match
+
+    def open(self, file: OpenFile) -> Reader:
+        if self.reader.endswith("ImageFile"):
+            return PillowReader(file, self.reader)
+        return pkgutil.resolve_name(f"cbir.images.readers.{self.reader}")(file)
 
 
 _TIFF = Format("tiff:Tiff", "tif tiff btf", rb"II[*+]\0|MM\0[*+]|II\0\*|MM\*\0")
@@ -51,31 +57,36 @@ _PDF = Format("pdf:Pdf", "pdf", rb"%PDF-")
 FORMATS = (
     Format("jpeg:Jpeg", "jpg jpeg jpe jfif mpo", rb"\xff\xd8\xff"),
     Format("png:Png", "png apng", rb"\x89PNG"),
-    Format("pillow:WebP", "webp", rb"RIFF....WEBP"),
+    Format("PIL.WebPImagePlugin:WebPImageFile", "webp", rb"RIFF....WEBP"),
     Format("pillow:Gif", "gif", rb"GIF8[79]a"),
     _RAW,
     _TIFF,
     Format(_RAW.reader, "", _TIFF.magic, extra="raw"),  # most RAW files are laid out as TIFFs
-    Format("pillow:Avif", "avif avifs", rb"....ftyp(avi[fs]|mif1|msf1)"),
-    Format("pillow:Heif", "heic heif heics heifs hif", rb"....ftyp(hei[cxms]|hev[cx]|mif1|msf1)", extra="heic"),
+    Format("PIL.AvifImagePlugin:AvifImageFile", "avif avifs", rb"....ftyp(avi[fs]|mif1|msf1)"),
+    Format(
+        "pillow_heif:HeifImageFile",
+        "heic heif heics heifs hif",
+        rb"....ftyp(hei[cxms]|hev[cx]|mif1|msf1)",
+        extra="heic",
+    ),
     Format("jpeg_xl:JpegXl", "jxl", rb"\xff\x0a|....JXL \r\n"),
     Format("pillow:Jpeg2000", "jp2 j2k j2c jpx jpf", rb"....jP  |\xff\x4f\xff\x51"),
     Format("psd:Psd", "psd psb", rb"8BPS\0[\x01\x02]"),
-    Format("pillow:Qoi", "qoi", rb"qoif"),
+    Format("PIL.QoiImagePlugin:QoiImageFile", "qoi", rb"qoif"),
     _PDF,
     _VIDEO,
     _TRANSPORT_STREAM,
     replace(_PDF, suffixes="", magic=rb".*%PDF-", distinct=False),  # viewers allow a kilobyte of anything before it
-    Format("pillow:Bmp", "bmp", rb"BM", distinct=False),
-    Format("pillow:Pnm", "pbm pgm ppm pnm pfm", rb"P[0-6fy]", distinct=False),
-    Format("pillow:Ico", "", rb"\0\0\x01\0", distinct=False),
-    Format("pillow:Pcx", "pcx", rb"\x0a[\0\x02\x03\x05]", distinct=False),
-    Format("pillow:Tga", "tga", rb"", distinct=False),
+    Format("PIL.BmpImagePlugin:BmpImageFile", "bmp", rb"BM", distinct=False),
+    Format("PIL.PpmImagePlugin:PpmImageFile", "pbm pgm ppm pnm pfm", rb"P[0-6fy]", distinct=False),
+    Format("PIL.IcoImagePlugin:IcoImageFile", "", rb"\0\0\x01\0", distinct=False),
+    Format("PIL.PcxImagePlugin:PcxImageFile", "pcx", rb"\x0a[\0\x02\x03\x05]", distinct=False),
+    Format("PIL.TgaImagePlugin:TgaImageFile", "tga", rb"", distinct=False),
 )
 _BY_SUFFIX = {f".{suffix}": row for row in FORMATS for suffix in row.suffixes.split()}
 _MODULE_BY_EXTRA = {"heic": "pillow_heif", "raw": "rawpy", "video": "av"}
 _SHARED_SUFFIXES = (".ts", ".mts")  # of transport streams, and of TypeScript
-_HEAD_BYTES = 1024
+_HEAD_BYTES = 1024  # that `magic` is matched against
 
 
 def suffix_of(path: str) -> str:
@@ -87,12 +98,12 @@ def has_image_suffix(path: str) -> bool:
 
 
 def is_image_file(path: str) -> bool:
-    """Judge by the extension, and by the first bytes where the extension says nothing."""
+    """Tell whether a file seems to be an image, a PDF or a video."""
     return format_of(path) is not None
 
 
 def format_of(path: str) -> Format | None:
-    """The likely one, for planning. Only `open_reader` knows."""
+    """Guess a file's format from its extension or, where that says nothing, from its first bytes."""
     if (suffix := suffix_of(path)) in _BY_SUFFIX:
         return _BY_SUFFIX[suffix]
     unknown = mimetypes.types_map.get(suffix, "application/octet-stream") == "application/octet-stream"
@@ -111,7 +122,7 @@ def is_readable_video(path: str) -> bool:
 
 
 def missing_extra(path: str) -> str | None:
-    """The extra that such a file needs, if it is not installed."""
+    """Return the extra that such a file needs, if it is not installed."""
     row = format_of(path)
     return row.extra if row and row.extra and not _installed(row.extra) else None
 
@@ -143,7 +154,7 @@ def reading(name: str) -> Iterator[None]:
 
 
 def open_reader(file: OpenFile) -> Reader:
-    """Read the header only. The content decides the format, but a RAW file's name can tell it from a TIFF."""
+    """Open a file with its format's reader. The content decides the format, but its name tells RAW from TIFF."""
     if not (head := file.stream.read(_HEAD_BYTES)):
         raise ImageError(file.name, "the file is empty")
     rows = [row for row in FORMATS if row.matches(head)]
@@ -155,7 +166,7 @@ def open_reader(file: OpenFile) -> Reader:
             raise ImageError(file.name, install_advice(row.extra), passing=True)
         file.stream.seek(0)
         try:
-            return pkgutil.resolve_name(f"cbir.images.readers.{row.reader}")(file)
+            return row.open(file)
         except OtherFormatError as error:
             cause = f"damaged image data ({error})" if row.distinct else cause
     raise ImageError(file.name, cause)

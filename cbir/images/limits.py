@@ -1,4 +1,4 @@
-"""What keeps one image from taking all memory."""
+"""Limits that keep one image from taking all memory."""
 
 import os
 from collections.abc import Callable
@@ -10,12 +10,13 @@ from cbir.parallel import start
 
 T = TypeVar("T")
 
-MAX_PIXELS = 500_000_000
+MAX_PIXELS = 500_000_000  # well above any camera, and 2 GB in colour
 MAX_SIDE = 1_000_000  # decoding and resizing also cost memory for each row and column
-_HUGE_PIXELS = 50_000_000
+_HUGE_PIXELS = 50_000_000  # larger images are decoded one at a time
 
 
 def check_size(size: tuple[int, int], name: str) -> None:
+    """Raise if an image of this size is empty, or too large to decode."""
     width, height = size
     if width * height > MAX_PIXELS:
         raise ImageError(name, f"larger than the limit of {MAX_PIXELS // 10**6} megapixels; save a smaller copy")
@@ -25,7 +26,7 @@ def check_size(size: tuple[int, int], name: str) -> None:
         raise ImageError(name, "it has no pixels")
 
 
-def in_turn(decode: Callable[[], T], pixels: int) -> T:
+def decode_in_turn(decode: Callable[[], T], pixels: int) -> T:
     """Call `decode`, which holds this many pixels. Huge images are decoded one at a time."""
     return start(_huge_images, decode)() if pixels > _HUGE_PIXELS else decode()
 

@@ -1,31 +1,39 @@
-"""Any colour mode, depth or transparency to the 8-bit picture that a viewer shows."""
+"""Converting any colour mode, profile, depth or transparency to the 8-bit picture that a viewer shows."""
 
+import io
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image, ImageStat
 
 from cbir.errors import ImageError
-from cbir.images import profiles
+
+if TYPE_CHECKING:
+    from PIL.ImageCms import ImageCmsTransform
 
 DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
-_LIGHT_DRAWING = 224  # mean level above which visible content would vanish on white
-_STRIP_PIXELS = 4_000_000
-_THINNEST = 8  # pixels across an array that is many times as long
+_LIGHT_DRAWING_LEVEL = 224  # mean level above which visible content would vanish on white
+_STRIP_PIXELS = 4_000_000  # converted at a time, so that a huge image is not copied whole
+_MIN_ARRAY_SIDE, _MAX_ARRAY_ASPECT = 8, 16  # an array that breaks both is a list of vectors or points
+_MODE_BY_COLOUR_SPACE = {b"RGB ": "RGB", b"GRAY": "L", b"CMYK": "CMYK"}
+_SRGB_TOLERANCE = 2  # levels by which the many profiles that mean sRGB differ
 
 
 def check_array(array: np.ndarray) -> None:
+    """Raise unless the array has the shape and type of a picture."""
     if not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4)) or not array.size:
         raise ImageError("the array", f"its shape {array.shape} is not (height, width) or (height, width, 3 or 4)")
     short, long = sorted(array.shape[:2])
-    if short < _THINNEST and long >= 2 * _THINNEST * short:
+    if short < _MIN_ARRAY_SIDE and long >= _MAX_ARRAY_ASPECT * short:
         raise ImageError("the array", f"its shape {array.shape} is that of vectors or points, not of a picture")
     if array.dtype.kind not in "buif":
         raise ImageError("the array", f"{array.dtype} values are not pixels")
 
 
 def from_array(array: np.ndarray) -> Image.Image:
-    """A grey, grey and alpha, RGB or RGBA array of any numeric type, as an 8-bit image."""
+    """Convert a grey, grey and alpha, RGB or RGBA array of any numeric type to an 8-bit image."""
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[:, :, 0]
     if array.dtype != np.uint8 and array.ndim == 3 and array.shape[2] != 3:
@@ -34,34 +42,34 @@ def from_array(array: np.ndarray) -> Image.Image:
 
 
 def from_channels(mode: str, channels: Sequence[np.ndarray] | np.ndarray) -> Image.Image:
-    """From 8-bit planes. In "LAB", a and b are 128 for grey."""
+    """Make an image from 8-bit planes. In "LAB", a and b are 128 for grey."""
     return Image.merge(mode, [Image.fromarray(np.ascontiguousarray(channel)) for channel in channels])
 
 
-def in_srgb(image: Image.Image) -> Image.Image:
-    """Flattened to "RGB", through the colour profile in its `info`."""
+def to_srgb(image: Image.Image) -> Image.Image:
+    """Flatten an image to "RGB", through the colour profile in its `info`."""
     profile = image.info.get("icc_profile") or b""
-    space = profiles.mode_of(profile)
+    space = _profile_mode(profile)
     if space == image.mode == "CMYK":
-        return flatten(profiles.to_srgb(image, profile), "RGB")
+        return flatten(_apply_profile(image, profile), "RGB")
     if space == "RGB" and image.mode not in ("CMYK", "LAB"):
-        return profiles.to_srgb(flatten(image, "RGB"), profile)
+        return _apply_profile(flatten(image, "RGB"), profile)
     if space == "L" and Image.getmodebase(image.mode) == "L":
-        image = profiles.to_srgb(flatten(image, "L"), profile)
+        image = _apply_profile(flatten(image, "L"), profile)
     return flatten(image, "RGB")
 
 
-def shrunk(image: Image.Image, side: int) -> Image.Image:
-    """In sRGB, with at most `side` pixels. Colours are converted only once they are few."""
+def thumbnail_of(image: Image.Image, side: int) -> Image.Image:
+    """Reduce an image to at most `side` pixels a side, in sRGB. Colours are converted only once they are few."""
 
     def fitted(limit: int) -> tuple[int, int]:
         scale = min(limit / max(image.size), 1)
         return max(1, round(image.width * scale)), max(1, round(image.height * scale))
 
     if image.mode in ("L", "RGB") and not image.has_transparency_data:
-        return in_srgb(image.resize(fitted(side), Image.Resampling.HAMMING, reducing_gap=1))
+        return to_srgb(image.resize(fitted(side), Image.Resampling.HAMMING, reducing_gap=1))
     sample = image.resize(fitted(4 * side), Image.Resampling.NEAREST)  # the other modes cannot be averaged
-    return in_srgb(sample).resize(fitted(side), Image.Resampling.HAMMING, reducing_gap=1)
+    return to_srgb(sample).resize(fitted(side), Image.Resampling.HAMMING, reducing_gap=1)
 
 
 def flatten(image: Image.Image, mode: str) -> Image.Image:
@@ -89,19 +97,19 @@ def flatten(image: Image.Image, mode: str) -> Image.Image:
             alpha.paste(strip.getchannel("A"), box)
     if alpha is None or alpha.getextrema() == (255, 255):
         return flat
-    light = alpha.getbbox() and min(ImageStat.Stat(flat, alpha).mean) > _LIGHT_DRAWING
+    light = alpha.getbbox() and min(ImageStat.Stat(flat, alpha).mean) > _LIGHT_DRAWING_LEVEL
     background = Image.new(mode, image.size, "black" if light else "white")
     background.paste(flat, mask=alpha)
     return background
 
 
 def to_8_bits(values: np.ndarray, white: float | None = None) -> np.ndarray:
-    """`white` is the value that means it, if the file says."""
+    """Scale samples to 8 bits. `white` is the value that means white, if the file states it."""
     if values.dtype == np.uint8 and white in (None, 255):
         return values
     if values.dtype == bool:
         return values * np.uint8(255)
-    black, white = _levels(values) if white is None else (0, white)
+    black, white = _black_and_white(values) if white is None else (0, white)
     if values.dtype.kind == "u" and values.itemsize <= 2:
         return (np.arange(256**values.itemsize) * (255 / white)).clip(0, 255).round().astype(np.uint8)[values]
     result = np.empty(values.shape, np.uint8)
@@ -112,8 +120,8 @@ def to_8_bits(values: np.ndarray, white: float | None = None) -> np.ndarray:
     return result
 
 
-def _levels(values: np.ndarray) -> tuple[float, float]:
-    """The values that mean black and white. Containers rarely say, so the data's range decides."""
+def _black_and_white(values: np.ndarray) -> tuple[float, float]:
+    """Infer the values that mean black and white. Containers rarely say, so the data's range decides."""
     if values.dtype.kind == "f":
         finite = np.isfinite(values)
         low, high = float(values.min(initial=np.inf, where=finite)), float(values.max(initial=-np.inf, where=finite))
@@ -130,3 +138,39 @@ def _levels(values: np.ndarray) -> tuple[float, float]:
     if high <= 1:
         return 0, 1
     return 0, 2 ** max(8, high.bit_length()) - 1  # 10, 12 and 14-bit data sit in 16-bit containers
+
+
+def _profile_mode(profile: bytes | None) -> str | None:
+    """Return the mode of the colour space that an ICC profile's header names."""
+    return _MODE_BY_COLOUR_SPACE.get(profile[16:20]) if isinstance(profile, bytes) else None
+
+
+def _apply_profile(image: Image.Image, profile: bytes) -> Image.Image:
+    """Convert an image in the profile's mode to sRGB. It is returned as it is if the profile is sRGB, or damaged."""
+    transform = _srgb_transform(profile)
+    return transform.apply(image) if transform else image
+
+
+@lru_cache(8)
+def _srgb_transform(profile: bytes) -> "ImageCmsTransform | None":
+    from PIL import ImageCms
+
+    mode = _profile_mode(profile) or ""
+    try:
+        # Relative, with black kept black: how Photoshop and most viewers show a picture.
+        transform = ImageCms.buildTransform(
+            ImageCms.getOpenProfile(io.BytesIO(profile)),
+            ImageCms.createProfile("sRGB"),
+            mode,
+            "RGB",
+            ImageCms.Intent.RELATIVE_COLORIMETRIC,
+            flags=ImageCms.Flags.BLACKPOINTCOMPENSATION,
+        )
+    except ImageCms.PyCMSError:
+        return None
+    if mode == "CMYK":
+        return transform
+    cube = np.indices((6, 6, 6), np.uint8).reshape(3, 36, 6).transpose(1, 2, 0) * np.uint8(51)
+    chart = Image.fromarray(cube).convert(mode)
+    change = np.asarray(transform.apply(chart), int) - np.asarray(chart.convert("RGB"))
+    return transform if np.abs(change).max() > _SRGB_TOLERANCE else None

@@ -78,7 +78,7 @@ def tiffs():
     yield tiff(GREY.astype(np.float32), compression="zlib", tile=(16, 16))
     yield tiff(SMALL, photometric="rgb", compression="jpeg", tile=(16, 16))
     for mode in ("P", "1", "CMYK", "YCbCr"):
-        yield encoded(Image.fromarray(SMALL).convert(mode), "TIFF")
+        yield encoded(Image.fromarray(SMALL).convert(mode), "TIFF", compression="tiff_lzw" if mode == "YCbCr" else None)
     yield tiff(SMALL, photometric="cielab")
 
 

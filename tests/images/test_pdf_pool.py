@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -35,12 +36,24 @@ def limit(monkeypatch, **limits):
     monkeypatch.setattr(pdf_pool, "LIMITS", replace(pdf_pool.LIMITS, **limits))
 
 
+def is_worker(process):
+    with suppress(psutil.NoSuchProcess):
+        return any("pdf_worker" in part for part in process.cmdline())
+
+
 def workers():
-    found = []
-    for child in psutil.Process().children():
-        with suppress(psutil.NoSuchProcess):
-            found += [child] * any("pdf_worker" in part for part in child.cmdline())
-    return found
+    return list(filter(is_worker, psutil.Process().children()))
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def wait_until(condition):
+    assert any(condition() or time.sleep(0.02) for _ in range(1000))
 
 
 def script(tmp_path, text):
@@ -99,7 +112,7 @@ def test_pages_are_drawn_side_by_side(monkeypatch):
 
 def test_a_worker_that_cannot_start_leaves_the_file_to_be_read_later(monkeypatch):
     monkeypatch.setattr(pdf_pool, "_pool", pdf_pool._Pool())
-    monkeypatch.setattr(sys, "path", [path for path in sys.path if "-packages" not in path])
+    monkeypatch.setattr(sys, "path", [path for path in sys.path if not os.path.isdir(f"{path}/pypdfium2")])
     with pytest.raises(cbir.ImageError, match="could not run") as raised:
         load(PLAIN)
     assert raised.value.passing
@@ -111,20 +124,29 @@ def test_a_daemonic_process_as_dasks_workers_are(tmp_path):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
-def test_a_forked_child_has_its_own_workers_and_a_busy_one_ends_with_its_parent(tmp_path):
+def test_a_forked_child_has_its_own_workers_and_keeps_none_of_its_parents_alive(tmp_path):
     text = """
 load("plain.pdf")
 if not os.fork():
     print(load("plain.pdf").width, flush=True)
-    sys.stdin.read()
-    sys.exit()
-load("slow.pdf")
+sys.stdin.read()
 """
     with script(tmp_path, text) as parent:
         try:
             assert parent.stdout.readline() == "600\n"
-            [worker] = [child for child in psutil.Process(parent.pid).children() if "pdf_worker" in child.cmdline()[-1]]
+            [worker] = filter(is_worker, psutil.Process(parent.pid).children())
         finally:
             parent.kill()
-        with suppress(psutil.NoSuchProcess):  # the forked child lives until this block ends
-            assert any(psutil.wait_procs([worker], 0.1)[0] or worker.status() == "zombie" for _ in range(200))
+        wait_until(lambda: has_ended(worker))  # while the forked child still lives
+
+
+def test_a_worker_ends_with_a_parent_that_is_killed_within_a_page(tmp_path):
+    with script(tmp_path, "load('plain.pdf')\nprint(os.getpid(), flush=True)\nload('slow.pdf')") as started:
+        parent = psutil.Process(int(started.stdout.readline()))
+        try:
+            worker = [child for child in parent.children(recursive=True) if is_worker(child)][-1]
+            idle = worker.cpu_times().user
+            wait_until(lambda: worker.cpu_times().user > idle + 0.1)
+        finally:
+            parent.kill()
+    wait_until(lambda: has_ended(worker))

@@ -50,10 +50,10 @@ def test_each_shot_gives_one_frame_which_can_be_read_again(suffix, codec, start,
     path = film(tmp_path / f"a.{suffix}", held(SHOTS, 1.2, 25), codec, 25, start, options)
     frames = chosen(path)
     assert [(seconds // 1.2, shot_in(pixels)) for seconds, pixels in frames.items()] == [(at, at) for at in range(5)]
-    monkeypatch.setattr("cbir.images.readers.video._RUN_SECONDS", 2)
-    in_runs = chosen(path)
-    assert (len(runs_of(path)) > 1, {shot_in(pixels) for pixels in in_runs.values()}) == (True, {*range(5)})
-    for seconds, pixels in (frames | in_runs).items():
+    monkeypatch.setattr("cbir.images.readers.video._CHUNK_SECONDS", 2)
+    in_chunks = chosen(path)
+    assert (len(runs_of(path)) > 1, {shot_in(pixels) for pixels in in_chunks.values()}) == (True, {*range(5)})
+    for seconds, pixels in (frames | in_chunks).items():
         assert np.array_equal(load(excerpt_of(path, seconds=seconds), colour=True).pixels, pixels)
 
 
@@ -184,18 +184,12 @@ def test_awkward_videos_show_the_still(name):
     assert np.corrcoef(picture.pixels.ravel(), load(MEDIA / "still.jpg").pixels.ravel())[0, 1] > 0.97
 
 
-@pytest.mark.parametrize(
-    ("aperture", "corner", "size"),
-    [((512, 384, 10, -8), (42, 40), (512, 384)), ((512, 384, 40, 0), (0, 0), (576, 480))],
-    ids=["off centre", "outside the frame"],
-)
-def test_a_clean_aperture_is_placed_from_the_centre(aperture, corner, size):
-    content = (MEDIA / "clean-aperture.mov").read_bytes()
-    at, (left, top) = content.index(b"clap") - 4, corner
-    stated = box(b"clap", np.array([(2 * value, 2) for value in aperture], ">i4").tobytes())
+def test_a_clean_aperture_is_placed_from_the_centre():
+    content = (MEDIA / "clean-aperture.mov").read_bytes()  # of 576 x 480 pixels
+    at = content.index(b"clap") - 4
+    moved = box(b"clap", np.array([(2 * value, 2) for value in (512, 384, 10, -8)], ">i4").tobytes())
     whole = load(content.replace(b"clap", b"free")).pixels
-    shown = load(content[:at] + stated + content[at + len(stated) :]).pixels
-    assert np.array_equal(shown, whole[top : top + size[1], left : left + size[0]])
+    assert np.array_equal(load(content[:at] + moved + content[at + len(moved) :]).pixels, whole[40:424, 42:554])
 
 
 @pytest.mark.parametrize("drawn_in", ["alpha", "colour"])

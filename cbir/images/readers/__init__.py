@@ -9,21 +9,23 @@ from PIL import ExifTags, Image
 
 from cbir.locators import WHOLE, Locator
 
-_RUN_PAGES = 8
+_RUN_PAGES = 8  # the pages of a document that are extracted together
 
 
 class OpenFile(NamedTuple):
     stream: BinaryIO
     name: str
-    identity: Callable[[], Hashable]  # changes with the content: a key for what is costly to find out
+    identity: Callable[[], Hashable]  # gives a key for caches, which changes with the content
 
 
 class Metadata(NamedTuple):
+    """What a file says about its picture."""
+
     xmp: bytes = b""
     iptc: bytes = b""
     exif: Mapping[str, Any] = MappingProxyType({})  # some of its tags, by name
     times: tuple[str, ...] = ()  # when it was taken, in a format without EXIF, the most reliable first
-    steps: tuple[int, ...] = ()  # to which a JPEG rounds the 64 frequencies of its brightness
+    steps: tuple[int, ...] = ()  # a JPEG's quantisation table for brightness
     raw: bool = False
     more: bool = False  # the file holds more than this picture: an animation, layers or other views
 
@@ -53,7 +55,7 @@ class OtherFormatError(Exception):
 
 
 class Reader(ABC):
-    """An open file, at its first page. It is made from a `OpenFile`, and reads no more than the header until asked."""
+    """Reads the pages of an `OpenFile`. It starts at the first, and reads no more than the header until asked."""
 
     size: tuple[int, int]  # of the current page as stored: width, height
     always_paged = False  # whether a lone page has a number
@@ -64,7 +66,7 @@ class Reader(ABC):
 
     @abstractmethod
     def decode(self) -> Decoded:
-        """The current page."""
+        """Decode the current page."""
 
     def page_count(self) -> int:
         return 1
@@ -77,15 +79,15 @@ class Reader(ABC):
         """Go to the frame that is on screen at this time."""
         raise NotImplementedError
 
-    def runs(self) -> list[Run]:
-        """The whole file, in pieces that are small enough to hold the features of."""
+    def chunks(self) -> list[Run]:
+        """Split the file into chunks whose features fit in memory."""
         count = self.page_count()
         return [Run(first, min(first + _RUN_PAGES, count)) for first in range(0, count, _RUN_PAGES)]
 
-    def locators(self, run: Run) -> Iterator[Locator]:
-        """Of the pictures in it that are to be indexed."""
+    def locators(self, chunk: Run) -> Iterator[Locator]:
+        """Yield the pages or times of a chunk that are to be indexed."""
         if self.always_paged or self.page_count() > 1:
-            return (Locator(index + 1) for index in range(int(run.start), int(run.stop)))
+            return (Locator(index + 1) for index in range(int(chunk.start), int(chunk.stop)))
         return iter([WHOLE])
 
     def crop(self, box: Box) -> None:
@@ -97,7 +99,7 @@ class Reader(ABC):
         return False
 
     def held_pixels(self) -> int:
-        """How many `decode` has in memory at once."""
+        """Return how many pixels `decode` has in memory at once."""
         return self.size[0] * self.size[1]
 
     def metadata(self) -> Metadata:
@@ -108,8 +110,8 @@ class Reader(ABC):
         return
 
 
-def loaded(image: Image.Image) -> Decoded:
-    """A Pillow image's pixels, with the orientation that its EXIF or XMP gives."""
+def decode_with_orientation(image: Image.Image) -> Decoded:
+    """Decode a Pillow image, and return it with the orientation that its EXIF or XMP gives."""
     image.load()  # first, as plugins that turn the pixels then drop the tag
     try:
         return Decoded(image, int(image.getexif().get(ExifTags.Base.Orientation, 1)))

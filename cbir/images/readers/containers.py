@@ -32,7 +32,7 @@ def read_exactly(file: BinaryIO, length: int) -> bytes:
 
 
 def boxes(file: BinaryIO, start: int = 0, end: int | None = None) -> Iterator[tuple[bytes, int]]:
-    """The type and length of each ISO box, as in JPEG 2000 and JPEG XL, with `file` at its content."""
+    """Yield the type and length of each ISO box, as in MP4 and JPEG XL, with `file` at its content."""
     end = file.seek(0, io.SEEK_END) if end is None else end
     while start + 8 <= end:
         file.seek(start)
@@ -85,6 +85,7 @@ def clean_aperture(file: BinaryIO, track_id: int, size: tuple[int, int]) -> Box 
 
 
 def photoshop_resources(block: bytes) -> dict[int, bytes]:
+    """Split a block of Photoshop's image resources by their numbers."""
     resources, at = {}, 0
     while at + 12 <= len(block):
         number, name_length = struct.unpack_from(">HB", block, at + 4)
@@ -96,7 +97,7 @@ def photoshop_resources(block: bytes) -> dict[int, bytes]:
 
 
 def exif_tags(exif: bytes | BinaryIO | Image.Image) -> dict[str, Any]:
-    """Those that tell of the capture, by name, from a block of EXIF, a file laid out as TIFF or a Pillow image."""
+    """Read the tags about the capture, by name, from a block of EXIF, a file laid out as TIFF or a Pillow image."""
     try:
         tags = exif.getexif() if isinstance(exif, Image.Image) else Image.Exif()
         if isinstance(exif, bytes):
@@ -111,7 +112,7 @@ def exif_tags(exif: bytes | BinaryIO | Image.Image) -> dict[str, Any]:
 
 
 def scanned_xmp(file: BinaryIO) -> bytes:
-    """The longest packet in the file. XMP is plain text so that it can be found without knowing the format."""
+    """Return the longest XMP packet in a file. XMP is plain text so that it can be found in any format."""
     file.seek(0)
     content, longest, at = file.read(), b"", 0
     while (start := _XMP_START.search(content, at)) and (end := content.find(b"</%b>" % start[1], start.end())) > 0:

@@ -21,9 +21,8 @@ class JpegXl(Reader):
             header = b""
             for kind, length in boxes(stream):
                 if kind in (b"jxlc", b"jxlp") and len(header) < _HEADER_BYTES:
-                    header += stream.read(min(length, _HEADER_BYTES + 4))[
-                        4 if kind == b"jxlp" else 0 :
-                    ]  # less its number
+                    content = stream.read(min(length, _HEADER_BYTES + 4))
+                    header += content[4:] if kind == b"jxlp" else content  # a partial box starts with its number
         if not header.startswith(_SIGNATURE):
             raise ValueError("no JPEG XL header")
         self.size = _size(header[len(_SIGNATURE) :])
@@ -44,7 +43,7 @@ class JpegXl(Reader):
 
 
 def _size(header: bytes) -> tuple[int, int]:
-    """The SizeHeader of ISO/IEC 18181-1, which imagecodecs reads only on the way to decoding."""
+    """Parse the SizeHeader of ISO/IEC 18181-1, which imagecodecs reads only on the way to decoding."""
     bits = int.from_bytes(header, "little")
 
     def take(count: int) -> int:

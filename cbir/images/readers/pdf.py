@@ -36,17 +36,17 @@ class Pdf(Reader):
     def page_count(self) -> int:
         return self._count
 
-    def runs(self) -> list[Run]:
-        """Split the pages into runs. The last names any attached pictures and documents, as in a portfolio."""
-        *runs, last = super().runs()
+    def chunks(self) -> list[Run]:
+        """Split the pages into chunks. The last names any attached pictures and documents, as in a portfolio."""
+        *chunks, last = super().chunks()
         if names := list(filter(has_image_suffix, self._attachments)):
             listed = ", ".join(names[:_NAMED_ATTACHMENTS]) + ", ..." * (len(names) > _NAMED_ATTACHMENTS)
             last = last._replace(fault=f"the files inside it are not read ({listed}); save them as files of their own")
-        return [*runs, last]
+        return [*chunks, last]
 
-    def locators(self, run: Run) -> Iterator[Locator]:
+    def locators(self, chunk: Run) -> Iterator[Locator]:
         excessive = _excessive_pages(self._file.identity())
-        for index in range(int(run.start), int(run.stop)):
+        for index in range(int(chunk.start), int(chunk.stop)):
             earlier = sorted(page for page in excessive.copy() if page < index)[: pdf_pool.LIMITS.excessive_pages]
             if len(earlier) == pdf_pool.LIMITS.excessive_pages:
                 pages = ", ".join(str(page + 1) for page in earlier)
@@ -103,5 +103,5 @@ class Pdf(Reader):
 
 @lru_cache(1024)
 def _excessive_pages(identity: Hashable) -> set[int]:
-    """Return the set in which a file's pages beyond the limits are noted. Its runs share it."""
+    """Return the set in which a file's pages beyond the limits are noted. Its chunks share it."""
     return set()

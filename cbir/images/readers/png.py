@@ -1,4 +1,4 @@
-"""PNG. Pillow gets only the chunks that make the pixels, as it refuses a file for one large or damaged note."""
+"""PNG. Pillow gets only the chunks that make the pixels, as it refuses a file for one large or damaged comment."""
 
 import io
 import struct
@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from PIL.PngImagePlugin import PngImageFile
 
-from cbir.images.readers import Decoded, Metadata, OpenFile, Reader, loaded
+from cbir.images.readers import Decoded, Metadata, OpenFile, Reader, decode_with_orientation
 from cbir.images.readers.containers import (
     IPTC_RESOURCE,
     MAX_METADATA_BYTES,
@@ -19,8 +19,8 @@ from cbir.images.readers.containers import (
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _PIXEL_CHUNKS = {b"IHDR", b"PLTE", b"tRNS", b"IDAT"}
-_NOTE_CHUNKS = {b"iCCP", b"eXIf", b"tEXt", b"zTXt", b"iTXt"}
-_NOTE_BY_KEYWORD = {
+_METADATA_CHUNKS = {b"iCCP", b"eXIf", b"tEXt", b"zTXt", b"iTXt"}
+_NAME_BY_KEYWORD = {
     b"XML:com.adobe.xmp": "xmp",
     b"exif": "exif",
     # ImageMagick's, in hexadecimal
@@ -46,21 +46,21 @@ class Png(Reader):
         image = PngImageFile(content)
         if image.size != self.size:
             raise ValueError("two PNG headers")
-        image.info.update(self._notes().items())
+        image.info.update(self._metadata_blocks().items())
         with content:
-            return loaded(image)
+            return decode_with_orientation(image)
 
     def metadata(self) -> Metadata:
-        notes = self._notes()
-        iptc = notes.get("iptc", b"")
+        blocks = self._metadata_blocks()
+        iptc = blocks.get("iptc", b"")
         if iptc.startswith(b"8BIM"):
             iptc = photoshop_resources(iptc).get(IPTC_RESOURCE, b"")
         return Metadata(
-            notes.get("xmp", b""), iptc, exif_tags(notes.get("exif", b"")), more=any(self._chunks({b"acTL"}))
+            blocks.get("xmp", b""), iptc, exif_tags(blocks.get("exif", b"")), more=any(self._chunks({b"acTL"}))
         )
 
     def _chunks(self, kinds: Container[bytes]) -> Iterator[bytes]:
-        """Each whole, with its length, type and checksum, as far as the file goes."""
+        """Yield each chunk of these kinds, with its length, type and checksum, as far as the file goes."""
         start, end = len(_SIGNATURE), self._stream.seek(0, io.SEEK_END)
         while start + 8 <= end:
             self._stream.seek(start)
@@ -71,22 +71,23 @@ class Png(Reader):
                 yield head + self._stream.read(min(length + 4, end - start))
             start += length + 12
 
-    def _notes(self) -> dict[str, bytes]:
-        """The colour profile, EXIF, XMP and IPTC, wherever they are. A damaged one is left out."""
-        notes: dict[str, bytes] = {}
-        for chunk in self._chunks(_NOTE_CHUNKS):
+    def _metadata_blocks(self) -> dict[str, bytes]:
+        """Read the colour profile, EXIF, XMP and IPTC, wherever they are. A damaged one is left out."""
+        blocks: dict[str, bytes] = {}
+        for chunk in self._chunks(_METADATA_CHUNKS):
             kind, body = chunk[4:8], chunk[8:-4]
             keyword, _, rest = body.partition(b"\0")
-            name = {b"iCCP": "icc_profile", b"eXIf": "exif"}.get(kind) or _NOTE_BY_KEYWORD.get(keyword)
-            if name and (name not in notes or kind == b"eXIf"):
+            name = {b"iCCP": "icc_profile", b"eXIf": "exif"}.get(kind) or _NAME_BY_KEYWORD.get(keyword)
+            if name and (name not in blocks or kind == b"eXIf"):
                 with suppress(ValueError, IndexError, zlib.error):
-                    note = body if kind == b"eXIf" else _text(kind, rest)
+                    block = body if kind == b"eXIf" else _text(kind, rest)
                     hexadecimal = keyword.startswith(b"Raw profile type")
-                    notes[name] = bytes.fromhex(note.split(b"\n", 3)[3].decode()) if hexadecimal else note
-        return notes
+                    blocks[name] = bytes.fromhex(block.split(b"\n", 3)[3].decode()) if hexadecimal else block
+        return blocks
 
 
 def _text(kind: bytes, after_keyword: bytes) -> bytes:
+    """Return the content of a text or profile chunk, unpacked."""
     if kind == b"tEXt":
         return after_keyword
     if kind == b"iTXt":

@@ -14,7 +14,8 @@ from cbir.images.readers.containers import IPTC_RESOURCE, exif_tags, photoshop_r
 
 # A duotone is shown as its grey, and a multichannel file as its first channel.
 _MODES = {0: "1", 1: "L", 2: "P", 3: "RGB", 4: "CMYK", 7: "L", 8: "L", 9: "LAB"}
-_SAMPLES = {1: "u1", 8: "u1", 16: ">u2", 32: ">f4"}
+_DTYPE_BY_DEPTH = {1: "u1", 8: "u1", 16: ">u2", 32: ">f4"}
+# The numbers of image resources.
 _PROFILE, _TRANSPARENT_INDEX, _VERSION_INFO, _EXIF, _XMP = 1039, 1047, 1057, 1058, 1060
 _MERGED_TRANSPARENCY = (b"Mtrn", b"Mt16", b"Mt32")
 _RAW, _PACK_BITS = 0, 1
@@ -26,13 +27,13 @@ class Psd(Reader):
     def __init__(self, file: OpenFile) -> None:
         self._stream, self._name = file.stream, file.name
         version, self._channels, height, width, self._depth, mode = struct.unpack(">4xH6xHIIHH", self._read(26))
-        if mode not in _MODES or self._depth not in _SAMPLES:
+        if mode not in _MODES or self._depth not in _DTYPE_BY_DEPTH:
             raise ValueError(f"Photoshop mode {mode} with {self._depth} bits")
         self.size, self._mode = (width, height), _MODES[mode]
-        self._widening = version  # some lengths take twice the bytes in a PSB
+        self._length_factor = version  # some lengths take twice the bytes in a PSB
         self._palette = self._read(self._number(4))
         self._resources = photoshop_resources(self._read(self._number(4)))
-        length = self._number(4 * self._widening)
+        length = self._number(4 * self._length_factor)
         self._layers = range(self._stream.tell(), self._stream.tell() + length)
         if self._layers.stop > self._stream.seek(0, io.SEEK_END):
             raise ValueError("the file is truncated")
@@ -77,11 +78,11 @@ class Psd(Reader):
         return int.from_bytes(self._read(length))
 
     def _is_transparent(self) -> bool:
-        """Whether the first channel after the colours is transparency. Otherwise it is a saved selection or an ink."""
+        """Tell whether the first channel after the colours is transparency, and not a saved selection or an ink."""
         if not self._layers:
             return False
         self._stream.seek(self._layers.start)
-        if self._number(4 * self._widening):
+        if self._number(4 * self._length_factor):
             return self._number(2) >= 0x8000  # a negative count of layers says so
         self._stream.seek(self._number(4), io.SEEK_CUR)  # deep files have a mask, then a tagged block that says so
         return self._stream.read(8)[4:] in _MERGED_TRANSPARENCY
@@ -93,11 +94,11 @@ class Psd(Reader):
         if compression == _RAW:
             content = self._stream.read(count * height * row_bytes)
         elif compression == _PACK_BITS:
-            length_bytes = 2 * self._widening
+            length_bytes = 2 * self._length_factor
             lengths = np.frombuffer(self._read(self._channels * height * length_bytes), f">u{length_bytes}")
             content = bytes(imagecodecs.packbits_decode(self._stream.read(int(lengths[: count * height].sum()))))
         else:
             raise ValueError(f"Photoshop compression {compression}")
         if len(content) != count * height * row_bytes:
             raise ValueError("the file is truncated")
-        return np.frombuffer(content, _SAMPLES[self._depth]).reshape(count, height, -1)
+        return np.frombuffer(content, _DTYPE_BY_DEPTH[self._depth]).reshape(count, height, -1)

@@ -1,7 +1,6 @@
 """Camera RAW, through LibRaw: the camera's own preview, or the developed sensor data where that is only a thumbnail."""
 
 import io
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import numpy as np
@@ -11,14 +10,14 @@ from PIL import ExifTags, Image
 
 from cbir.images.readers import Decoded, Metadata, OpenFile, OtherFormatError, Reader
 from cbir.images.readers.containers import exif_tags, scanned_xmp
-from cbir.images.readers.given import GivenArray
 from cbir.images.readers.jpeg import Jpeg
+from cbir.images.readers.pillow import ArrayReader
 from cbir.images.readers.tiff import metadata_of
-from cbir.parallel import start
+from cbir.parallel import on_passing_thread
 
 _ORIENTATION_BY_FLIP = {0: 1, 1: 2, 2: 4, 3: 3, 4: 5, 5: 8, 6: 6, 7: 7}  # LibRaw's code to EXIF's
-_AMPLE_PREVIEW = 1024  # pixels on the long side
-_NEARLY_WHOLE = 0.9  # of the sensor's long side
+# The preview is used if its long side has this many pixels, or this share of the sensor's.
+_MIN_PREVIEW_SIDE, _MIN_PREVIEW_SHARE = 1024, 0.9
 
 
 class Raw(Reader):
@@ -27,9 +26,9 @@ class Raw(Reader):
     def __init__(self, file: OpenFile) -> None:
         self._file, self._raw = file, rawpy.imread(file.stream)
         sizes = self._raw.sizes
-        self._orientation, self._preview = _ORIENTATION_BY_FLIP.get(sizes.flip, 1), self._embedded()
+        self._orientation, self._preview = _ORIENTATION_BY_FLIP.get(sizes.flip, 1), self._embedded_preview()
         self.size = sizes.width, sizes.height
-        if self._preview and max(self._preview.size) >= min(_AMPLE_PREVIEW, _NEARLY_WHOLE * max(self.size)):
+        if self._preview and max(self._preview.size) >= min(_MIN_PREVIEW_SIDE, _MIN_PREVIEW_SHARE * max(self.size)):
             self.size = self._preview.size
         else:
             self._preview = None
@@ -59,15 +58,13 @@ class Raw(Reader):
         self._raw.close()
         self._preview = None
 
-    def _embedded(self) -> Reader | None:
+    def _embedded_preview(self) -> Reader | None:
         with suppress(rawpy.LibRawError, OtherFormatError):
             preview = self._raw.extract_thumb()
             if preview.format == rawpy.ThumbFormat.JPEG:
                 return Jpeg(self._file._replace(stream=io.BytesIO(preview.data)))
-            return GivenArray(preview.data)
+            return ArrayReader(preview.data)
         return None
 
     def _developed(self) -> np.ndarray:
-        # On a thread that ends: one that has used OpenMP hangs in a forked child when it uses it again.
-        with ThreadPoolExecutor(1) as thread:
-            return start(thread, lambda: self._raw.postprocess(use_camera_wb=True, user_flip=0))()
+        return on_passing_thread(lambda: self._raw.postprocess(use_camera_wb=True, user_flip=0))

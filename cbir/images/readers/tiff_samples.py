@@ -1,4 +1,4 @@
-"""What the samples of one TIFF image mean."""
+"""Interpreting the samples of one TIFF image as colours and transparency."""
 
 import logging
 import math
@@ -24,10 +24,10 @@ _MODES: dict[int, str] = {
     PHOTOMETRIC.ICCLAB: "LAB",
 }
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
-_MOST_MISSING = 0.1  # the share of compressed data that may be cut off, as some decoders fill in what is missing
-_SENSOR_BITS = 14  # the most that data has when it only sits in 16-bit samples
-_MOST_SAMPLES = 16
-_PHOTOMETRIC = 262
+_MAX_MISSING_DATA = 0.1  # the share of compressed data that may be cut off, as some decoders fill in what is missing
+_MAX_SENSOR_BITS = 14  # 16-bit samples that use no more bits than this may be unscaled sensor data
+_MAX_SAMPLES = 16  # values for each pixel; more make a volume or a spectrum
+_PHOTOMETRIC_TAG = 262
 
 
 class UnsupportedError(Exception):
@@ -46,6 +46,7 @@ logging.getLogger("tifffile").addFilter(_refuse_padding)
 
 
 def image_of(page: TiffPage) -> Image.Image:
+    """Decode one image of a TIFF to 8 bits, with its colour profile."""
     values = _samples(page)
     mode, extras = _MODES[page.photometric], page.extrasamples
     if mode == "L" and values.shape[2] >= 3 and not set(extras) & set(_ALPHAS):
@@ -62,7 +63,7 @@ def image_of(page: TiffPage) -> Image.Image:
 
 
 def _samples(page: TiffPage) -> np.ndarray:
-    """As (height, width, samples)."""
+    """Decode the samples, as an array of (height, width, samples)."""
     converted = page.photometric != PHOTOMETRIC.YCBCR or (page.compression == COMPRESSION.JPEG and page.shaped[0] == 1)
     if page.photometric not in _MODES or page.compression == COMPRESSION.OJPEG or not converted:
         raise UnsupportedError
@@ -84,17 +85,17 @@ def _check_layout(page: TiffPage) -> None:
         raise ValueError("its layout is not given in whole numbers")
     if page.samplesperpixel < Image.getmodebands(_MODES[page.photometric]):
         raise ValueError("it has fewer samples than colours")
-    if page.samplesperpixel * page.imagedepth > _MOST_SAMPLES:
-        raise ValueError(f"more than {_MOST_SAMPLES} values a pixel")
+    if page.samplesperpixel * page.imagedepth > _MAX_SAMPLES:
+        raise ValueError(f"more than {_MAX_SAMPLES} values a pixel")
     if page.dtype is None or not math.prod(page.shaped):
         raise ValueError("its samples are of no known type")
     if math.prod(page.chunks) > limits.MAX_PIXELS * page.samplesperpixel:
         raise ValueError("its tiles are larger than any picture may be")
-    if page.photometric == PHOTOMETRIC.PALETTE and np.shape(page.colormap)[:1] != (3,):
+    if page.photometric == PHOTOMETRIC.PALETTE and np.asarray(page.colormap).shape[:1] != (3,):
         raise ValueError("its palette is missing")
     if page.compression != COMPRESSION.NONE:
         end = max(map(operator.add, page.dataoffsets, page.databytecounts), default=0)
-        if end - page.parent.filehandle.size > _MOST_MISSING * sum(page.databytecounts):
+        if end - page.parent.filehandle.size > _MAX_MISSING_DATA * sum(page.databytecounts):
             raise ValueError("the file is truncated")
 
 
@@ -107,19 +108,21 @@ def _colours(page: TiffPage, mode: str, values: np.ndarray) -> Image.Image:
         levels = (values.view(f"u{values.itemsize}") >> 8 * (values.itemsize - 1)).astype(np.uint8)
         signed = np.array([0, 128, 128], np.uint8) * (page.photometric == PHOTOMETRIC.CIELAB)
         return from_channels(mode, np.moveaxis(levels ^ signed, -1, 0))
-    levels = to_8_bits(values, _white(page, mode, values))
+    levels = to_8_bits(values, _white_level(page, mode, values))
     if mode == "L":
         # tifffile also says "white is zero" when the file is silent, which is right only for bilevel scans.
-        negative = page.photometric == PHOTOMETRIC.MINISWHITE and (_PHOTOMETRIC in page.tags or page.bitspersample == 1)
+        negative = page.photometric == PHOTOMETRIC.MINISWHITE and (
+            _PHOTOMETRIC_TAG in page.tags or page.bitspersample == 1
+        )
         return Image.fromarray(~levels[:, :, 0] if negative else levels[:, :, 0])
     return Image.frombuffer(mode, values.shape[1::-1], np.ascontiguousarray(levels), "raw", mode, 0, 1)
 
 
-def _white(page: TiffPage, mode: str, values: np.ndarray) -> int | None:
-    """None where the data's own range must tell, as instruments put 10 to 14 bits into 16."""
+def _white_level(page: TiffPage, mode: str, values: np.ndarray) -> int | None:
+    """Return the value that means white, or None if the data's range must tell, as with 12 bits stored in 16."""
     if values.dtype.kind not in "bu" or not isinstance(page.bitspersample, int):
         return None
-    edited = mode == "CMYK" or page.iccprofile or (mode == "RGB" and int(values.max()) >> _SENSOR_BITS)
+    edited = mode == "CMYK" or page.iccprofile or (mode == "RGB" and int(values.max()) >> _MAX_SENSOR_BITS)
     return 2**page.bitspersample - 1 if page.bitspersample <= 8 or (page.bitspersample == 16 and edited) else None
 
 

@@ -15,15 +15,15 @@ from cbir.images import shots
 from cbir.images.pixels import flatten
 from cbir.images.readers import Decoded, Metadata, OpenFile, Reader, Run
 from cbir.images.readers.containers import clean_aperture, mp4_xmp
-from cbir.images.readers.video_track import SLACK_SECONDS, Timed, Track
+from cbir.images.readers.video_track import CLOCK_TOLERANCE, TimedFrame, Track
 from cbir.locators import Locator, clock
 
 T = TypeVar("T")
 
-_RUN_SECONDS = 60
+_CHUNK_SECONDS = 60  # the least that is extracted together
 # The most reliable first. The last is in UTC, and is often only when the file was exported.
 _TIME_TAGS = ("com.apple.quicktime.creationdate", "date_recorded", "date", "creation_time")
-# By the signs of the display matrix's first two columns.
+# EXIF's codes, by the signs of the display matrix's first two columns.
 _ORIENTATIONS = {
     (-1, 0, 0, 1): 2,
     (-1, 0, 0, -1): 3,
@@ -44,24 +44,24 @@ class Video(Reader):
         self._stored_size = codec.width, codec.height
         self._aperture = self._from_boxes(clean_aperture, self._track.stream.id, self._stored_size)
         self.size = self._shown_size(*self._aperture[2:] if self._aperture else self._stored_size)
-        self._current: Timed | None = None
+        self._current: TimedFrame | None = None
 
-    def runs(self) -> list[Run]:
-        """From keyframe to keyframe."""
+    def chunks(self) -> list[Run]:
+        """Split the video at keyframes into chunks of about a minute. The last says if the file is cut short."""
         (keyframes, end), stated, starts = self._track.scan(), self._track.stated_length, [0.0]
         for seconds in keyframes:
-            if seconds >= starts[-1] + _RUN_SECONDS:
+            if seconds >= starts[-1] + _CHUNK_SECONDS:
                 starts.append(seconds)
-        fault = f"it is cut short, at {clock(end)} of {clock(stated)}" if end < stated - SLACK_SECONDS else ""
+        fault = f"it is cut short, at {clock(end)} of {clock(stated)}" if end < stated - CLOCK_TOLERANCE else ""
         return [*(Run(*span) for span in pairwise(starts)), Run(starts[-1], math.inf, fault)]
 
-    def locators(self, run: Run) -> Iterator[Locator]:
+    def locators(self, chunk: Run) -> Iterator[Locator]:
         self._current = None
-        for look in shots.chosen(self._looks(run)):
-            self._current = Timed(look.seconds, look.frame)
-            yield Locator(seconds=look.seconds)
+        for sample in shots.representative_frames(self._samples(chunk)):
+            self._current = TimedFrame(sample.seconds, sample.frame)
+            yield Locator(seconds=sample.seconds)
         if self._current is None:
-            raise ImageError(self._name, run.fault or f"no frame from {clock(run.start)} on can be decoded")
+            raise ImageError(self._name, chunk.fault or f"no frame from {clock(chunk.start)} on can be decoded")
 
     def seek_time(self, seconds: float) -> None:
         if self._current and self._current.seconds == seconds:
@@ -73,7 +73,7 @@ class Video(Reader):
             self._current = timed
         if self._current is None:
             raise ImageError(self._name, "no frame can be decoded")
-        if seconds > max(self._current.seconds + SLACK_SECONDS, self._track.stated_length):
+        if seconds > max(self._current.seconds + CLOCK_TOLERANCE, self._track.stated_length):
             raise ImageError(self._name, f"it ends at {clock(self._current.seconds)}, before {clock(seconds)}")
 
     def decode(self) -> Decoded:
@@ -107,24 +107,24 @@ class Video(Reader):
             self._stream.seek(position)
 
     def _shown_size(self, width: int, height: int) -> tuple[int, int]:
-        """In square pixels."""
+        """Convert a stored size to square pixels."""
         aspect = self._track.stream.sample_aspect_ratio
         return round(width * aspect) if aspect and 0.25 <= aspect <= 4 else width, height
 
-    def _looks(self, run: Run) -> Iterator[shots.Look[av.VideoFrame]]:
-        """The frame that is on screen at each tick. One that stays comes twice, which shows it to be still."""
-        scaler, (width, height), shown = VideoReformatter(), shots.MINIATURE, None
-        for following in chain(self._track.frames_from(run.start), [None]):
-            if following and following.seconds < run.start:
+    def _samples(self, chunk: Run) -> Iterator[shots.Sample]:
+        """Yield the frame that is on screen at each tick of the sampling. One that stays comes twice, to show that."""
+        scaler, (width, height), shown = VideoReformatter(), shots.PARAMETERS.miniature_size, None
+        for following in chain(self._track.frames_from(chunk.start), [None]):
+            if following and following.seconds < chunk.start:
                 continue
-            last = following is None or following.seconds >= run.stop
+            last = following is None or following.seconds >= chunk.stop
             if shown:
-                ticks = _ticks(following.seconds) - _ticks(shown.seconds) if following and not last else 1
+                ticks = _ticks_before(following.seconds) - _ticks_before(shown.seconds) if following and not last else 1
                 if ticks:
                     layout = "rgba" if _has_alpha(shown.frame) else "gray"
                     small = scaler.reformat(shown.frame, width, height, layout, interpolation="AREA")
                     grey = _opaque(small.to_ndarray(), "L")
-                    yield from [shots.Look(shown.seconds, grey.astype(np.float32), shown.frame)] * min(ticks, 2)
+                    yield from [shots.Sample(shown.seconds, grey.astype(np.float32), shown.frame)] * min(ticks, 2)
             if last:
                 return
             shown = following
@@ -142,13 +142,13 @@ def _opaque(pixels: np.ndarray, mode: str) -> np.ndarray:
     return np.asarray(flatten(Image.fromarray(pixels[:, :, :3] if unused else pixels), mode))
 
 
-def _ticks(seconds: float) -> int:
-    """How many come before this time."""
-    return math.ceil(seconds * shots.LOOKS_A_SECOND)
+def _ticks_before(seconds: float) -> int:
+    """Count the ticks of the sampling that come before this time."""
+    return math.ceil(seconds * shots.PARAMETERS.samples_per_second)
 
 
 def _orientation(frame: av.VideoFrame) -> int:
-    """EXIF's code for the turn or flip with which it is to be shown."""
+    """Return EXIF's code for the turn or flip with which a frame is to be shown."""
     if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
         return 1
     a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
