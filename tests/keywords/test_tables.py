@@ -9,9 +9,9 @@ import pytest
 import cbir
 from cbir.engine.snapshot import names
 from cbir.evaluation.ground_truth import from_table
-from cbir.keywords.metadata import keywords_of
 from cbir.keywords.tables import read_metadata_table
 from cbir.keywords.tag_files import read_tags
+from cbir.keywords.xmp_iptc import keywords_of
 from cbir.store import Record, Stamp
 from tests.helpers import album, save, tiny
 from tests.keywords.test_tags import IPTC, XMP, with_iptc

@@ -8,8 +8,8 @@ from PIL import Image
 
 import cbir
 from cbir.keywords.lexicon import parse_words
-from cbir.keywords.metadata import keywords_of
 from cbir.keywords.tag_files import read_tags
+from cbir.keywords.xmp_iptc import keywords_of
 from tests.helpers import encoded, save, tiny
 from tests.images.samples import FAULTS, GREY, RGB, box, dng, png_with, psd, tiff
 

@@ -20,12 +20,12 @@ from cbir.errors import ImageError, InputError
 from cbir.features.embedding import unrelated_cosine
 from cbir.images import ImageLike, excerpt_of
 from cbir.keywords.lexicon import keyword
-from cbir.keywords.metadata import keywords_of
 from cbir.keywords.regions import DEFAULT_GROUPS, columns_of
 from cbir.keywords.segmenters import DEFAULT_SEGMENTER, SEGMENTERS
 from cbir.keywords.segmenters.graphs import merged_by_keywords
 from cbir.keywords.tag_files import TagRow, read_tags
 from cbir.keywords.tagger import Tagger
+from cbir.keywords.xmp_iptc import keywords_of
 from cbir.options import Narrowing, whole_number
 from cbir.parallel import stream, worker_count
 from cbir.ranking.protocols import TAGGER
