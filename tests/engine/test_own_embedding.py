@@ -30,7 +30,7 @@ def test_its_cosines_rank_and_a_new_process_must_be_given_it(build, monkeypatch)
         cbir.Index.open(directory, semantic=lambda rgb: -colours(rgb))
     assert cbir.Index.open(directory).search(pictures["red"], semantic=False)[0].id == "red"
     (index := cbir.Index.open(directory, semantic=colours)).add({"same": query})
-    hits = index.search(query, method="embedding", verify=False, mirror=False, expand_bag=False)
+    hits = index.search(query, method="embedding", verify=False, mirror=False, expand=False)
     assert [hit.id for hit in hits] == ["same", "red", "orange"]
     assert [hit.score for hit in hits[1:]] == pytest.approx([cosine(query, pictures[hit.id]) for hit in hits[1:]])
 
