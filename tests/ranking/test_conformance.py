@@ -11,8 +11,10 @@ from cbir.declarations import Reads
 from cbir.engine import ENCODERS, RANKERS
 from cbir.engine.segments.making import Maker
 from cbir.neighbours import NEIGHBOURS
+from cbir.ranking.inverted_file import WordEncoder
 from cbir.ranking.protocols import EMBEDDINGS
 from cbir.store import Store, Writer
+from cbir.vocabulary.parameters import VocabularyParameters
 from tests.helpers import album, best, entries_of, photo, tiny
 
 PLAIN = [name for name in RANKERS if RANKERS[name].needs != EMBEDDINGS and not RANKERS[name].uses_keywords]
@@ -24,8 +26,10 @@ def method(request):
 
 
 @pytest.fixture
-def build(build, method, request):
+def build(build, method, request, monkeypatch):
     """Some methods need an index with embeddings, or with words."""
+    # These few tiny pictures would get 32 words, and their histograms would be so alike that chance orders them.
+    monkeypatch.setattr(WordEncoder, "parameters", VocabularyParameters(descriptors_per_pair=10))
 
     def with_words(*arguments):
         index = build(*arguments)

@@ -128,6 +128,10 @@ def test_soft_assignment_equals_brute_force(encoded):
     encoder, images, _, _ = encoded
     even, points = encoder.signer.codebook.centroids.astype(float), images[0].descriptors.astype(float)
     squares = np.stack([cdist(points, words, "sqeuclidean") for words in (even, even[:, SIFT_MIRROR])], axis=2)
+    # Distances are integers, and where two of the nearest words tie, either is right.
+    untied = np.diff(np.sort(squares.reshape(len(points), -1))[:, :7]).all(axis=1)
+    assert untied.mean() > 0.95
+    points, squares = points[untied], squares[untied]
     pairs = np.argsort(squares.min(axis=2))[:, :3]
     words = 2 * pairs + np.take_along_axis(squares.argmin(axis=2), pairs, axis=1)
     odds = np.exp(
@@ -135,7 +139,7 @@ def test_soft_assignment_equals_brute_force(encoded):
     )
     expected = np.bincount(words.ravel(), (odds / odds.sum(axis=1, keepdims=True)).ravel(), 2 * encoder.pairs)
     assert np.allclose(
-        np.bincount(*soft_histogram(encoder, images[0].descriptors), 2 * encoder.pairs), expected, atol=0.02
+        np.bincount(*soft_histogram(encoder, images[0].descriptors[untied]), 2 * encoder.pairs), expected, atol=0.02
     )
 
 
