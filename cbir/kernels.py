@@ -70,40 +70,41 @@ class _DiskCache(NullCache):
         return Path(self._format.locator.get_cache_path(), f"{name}-{_sha256(target.encode())[:16]}.nbc")
 
     def _digest(self, signature: Any, content: bytes) -> bytes:
-        sources = repr([numba.__version__, np.__version__, *_sources((self._kernel, *signature), set())])
+        sources = repr([numba.__version__, np.__version__, *_sources([self._kernel, *signature])])
         return _sha256(sources.encode() + content).encode()
 
 
-def _sources(value: Any, seen: set[Any]) -> Iterator[Any]:
-    """Yield plain values that change whenever `value`, or anything that it refers to, would compile differently."""
-    parts: Any = ()
-    if isinstance(value, Dispatcher):
-        parts = sorted(value.targetoptions.items()), value.py_func
-    elif isinstance(value, _Intrinsic):  # its module may also overload operators, which no name leads to
-        parts = _module_digest(value._defn.__module__), value._defn
-    elif isinstance(value, FunctionType):
-        yield value.__module__, value.__qualname__
-        if value not in seen:
-            seen.add(value)
-            parts = value.__defaults__, [cell.cell_contents for cell in value.__closure__ or ()], _body(value)
-    elif isinstance(value, numba.types.Type):  # an argument's: its name leaves out the fields of a named tuple
-        yield str(value)
-        parts = getattr(value, "instance_class", None), getattr(value, "types", ())
-        if not type(value).__module__.startswith("numba."):
-            yield _module_digest(type(value).__module__)
-    elif isinstance(value, EnumType):
-        yield value.__module__, list(value)
-    elif isinstance(value, type):
-        yield value, getattr(value, "_fields", None), getattr(value, "_field_defaults", None)
-    elif isinstance(value, tuple | list):
-        yield len(value), getattr(value, "_fields", None)
-        parts = value
-    elif isinstance(value, np.ndarray):
-        yield value.dtype, value.shape, _sha256(value.tobytes())
-    else:
-        yield getattr(value, "__name__", value)
-    for part in parts:
-        yield from _sources(part, seen)
+def _sources(values: list[Any]) -> Iterator[Any]:
+    """Yield plain data that changes whenever `values`, or anything that they refer to, would compile differently."""
+    seen = set()
+    for value in values:  # which grows meanwhile
+        if isinstance(value, int | float | str | ModuleType):
+            yield getattr(value, "__name__", value)
+        elif isinstance(value, FunctionType):
+            yield value.__module__, value.__qualname__
+            if value not in seen:
+                seen.add(value)
+                values += [value.__defaults__, *(cell.cell_contents for cell in value.__closure__ or ()), *_body(value)]
+        elif isinstance(value, Dispatcher):
+            yield [(name, sorted(on) if isinstance(on, set) else on) for name, on in value.targetoptions.items()]
+            values.append(value.py_func)
+        elif isinstance(value, _Intrinsic):  # its module may also overload operators, which no name leads to
+            values += [_module_digest(value._defn.__module__), value._defn]
+        elif isinstance(value, numba.types.Type):  # an argument's: its name leaves out the fields of a named tuple
+            values += [str(value), getattr(value, "instance_class", ""), *getattr(value, "types", ())]
+            if not type(value).__module__.startswith("numba."):
+                yield _module_digest(type(value).__module__)
+        elif isinstance(value, EnumType):
+            yield value.__module__, list(value)
+        elif isinstance(value, type):
+            yield value, getattr(value, "_fields", None), getattr(value, "_field_defaults", None)
+        elif isinstance(value, tuple):
+            yield len(value), getattr(value, "_fields", None)
+            values += value
+        elif isinstance(value, np.ndarray):
+            yield value.dtype, value.shape, _sha256(value.tobytes())
+        else:
+            yield getattr(value, "__name__", value)
 
 
 def _body(function: FunctionType) -> list[Any]:
