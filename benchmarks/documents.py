@@ -11,6 +11,7 @@ from typing import Any
 import av
 import cv2
 import numpy as np
+import psutil
 import pypdfium2
 from PIL import Image
 
@@ -120,7 +121,9 @@ def _bind(path: Path, scans: Sequence[Path]) -> Path:
 
 def _read(path: Path) -> dict[str, float]:
     scale = Extractor(BuildOptions()).scale
-    return {"pages": sum(1 for chunk in runs_of(path) for _ in load_pages(path, scale, chunk=chunk))}
+    pages = (page for chunk in runs_of(path) for page in load_pages(path, scale, chunk=chunk))
+    held = [sum(common.megabytes("RssAnon", child.pid) for child in psutil.Process().children()) for _ in pages]
+    return {"worker MB": max(held)}
 
 
 def _index(folder: Path, paths: Sequence[Path], **options: Any) -> dict[str, float]:
@@ -142,9 +145,10 @@ def memory(data: Path, scratch: Path) -> None:
             common.with_own_memory(_read, path),
             common.with_own_memory(_add, scratch / f"pages-{pages}", path, lender),
         )
-        return [f"{figures[1]['pages']:,}", *(f"{each['own MB']:.0f}" for each in figures)]
+        megabytes = figures[0]["own MB"], figures[0]["worker MB"], figures[1]["own MB"]
+        return [f"{figures[1]['pages']:,}", *(f"{each:.0f}" for each in megabytes)]
 
-    common.print_table(["Pages in the PDF", "Reading, MB", "Indexing, MB"], map(row, (10, 1000)))
+    common.print_table(["Pages in the PDF", "Reading, MB", "PDF worker, MB", "Indexing, MB"], map(row, (10, 1000)))
 
 
 def letters(data: Path, scratch: Path) -> None:

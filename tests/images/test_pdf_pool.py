@@ -150,3 +150,18 @@ def test_a_worker_ends_with_a_parent_that_is_killed_within_a_page(tmp_path):
         finally:
             parent.kill()
     wait_until(lambda: has_ended(worker))
+
+
+def test_a_server_refuses_forms_within_forms_and_carries_on(monkeypatch, library):
+    pytest.importorskip("fastapi")
+    from starlette.testclient import TestClient
+
+    from cbir.web.app import create_app
+
+    limit(monkeypatch, shared_memory=100 * 2**20, memory=100 * 2**20)
+    client = TestClient(create_app(library[0]), base_url="http://127.0.0.1:8000")
+    refused, answered = (
+        client.post("/api/search", files={"image": ("a.pdf", content)})
+        for content in ((MEDIA / "nested-forms.pdf").read_bytes(), PLAIN)
+    )
+    assert (refused.is_client_error, "100 MB of memory" in refused.text, answered.status_code) == (True, True, 200)
