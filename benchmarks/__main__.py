@@ -9,6 +9,7 @@ NAMES = (
     "costs",
     "crowd",
     "trust",
+    "verdict",
     "marks",
     "updates",
     "scale",

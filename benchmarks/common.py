@@ -36,7 +36,7 @@ def parser(description: str | None, parts: Collection[str] = ()) -> argparse.Arg
 
 
 def read(data: Path, name: str) -> Dataset:
-    return READERS[name](data / name)
+    return READERS[name]((data / name).resolve())
 
 
 def corel_photos(data: Path) -> list[Path]:

@@ -1,6 +1,7 @@
 from .engine.discovering.groups import Copy as Copy
 from .engine.discovering.groups import Groups as Groups
 from .engine.hit import Hit as Hit
+from .engine.hit import Identified as Identified
 from .engine.index import Index as Index
 from .engine.results import CheckReport as CheckReport
 from .engine.results import IndexInfo as IndexInfo

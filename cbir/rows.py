@@ -12,7 +12,7 @@ from cbir.text import spreadsheet_text
 
 if TYPE_CHECKING:
     from cbir.engine.discovering.groups import Copy
-    from cbir.engine.hit import Hit
+    from cbir.engine.hit import Hit, Identified
     from cbir.engine.index import Index
     from cbir.engine.results import Place
 
@@ -20,7 +20,7 @@ Row: TypeAlias = Sequence[object]
 
 _BOX = ("x", "y", "width", "height")
 _OF_HIT = ("id", "page", "seconds", "score", "verified", "likely", "mirrored", "inliers", "taken")
-_HIT_COLUMNS = ("query", "rank", *_OF_HIT, "occurrence", *_BOX)
+_HIT_COLUMNS = ("query", "rank", *_OF_HIT, "occurrence", *_BOX, "probability")
 _OF_COPY = ("id", "page", "width", "height", "bytes", "relation", "index", "seconds", "reason", "box", "redundant")
 
 
@@ -35,20 +35,46 @@ def _cell(value: object) -> str:
     return "" if value is None else spreadsheet_text(text_of(value))
 
 
-class HitRows:
-    """A row for each occurrence, or one for a hit that has none, and a column for each name in the index's metadata."""
+class _RowsWithMetadata:
+    """Its `columns` are followed by one for each name in the index's metadata."""
+
+    columns: tuple[str, ...]
 
     def __init__(self, index: "Index") -> None:
         with index.store.reading() as catalogue:
             self._names = catalogue.metadata_names()
-        self.heading = [*_HIT_COLUMNS, *(f"metadata.{name}" if name in _HIT_COLUMNS else name for name in self._names)]
+        self.heading = [*self.columns, *(f"metadata.{name}" if name in self.columns else name for name in self._names)]
+
+
+class IdentifiedRows(_RowsWithMetadata):
+    """A row for each place in a photo."""
+
+    columns = ("photo", "id", "probability", "likely", *_BOX, "alternatives")
+
+    def of(self, photo: str, places: "Iterable[Identified]") -> Iterator[Row]:
+        for found in places:
+            own = photo, found.id, found.probability, found.likely, *box_around(found.outline)
+            yield [*own, "; ".join(name for name, _ in found.alternatives), *map(found.metadata.get, self._names)]
+
+
+class HitRows(_RowsWithMetadata):
+    """A row for each occurrence, or one for a hit that has none."""
+
+    columns = _HIT_COLUMNS
 
     def of(self, query: str, hits: "Iterable[Hit]") -> Iterator[Row]:
         for rank, hit in enumerate(hits, 1):
             plain = hit.to_json()
             boxes: list[list[Any]] = [[number, *box_around(outline)] for number, outline in enumerate(hit.outlines, 1)]
             for box in boxes or [[None] * 5]:
-                yield [query, rank, *map(plain.get, _OF_HIT), *box, *map(hit.metadata.get, self._names)]
+                yield [
+                    query,
+                    rank,
+                    *map(plain.get, _OF_HIT),
+                    *box,
+                    hit.probability,
+                    *map(hit.metadata.get, self._names),
+                ]
 
 
 def box_around(outline: np.ndarray) -> list[int]:

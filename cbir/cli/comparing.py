@@ -6,10 +6,12 @@ from typing import Annotated
 
 import typer
 
-from cbir.cli.common import Distance, Json, ModelName, notify, one_of, print_json
+from cbir.cli.common import Distance, Json, ModelName, notify, one_of, print_json, usage_errors
 from cbir.cli.own_code import finite, measure_named
+from cbir.images import load
 from cbir.measures import MEASURES, Comparer, match
 from cbir.measures.comparer import distance_from, similarity_from
+from cbir.options import parse_region
 from cbir.text import printable
 
 
@@ -25,6 +27,9 @@ def compare(
     norm: Annotated[str, typer.Option(callback=one_of(("1", "2", "inf")), help="For modality: 1, 2 or inf.")] = "2",
     distance: Distance = None,
     model: ModelName = None,
+    region: Annotated[
+        str | None, typer.Option(metavar="X,Y,W,H", help="Compare only this box of the first image.")
+    ] = None,
     as_json: Json = False,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the matches of two images, or a heat map of more.")
@@ -33,14 +38,19 @@ def compare(
     """Print the similarity of each pair of images, from 0 to 1. It needs no index."""
     if len(images) < 2:
         raise typer.BadParameter("give at least two images")
+    if region is not None and len(images) > 2:
+        raise typer.BadParameter("it goes with two images", param_hint="--region")
+    with usage_errors("--region"):
+        box = None if region is None else parse_region(region)
     if plot:
         from cbir import plots
 
         plots.check_target(plot)
     given = {name: value for name, value in (("mirror", mirror), ("model", model or None)) if value is not None}
     comparer = Comparer(measure_named(measure), block=block, distance=distance, norm=float(norm), **given)
-    matrix, is_distance = comparer.values(images), comparer.is_distance
-    found = match(*images, mirror=mirror is not False) if len(images) == 2 else None
+    first = images[0] if box is None else load(images[0], region=box, colour=True).pixels
+    matrix, is_distance = comparer.values([first, *images[1:]]), comparer.is_distance
+    found = match(*images, region=box, mirror=mirror is not False) if len(images) == 2 else None
     if as_json:
         for a, b in combinations(range(len(images)), 2):
             value = matrix[a, b], is_distance

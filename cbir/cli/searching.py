@@ -30,7 +30,7 @@ from cbir.parallel import stream, worker_count
 from cbir.rows import HitRows, box_around
 from cbir.text import printable
 
-_MOST_PLOTTED_QUERIES = 20
+MAX_PLOTTED_QUERIES = 20
 
 
 @takes(SearchOptions)
@@ -66,15 +66,15 @@ def search(
         RANKERS[stages["method"]].check(SearchOptions(**stages))
     queries, failed = [list[str]()], False  # each query's images
     if images:
-        images, failed = _queries(images)
+        images, failed = images_named(images)
         queries = [images] if together and images else [[image] for image in images]
     if plot:
         from cbir import plots
 
         if not images or together:
             raise typer.BadParameter("it draws queries of one image each", param_hint="--plot")
-        if len(images) > _MOST_PLOTTED_QUERIES:
-            raise typer.BadParameter(f"it draws at most {_MOST_PLOTTED_QUERIES} queries", param_hint="--plot")
+        if len(images) > MAX_PLOTTED_QUERIES:
+            raise typer.BadParameter(f"it draws at most {MAX_PLOTTED_QUERIES} queries", param_hint="--plot")
         plots.check_target(plot)
     index = cbir.Index.open(directory)
     client = context.with_resource(connected(scheduler))
@@ -116,8 +116,8 @@ def search(
         raise typer.Exit(1)
 
 
-def _queries(named: list[str]) -> tuple[list[str], bool]:
-    """With each folder's images in its place, and whether a folder could not be read or has none."""
+def images_named(named: list[str]) -> tuple[list[str], bool]:
+    """Replace each folder by its images. Also say whether a folder could not be read or has none."""
     images, faults = [], []
     for name in named:
         if not os.path.isdir(folder := os.path.expanduser(name)):
@@ -132,7 +132,7 @@ def _queries(named: list[str]) -> tuple[list[str], bool]:
 
 
 def print_hits(query: str, hits: "Sequence[cbir.Hit]", checked: bool = True) -> None:
-    """A line a hit, with the name last and unwrapped, so that it can be copied or piped."""
+    """Print a line for each hit, with the name last and unwrapped, so that it can be copied or piped."""
     verified = sum(hit.verified for hit in hits)
     verdict = counted(verified, "verified hit") if verified else "no verified match"
     if likely := sum(hit.likely and not hit.verified for hit in hits):

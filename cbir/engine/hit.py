@@ -29,6 +29,7 @@ class Hit:
     example: int = 0  # of several that form the query, the one that it matches best and that `transform` starts from
     taken: datetime | None = None  # by the camera's clock
     metadata: dict[str, Any] = field(default_factory=dict)
+    probability: float = 0.0  # that it shows what was asked for; from 0.5 it is `likely`
     key: int = 0  # its image's number in the index
 
     @property
@@ -46,3 +47,23 @@ class Hit:
 
     def __hash__(self) -> int:
         return hash((self.id, self.locator, self.score))
+
+
+@dataclass(frozen=True, eq=False)
+class Identified:
+    """An entry that a photo shows at one place."""
+
+    id: str
+    path: Path | None
+    key: int  # the number in the index of its picture that fits best
+    metadata: dict[str, Any]
+    outline: (
+        np.ndarray
+    )  # 4x2, in the photo's pixels: the entry's top-left corner, then clockwise, without a plain margin
+    probability: float
+    likely: bool  # the probability is 0.5 or more
+    alternatives: list[tuple[str, float]]  # the look-alikes that lost, with their probabilities
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the fields as plain values."""
+        return vars(self) | {"path": self.path and str(self.path), "outline": self.outline.tolist()}

@@ -11,7 +11,7 @@ from cbir.engine.cluster.ingest import ingest_on
 from cbir.engine.cluster.search import scorer_on
 from cbir.engine.discovering.groups import Groups
 from cbir.engine.discovering.pairs import image_pairs
-from cbir.engine.hit import Hit
+from cbir.engine.hit import Hit, Identified
 from cbir.engine.keywords.predictions import KeywordQuery, search_text
 from cbir.engine.progress import Progress, reporting
 from cbir.engine.reader import Reader
@@ -247,6 +247,32 @@ class Index:
         with connected(options.pop("client", None)) as client:
             each = partial(self.search, k=k, client=client, **options)
             return search_each(each, images, worker_count(workers))
+
+    def identify(
+        self,
+        image: ImageLike,
+        *,
+        by: str | None = None,
+        page: int | None = None,
+        seconds: float | None = None,
+        **narrowing: Any,
+    ) -> list[Identified]:
+        """Say which entries a photo shows: one for each place in it, the most prominent first.
+
+        Act on those that are `likely`. Where look-alikes cannot be told apart, none is, and `alternatives` names them.
+        Pictures under one id are one entry. So are those with the same value of the metadata that `by` names.
+
+        >>> import numpy
+        >>> from skimage import data
+        >>> index = Index.build("index", [("astronaut", data.astronaut()), ("cup", data.coffee())])
+        >>> shelf = numpy.hstack([data.astronaut()[::2, ::2], data.chelsea()[:256]])
+        >>> [(found.id, found.outline.max(axis=0).round(-1).tolist()) for found in index.identify(shelf)[:1]]
+        [('astronaut', [260.0, 260.0])]
+        """
+        from cbir.engine.searching.identify import identified
+
+        options, photo = SearchOptions(**vars(Narrowing(**narrowing))), excerpt_of(image, page, seconds)
+        return self.with_parts(lambda parts: identified(parts, photo, by, options))
 
     def duplicates(self, **options: Any) -> list[list[Path | str]]:
         """The paths of `duplicate_groups`, with the id for an image without a file. A file is in a group once.

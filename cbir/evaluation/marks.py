@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from cbir.evaluation.datasets import Dataset, Task
 
-_QUERIES = 3  # for each label
 _VARIANTS = {"centenary": "chief"}  # has no queries, and is neither right nor wrong for the mark that it varies
 
 Search = Callable[[Task, bool], Iterable[Path | None]]  # a task's images, best first; only verified ones if True
@@ -30,8 +29,8 @@ class Marks:
     pages: dict[str, frozenset[Path]]  # that have each label
 
     @classmethod
-    def read(cls, folder: Path) -> "Marks":
-        """From `images/` and `boxes.csv`. A label's queries are its largest boxes on different images."""
+    def read(cls, folder: Path, queries: slice = slice(3)) -> "Marks":
+        """From `images/` and `boxes.csv`. `queries` chooses among a label's boxes, the largest first."""
         images, boxes = folder.resolve() / "images", defaultdict(list)
         with open(folder / "boxes.csv", encoding="utf-8-sig", newline="") as file:
             for row in csv.DictReader(file):
@@ -42,7 +41,7 @@ class Marks:
             largest: dict[Path, tuple[float, float, float, float]] = {}
             for path, box in sorted(boxes[label], key=lambda item: -item[1][2] * item[1][3]):
                 largest.setdefault(path, box)
-            for path, box in list(largest.items())[:_QUERIES]:
+            for path, box in list(largest.items())[queries]:
                 tasks.append(Task(label, path, pages[label] - {path}, _junk(pages, label) | {path}, box))
         return cls(Dataset(folder.name, sorted(images.iterdir()), tasks), pages)
 

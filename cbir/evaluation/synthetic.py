@@ -158,3 +158,44 @@ DISTRACTIONS: dict[str, Callable[[np.ndarray, np.random.Generator], np.ndarray]]
     "brick texture": tiled,
     "text page": lambda photo, random: text_page(random, 620, 877, int(random.choice([20, 40]))),
 }
+
+
+def signed(photo: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """With a photographer's mark of some size, tone and opacity, in the middle or near a corner or an edge."""
+    image = Image.fromarray(photo)
+    x, y = random.choice([0.5, 0.2, 0.8]) * image.width, random.choice([0.5, 0.08, 0.92]) * image.height
+    font = ImageFont.load_default(image.width * random.uniform(0.04, 0.07))
+    text = "\n".join(" ".join(random.choice(_WORDS.split(), 3)).title() for _ in range(random.integers(1, 3)))
+    colour = (*[int(random.choice([0, 255, 255]))] * 3, int(random.integers(150, 256)))
+    ImageDraw.Draw(layer := Image.new("RGBA", image.size)).text((x, y), text, colour, font, "mm", stroke_width=1)
+    image.paste(layer, (0, 0), layer)
+    return np.asarray(image)
+
+
+def badged(photo: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """With an opaque logo in one corner, as a shop or a broadcaster adds."""
+    side, badge = round(photo.shape[1] * random.uniform(0.12, 0.2)), scene(random, 200, 120)
+    badge = np.asarray(Image.fromarray(badge).resize((side, side * 3 // 5), Image.Resampling.LANCZOS))
+    corner = (photo := photo.copy())[:: random.choice([1, -1]), :: random.choice([1, -1])]
+    corner[8 : 8 + len(badge), 8 : 8 + side] = badge
+    return photo
+
+
+def with_picture(photo: np.ndarray, random: np.random.Generator, picture: np.ndarray) -> np.ndarray:
+    """With a real thing at a place that the generator decides, away from the rim."""
+    image, share = Image.fromarray(photo), random.uniform(0.2, 0.4)
+    small = ImageOps.contain(Image.fromarray(picture), [round(share * image.width)] * 2)
+    image.paste(small, np.int32(random.uniform(0.3, 0.7, 2) * image.size - np.divide(small.size, 2)).tolist())
+    return np.asarray(image)
+
+
+def barred(photo: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Behind upright bars or a grid, which hide up to a half."""
+    pitch, share = photo.shape[1] / random.uniform(5, 30), random.uniform(0.15, 0.5)
+    y, x = (np.indices(photo.shape[:2]) + random.uniform(0, pitch)) % pitch < share * pitch
+    return np.where((x | (y & (share < 0.25)))[..., None], np.uint8(random.integers(256)), photo)
+
+
+# What is drawn on a photo, and so stays at its place in the frame.
+OVERLAYS = {name: draw for name, draw in DISTRACTIONS.items() if "stamp" in name or "watermark" in name}
+OVERLAYS |= {"signature": signed, "badge": badged}

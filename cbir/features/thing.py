@@ -12,10 +12,16 @@ from cbir.features.pyramid import Pyramid
 from cbir.features.table import Features
 
 
+def flatness(grey: np.ndarray, tones: int) -> float:
+    """Return the share of the pixels that lie in the commonest few of 16 bands of grey."""
+    bands = np.sort(np.bincount(grey[::4, ::4].ravel() >> 4))
+    return float(bands[-tones:].sum() / bands.sum())
+
+
 def is_graphic(extractor: Extractor, detection: Detection) -> bool:
     """Say whether a picture is a graphic, such as a logo: a few flat tones, without the many details of a page."""
-    bands = np.sort(np.bincount(detection.pyramid.grey[::4, ::4].ravel() >> 4))
-    flat = bands[-extractor.parameters.graphic_tones :].sum() >= extractor.parameters.min_graphic_share * bands.sum()
+    parameters = extractor.parameters
+    flat = flatness(detection.pyramid.grey, parameters.graphic_tones) >= parameters.min_graphic_share
     return len(detection.keypoints) <= extractor.options.features and flat
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from cbir.features import Features
 from cbir.features.table import places_of
 from cbir.geometry.matching import NearestFeatures, repeat_weights
-from cbir.geometry.two_view import MatchedPair, VerificationParameters
+from cbir.geometry.two_view import VERIFICATION, IsOverlay, MatchedPair
 
 _BITS_PER_UNIT = 0.2  # the Hamming distance of two signatures, per unit of distance between their descriptors
 _BLOCK = 1024  # rows that are compared at once, to bound the memory
@@ -25,9 +25,11 @@ def two_nearest(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.n
     return rows, distances
 
 
-def match_descriptors(first: Features, second: Features, permutation: np.ndarray, hands: Sequence[bool]) -> MatchedPair:
+def match_descriptors(
+    first: Features, second: Features, permutation: np.ndarray, hands: Sequence[bool], is_overlay: IsOverlay
+) -> MatchedPair:
     """Find the tentative matches of two images. `permutation` turns a descriptor into that of its mirror image."""
-    parameters, circles = VerificationParameters(), places_of(first.keypoints, first.frame)
+    parameters, circles = VERIFICATION, places_of(first.keypoints, first.frame)
     limit, weights = parameters.matching.unrelated_distance, repeat_weights(parameters.matching)
 
     def repeats(rows: np.ndarray, distances: np.ndarray) -> np.ndarray:
@@ -44,7 +46,9 @@ def match_descriptors(first: Features, second: Features, permutation: np.ndarray
         np.minimum.at(keys, others, distances << 32 | rows)
         closest = np.column_stack([keys & 0xFFFFFFFF, keys >> 32]).astype(np.int32)
         nearest[opposite] = NearestFeatures(closest, repeats(rows, distances), in_query)
-    return MatchedPair(nearest, (first.frame, second.frame), (first.keypoints, second.keypoints), parameters)
+    return MatchedPair(
+        nearest, (first.frame, second.frame), (first.keypoints, second.keypoints), parameters, is_overlay=is_overlay
+    )
 
 
 def _close_pairs(first: np.ndarray, second: np.ndarray, limit: int) -> tuple[np.ndarray, ...]:

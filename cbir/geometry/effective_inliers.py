@@ -4,11 +4,12 @@ A plain count overrates bursts (Sattler et al. 2016). One corner or letter gives
 matches that some always line up.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from cbir.geometry.matching import DISTANCE, HIT_X, HIT_Y, QUERY_X, QUERY_Y, REPEATED, SIZE, WEIGHT
+from cbir.geometry.matching import DISTANCE, HIT_X, HIT_Y, QUERY_X, QUERY_Y, REPEATED, SCALE, SIZE, WEIGHT
 from cbir.geometry.ransac import RansacParameters, inlier_threshold, mark_inliers, scale_of
 from cbir.kernels import SIGNATURE_BITS, kernel, places_where
 
@@ -17,6 +18,7 @@ class CountingParameters(NamedTuple):
     overlap_radius: float = 3.0  # in keypoint sizes: descriptors that are closer see much the same pixels
     overlap_sample: int = 128  # with more inliers than this, overlaps are estimated from a sample
     misplaced_error: float = 4.0  # in inlier thresholds: a match this far off is clearly in the wrong place
+    cluster_radius: float = 12.0  # in keypoint sizes: inliers this close lie on one word or mark
     subpixel_error: float = 0.6  # in pixels: most inliers of a copy fit this well, and few of another view
 
 
@@ -78,6 +80,28 @@ def _share_misplaced(
     for at in range(len(near)):
         misplaced += alike[at] & (not near[at]) & (matches[DISTANCE, at] <= median)
     return misplaced / max(misplaced + placed, 1)
+
+
+def inlier_evidence(
+    matches: np.ndarray, inliers: np.ndarray, affine: np.ndarray, sizes: np.ndarray, parameters: CountingParameters
+) -> dict[str, float]:
+    """Measure how the inliers lie, and how well they stand out from the other tentative matches."""
+    own = matches.compress(inliers, axis=1)
+    overlaps = _overlaps(own[HIT_X], own[HIT_Y], own[SIZE], parameters)
+    points, size = own[QUERY_X : QUERY_Y + 1], float(np.exp(np.log(own[SIZE] / own[SCALE]).mean()))
+    errors = np.hypot(*(affine[:, :2] @ points + affine[:, 2:] - own[HIT_X : HIT_Y + 1])) / own[SIZE]
+    (xx, xy), (_, yy) = np.cov(points) + np.eye(2) * size**2
+    sample = points[:, :: len(errors) // parameters.overlap_sample + 1]
+    near = np.hypot(*(sample[:, :, None] - sample[:, None])) < parameters.cluster_radius * size
+    return {
+        "log_weight": math.log((own[WEIGHT] / overlaps).sum()),  # as the support, without its reduction for repeats
+        "log_outliers": math.log(matches[WEIGHT].sum() - own[WEIGHT].sum() + 3),  # by weight
+        "log_error": math.log(np.sort(errors)[len(errors) // 2] + 0.02),  # the median, in keypoint sizes
+        "log_extent": math.log((xx * yy - xy**2) / (sizes[0] * sizes[1]) ** 2) / 4,  # as a share of the query's side
+        "log_cluster": math.log(near.sum(axis=1).max() * len(errors) / len(near)),  # the most inliers close together
+        "repeated": float(own[REPEATED].mean()),
+        "rotated": float(affine[0, 0] + affine[1, 1] < 2 * abs(affine[1, 0] - affine[0, 1])),  # by over 26 degrees
+    }
 
 
 @kernel

@@ -1,11 +1,11 @@
 """Overlay suppression: recognising a watermark, timestamp or border that two unrelated pictures share.
 
 Two photos with the same watermark match on it. We recognise that case because the transform leaves the mark at the same
-place in the frame, while the rest of the two pictures disagrees.
+place in the frame, while the rest of the two pictures disagrees. A real thing can have the same place in two pictures
+too, so this module only gathers the evidence, and a fitted model decides.
 """
 
 import math
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -28,21 +28,14 @@ class OverlayParameters(NamedTuple):
     compared_keypoints: int = 100  # the largest of each picture, which see past a fine mark
     same_position: float = 0.35  # in keypoint sizes
     same_size_ratio: float = 1.3
-    same_picture: float = 0.3  # the share of those that a copy repeats; photos under one mark repeat under a fifth
     inner_extent: float = 0.35  # the middle of a frame, from its centre, as a share of each side
-    max_inner_share: float = 0.15  # of a border's inliers that lie in the middle
-    min_breadth: float = 0.11  # inliers that spread this much across their long axis are more than a line of text
-    tiled_share: float = 0.3  # a tiled watermark has at least this share of repeated inliers
-    view_error: float = 3.75  # in pixels: how far off the best inliers of two real views are; a drawn mark's are exact
     reach: float = 3.5  # in keypoint sizes: as far as a descriptor sees
     max_size_ratio: float = 1.5  # an overlay's keypoints count as at most this many times their mean size
 
 
 @kernel
-def stays_in_place(
-    matches: np.ndarray, inliers: np.ndarray, affine: np.ndarray, sizes: np.ndarray, shift: float, tilt: float
-) -> bool:
-    """Say whether the transform keeps an anchor point at the same place in both frames.
+def anchor_shift(matches: np.ndarray, inliers: np.ndarray, affine: np.ndarray, sizes: np.ndarray, tilt: float) -> float:
+    """Return the least share of the frame by which the transform moves any anchor point.
 
     The anchor is the centre or, if the pictures lie square to each other, the inliers' middle, a corner or a mid-edge.
     """
@@ -51,16 +44,14 @@ def stays_in_place(
         if inliers[at]:
             count, x, y = count + 1, x + matches[QUERY_X, at], y + matches[QUERY_Y, at]
     middle = complex(x / count / sizes[0] - 0.5, y / count / sizes[1] - 0.5)
-    if _shift_of(affine, sizes, 0j, 1 + 0j) <= shift:
-        return True
+    shift = _shift_of(affine, sizes, 0j, 1 + 0j)
     # A strip of inliers leaves the transform free across the strip, so either axis may show the rotation.
     for angle in (math.atan2(affine[1, 0], affine[0, 0]), math.atan2(-affine[0, 1], affine[1, 1])):
         square = round(angle / (math.pi / 2)) * math.pi / 2
         if abs(angle - square) <= tilt:
             for point in (middle, *_RIM):
-                if _shift_of(affine, sizes, point, complex(math.cos(square), math.sin(square))) <= shift:
-                    return True
-    return False
+                shift = min(shift, _shift_of(affine, sizes, point, complex(math.cos(square), math.sin(square))))
+    return shift
 
 
 @kernel
@@ -72,26 +63,30 @@ def _shift_of(affine: np.ndarray, sizes: np.ndarray, point: complex, turn: compl
     return abs(complex(across, down) - point * turn)
 
 
-def looks_drawn_on(
+def overlay_evidence(
     inliers: np.ndarray,
     affine: np.ndarray,
     sizes: np.ndarray,
     keypoints: tuple[np.ndarray, np.ndarray],
     opposite: bool,
     parameters: OverlayParameters,
-) -> bool:
-    """Say whether inliers that stay in place look drawn on both pictures, rather than part of one scene."""
-    same = partial(_same_picture, affine, sizes, *keypoints, opposite, parameters)
+) -> dict[str, float]:
+    """Measure what tells an overlay from a real thing at the same place.
+
+    An overlay fits exactly, and is thin, tiled or at the rim. The pictures under it do not share their large keypoints.
+    """
     shares = inliers[QUERY_X : QUERY_Y + 1] / sizes[:2, None] - 0.5
     inner = shares[:, (np.abs(shares) < parameters.inner_extent).all(axis=0)]
-    if inner.shape[1] < max(parameters.max_inner_share * shares.shape[1], 2):
-        return same() < 1
-    broad = np.linalg.eigvalsh(np.cov(inner))[0] > parameters.min_breadth**2
-    if broad and inliers[REPEATED].mean() < parameters.tiled_share:
-        return False  # the picture itself, seen past something such as a fence
+    variance = np.linalg.eigvalsh(np.cov(inner))[0] if inner.shape[1] > 2 else 0
     errors = np.hypot(*(affine[:, :2] @ inliers[QUERY_X : QUERY_Y + 1] + affine[:, 2:] - inliers[HIT_X : HIT_Y + 1]))
-    looseness = np.sort(errors)[len(errors) // 4] / parameters.view_error
-    return bool(looseness < 1 and looseness + same() < 1)
+    inner_share, repeated = inner.shape[1] / shares.shape[1], float(inliers[REPEATED].mean())
+    return {
+        "inner_share": inner_share,
+        "breadth": math.sqrt(max(variance, 0) * inner_share) * (1 - repeated),
+        "repeated": repeated,
+        "log_best_error": math.log(np.sort(errors)[len(errors) // 4] + 0.2),
+        "same_picture": _same_picture(affine, sizes, *keypoints, opposite, parameters),
+    }
 
 
 @kernel
@@ -103,7 +98,7 @@ def _same_picture(
     opposite: bool,
     parameters: OverlayParameters,
 ) -> float:
-    """Return 1 or more if the pictures themselves agree, going by their largest keypoints.
+    """Return the share of their largest keypoints that the two pictures have in common.
 
     The lower of the two pictures' shares counts, because a plain sky has no keypoints but the mark's.
     """
@@ -115,7 +110,7 @@ def _same_picture(
     own_seen = (own[0] >= 0) & (own[0] <= sizes[2]) & (own[1] >= 0) & (own[1] <= sizes[3])
     other_seen = (x >= 0) & (x <= sizes[0]) & (y >= 0) & (y <= sizes[1])
     shares = _repeatability(own, own_seen, other, parameters), _repeatability(other, other_seen, own, parameters)
-    return min(shares) / parameters.same_picture
+    return min(shares)
 
 
 @kernel

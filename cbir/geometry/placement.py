@@ -8,8 +8,8 @@ import numpy as np
 
 from cbir.features import Frame
 from cbir.geometry.matching import HIT_X, QUERY_X
-from cbir.geometry.ransac import RansacParameters, inlier_threshold, scale_of
-from cbir.geometry.two_view import TwoViewGeometry
+from cbir.geometry.ransac import inlier_threshold, scale_of
+from cbir.geometry.two_view import VERIFICATION, TwoViewGeometry
 
 
 class RefinementParameters(NamedTuple):
@@ -44,7 +44,7 @@ def place(geometry: TwoViewGeometry, query: Frame, hit: Frame, origin: tuple[int
     """
     between = np.vstack([geometry.affine, [0, 0, 1]])
     if refine and geometry.inlier_count:
-        between = _refined(geometry, query, hit)
+        between = _refined(geometry, query)
     seen = hit._replace(flipped=hit.flipped ^ geometry.opposite)
     from_query = np.linalg.inv(query.to_source()) @ np.array([[1, 0, -origin[0]], [0, 1, -origin[1]], [0, 0, 1]])
     transform = seen.to_source() @ between @ from_query
@@ -52,13 +52,13 @@ def place(geometry: TwoViewGeometry, query: Frame, hit: Frame, origin: tuple[int
     return Placement(bool(seen.flipped ^ query.flipped), transform / (transform[2, 2] or 1), outline)
 
 
-def _refined(geometry: TwoViewGeometry, query: Frame, hit: Frame) -> np.ndarray:
+def _refined(geometry: TwoViewGeometry, query: Frame) -> np.ndarray:
     """Fit the simplest of a similarity, an affine transform and a homography that explains the matches.
 
     Freedom that the matches do not call for would swing the outline about, far from where they are.
     """
     sources, targets = (geometry.matches[x : x + 2].T.astype(float) for x in (QUERY_X, HIT_X))
-    radius = inlier_threshold(scale_of(geometry.affine), np.array([*query[:2], *hit[:2]], float), RansacParameters())
+    radius = inlier_threshold(scale_of(geometry.affine), geometry.sizes, VERIFICATION.ransac)
     inliers, best = geometry.inliers, np.vstack([geometry.affine, [0, 0, 1]])
     for _ in range(REFINEMENT.rounds):
         fits = _fits(sources[inliers], targets[inliers], query)

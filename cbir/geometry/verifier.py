@@ -10,7 +10,7 @@ from cbir.features import Frame
 from cbir.features.table import places_of, starts_of
 from cbir.geometry.matching import NearestFeatures, nearest_in_word, repeat_weights, repeats_within
 from cbir.geometry.overlays import on_overlay
-from cbir.geometry.two_view import MatchedPair, TwoViewGeometry, VerificationParameters
+from cbir.geometry.two_view import IsOverlay, MatchedPair, TwoViewGeometry, VerificationParameters
 from cbir.vocabulary import View
 
 
@@ -54,7 +54,7 @@ class _FeaturesByWord:
 class SpatialVerifier:
     """Matches one query to indexed images. Its first view is the query as it would be indexed.
 
-    `coverage` and `boxed` are as for a `MatchedPair`. The query's features on `overlays` are ignored.
+    `coverage` is as for a `MatchedPair`. The query's features on `overlays` are ignored.
     """
 
     def __init__(
@@ -63,17 +63,18 @@ class SpatialVerifier:
         word_pairs: int,
         parameters: VerificationParameters,
         coverage: Coverage | None = None,
-        boxed: bool = False,
         overlays: Sequence[np.ndarray] = (),
     ) -> None:
-        self._own, self._parameters, self._coverage, self._boxed = views[0].features, parameters, coverage, boxed
+        self._own, self._parameters, self._coverage = views[0].features, parameters, coverage
         self._by_word = {
             inverted: _FeaturesByWord([v for v in views if v.inverted == inverted], word_pairs, overlays, parameters)
             for inverted in dict.fromkeys(view.inverted for view in views)
         }
         self._has_word = np.repeat(sum(features.counts for features in self._by_word.values()) > 0, 2)
 
-    def matched_pairs(self, image: IndexedFeatures, hands: Sequence[bool]) -> list[MatchedPair]:
+    def matched_pairs(
+        self, image: IndexedFeatures, hands: Sequence[bool], is_overlay: IsOverlay | None
+    ) -> list[MatchedPair]:
         """Find the tentative matches with an image. `hands` lists the values of `opposite` that are allowed."""
         signatures = image.signatures(self._has_word.take(image.words, mode="clip"))
         return [
@@ -84,7 +85,7 @@ class SpatialVerifier:
                 self._parameters,
                 self._coverage and partial(self._coverage, image),
                 inverted,
-                self._boxed,
+                is_overlay,
             )
             for inverted, features in self._by_word.items()
         ]

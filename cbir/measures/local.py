@@ -15,7 +15,7 @@ from cbir.measures.matching import allowed_hands
 from cbir.measures.overlay import THUMBNAIL_SIDE, Overlay, overlay
 from cbir.measures.protocols import MeasureOptions
 from cbir.options import BuildOptions
-from cbir.reranking.scorer import is_verified
+from cbir.reranking.scorer import is_overlay, is_strong
 
 _COARSE_FEATURES = 800
 _CLEAREST = 20
@@ -50,9 +50,9 @@ class LocalMeasure:
     def align(self, first: Description, second: Description) -> Alignment:
         """Try the transform that keypoints give, and frame on frame, which needs none."""
         ours, theirs = first.features, second.features
-        found = estimate_geometry(
-            [match_descriptors(ours, theirs, SIFT_MIRROR, allowed_hands(ours, theirs, self._mirror))]
-        )
+        hands = allowed_hands(ours, theirs, self._mirror)
+        pair = match_descriptors(ours, theirs, SIFT_MIRROR, hands, lambda _, evidence: is_overlay(evidence))
+        found = estimate_geometry([pair])
         transforms = [np.eye(3), MIRROR] if self._mirror else [np.eye(3)]
         if found:
             transform = place(found, ours.frame, theirs.frame, (0, 0), refine=True).transform
@@ -62,7 +62,7 @@ class LocalMeasure:
         tried = [(overlay(first.thumbnail, second.thumbnail, transform), transform) for transform in transforms]
         view, transform = max(tried, key=lambda attempt: attempt[0].share())
         back = overlay(second.thumbnail, first.thumbnail, np.linalg.inv(transform))
-        return Alignment(found.support if found and is_verified(found) else 0, (view, back))
+        return Alignment(found.support if found and is_strong(found) else 0, (view, back))
 
     def _resemblance(self, first: Features, second: Features) -> float:
         """How clearly the largest features find a partner anywhere. This orders pairs that share no geometry."""

@@ -1,7 +1,7 @@
 """Pictures of results."""
 
 from cbir.plots.heat_maps import plot_heat_maps
-from cbir.plots.results import plot_match, plot_search
+from cbir.plots.results import plot_identified, plot_match, plot_search
 from cbir.plots.saving import check_target
 
-__all__ = ["check_target", "plot_heat_maps", "plot_match", "plot_search"]
+__all__ = ["check_target", "plot_heat_maps", "plot_identified", "plot_match", "plot_search"]

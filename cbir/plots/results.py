@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import ConnectionPatch, Polygon
 
-from cbir.engine.hit import Hit
+from cbir.engine.hit import Hit, Identified
 from cbir.errors import ImageError
 from cbir.geometry.placement import corners
 from cbir.images import Excerpt, ImageLike, Region, load
@@ -53,6 +53,23 @@ def plot_search(searches: Sequence[tuple[ImageLike, Sequence[Hit]]], file: Path,
     save(figure, file)
 
 
+def plot_identified(answers: Sequence[tuple[ImageLike, Sequence[Identified]]], file: Path) -> None:
+    """Draw each photo with the entries that it shows. Those that are not likely are grey."""
+    columns = min(2, len(answers))
+    rows = math.ceil(len(answers) / columns)
+    figure = Figure(figsize=(8 * columns, 6.5 * rows), layout="constrained")
+    for number, (photo, places) in enumerate(answers, 1):
+        axes, count = figure.add_subplot(rows, columns, number), sum(found.likely for found in places)
+        _panel(axes, photo, _name_of(photo), f"{count or 'nothing'} identified", _QUERY_COLOUR, [], 2 * _THUMBNAIL)
+        for found in reversed(places):
+            colour = _VERIFIED_COLOUR if found.likely else _PLAIN_COLOUR
+            _outline(axes, found.outline, colour)
+            label = f"{_shortened(found.path.name if found.path else found.id)}\n{found.probability:.0%}"
+            style = {"color": "white", "fontsize": 8, "bbox": {"color": colour, "pad": 1.5}, "clip_on": True}
+            axes.text(*found.outline.mean(axis=0), label, ha="center", va="center", parse_math=False, **style)
+    save(figure, file)
+
+
 def plot_match(a: ImageLike, b: ImageLike, match: Match, file: Path) -> None:
     """Draw two images side by side, with lines between some of their inliers and the outline of `a` in `b`."""
     figure = Figure(figsize=(11, 5), layout="constrained")
@@ -83,22 +100,31 @@ def _panel(
     verdict: str,
     colour: str,
     outlines: Iterable[np.ndarray],
+    side: int = _THUMBNAIL,
 ) -> None:
-    name = printable(name)
-    name = name if len(name) <= 36 else f"{name[:17]}…{name[-18:]}"
+    name = _shortened(name)
     axes.set_title(f"{verdict}\n{name}", color=colour, fontsize=10, parse_math=False)
     axes.set_axis_off()
     try:
         if image is None:
             raise ImageError(name, "indexed without a file")
-        picture = load(image, colour=True, needed_scale=lambda *size: _THUMBNAIL / max(size))
+        picture = load(image, colour=True, needed_scale=lambda *size: side / max(size))
     except ImageError as error:
         axes.text(0.5, 0.5, printable(error.cause), ha="center", color=_PLAIN_COLOUR, wrap=True, parse_math=False)
         return
-    step = max(1, max(picture.pixels.shape) // (2 * _THUMBNAIL))
+    step = max(1, max(picture.pixels.shape) // (2 * side))
     axes.imshow(picture.pixels[::step, ::step].copy(), extent=(0, picture.width, picture.height, 0))
     axes.set_autoscale_on(False)
     axes.set_anchor("N")
     for outline in outlines:
-        for line_colour, width in (("white", 4), (colour, 2)):
-            axes.add_patch(Polygon(outline, fill=False, edgecolor=line_colour, linewidth=width))
+        _outline(axes, outline, colour)
+
+
+def _outline(axes: Any, outline: np.ndarray, colour: str) -> None:
+    for line_colour, width in (("white", 4), (colour, 2)):
+        axes.add_patch(Polygon(outline, fill=False, edgecolor=line_colour, linewidth=width))
+
+
+def _shortened(name: str) -> str:
+    name = printable(name)
+    return name if len(name) <= 36 else f"{name[:17]}…{name[-18:]}"

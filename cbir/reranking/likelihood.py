@@ -9,7 +9,6 @@ from cbir.ranking import Query
 from cbir.ranking.embeddings import EmbeddingRanker
 from cbir.reranking.scorer import SCORING
 
-_BEYOND_CHANCE = 2.5  # evidence that will do where there are no embeddings
 _SUPPORTING = 2.0  # evidence
 _ALIKE_ENOUGH, _PER_EVIDENCE = 0.95, 0.15  # a likeness that will do alone, and what local evidence takes off it
 # These are cosines on a scale where unrelated photos have 0.
@@ -25,9 +24,7 @@ class Likelihood:
     With `any_pose`, the query is known to be a subject that changes, such as a pet.
     """
 
-    def __init__(
-        self, query: Query, semantic: EmbeddingRanker | None, unrelated: float = 0.0, any_pose: bool = False
-    ) -> None:
+    def __init__(self, query: Query, semantic: EmbeddingRanker, unrelated: float = 0.0, any_pose: bool = False) -> None:
         self._query, self._semantic, self._unrelated, self._any_pose = query, semantic, unrelated, any_pose
         self._by_looks: tuple[np.ndarray, np.ndarray] | None = None
 
@@ -35,11 +32,9 @@ class Likelihood:
         """By position. The first call settles what the query looks like, so that later ones only add evidence."""
         evidence = np.zeros(len(self._query.allowed))
         evidence[list(geometries)] = [geometry.support for geometry in geometries.values()]
-        if self._semantic is None:
-            return evidence >= _BEYOND_CHANCE
         if self._by_looks is None:
             self._by_looks = self._looks(self._semantic, evidence)
-        return _confirmed(self._by_looks[0], evidence) | self._by_looks[1]
+        return (self._by_looks[0] + _PER_EVIDENCE * evidence > _ALIKE_ENOUGH) | self._by_looks[1]
 
     def _looks(self, semantic: EmbeddingRanker, evidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         supporters = np.flatnonzero(evidence >= _SUPPORTING).tolist()
@@ -51,7 +46,7 @@ class Likelihood:
 
 
 def _confirmed(likeness: np.ndarray, evidence: np.ndarray) -> np.ndarray:
-    return (evidence >= SCORING.verified_support) | (likeness + _PER_EVIDENCE * evidence > _ALIKE_ENOUGH)
+    return (evidence >= SCORING.strong_support) | (likeness + _PER_EVIDENCE * evidence > _ALIKE_ENOUGH)
 
 
 def end_of_group(cosines: np.ndarray) -> float:

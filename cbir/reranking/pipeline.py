@@ -9,8 +9,7 @@ import numpy as np
 
 from cbir.geometry import TwoViewGeometry
 from cbir.options import SearchOptions
-from cbir.reranking.likelihood import Likelihood
-from cbir.reranking.scorer import boost, is_verified
+from cbir.reranking.scorer import SCORING, boost, log_odds, probability_of
 from cbir.reranking.shortlist import SHORTLIST, Candidate, Shortlist, top_positions
 from cbir.reranking.stages import STAGES
 
@@ -18,22 +17,28 @@ from cbir.reranking.stages import STAGES
 class Result(NamedTuple):
     position: int
     score: float
-    geometry: TwoViewGeometry | None
-    likely: bool = False
+    probability: float
+    geometry: TwoViewGeometry | None = None
+    verified: bool = False
 
 
 class Pipeline:
-    """Runs one query."""
+    """Runs one query.
+
+    `by_looks` says which images are likely from their embeddings, given the transforms found so far.
+    `ceiling` caps each image's probability, as a text that goes with the query does.
+    """
 
     def __init__(
         self,
         shortlist: Shortlist,
         options: SearchOptions,
-        likelihood: Callable[[Mapping[int, TwoViewGeometry]], np.ndarray] | None = None,
+        by_looks: Callable[[Mapping[int, TwoViewGeometry]], np.ndarray] | None = None,
+        ceiling: np.ndarray | None = None,
     ) -> None:
-        self.shortlist, self._options = shortlist, options
-        self._likelihood = likelihood or Likelihood(shortlist.query, None)
+        self.shortlist, self._options, self._by_looks, self._ceiling = shortlist, options, by_looks, ceiling
         self._stages = [STAGES[name](shortlist, options) for name in STAGES] if options.verify else []
+        self._weights = {name: weight for stage in self._stages for name, weight in stage.weights.items()}
         self._examined: WeakSet[Candidate] = WeakSet()
         self._scores: np.ndarray | None = None
 
@@ -41,45 +46,87 @@ class Pipeline:
         """Return the best `k` results, and any that tie with the last. Asking for more costs only their checks."""
         options, shortlist = self._options, self.shortlist
         scores = self._scores = self._reranked() if self._scores is None else self._scores
-        if options.likely_only:
-            scores = scores * self._likelihood(shortlist.geometries())
         if options.verify:
             # Hits below the shortlist get their verdict but no boost, so that the order does not depend on `k`.
             shortlist.verify_top(options.stop_early, k or len(scores), k or SHORTLIST.patience, scores)
-        found = shortlist.geometries()
-        if options.verified_only:
-            scores = scores * np.isin(np.arange(len(scores)), [at for at in found if is_verified(found[at])])
-        likely, best = self._likelihood(found), top_positions(scores, k).tolist()
-        return [Result(at, float(scores[at]), found.get(at), bool(likely[at])) for at in best]
+        prior = SCORING.likely * self._by_looks(shortlist.geometries()) if self._by_looks else np.zeros(len(scores))
+
+        def result(position: int) -> Result:
+            candidate = shortlist.candidates.get(position)
+            own = self.probability(candidate) if candidate else 0.0
+            probability = min(max(own, prior[position]), 1 if self._ceiling is None else self._ceiling[position])
+            geometry = candidate.geometry if candidate else None
+            return Result(position, float(scores[position]), float(probability), geometry, own >= SCORING.verified)
+
+        if options.verified_only or options.likely_only:
+            found = map(result, {*shortlist.geometries(SCORING.min_support), *np.flatnonzero(prior).tolist()})
+            kept = [
+                each.position
+                for each in found
+                if (each.verified or not options.verified_only)
+                and (each.probability >= SCORING.likely or not options.likely_only)
+            ]
+            scores = scores * np.isin(np.arange(len(scores)), kept)
+        return list(map(result, top_positions(scores, k).tolist()))
+
+    def probability(self, candidate: Candidate) -> float:
+        """Return the probability, from all the stages' evidence, that a candidate shows the query."""
+        if "identical" in (evidence := self._evidence(candidate)):
+            return 1.0
+        return probability_of(log_odds(self.shortlist.question, evidence) + self._weighted(candidate))
 
     def is_verified(self, position: int) -> bool:
-        return self._options.verify and is_verified(self.shortlist.candidate(position).geometry)
+        return self._options.verify and self.probability(self.shortlist.candidate(position)) >= SCORING.verified
+
+    def occurrences(self, position: int, geometry: TwoViewGeometry) -> list[TwoViewGeometry]:
+        """Return every place where a verified image shows the query, the best first."""
+        first, *further = self.shortlist.occurrences(position, self._in_true_handedness(position, geometry))
+        return [first, *(each for each in further if self.probability(Candidate(position, each)) >= SCORING.verified)]
+
+    def _in_true_handedness(self, position: int, geometry: TwoViewGeometry) -> TwoViewGeometry:
+        """A nearly symmetric thing matches its mirror image as well, so the aligned pictures decide between the two."""
+        shortlist, other_hand = self.shortlist, not geometry.opposite
+        if geometry.rival_support < SCORING.rival_support * geometry.support or other_hand not in shortlist.hands(
+            position
+        ):
+            return geometry
+        if not (other := shortlist.geometry(position, [other_hand])):
+            return geometry
+        picture, box = shortlist.images.picture(position), geometry.inlier_box
+
+        def fit(each: TwoViewGeometry) -> float:
+            evidence = alignment.evidence() if (alignment := shortlist.aligned(picture, each, box)) else {}
+            dense = evidence.get("agreement", 0) + evidence.get("colour_correlation", 0)
+            return math.log(each.support + 1e-9) + SCORING.dense_say * dense
+
+        return max(geometry, other, key=fit)
 
     def _reranked(self) -> np.ndarray:
         options, shortlist = self._options, self.shortlist
         for stage in self._stages:
             stage.rerank()
-        if options.verify:
-            self._likelihood(shortlist.geometries())  # from the shortlist alone, so that it does not depend on `k`
+        if self._by_looks:
+            self._by_looks(shortlist.geometries())  # from the shortlist alone, so that it does not depend on `k`
         if options.verify and (options.verified_only or options.likely_only):
             shortlist.verify_top(options.stop_early, len(shortlist.scores), SHORTLIST.patience_for_all)
         scores = shortlist.scores.copy()
         for position, candidate in shortlist.candidates.items():
-            evidence = self._evidence(candidate)
-            own = sum(
-                weight * evidence.get(name, 0) for stage in self._stages for name, weight in stage.weights.items()
-            )
-            scores[position] *= boost(evidence, shortlist.is_object) * math.exp(own)
+            scores[position] *= boost(candidate.geometry, shortlist.is_object) * math.exp(self._weighted(candidate))
         return scores
+
+    def _weighted(self, candidate: Candidate) -> float:
+        """Sum the evidence for which a stage brings weights of its own."""
+        return sum(weight * self._evidence(candidate).get(name, 0) for name, weight in self._weights.items())
 
     def _evidence(self, candidate: Candidate) -> Mapping[str, float]:
         """Let each stage examine a candidate, once, with what it declares that it reads."""
         if candidate not in self._examined:
             self._examined.add(candidate)
-            for stage in self._stages:
+            for stage in filter(lambda stage: stage.wants(candidate), self._stages):
                 for name in stage.reads:
                     if getattr(candidate, name) is None:
                         setattr(candidate, name, getattr(self.shortlist.images, name)(candidate.position))
                 if all(getattr(candidate, name) is not None for name in stage.reads):
                     candidate.evidence |= stage.examine(candidate)
+            candidate.picture = None  # a search may examine thousands
         return candidate.evidence

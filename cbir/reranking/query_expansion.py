@@ -14,7 +14,7 @@ from cbir.features import Frame
 from cbir.features.table import positions
 from cbir.geometry import IndexedFeatures, TwoViewGeometry
 from cbir.ranking import Support
-from cbir.reranking.scorer import boost, geometric_evidence
+from cbir.reranking.scorer import boost
 from cbir.reranking.shortlist import rank
 from cbir.reranking.stages import Stage
 
@@ -38,9 +38,7 @@ class QueryExpansion(Stage):
         shortlist, used = self.shortlist, set[int]()
         for _ in range(EXPANSION.rounds if self.options.expand else 0):
             found = shortlist.geometries(EXPANSION.min_support)
-            boosted = {
-                at: shortlist.scores[at] * boost(geometric_evidence(found[at]), shortlist.is_object) for at in found
-            }
+            boosted = {at: shortlist.scores[at] * boost(found[at], shortlist.is_object) for at in found}
             chosen = sorted(boosted, key=boosted.__getitem__, reverse=True)[: EXPANSION.max_hits]
             if used == set(chosen):
                 break

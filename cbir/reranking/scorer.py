@@ -1,15 +1,33 @@
-"""The scorer: from a candidate's evidence to its place in the order, and to its verdict."""
+"""The scorer: from a candidate's evidence to its place in the order, and to the probability that it is right.
 
+Each probability is a logistic regression, whose coefficients are in `verdict.json`. `scripts/fit_verdict.py` fits them.
+"""
+
+import json
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib.resources import files
+from itertools import takewhile
+from typing import Literal
 
-from cbir.geometry import TwoViewGeometry, VerificationParameters
-from cbir.geometry.effective_inliers import subpixel_inliers
+from cbir.geometry import TwoViewGeometry
+
+# What a model answers: whether a hit shows a whole-image query or an object query, whether a transform is only that of
+# a shared overlay, and whether a photo shows a catalogue's entry.
+Question = Literal["image", "object", "overlay", "entry"]
 
 
 @dataclass(frozen=True)
 class ScoringParameters:
-    verified_support: float = 3.0  # the effective inliers that it takes to be verified
+    verified: float = 0.9  # the probability that it takes for a hit to be verified
+    likely: float = 0.5  # and to be likely
+    overlay: float = 0.3  # and for a transform to be suppressed as an overlay, which is the safer mistake
+    clear_log_odds: float = 5.0  # beyond this either way, the keypoints have decided and no pictures are compared
+    strong_support: float = 3.0  # a search takes so many effective inliers for a find, before it looks closer
+    min_support: float = 0.7  # a weaker transform is no evidence at all
+    rival_support: float = 0.3  # the other handedness is considered if it has this share of the support
+    dense_say: float = 4.0  # the weight of the dense agreement in that choice, against the logarithm of the support
     boost_per_support: float = 0.15  # a whole image's score grows by this share for each effective inlier
     boost_per_inlier: float = 0.05  # and by this for each plain inlier
     chance_inliers: int = 4  # beyond those that chance gives
@@ -17,30 +35,43 @@ class ScoringParameters:
 
 
 SCORING = ScoringParameters()
-_SUBPIXEL_ERROR = VerificationParameters().counting.subpixel_error
+MODELS: dict[str, list[dict[str, float]]] = json.loads(files(__package__).joinpath("verdict.json").read_text())
 
 
-def is_verified(geometry: TwoViewGeometry | None) -> bool:
-    return geometry is not None and geometry.support >= SCORING.verified_support
+def log_odds(question: Question, evidence: Mapping[str, float]) -> float:
+    """Weigh the evidence in steps: the keypoints, then the pictures' detail, then their colours.
+
+    Each step revises the log odds `so_far`. It stops where evidence is missing, as colour is for grey pictures.
+    """
+    known = {**evidence, "bias": 1.0, "so_far": -math.inf}
+    for step in takewhile(lambda step: step.keys() <= known.keys(), MODELS[question]):
+        known["so_far"] = sum(weight * known[name] for name, weight in step.items())
+    return known["so_far"]
 
 
-def geometric_evidence(geometry: TwoViewGeometry) -> dict[str, float]:
-    """Name what a transform says. `subpixel` is near 1 for a copy, and far less for another view."""
-    count = geometry.inlier_count
-    exact = subpixel_inliers(geometry.matches, geometry.inliers, geometry.affine, _SUBPIXEL_ERROR)
-    return {"support": geometry.support, "inliers": count, "subpixel": min(1.0, exact / (1.2 * count + 10))}
+def probability_of(odds: float) -> float:
+    """Turn log odds into a probability."""
+    return (1 + math.tanh(odds / 2)) / 2
 
 
-def boost(evidence: Mapping[str, float], is_object: bool) -> float:
+def is_overlay(evidence: Mapping[str, float]) -> bool:
+    return probability_of(log_odds("overlay", evidence)) >= SCORING.overlay
+
+
+def is_strong(geometry: TwoViewGeometry | None) -> bool:
+    return geometry is not None and geometry.support >= SCORING.strong_support
+
+
+def boost(geometry: TwoViewGeometry | None, is_object: bool) -> float:
     """Return the factor by which geometry raises a score.
 
     It is a factor, because ranking all verified hits first would bury the true hits that geometry cannot confirm.
     """
-    if "support" not in evidence:
+    if geometry is None:
         return 1.0
-    support, beyond_chance = evidence["support"], max(evidence["inliers"] - SCORING.chance_inliers, 0)
     if is_object:  # an object's own score is mostly that of what lies around it
-        factor = (1 + support) ** 2
+        factor = (1 + geometry.support) ** 2
     else:
-        factor = 1 + SCORING.boost_per_support * support + SCORING.boost_per_inlier * beyond_chance
-    return factor * (1 + SCORING.copy_boost * evidence["subpixel"] ** 2 if support >= SCORING.verified_support else 1)
+        beyond_chance = max(geometry.inlier_count - SCORING.chance_inliers, 0)
+        factor = 1 + SCORING.boost_per_support * geometry.support + SCORING.boost_per_inlier * beyond_chance
+    return factor * (1 + SCORING.copy_boost * geometry.exactness**2 if is_strong(geometry) else 1)

@@ -1,6 +1,6 @@
 """One query's ranking, and the candidates at the top of it that have been spatially verified."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,12 +9,15 @@ from typing import Protocol
 
 import numpy as np
 
-from cbir.geometry import IndexedFeatures, SpatialVerifier, TwoViewGeometry, VerificationParameters
-from cbir.geometry.two_view import estimate_geometry, occurrences
+from cbir.geometry import IndexedFeatures, SpatialVerifier, TwoViewGeometry
+from cbir.geometry.coverage import CoverageCheck
+from cbir.geometry.dense import DENSE, Alignment, cropped, equal_shares
+from cbir.geometry.two_view import VERIFICATION, MatchedPair, estimate_geometry, occurrences
 from cbir.geometry.verifier import Coverage
 from cbir.kernels import kernel
 from cbir.ranking import Query, Scorer, Support
-from cbir.reranking.scorer import SCORING, is_verified
+from cbir.reranking.pixel_query import PixelQuery
+from cbir.reranking.scorer import SCORING, Question, is_overlay, is_strong, log_odds
 
 _SAMPLE_STEP = 64  # of the scores that `top_positions` looks at first
 
@@ -30,7 +33,7 @@ class ShortlistParameters:
     view_size_power: float = 0.4  # a view's score is divided by its number of keypoints to this power
     overlay_images: int = 3  # an overlay that the query shares with this many images is ignored against all
     max_overlay_images: int = 24  # the overlay's extent is taken from at most this many of them
-    verification: VerificationParameters = field(default_factory=VerificationParameters)
+    picture_side: int = 256  # of the query, when it is compared with a thumbnail
 
 
 SHORTLIST = ShortlistParameters()
@@ -39,7 +42,12 @@ SHORTLIST = ShortlistParameters()
 class Images(Protocol):
     """The indexed images, by position, as the stages read them."""
 
+    count: int
     word_pairs: int  # the size of the vocabulary, in pairs of mirror words
+
+    @property
+    def ranker(self) -> Scorer:
+        """The default method, which needs nothing but a query's words."""
 
     def features(self, position: int) -> IndexedFeatures: ...
 
@@ -61,12 +69,15 @@ class Candidate:
 class Shortlist:
     """Ranks a query, and verifies images down that ranking, each once and always against the original query.
 
-    `coverage` makes it an object query, of which most must be there.
+    `overlays=False` switches overlay suppression off.
     """
 
-    def __init__(self, query: Query, ranker: Scorer, images: Images, coverage: Coverage | None = None) -> None:
-        self.query, self.images, self.ranker, self._coverage = query, images, ranker, coverage
-        self.is_object = coverage is not None
+    def __init__(self, query: Query, ranker: Scorer, images: Images, overlays: bool = True) -> None:
+        self.query, self.images, self.ranker = query, images, ranker
+        self._coverage = _coverage_of(query, images.count)
+        self._suppresses = overlays and not query.boxed  # a box is wanted even if it is a watermark
+        self.is_object = self._coverage is not None
+        self.question: Question = "object" if self.is_object else "image"
         self.candidates: dict[int, Candidate] = {}  # by position, in the order of verification
         self._scores: np.ndarray | None = None
         self._ignored_overlays: list[np.ndarray] = []
@@ -86,9 +97,8 @@ class Shortlist:
 
     def restart(self) -> None:
         """Verify each image again when it is next reached, as the query has changed. It keeps its better geometry."""
-        query, parameters = self.query, SHORTLIST.verification
         self.verifier = SpatialVerifier(
-            query.views, self.images.word_pairs, parameters, self._coverage, query.boxed, self._ignored_overlays
+            self.query.views, self.images.word_pairs, VERIFICATION, self._coverage, self._ignored_overlays
         )
         self._done: set[int] = set()
         self._overlays: list[np.ndarray] = []  # for each image that shares one, where that is in the query
@@ -98,7 +108,7 @@ class Shortlist:
         if position not in self._done:
             self._done.add(position)
             before = self.candidates.setdefault(position, Candidate(position)).geometry
-            if (found := self.geometry(position, self._hands(position))) and not (
+            if (found := self.geometry(position, self.hands(position))) and not (
                 before and before.support >= found.support
             ):
                 self.candidates[position] = Candidate(position, found)
@@ -107,26 +117,54 @@ class Shortlist:
     def geometry(self, position: int, hands: Sequence[bool]) -> TwoViewGeometry | None:
         """Estimate the transform to one image. `hands` lists the values of `opposite` that are allowed."""
         features = self.images.features(position)
-        found = estimate_geometry(pairs := self.verifier.matched_pairs(features, hands))
+        found = estimate_geometry(pairs := self._matched_pairs(position, features, hands))
         if overlays := pairs[0].overlays:
             self._overlays.append(np.hstack([overlay.query_inliers for overlay in overlays]))
-        if not is_verified(found) and False in hands and self.verifier.is_identical(features):
-            return TwoViewGeometry.identity(SCORING.verified_support)
+        if not is_strong(found) and False in hands and self.verifier.is_identical(features):
+            return TwoViewGeometry.identity(features.frame, SCORING.strong_support)
         return found
+
+    def _matched_pairs(self, position: int, features: IndexedFeatures, hands: Sequence[bool]) -> list[MatchedPair]:
+        return self.verifier.matched_pairs(
+            features, hands, partial(self._is_overlay, position) if self._suppresses else None
+        )
+
+    def _is_overlay(self, position: int, geometry: TwoViewGeometry, evidence: Mapping[str, float]) -> bool:
+        """Decide about a transform that stays in place, by the pictures too if both have pixels."""
+        suspect = log_odds("overlay", evidence) > -SCORING.clear_log_odds
+        if suspect and isinstance(self.query, PixelQuery) and (picture := self.images.picture(position)) is not None:
+            own, points = self.query.colours(SHORTLIST.picture_side), geometry.query_inliers[:2].T / geometry.sizes[:2]
+            evidence = {**evidence, **equal_shares(own, picture, geometry.in_shares, points)}
+            evidence["solid"] = evidence["inner_share"] * evidence["equal_between"] ** 2
+        return is_overlay(evidence)
+
+    @property
+    def has_overlays(self) -> bool:
+        return bool(self._overlays or self._ignored_overlays)
+
+    def aligned(self, picture: np.ndarray | None, geometry: TwoViewGeometry, box: np.ndarray) -> Alignment | None:
+        """Lay a hit's picture on a box of the query, if both have pixels."""
+        if picture is None or not isinstance(self.query, PixelQuery):
+            return None
+        own = self.query.colours(SHORTLIST.picture_side)
+        template, to_hit = cropped(own, box, picture, geometry.in_shares, DENSE.side)
+        return Alignment(template, 255 - picture if geometry.inverted else picture, to_hit)
+
+    def covered(self, position: int, geometry: TwoViewGeometry) -> TwoViewGeometry:
+        """Apply an object's coverage check to a transform that was found in another way."""
+        if not self._coverage:
+            return geometry
+        return geometry.covered(self._coverage(self.images.features(position), geometry), VERIFICATION.coverage)
 
     def geometries(self, min_support: float = 0) -> dict[int, TwoViewGeometry]:
         """Return the transforms found so far that have at least this support, by position."""
         found = ((position, candidate.geometry) for position, candidate in self.candidates.items())
         return {position: geometry for position, geometry in found if geometry and geometry.support >= min_support}
 
-    def occurrences(self, position: int) -> list[TwoViewGeometry]:
-        """Return every place where a verified image shows the query, the best first."""
-        first, features = self.candidates[position].geometry, self.images.features(position)
-        return (
-            occurrences(self.verifier.matched_pairs(features, self._hands(position)), first, is_verified)
-            if first
-            else []
-        )
+    def occurrences(self, position: int, first: TwoViewGeometry) -> list[TwoViewGeometry]:
+        """Return every place where a verified image shows the query, starting with `first`."""
+        pairs = self._matched_pairs(position, self.images.features(position), self.hands(position))
+        return occurrences(pairs, first, is_strong)
 
     def walk(
         self,
@@ -134,7 +172,7 @@ class Shortlist:
         depth: int,
         patience: int,
         always: int = 0,
-        passes: Callable[[TwoViewGeometry | None], bool] = is_verified,
+        passes: Callable[[TwoViewGeometry | None], bool] = is_strong,
         skip: Callable[[int], bool] = lambda position: False,
     ) -> Iterator[Candidate]:
         """Verify the best `depth` images in turn, and yield each that `passes`.
@@ -173,8 +211,19 @@ class Shortlist:
         always = SHORTLIST.always_verified_for_object if self.is_object else SHORTLIST.always_verified
         self.verify(depth, patience, always if stop_early else depth, scores)
 
-    def _hands(self, position: int) -> list[bool]:
+    def hands(self, position: int) -> list[bool]:
+        """List the values of `opposite` in which an image may match."""
         return [opposite for opposite in (False, True) if self.query.allowed[position, int(opposite)]]
+
+
+def _coverage_of(query: Query, images: int) -> Coverage | None:
+    """Return the coverage check of an object query. A box without pixels has only its inliers to go by."""
+    if not isinstance(query, PixelQuery):
+        return CoverageCheck(query.features, VERIFICATION.coverage).by_inliers if query.boxed else None
+    if not query.object:
+        return None
+    check = CoverageCheck(query.features, VERIFICATION.coverage, images)
+    return partial(check.by_descriptors, query.object.describe, query.encoder.resemblance)
 
 
 def rank(ranker: Scorer, query: Query, support: Sequence[Support] = ()) -> np.ndarray:

@@ -8,7 +8,10 @@ import numpy as np
 
 from cbir.features.orientation import UP
 from cbir.geometry import TwoViewGeometry
-from cbir.reranking.scorer import geometric_evidence, is_verified
+from cbir.geometry.effective_inliers import inlier_evidence
+from cbir.geometry.two_view import VERIFICATION
+from cbir.reranking.pixel_query import PixelQuery
+from cbir.reranking.scorer import SCORING, is_strong
 from cbir.reranking.shortlist import Candidate, rank
 from cbir.reranking.stages import Stage
 
@@ -16,7 +19,7 @@ from cbir.reranking.stages import Stage
 @dataclass(frozen=True)
 class RotationParameters:
     min_angle: int = 15  # in degrees: an upright descriptor bears a smaller rotation
-    min_support: float = 2.0  # less than it takes to be verified, as the upright features had no say
+    min_support: float = 2.0  # less than a strong match has, as the upright features had no say
     few_features: int = 400  # so few may not show a rotation, and are cheap to describe at every angle
 
 
@@ -30,6 +33,8 @@ class SpatialVerification(Stage):
     enough to show the angle, and the query is then described again to suit it.
     """
 
+    reads = frozenset({"features"})
+
     def rerank(self) -> None:
         shortlist = self.shortlist
         shortlist.verify_top(self.options.stop_early)
@@ -39,13 +44,29 @@ class SpatialVerification(Stage):
             shortlist.scores = np.maximum(shortlist.scores, rank(shortlist.ranker, self.query))
             shortlist.verify_top(self.options.stop_early)
 
+    def wants(self, candidate: Candidate) -> bool:
+        return candidate.geometry is not None and candidate.geometry.support >= SCORING.min_support
+
     def examine(self, candidate: Candidate) -> Mapping[str, float]:
-        return geometric_evidence(candidate.geometry) if candidate.geometry else {}
+        found, features, query = candidate.geometry, candidate.features, self.query
+        if not (found and features) or self.shortlist.verifier.is_identical(features):
+            return {"identical": 1.0}
+        evidence = {
+            "log_support": math.log(found.support),
+            "log_images": math.log10(max(self.shortlist.images.count / VERIFICATION.coverage.small_collection, 1)),
+            "log_hit_features": math.log(len(features.keypoints)),
+            "inverted": float(found.inverted),
+        }
+        if isinstance(query, PixelQuery):  # a simple, flat shape has many look-alikes
+            evidence |= {"log_query_features": math.log(len(query.detection.keypoints) + 1), "flatness": query.flatness}
+        return evidence | inlier_evidence(
+            found.matches, found.inliers, found.affine, found.sizes, VERIFICATION.counting
+        )
 
 
 def up_directions(geometries: Collection[TwoViewGeometry], features: int) -> list[float]:
     """Return the directions in the query, in degrees, that are worth trying as up. `features` is how many it has."""
-    if any(map(is_verified, geometries)):
+    if any(map(is_strong, geometries)):
         geometries = [geometry for geometry in geometries if geometry.support >= ROTATION.min_support]
     elif features <= ROTATION.few_features:
         return [(UP + turn) % 360 for turn in range(2 * ROTATION.min_angle, 360, 2 * ROTATION.min_angle)]

@@ -26,6 +26,10 @@ class Stage:
     def rerank(self) -> None:
         """Change the shortlist's scores or its candidates. All stages do this, in order, before any examines."""
 
+    def wants(self, candidate: Candidate) -> bool:
+        """Say whether a candidate is worth examining, before anything is read for it."""
+        return True
+
     def examine(self, candidate: Candidate) -> Mapping[str, float]:
         """Return named evidence about a candidate, which already has the evidence of the stages before."""
         return {}
@@ -35,5 +39,7 @@ class Stage:
 STAGES: Registry[Stage] = Registry(
     "stage",
     spatial_verification="cbir.reranking.spatial_verification:SpatialVerification",
+    view_synthesis="cbir.reranking.view_synthesis:ViewSynthesis",
     query_expansion="cbir.reranking.query_expansion:QueryExpansion",
+    dense_check="cbir.reranking.dense_check:DenseCheck",
 )

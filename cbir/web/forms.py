@@ -46,6 +46,7 @@ Offset = Annotated[int, Query(ge=0, le=_MOST_OFFSET)]
 Limit = Annotated[int, Query(ge=1, le=500)]
 Stages = Annotated[dict[str, Any], _options_of(SearchOptions, Form)]
 Narrowed = Annotated[dict[str, Any], _options_of(Narrowing, Query)]
+NarrowedInForm = Annotated[dict[str, Any], _options_of(Narrowing, Form)]
 
 
 def router() -> APIRouter:

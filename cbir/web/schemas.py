@@ -108,6 +108,7 @@ class Hit(Picture):
     score: float
     verified: bool
     likely: bool
+    probability: float
     example: int
     inliers: int
     mirrored: bool
@@ -118,6 +119,18 @@ class Hit(Picture):
 
 class Hits(BaseModel):
     hits: list[Hit]
+
+
+class Identified(Picture):
+    path: Text | None
+    outline: Matrix = Field(description="Its corners, in pixels of the photo.")
+    probability: float
+    likely: bool
+    alternatives: list[tuple[Text, float]] = Field(description="The look-alikes that lost: each id and probability.")
+
+
+class Identification(BaseModel):
+    found: list[Identified] = Field(description="One entry for each place in the photo, the most prominent first.")
 
 
 class Found(Hits):
@@ -153,6 +166,7 @@ class Deleted(BaseModel):
 
 class Match(BaseModel):
     verified: bool
+    probability: float
     inliers: int
     mirrored: bool
     transform: Matrix | None

@@ -13,7 +13,7 @@ from cbir.images import ImageLike, Region, excerpt_of, page_count
 from cbir.options import SearchOptions, parse_region
 from cbir.web import schemas
 from cbir.web.downloads import data_url
-from cbir.web.forms import Narrowed, Stages, check_pixels, reading_upload, router
+from cbir.web.forms import Narrowed, NarrowedInForm, Stages, check_pixels, reading_upload, router
 from cbir.web.service import Base, Served, Service
 
 T = TypeVar("T")
@@ -110,6 +110,30 @@ async def search(
             detail = error.detail
         results.append(schemas.Result(query=upload.filename or "", hits=hits, detail=detail))
     return schemas.Results(results=results)
+
+
+@routes.post("/identify")
+async def identify(
+    asked: Annotated[Asked, Depends()],
+    narrowing: NarrowedInForm,
+    base: Base,
+    by: Annotated[
+        str | None, Form(description="Pictures that share this metadata are one entry.", max_length=500)
+    ] = None,
+) -> schemas.Identification:
+    """Which entries the photo shows, and where in it."""
+    if asked.box:
+        raise HTTPException(422, "identify looks at the whole photo; leave out `region`")
+
+    def run(image: ImageLike, _: Region | None) -> schemas.Identification:
+        places = asked.service.index.identify(image, by=by, **narrowing)
+        entries = {entry.key: entry for entry in asked.service.gallery.entries(found.key for found in places)}
+        known = (found for found in places if found.key in entries)
+        return schemas.Identification(
+            found=[schemas.Identified.of(entries[each.key], base, **each.to_json()) for each in known]
+        )
+
+    return await asked.answer(run)
 
 
 @routes.post("/preview")

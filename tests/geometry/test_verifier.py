@@ -33,7 +33,11 @@ def test_the_nearest_features_equal_those_of_a_full_distance_matrix():
         assert np.allclose(in_hit[hand], WEIGHTS[matrix].sum(axis=1))
 
 
-def matched_pair(ours, theirs, turn=0, scale=1, opposite=False, own_angle=0, repeats=0, **options):
+def is_overlay(_, evidence):
+    return scorer.is_overlay(evidence)
+
+
+def matched_pair(ours, theirs, turn=0, scale=1, opposite=False, own_angle=0, repeats=0, boxed=False, **options):
     """Of clear matches between these points, among 300 larger features that the pictures do not share."""
     packed, count = [], len(ours)
     for seed, points, size, angle in (
@@ -47,15 +51,22 @@ def matched_pair(ours, theirs, turn=0, scale=1, opposite=False, own_angle=0, rep
     nearest, like = np.full((count + 300, 2), UNRELATED, np.int32), np.tile(WEIGHTS[10], (count + 300, 1))
     nearest[:count, 0], nearest[:count, 1] = np.arange(count), 10
     partners = NearestFeatures(nearest, like * np.float32(1 + repeats), like * np.float32(repeats))
-    return MatchedPair({opposite: partners}, (FRAME, FRAME), tuple(packed), PARAMETERS, **options)
+    return MatchedPair(
+        {opposite: partners},
+        (FRAME, FRAME),
+        tuple(packed),
+        PARAMETERS,
+        is_overlay=None if boxed else is_overlay,
+        **options,
+    )
 
 
 def geometry(*arguments, **options):
     return estimate_geometry([matched_pair(*arguments, **options)])
 
 
-def is_verified(*arguments, **options):
-    return scorer.is_verified(geometry(*arguments, **options))
+def is_strong(*arguments, **options):
+    return scorer.is_strong(geometry(*arguments, **options))
 
 
 def scattered(count, low=(0, 0), high=(640, 480), seed=0):
@@ -67,7 +78,7 @@ def test_a_planted_map_is_found_among_outliers(opposite):
     affine, ours = np.array([[0.45, -0.2, 200], [0.26, 0.4, 60]]), scattered(120)
     theirs = np.vstack([ours[:40] @ affine[:, :2].T + affine[:, 2], scattered(80, seed=5)])
     found = geometry(ours, theirs * (-1, 1) + (640, 0) if opposite else theirs, 29, 0.48, opposite)
-    assert (scorer.is_verified(found), found.opposite) == (True, opposite)
+    assert (scorer.is_strong(found), found.opposite) == (True, opposite)
     assert found.inliers[:40].sum() >= 39
     assert found.inliers[40:].sum() <= 1
     assert np.allclose(found.affine, affine, rtol=0.02, atol=0.01)
@@ -80,19 +91,19 @@ def test_evidence_counts_places_and_not_keypoints():
     assert geometry(crowded, crowded + 40).support == pytest.approx(5)
     assert geometry(apart, apart + 40, own_angle=UP).support == pytest.approx(5 * 0.6)
     assert geometry(apart, apart + 40, repeats=3).support == pytest.approx(5 / 16**0.75)
-    assert not is_verified(scattered(30), np.full((30, 2), 200.0))
+    assert not is_strong(scattered(30), np.full((30, 2), 200.0))
 
 
 def test_like_parts_prove_little_if_as_many_match_out_of_place():
     word, text = scattered(30, (200, 200), (400, 300)), scattered(300, seed=3)
     ours, theirs = np.vstack([word, text]), np.vstack([word + 40, scattered(300, seed=4)])
-    assert is_verified(word, word + 40, repeats=1)
-    assert is_verified(ours, theirs)
-    assert not is_verified(ours, theirs, repeats=1)
+    assert is_strong(word, word + 40, repeats=1)
+    assert is_strong(ours, theirs)
+    assert not is_strong(ours, theirs, repeats=1)
 
 
 @pytest.mark.parametrize(
-    ("low", "high", "shift", "verified"),
+    ("low", "high", "shift", "strong"),
     [
         ((400, 420), (630, 470), (0, 0), False),
         ((100, 220), (540, 260), (0, 0), False),
@@ -102,36 +113,36 @@ def test_like_parts_prove_little_if_as_many_match_out_of_place():
     ],
     ids=["a timestamp", "a watermark", "a small thing", "along one edge", "the overlap of a panorama"],
 )
-def test_what_keeps_its_place_in_the_frame_is_an_overlay_unless_it_is_boxed(low, high, shift, verified):
+def test_what_keeps_its_place_in_the_frame_is_an_overlay_unless_it_is_boxed(low, high, shift, strong):
     points = scattered(60, low, high)
-    assert is_verified(points, points + shift) == verified
-    assert is_verified(points, points + shift, boxed=True)
+    assert is_strong(points, points + shift) == strong
+    assert is_strong(points, points + shift, boxed=True)
 
 
-@pytest.mark.parametrize(("shift", "verified"), [((0, 0), False), ((0, 70), True)], ids=["centred", "off centre"])
-def test_a_slanted_line_through_both_centres_is_a_watermark(shift, verified):
+@pytest.mark.parametrize(("shift", "strong"), [((0, 0), False), ((0, 70), True)], ids=["centred", "off centre"])
+def test_a_slanted_line_through_both_centres_is_a_watermark(shift, strong):
     line = scattered(60, (-230, -15), (230, 15)) @ (1, 1j)
     ours, theirs = (line * np.exp(1j * np.radians(degrees)) + (320 + 240j) for degrees in (20, 40))
-    assert is_verified(np.c_[ours.real, ours.imag], np.c_[theirs.real, theirs.imag] + shift, turn=20) == verified
+    assert is_strong(np.c_[ours.real, ours.imag], np.c_[theirs.real, theirs.imag] + shift, turn=20) == strong
 
 
 def test_a_bold_watermark_does_not_hide_the_scene():
     mark, scene = scattered(100, (100, 220), (540, 260)), scattered(15, (50, 20), (500, 150), seed=7)
     found = geometry(np.vstack([mark, scene]), np.vstack([mark, np.add(scene, (70, 30))]))
-    assert scorer.is_verified(found)
+    assert scorer.is_strong(found)
     assert np.allclose(found.affine, [[1, 0, 70], [0, 1, 30]], atol=0.05)
 
 
-@pytest.mark.parametrize(("share", "verified"), [(0.1, False), (0.9, True)])
-def test_a_thing_must_be_there_as_a_whole(share, verified):
+@pytest.mark.parametrize(("share", "strong"), [(0.1, False), (0.9, True)])
+def test_a_thing_must_be_there_as_a_whole(share, strong):
     points = scattered(5)
-    assert is_verified(points, points / 2 + 40, scale=0.5, coverage=lambda found: share) == verified
+    assert is_strong(points, points / 2 + 40, scale=0.5, coverage=lambda found: share) == strong
 
 
 def test_each_occurrence_is_found_once():
     points, places = scattered(20), np.array([[20, 30], [400, 60], [250, 330]])
     own = matched_pair(np.tile(points, (3, 1)), np.vstack([points / 4 + at for at in places]), scale=0.25, boxed=True)
-    found = occurrences([own], estimate_geometry([own]), scorer.is_verified)
+    found = occurrences([own], estimate_geometry([own]), scorer.is_strong)
     assert np.allclose(sorted(each.affine[:, 2].tolist() for each in found), sorted(places.tolist()), atol=0.1)
 
 

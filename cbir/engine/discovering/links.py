@@ -6,16 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.duplicates.alignment import inverse
 from cbir.duplicates.sketches import POSES, SketchEncoder, nearest_sketches
 from cbir.engine.searching.shortlists import shortlist_of
 from cbir.engine.segments.parts import Parts
 from cbir.errors import ImageError
-from cbir.features import Frame
 from cbir.features.whole import PICTURE_SIDE
 from cbir.geometry import TwoViewGeometry
 from cbir.ranking import Query
-from cbir.reranking.scorer import is_verified
+from cbir.reranking.scorer import is_strong
 
 _SKETCHES = "sketches"
 
@@ -44,22 +42,17 @@ def by_features(parts: Parts, query: Query, patience: int, is_known: Callable[[i
     """Propose images down the ranking, but for those known by then, until `patience` in a row share no geometry."""
     if not len(query.features.keypoints):
         return
-    shortlist, to_frame = shortlist_of(parts, query), inverse(_to_shares(query.features.frame, False))
+    shortlist, to_frame = shortlist_of(parts, query), POSES[4 * query.features.frame.flipped]
     for candidate in shortlist.walk(
         shortlist.scores, len(query.allowed), patience, passes=_is_worth_comparing, skip=is_known
     ):
         if found := candidate.geometry:
-            from_frame = _to_shares(shortlist.images.features(candidate.position).frame, found.opposite)
-            transform = from_frame @ np.vstack([found.affine, [0, 0, 1]]) @ to_frame
-            yield Link(candidate.position, transform, is_verified(found), found.inlier_count)
+            transform = POSES[4 * parts.snapshot.flipped[candidate.position]] @ found.in_shares @ to_frame
+            yield Link(candidate.position, transform, is_strong(found), found.inlier_count)
 
 
 def _is_worth_comparing(geometry: TwoViewGeometry | None) -> bool:
     return geometry is not None and geometry.inlier_count >= LINKS.min_inliers
-
-
-def _to_shares(frame: Frame, opposite: bool) -> np.ndarray:
-    return POSES[4 * (bool(frame.flipped) != opposite)] / (frame.width, frame.height, 1)
 
 
 def by_sketches(

@@ -14,7 +14,7 @@ from cbir.locators import WHOLE
 from cbir.options import Narrowing, SearchOptions
 from cbir.parallel import stream
 from cbir.reranking import Pipeline
-from cbir.reranking.scorer import is_verified
+from cbir.reranking.scorer import is_strong
 from cbir.store.roots import Kind, is_within
 
 _log = logging.getLogger("cbir")
@@ -36,11 +36,13 @@ def image_pairs(
         if not len(query.features.keypoints):
             return {}
         results = Pipeline(shortlist := shortlist_of(parts, query), options).best(2 * k)
-        for other, score, geometry, _ in sorted(results, key=lambda result: (-result.score, names[result.position])):
-            if len(kept) < k and (not verified_only or is_verified(geometry)):
+        for other, score, _, geometry, verified in sorted(
+            results, key=lambda result: (-result.score, names[result.position])
+        ):
+            if len(kept) < k and (not verified_only or verified):
                 mirrored = shortlist.geometry(other, (bool(allowed[other, 0]),))
                 inliers = geometry.inlier_count if geometry else 0
-                if not (mirrored and is_verified(mirrored) and mirrored.inlier_count > _MIRRORED_RATIO * inliers):
+                if not (mirrored and is_strong(mirrored) and mirrored.inlier_count > _MIRRORED_RATIO * inliers):
                     kept[other] = float(score)
         return kept
 

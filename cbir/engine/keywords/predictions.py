@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cbir.engine.hit import Hit
-from cbir.engine.searching.query import ImageQuery, on_demand
+from cbir.engine.searching.query import ImageQuery
 from cbir.engine.searching.search import listed_by
 from cbir.engine.searching.text import FITS, fit_of
 from cbir.engine.segments.parts import Parts
@@ -22,6 +22,7 @@ from cbir.keywords.parameters import PARAMETERS
 from cbir.options import SearchOptions
 from cbir.ranking import ENCODERS
 from cbir.ranking.protocols import EMBEDDINGS, TAGGER
+from cbir.reranking.pixel_query import on_demand
 
 
 class KeywordQuery(ImageQuery):

@@ -24,6 +24,6 @@ def search_together(
         for hit in search(query):
             hit = replace(hit, example=number)
             both = found.get((hit.id, hit.locator), hit), hit
-            surest = max(both, key=lambda each: (each.verified, each.likely, each.score))
+            surest = max(both, key=lambda each: (each.verified, each.probability, each.score))
             found[hit.id, hit.locator] = replace(surest, score=max(each.score for each in both))
     return sorted(found.values(), key=lambda hit: -hit.score)[:k]

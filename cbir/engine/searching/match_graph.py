@@ -46,7 +46,7 @@ def _edges(parts: Parts, segment: int) -> Arrays:
                 found.opposite,
                 *shares_in_common(query.features, shortlist.images.features(at), found),
             )
-            for at, found in shortlist.geometries(SCORING.verified_support).items()
+            for at, found in shortlist.geometries(SCORING.strong_support).items()
         ]
 
     found = stream(of, (parts.starts[segment] + np.flatnonzero(parts.alive[segment])).tolist(), worker_count(None))

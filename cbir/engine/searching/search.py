@@ -12,7 +12,7 @@ from cbir.engine.searching.match_graph import match_graph
 from cbir.engine.searching.moments import one_for_each_moment
 from cbir.engine.searching.query import ImageQuery
 from cbir.engine.searching.shortlists import ranker_of, shortlist_of
-from cbir.engine.searching.text import FITS, Described, fit_of
+from cbir.engine.searching.text import Described, fit_of
 from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot import Entry
 from cbir.features.embedding import unrelated_cosine
@@ -24,7 +24,7 @@ from cbir.reranking import Pipeline, Result
 from cbir.reranking.augmentation import Augmented
 from cbir.reranking.fusion import Fusion
 from cbir.reranking.likelihood import Likelihood
-from cbir.reranking.scorer import is_verified
+from cbir.reranking.scorer import SCORING
 from cbir.reranking.shortlist import top_positions
 
 _IDENTICAL = 1000.0  # above any score that a picture without keypoints can get
@@ -36,18 +36,20 @@ def search(query: ImageQuery, k: int | None, scorer: Scorer | None = None) -> li
     if not (pipeline := _pipeline_of(query, scorer)):
         return hits
     identical = {(hit.id, hit.locator) for hit in hits}
-    for entry, (position, score, geometry, likely) in in_order(query.parts, pipeline.best, k, pipeline.is_verified):
+    for entry, (position, score, probability, geometry, verified) in in_order(
+        query.parts, pipeline.best, k, pipeline.is_verified
+    ):
         if (entry.id, entry.locator) not in identical:
-            found = pipeline.shortlist.occurrences(position) if is_verified(geometry) else []
+            found = pipeline.occurrences(position, geometry) if geometry and verified else []
             inliers = geometry.inlier_count if geometry else 0
-            hits.append(hit_of(entry, score, inliers, *_placed(query, entry, found), likely=likely))
+            hits.append(hit_of(entry, score, inliers, *_placed(query, entry, found), probability=probability))
     return hits[:k]
 
 
 def _identical_hits(query: ImageQuery) -> Iterator[Hit]:
     if query.options.verify and not query.options.text:
         for entry in identical_to(query):
-            yield hit_of(entry, _IDENTICAL, 0, *_placed(query, entry, [TwoViewGeometry.identity(0)]))
+            yield hit_of(entry, _IDENTICAL, 0, *_placed(query, entry, [TwoViewGeometry.identity(entry.frame, 0)]))
 
 
 def _placed(query: ImageQuery, entry: Entry, found: list[TwoViewGeometry]) -> list[Placement]:
@@ -68,23 +70,22 @@ def _pipeline_of(query: ImageQuery, scorer: Scorer | None) -> Pipeline | None:
     semantic = None if query.embedding is None else ranker_of(parts, SearchOptions(method="embedding"))
     if semantic and query.reads is not Reads.EMBEDDER:
         scorer = Fusion(scorer, semantic) if by_method else semantic
-    likelihood = Likelihood(
-        query, semantic, unrelated_cosine(parts.snapshot.state.embedder or {}), query.one_of_several
+    unrelated = unrelated_cosine(parts.snapshot.state.embedder or {})
+    by_looks = semantic and Likelihood(query, semantic, unrelated, query.one_of_several)
+    return Pipeline(
+        shortlist_of(parts, query, scorer if fit is None else Described(scorer, fit)), options, by_looks, fit
     )
-    if fit is None:
-        return Pipeline(shortlist_of(parts, query, scorer), options, likelihood)
-    shortlist = shortlist_of(parts, query, Described(scorer, fit))
-    return Pipeline(shortlist, options, lambda found: likelihood(found) & (fit >= FITS))
 
 
 def listed_by(parts: Parts, scores: np.ndarray, likely: np.ndarray, k: int | None, likely_only: bool) -> list[Hit]:
-    """The hits of a query without an image, from each position's score and verdict."""
+    """Return the hits of a query without an image, from each position's score and verdict."""
     scores = scores * likely if likely_only else scores
+    probabilities = np.where(likely, np.maximum(scores, SCORING.likely), np.minimum(scores, 0.99 * SCORING.likely))
 
     def best(count: int | None) -> list[Result]:
-        return [Result(at, float(scores[at]), None, bool(likely[at])) for at in top_positions(scores, count).tolist()]
+        return [Result(at, float(scores[at]), float(probabilities[at])) for at in top_positions(scores, count).tolist()]
 
-    return [hit_of(entry, found.score, likely=found.likely) for entry, found in in_order(parts, best, k)]
+    return [hit_of(entry, found.score, probability=found.probability) for entry, found in in_order(parts, best, k)]
 
 
 def in_order(
@@ -105,12 +106,12 @@ def in_order(
         depth *= 4
 
 
-def hit_of(entry: Entry, score: float, inliers: int = 0, *placements: Placement, likely: bool | None = None) -> Hit:
-    """A hit is verified if it has a placement, and then `likely` by default. The best is first."""
+def hit_of(entry: Entry, score: float, inliers: int = 0, *placements: Placement, probability: float = 1.0) -> Hit:
+    """Make a hit. It is verified if it has any placement, of which the best is first."""
     mirrored, transform, outline = placements[0] if placements else (False, None, None)
     outlines = np.reshape([placement.outline for placement in placements], (-1, 4, 2))
     about = {**entry.locator._asdict(), "taken": entry.taken, "metadata": entry.metadata, "outlines": outlines}
-    about["likely"] = bool(placements) if likely is None else likely
+    about |= {"probability": probability, "likely": probability >= SCORING.likely}
     return Hit(
         entry.id, entry.path, score, bool(placements), inliers, mirrored, transform, outline, key=entry.key, **about
     )

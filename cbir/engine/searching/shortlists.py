@@ -7,19 +7,17 @@ from typing import Any
 import cv2
 import numpy as np
 
-from cbir.engine.searching.query import ImageQuery
 from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot.sheets import THUMBNAILS
 from cbir.errors import ImageError
 from cbir.features import Features
 from cbir.features.table import locate
 from cbir.geometry import IndexedFeatures
-from cbir.geometry.coverage import CoverageCheck
 from cbir.options import SearchOptions
 from cbir.ranking import RANKERS, Query, Scorer
 from cbir.ranking.feature_words import FeatureWords
 from cbir.ranking.protocols import WORDS
-from cbir.reranking.shortlist import SHORTLIST, Shortlist
+from cbir.reranking.shortlist import Shortlist
 from cbir.vocabulary import Bag, Words
 
 _DEFAULT = SearchOptions()
@@ -34,6 +32,11 @@ class IndexedImages:
 
     def __init__(self, parts: Parts) -> None:
         self._parts, self.word_pairs = parts, parts.encoder(WORDS).pairs
+        self.count = parts.snapshot.state.live
+
+    @property
+    def ranker(self) -> Scorer:
+        return ranker_of(self._parts)
 
     def features(self, position: int) -> IndexedFeatures:
         parts = self._parts
@@ -55,13 +58,7 @@ class IndexedImages:
 
 def shortlist_of(parts: Parts, query: Query, ranker: Scorer | None = None) -> Shortlist:
     """Make a query's shortlist, by the default method unless a `ranker` is given."""
-    limits, coverage = SHORTLIST.verification.coverage, None
-    if isinstance(query, ImageQuery) and query.thing:
-        check = CoverageCheck(query.features, limits, parts.snapshot.state.live)
-        coverage = partial(check.by_descriptors, query.thing.describe, parts.encoder(WORDS).resemblance)
-    elif query.boxed and not isinstance(query, ImageQuery):
-        coverage = partial(CoverageCheck(query.features, limits).by_inliers)
-    return Shortlist(query, ranker or ranker_of(parts), IndexedImages(parts), coverage)
+    return Shortlist(query, ranker or ranker_of(parts), IndexedImages(parts))
 
 
 def stored_query(parts: Parts, position: int, allowed: np.ndarray, thorough: bool = False) -> Query:

@@ -21,7 +21,7 @@ from cbir.engine.snapshot.pictures import THUMBNAIL_SIDE, as_jpeg, as_thumbnail,
 from cbir.engine.snapshot.sheets import THUMBNAILS
 from cbir.errors import ImageError, UnknownEntryError
 from cbir.images import Excerpt, ImageLike, Region, clipped, load
-from cbir.measures.matching import Match, match_of
+from cbir.measures.matching import Match, match_in
 from cbir.options import Narrowing, SearchOptions
 from cbir.reranking import Pipeline
 
@@ -124,12 +124,7 @@ class Gallery:
 
         def check(parts: Parts, entry: Entry) -> Match:
             query = ImageQuery(parts, image, region, SearchOptions(expand=False))
-            (shortlist := shortlist_of(parts, query)).candidate(entry.position)
-            if len(query.features.keypoints):  # the search may describe the query again, at another angle
-                Pipeline(shortlist, query.options).best(1)
-            return match_of(
-                shortlist.candidate(entry.position).geometry, query.features.frame, entry.frame, query.origin
-            )
+            return match_in(Pipeline(shortlist_of(parts, query), query.options), query, entry.position)
 
         return self._with_entry(key, check)
 

@@ -51,7 +51,7 @@ def occurrences_of(search: PatchSearch, known: Container[int] = ()) -> dict[int,
     found, places = search.verified(len(search.query.allowed), MOTIFS.patience), {search.patch.position: [search.patch]}
     for at in sorted(found, key=lambda position: -found[position].support):
         if at not in known:
-            places[at] = [search.patch_in(at, each) for each in search.shortlist.occurrences(at)]
+            places[at] = [search.patch_in(at, each) for each in search.shortlist.occurrences(at, found[at])]
     return places
 
 

@@ -77,7 +77,7 @@ class PatchSearch:
         if len(self.query.features.keypoints):
             self.shortlist.scores[self.patch.position] = 0
             self.shortlist.verify(depth, patience)
-        return self.shortlist.geometries(SCORING.verified_support)
+        return self.shortlist.geometries(SCORING.strong_support)
 
     def patch_in(self, position: int, found: TwoViewGeometry) -> Patch:
         """Return the box in which a transform puts this patch."""

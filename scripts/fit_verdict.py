@@ -1,0 +1,229 @@
+"""Fit the logistic regressions in cbir/reranking/verdict.json on real pairs.
+
+    python -m scripts.fit_verdict DATA DISTRACTORS
+
+It searches with the fitting queries of `benchmarks.tasks`, and records each candidate's evidence. Overlays are drawn on
+real photos. It prints how each model does on each set when that set is left out of the fit. What a search finds depends
+on the overlay model, so after a change to that, delete the recorded evidence and run it again.
+"""
+
+import json
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+import cbir
+from benchmarks import tasks
+from benchmarks.common import INDEXES, PROJECT, index_of, jpeg, parser, pixels_of, print_table, read, remembered
+from cbir.engine.searching.identify import photo_query
+from cbir.engine.searching.query import ImageQuery
+from cbir.engine.searching.shortlists import IndexedImages, shortlist_of
+from cbir.evaluation.datasets import Dataset
+from cbir.evaluation.synthetic import OVERLAYS, barred, with_picture
+from cbir.images.finding import Walk
+from cbir.options import SearchOptions
+from cbir.reranking import Pipeline, scorer, shortlist
+from cbir.reranking.identification import claims_on
+
+Row = dict[str, Any]  # the evidence, with its `question`, its `query` and whether it is `right`
+
+_OVERLAY = ["inner_share", "breadth", "repeated", "log_best_error", "log_shift", "same_picture"]
+# For each question, the evidence of each step.
+EVIDENCE = {
+    "image": [
+        ["log_weight", "log_outliers", "log_cluster", "log_extent", "log_error", "rotated", "log_images"],
+        ["so_far", "log_agreeing"],
+        ["so_far", "colour_correlation", "nearby_colour_match"],
+    ],
+    "object": [
+        [
+            "log_support",
+            "flatness",
+            "log_query_features",
+            "log_hit_features",
+            "repeated",
+            "rotated",
+            "inverted",
+            "log_images",
+        ],
+        ["so_far", "colour_correlation"],
+    ],
+    "overlay": [_OVERLAY, [*_OVERLAY, "solid", "equal_between", "equal_detail", "equal_overall"]],
+    "entry": [["log_support"], ["so_far", "agreement"], ["so_far", "colour_difference", "nearby_colour_match"]],
+}
+_OPTIONS = SearchOptions(exclude_self=True)
+
+
+def searched(dataset: Dataset) -> Iterator[Row]:
+    parts = index_of(dataset).with_parts(lambda parts: parts)
+    for number, task in enumerate(dataset.tasks):
+        own = shortlist_of(parts, ImageQuery(parts, task.image, task.region, _OPTIONS))
+        (pipeline := Pipeline(own, _OPTIONS)).best(200)
+        for position, entry in parts.snapshot.entries(own.geometries(scorer.SCORING.min_support)).items():
+            pipeline.probability(candidate := own.candidates[position])
+            if entry.path not in task.ignored and "identical" not in candidate.evidence:
+                yield candidate.evidence | {
+                    "question": own.question,
+                    "query": number,
+                    "right": entry.path in task.positives,
+                }
+
+
+def identified(dataset: Dataset) -> Iterator[Row]:
+    parts = index_of(dataset).with_parts(lambda parts: parts)
+    entries = parts.snapshot.entries()
+    for number, task in enumerate(dataset.tasks):
+        for claim in claims_on(photo_query(parts, task.image, _OPTIONS), IndexedImages(parts)):
+            yield claim.evidence | {
+                "question": "entry",
+                "query": number,
+                "right": entries[claim.position].path in task.positives,
+            }
+
+
+def in_place(index: cbir.Index, pairs: Mapping[Any, tuple[Any, set[str]]], overlay: bool) -> Iterator[Row]:
+    """The evidence about each transform that stays in place, between each query and the ids that are given with it."""
+    parts, asked = index.with_parts(lambda parts: parts), list[Row]()
+    positions = {entry.id: position for position, entry in parts.snapshot.entries().items()}
+
+    def record(evidence: Row) -> bool:
+        asked.append(evidence)
+        return overlay
+
+    with patch.object(shortlist, "is_overlay", record):
+        for number, (image, ids) in enumerate(pairs.values()):
+            own = shortlist_of(parts, ImageQuery(parts, image, None, SearchOptions()))
+            for name in sorted(ids):
+                asked.clear()
+                own.candidate(positions[name])
+                yield from (row | {"question": "overlay", "query": number, "right": overlay} for row in asked)
+
+
+def really_in_place(dataset: Dataset) -> Iterator[Row]:
+    pairs = {task: (task.image, set(map(str, task.positives - {task.image}))) for task in dataset.tasks}
+    return in_place(index_of(dataset), pairs, overlay=False)
+
+
+def drawn_in_place(photos: list[Path], name: str) -> Iterator[Row]:
+    """Unrelated photos with one overlay, unrelated photos with one small picture, or copies behind bars."""
+    random, pixels, pairs = np.random.default_rng(1), list(map(pixels_of, photos)), {}
+    stored = {}
+    for at in range(0, len(pixels) - 3, 4):
+        first, second, third, small = pixels[at : at + 4]
+        if name == "bars":
+            made = [barred(first, random), first, barred(first, random)]
+        else:
+            draw = partial(with_picture, picture=small) if name == "picture" else OVERLAYS[name]
+            seed = random.integers(2**32)
+            made = [draw(each, np.random.default_rng(seed)) for each in (first, second, third)]
+        if at % 8:  # programs place a mark a little differently on pictures of different sizes
+            made = [each[random.integers(8) :, random.integers(8) :] for each in made]
+        stored |= {f"{at}a": jpeg(made[1]), f"{at}b": jpeg(made[2])}
+        pairs[at] = jpeg(made[0]), {f"{at}a", f"{at}b"}
+    with tempfile.TemporaryDirectory() as folder, cbir.Index.build(folder, stored) as index:
+        yield from in_place(index, pairs, overlay=name in OVERLAYS)
+
+
+def sources(data: Path, distractors: Path) -> dict[str, Callable[[], Iterator[Row]]]:
+    """By the name of each set. Before a colon is the family that is left out together."""
+    ukbench, holidays, oxford = read(data, "ukbench"), tasks.holidays(data), read(data, "oxford")
+    ukbench = replace(ukbench, tasks=ukbench.tasks[1::4])
+    typed, objects = tasks.typed_pages(data, True), tasks.objects(data, True)
+    letters, logos = (tasks.marks(data, name, True) for name in ("letters", "logos"))
+    crowd = sorted({*map(Path, Walk().files(str(distractors.resolve()))), *oxford.images, *holidays.images})
+    crowd_of = partial(tasks.strangers, replace(oxford, name="crowd", images=crowd))
+    unrelated = [task.image for task in [*holidays.tasks[::3], *ukbench.tasks[::2]]]
+    sets = {
+        "ukbench": ukbench,
+        "holidays": holidays,
+        "holidays: among distractors": replace(holidays, name="crowd", images=crowd, tasks=holidays.tasks[::2]),
+        "holidays: in ukbench": tasks.strangers(ukbench, holidays.tasks[::2]),
+        "oxford": oxford,
+        "letters: whole": typed,
+        "letters": letters,
+        "letters: among distractors": crowd_of(letters.tasks),
+        "logos": logos,
+        "objects": objects,
+        "objects: whole": tasks.unboxed(objects),
+    }
+    in_places = {"ukbench: in place": ukbench, "holidays: in place": holidays, "letters: in place": typed}
+    return {
+        **{name: partial(really_in_place, dataset) for name, dataset in in_places.items()},
+        **{f"drawn {name}": partial(drawn_in_place, unrelated, name) for name in (*OVERLAYS, "picture", "bars")},
+        **{name: partial(searched, dataset) for name, dataset in sets.items()},
+        "groceries": partial(identified, tasks.groceries(data, True)),
+    }
+
+
+def fit(rows: list[Row], question: Any) -> list[dict[str, float]]:
+    """Fit a question's steps in turn. A set counts by the root of its size, so that none decides alone."""
+    steps: list[dict[str, float]] = []
+    for names in EVIDENCE[question]:
+        with patch.dict(scorer.MODELS, {question: steps}):
+            rows = [row | {"so_far": scorer.log_odds(question, row)} for row in rows]
+        rows = [row for row in rows if row.keys() >= set(names)]
+        sizes = Counter(row["set"] for row in rows)
+        weights = np.array([sizes[row["set"]] ** -0.5 for row in rows])
+        model = LogisticRegression(C=10, solver="newton-cholesky")
+        model.fit(
+            [[row[name] for name in names] for row in rows], [row["right"] for row in rows], weights / weights.mean()
+        )
+        steps.append(
+            dict(zip(["bias", *names], np.round([*model.intercept_, *model.coef_[0]], 2).tolist(), strict=True))
+        )
+    return steps
+
+
+def left_out(rows: list[Row], question: Any) -> Iterator[list[object]]:
+    """For each set: the right ones, and the wrong ones, that are likely and that are verified."""
+    for name in dict.fromkeys(row["set"] for row in rows):
+        others = [row for row in rows if row["set"].split(":")[0] != name.split(":")[0]]
+        if len({row["right"] for row in others}) == 2:
+            own = [row for row in rows if row["set"] == name]
+            with patch.dict(scorer.MODELS, {question: fit(others, question)}):
+                probabilities = np.array([scorer.probability_of(scorer.log_odds(question, row)) for row in own])
+            right = np.array([row["right"] for row in own])
+            levels = probabilities >= np.array([[scorer.SCORING.likely], [scorer.SCORING.verified]])
+            near = right[(probabilities >= 0.8) & (probabilities < 0.97)]
+            counts = (f"{(level & right).sum()}, {(level & ~right).sum()}" for level in levels)
+            yield [question, name, f"{right.sum()}, {(~right).sum()}", *counts, f"{near.sum()} of {len(near)}"]
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("distractors", type=Path, help="a folder of photos that show nothing of the other sets")
+    options.add_argument("--only", nargs="+", choices=EVIDENCE, default=list(EVIDENCE), help="the questions to fit")
+    arguments = options.parse_args()
+    (folder := INDEXES / "evidence").mkdir(parents=True, exist_ok=True)
+    rows: list[Row] = []
+    for name, source in sources(arguments.data, arguments.distractors).items():
+        asks = (
+            {"overlay"}
+            if "in place" in name or "drawn" in name
+            else {"entry"}
+            if name == "groceries"
+            else {"image", "object"}
+        )
+        if asks & {*arguments.only}:
+            with patch.dict(vars(scorer.SCORING), clear_log_odds=np.inf):  # so that every candidate is compared densely
+                rows += [
+                    row | {"set": name}
+                    for row in remembered(folder, name.replace(":", ""), lambda source=source: list(source()))
+                ]  # type: ignore[misc]
+    by_question = {question: [row for row in rows if row["question"] == question] for question in arguments.only}
+    headings = ["question", "set left out", "right, wrong", "likely", "verified", "right at 0.8 to 0.97"]
+    print_table(headings, (row for question, own in by_question.items() for row in left_out(own, question)))
+    fitted = {question: fit(own, question) for question, own in by_question.items()}
+    (PROJECT / "cbir/reranking/verdict.json").write_text(json.dumps(scorer.MODELS | fitted, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()
