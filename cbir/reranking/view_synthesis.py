@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cbir.features import Features
+from cbir.options import SearchOptions
 from cbir.ranking import Query
 from cbir.reranking.pixel_query import PixelQuery
 from cbir.reranking.scorer import is_strong
@@ -37,6 +38,8 @@ class ViewSynthesis(Stage):
     def rerank(self) -> None:
         shortlist, query = self.shortlist, self.query
         if not (isinstance(query, PixelQuery) and len(query.features.keypoints)) or shortlist.has_overlays:
+            return
+        if self.options.method != SearchOptions.method:  # the views are ranked by the default method
             return
         if any(map(is_strong, shortlist.geometries().values())):
             return
