@@ -11,16 +11,15 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import imagehash
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 from scipy.sparse.csgraph import connected_components
 
 import cbir
 from benchmarks.common import INDEXES, PROJECT, THREADS, corel_photos, parser, print_table, read
-from cbir.duplicates.precedence import UNTOLD
+from cbir.duplicates.keeper import ORIGINAL_UNKNOWN
 from cbir.evaluation.copies import EDITS, pairwise, web_copy
 from cbir.evaluation.lookalikes import LOOKALIKES
 from cbir.images.capture import capture_time
@@ -28,6 +27,7 @@ from cbir.images.capture import capture_time
 WORK = PROJECT / "data/benchmark/duplicates"
 _HASH_BITS = 10  # imagededup's default distance
 _CASES, _COPIES_EACH = 60, 3
+PLAIN_EDITS = ("resized", "recompressed", "enlarged", "softened")  # whose copies should be redundant
 _OFFSET = "offset crops"
 
 
@@ -59,14 +59,14 @@ def _encoded(image: Image.Image, quality: int | None) -> bytes:
     return content.getvalue()
 
 
-def library(photos: list[Path], folder: Path, seed: int) -> tuple[list[Case], list[Path]]:
+def library(photos: list[Path], folder: Path, seed: int, cases_each: int = _CASES) -> tuple[list[Case], list[Path]]:
     """The cases, and the photos that none of them uses.
 
     Every other original has camera metadata, which one copy in four keeps. One copy in ten is a PNG, and the rest are
     JPEGs of quality 70 to 95. Every other pair of exposures has capture times.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    random, cases, kinds = np.random.default_rng(seed), [], list(EDITS) * _CASES
+    random, cases, kinds = np.random.default_rng(seed), [], list(EDITS) * cases_each
     unused = [photos[at] for at in random.permutation(len(photos))]
     random.shuffle(kinds)
     for number in range(len(kinds) // _COPIES_EACH):
@@ -81,7 +81,7 @@ def library(photos: list[Path], folder: Path, seed: int) -> tuple[list[Case], li
             path = folder / f"{number}-{copy}-{kind}.{'jpg' if quality else 'png'}"
             cases.append(Case(kind, original, _write(path, content, second if keeps else None)))
     for kind in (_OFFSET, *LOOKALIKES):
-        for number in range(_CASES):
+        for number in range(cases_each):
             photo, quality = _opened(unused.pop()), int(random.integers(85, 96))
             if kind == _OFFSET:
                 step = photo.width // 5
@@ -102,6 +102,8 @@ def content_of(path: Path) -> bytes:
 
 
 def hash_groups(paths: Sequence[Path], name: str) -> list[list[Path]]:
+    import imagehash
+
     bits = np.array([getattr(imagehash, name)(Image.open(path)).hash.ravel() for path in paths], np.float32)
     labels = connected_components(bits @ (1 - bits.T) + (1 - bits) @ bits.T <= _HASH_BITS)[1]
     groups = defaultdict(list)
@@ -130,7 +132,7 @@ def accuracy(photos: list[Path], seed: int) -> None:
             rows[label].append(f"{value:.4f}")
     print_table(["", *found], ([label, *values] for label, values in rows.items()))
     _print_best(listed := index.duplicate_groups(), {case.first for case in cases if case.kind in EDITS})
-    plain = {case.second for case in cases if case.kind in ("resized", "recompressed", "enlarged", "softened")}
+    plain = {case.second for case in cases if case.kind in PLAIN_EDITS}
     wrong = sum(
         copy.redundant and source_of[copy.path] != source_of[group[0].path] for group in listed for copy in group
     )
@@ -158,7 +160,9 @@ def _print_best(groups: cbir.Groups, originals: set[Path]) -> None:
             dated = [copy for copy in group if capture_time(copy.id)]
             which = "only the original" if dated == [original] else "several" if dated else "none"
             for label in ("any", which):
-                rows[label].append((original is group[0], group[0].reason.startswith(UNTOLD), original.redundant))
+                rows[label].append(
+                    (original is group[0], group[0].reason.startswith(ORIGINAL_UNKNOWN), original.redundant)
+                )
     print_table(
         ["with camera metadata", "groups", "the original is best", "said not to be told", "original called redundant"],
         ([label, len(outcomes), *np.sum(outcomes, axis=0)] for label, outcomes in sorted(rows.items())),
@@ -196,6 +200,35 @@ def leaks(photos: list[Path], seed: int) -> None:
         unrelated = sum(things) - len(groups)
         rows.append([side, right, sum(map(len, numbers)) - len(groups) - unrelated, unrelated])
     print_table(["pixels", "leaks found, of 100", "other views joined", "unrelated photos joined"], rows)
+
+
+def augly(photos: list[Path], folder: Path) -> None:
+    """Print how many of the edits from `scripts/augly_edits.py` are found as copies, in each of the three ways."""
+    by_stem, edits = {path.stem: path for path in photos}, sorted(folder.resolve().glob("*.jpg"))
+    source_of = {path: path for path in photos} | {path: by_stem[path.stem.split("-")[0]] for path in edits}
+    index = cbir.Index.build(INDEXES / "augly-photos", photos, workers=THREADS)
+    edited = cbir.Index.build(INDEXES / f"augly-{folder.name}", edits, workers=THREADS)
+    both = cbir.Index.build(
+        INDEXES / f"augly-{folder.name}-mixed", sorted({*edits, *(source_of[path] for path in edits)})
+    )
+    for each in (index, edited, both):
+        each.store.comparisons.unlink(missing_ok=True)
+    listed = both.duplicate_groups(workers=THREADS)
+    found: dict[str, Sequence[Sequence[Any]]] = {
+        "--copies": [[path, *(hit.path for hit in index.search(path, None, copies=True))] for path in edits],
+        "--against": edited.duplicates(against=index, workers=THREADS),
+        "duplicates": [[copy.path for copy in group] for group in listed],
+    }
+    counts = {
+        way: Counter(path.stem.partition("-")[2] for group in groups for path in group if source_of[path] in group)
+        for way, groups in found.items()
+    }
+    counts["redundant"] = Counter(path.stem.partition("-")[2] for path in listed.redundant)
+    kinds = Counter(path.stem.partition("-")[2] for path in edits)
+    rows = [[f"{kind}, of {count}", *(each[kind] for each in counts.values())] for kind, count in kinds.items()]
+    rows.append(["all", *(f"{sum(each[kind] for kind in kinds) / len(edits):.1%}" for each in counts.values())])
+    wrong = (sum(len({source_of[path] for path in group}) - 1 for group in groups) for groups in found.values())
+    print_table(["", *counts], [*rows, ["other photos joined; originals redundant", *wrong, counts["redundant"][""]]])
 
 
 _TIMED = """
@@ -240,8 +273,9 @@ def speed(photos: list[Path], seed: int, sizes: list[int], earlier: Path | None,
 
 
 def main() -> None:
-    options = parser(__doc__, ("accuracy", "leaks", "speed"))
-    options.add_argument("--seed", type=int, default=7, help="the rules were designed with seeds 0 to 6")
+    options = parser(__doc__, ("accuracy", "leaks", "augly", "speed"))
+    options.add_argument("--edits", type=Path, help="the folder that scripts/augly_edits.py wrote, for `augly`")
+    options.add_argument("--seed", type=int, default=7, help="the rules were designed with seeds 0 to 7")
     options.add_argument("--sizes", type=int, nargs="+", default=[1000, 10_000], help="of the timed collections")
     options.add_argument("--earlier", type=Path, help="a checkout of another version, to time beside this one")
     options.add_argument("--workers", type=int, default=THREADS, help="in the timed runs")
@@ -252,5 +286,7 @@ def main() -> None:
         accuracy(photos, arguments.seed)
     if "leaks" in arguments.only:
         leaks(photos, arguments.seed)
+    if "augly" in arguments.only and arguments.edits:
+        augly(photos, arguments.edits)
     if "speed" in arguments.only:
         speed(corel_photos(arguments.data), arguments.seed, arguments.sizes, arguments.earlier, arguments.workers)

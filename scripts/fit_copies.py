@@ -16,18 +16,18 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageDraw, ImageFilter, ImageOps
 from scipy.optimize import minimize
 from scipy.special import expit
 from skimage import data
 
-from cbir.duplicates import model
 from cbir.duplicates.alignment import grey_of, inverse
 from cbir.duplicates.borders import surround_of
-from cbir.duplicates.differences import Differences, places_of
-from cbir.duplicates.history import descent_of, detail_of
+from cbir.duplicates.differences import Differences, artwork_of, changed_regions
+from cbir.duplicates.forensics import descent_of, detail_of
 from cbir.duplicates.measurements import Pair
-from cbir.duplicates.provenance import Provenance, Shot
+from cbir.duplicates.parameters import MODEL_FILE
+from cbir.duplicates.provenance import ComparedImage, Provenance
 from cbir.evaluation import copies, lookalikes
 from cbir.evaluation.copies import Random
 from cbir.evaluation.synthetic import scene
@@ -49,6 +49,7 @@ QUESTIONS = {
     "differs somewhere": ("+surprise +depth", 0.7),
     "a subject": ("-elongation -level +solidity -framing -outshining", 1),
     "other print": ("-elongation -one-sidedness -outshining +print nearby +print all over -framing", 2.5),
+    "a sticker": ("+flat +further colours +vivid +hiding -flat beneath", 1),
     "the marked one": ("+edges +sharpest edges +fill +black or white", 1),
     "a border": ("+seam -roughness +plainness", 1),
     "more detail": ("+kept +beyond ±scale", 1),
@@ -92,12 +93,12 @@ def picture(random: Random, width: int | None = None) -> Image.Image:
     return image
 
 
-def saved(image: Image.Image, quality: int) -> Shot:
+def saved(image: Image.Image, quality: int) -> ComparedImage:
     """Without loss at a quality above 98."""
     if quality > 98:
-        return Shot(np.asarray(image), image.size, Provenance())
+        return ComparedImage(np.asarray(image), image.size, Provenance())
     image.save(content := io.BytesIO(), "JPEG", quality=int(quality))
-    return Shot(
+    return ComparedImage(
         np.asarray(Image.open(content)), image.size, Provenance.of(read_metadata(content.getvalue()), image.size)
     )
 
@@ -106,7 +107,7 @@ def _quality(random: Random, least: int = 70) -> int:
     return int(random.integers(least, 104))
 
 
-def _like(shot: Shot, random: Random) -> int:
+def _like(shot: ComparedImage, random: Random) -> int:
     """Often the quality at which this was saved."""
     if random.random() < 0.65:
         return _quality(random, 60)
@@ -118,7 +119,7 @@ def _steps(quality: int) -> tuple[int, ...]:
     return saved(Image.new("RGB", (8, 8)), quality).provenance.steps
 
 
-def _original(random: Random) -> tuple[Shot, Image.Image]:
+def _original(random: Random) -> tuple[ComparedImage, Image.Image]:
     shot = saved(lookalikes.exposed(picture(random), random.uniform(0, 3), random), _quality(random, 78))
     return shot, Image.fromarray(shot.pixels)
 
@@ -156,7 +157,7 @@ def reframed(image: Image.Image, how: str, random: Random) -> tuple[Image.Image,
     return image.crop(box), _box(image.size, *box)
 
 
-def _pair(first: Shot, second: Shot, truth: np.ndarray, random: Random) -> Pair | None:
+def _pair(first: ComparedImage, second: ComparedImage, truth: np.ndarray, random: Random) -> Pair | None:
     """From a guess that is a little off, as one from keypoints is."""
     return Pair.of(first, second, truth + np.vstack([random.normal(0, 0.002, (2, 3)), np.zeros(3)]))
 
@@ -238,7 +239,7 @@ def view_examples(random: Random) -> Iterator[Example]:
         if shake > 0.04 and not pair.tiny:
             yield "unrelated", pair.view()[1], True
         elif shake < 0.015 and not pair.tiny and (found := pair.differences()).peak > 8:
-            yield "a subject", next(places_of(found)).quantities, True  # what has moved against the rest
+            yield "a subject", next(changed_regions(found)).quantities, True  # what has moved against the rest
 
 
 def unrelated_examples(random: Random) -> Iterator[Example]:
@@ -323,13 +324,50 @@ def place_examples(random: Random) -> Iterator[Example]:
     yield "differs somewhere", found.quantities, True
     if kind not in lookalikes.LOOKALIKES:
         yield from _as_a_copy(pair, found)
-    for place in list(places_of(found))[: 1 if kind in lookalikes.LOOKALIKES else None] if found.peak > 4 else ():
+    for place in list(changed_regions(found))[: 1 if kind in lookalikes.LOOKALIKES else None] if found.peak > 4 else ():
         if kind not in lookalikes.LOOKALIKES:
             yield from _both_ways("the marked one", place.bearer, pair.swapped)
         if kind not in ("card", "invoice"):
             yield "a subject", place.quantities, kind == "passer-by"
         if kind != "passer-by":
             yield "other print", place.quantities, kind in ("card", "invoice")
+
+
+def _with_sticker(image: Image.Image, random: Random) -> Image.Image:
+    """Return the picture with a small drawing on it: a few shapes in flat colours, within a larger one."""
+    draw, colours = ImageDraw.Draw(drawing := Image.new("RGBA", (200, 200))), []
+    for _ in range(random.integers(2, 5)):
+        hue, saturation, value = random.uniform((0, 10, 25), (360, 130, 150)).clip(max=(360, 85, 100)).astype(int)
+        colours.append(f"hsv({hue},{saturation}%,{value}%)")
+    draw.rounded_rectangle((0, top := random.uniform(0, 40), 199, 199 - top), random.uniform(20, 100), colours[0])
+    for _ in range(random.integers(2, 7)):
+        middle, reach = random.uniform(45, 155, 2), random.uniform(8, 45, 2)
+        draw.ellipse((*(middle - reach), *(middle + reach)), colours[random.integers(1, len(colours))])
+    side, result = round(image.height * random.uniform(0.12, 0.4)), image.copy()
+    drawing = drawing.resize((side, side), Image.Resampling.LANCZOS)
+    result.paste(drawing, tuple(random.integers(0, np.array(image.size) - side).tolist()), drawing)
+    return result
+
+
+def sticker_examples(random: Random) -> Iterator[Example]:
+    if (
+        kind := random.choice(["sticker", "sticker", "sticker", "passer-by", "passer-by", "card", "focus"])
+    ) == "sticker":
+        original, first = _original(random)
+        second = _with_sticker(first, random)
+    elif kind == "focus":  # on a vivid thing that is there in both
+        original = saved(first := _with_sticker(picture(random), random), _quality(random))
+        second, middle = first.copy(), random.uniform(0.3, 0.7, 2) * first.size
+        box = tuple(np.r_[middle - first.height / 3, middle + first.height / 3].astype(int).tolist())
+        second.paste(first.filter(ImageFilter.GaussianBlur(random.uniform(2, 6))).crop(box), box)
+    else:
+        first, second = lookalikes.LOOKALIKES[kind](picture(random), picture(random, 192), random)
+        original = saved(first, _quality(random))
+    if (pair := _pair(original, saved(second, _like(original, random)), np.eye(3), random)) and not pair.plain:
+        found = pair.differences()
+        for place in list(changed_regions(found))[:1] if found.peak > 4 else ():
+            for in_own, quantities in zip((True, False), artwork_of(pair.aligned, found, place), strict=True):
+                yield "a sticker", quantities, kind == "sticker" and in_own == pair.swapped
 
 
 MAKERS = {
@@ -340,6 +378,7 @@ MAKERS = {
     history_examples: 0.8,
     blank_examples: 0.6,
     unrelated_examples: 1,
+    sticker_examples: 3,
 }
 Examples = dict[str, tuple[np.ndarray, np.ndarray]]
 
@@ -392,7 +431,7 @@ def model_of(training: Examples, testing: Examples) -> dict[str, dict[str, float
 if __name__ == "__main__":
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("--count", type=int, default=500, help="of each kind of pair, roughly")
-    options.add_argument("--output", type=Path, default=model.FILE)
+    options.add_argument("--output", type=Path, default=MODEL_FILE)
     arguments = options.parse_args()
     found = model_of(tables_of(generated(arguments.count, 0)), tables_of(generated(arguments.count // 4, 1)))
     arguments.output.write_text(json.dumps(found, indent=2) + "\n")

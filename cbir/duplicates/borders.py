@@ -9,8 +9,8 @@ from cbir.duplicates.alignment import inverse, to_pixels
 from cbir.kernels import kernel
 
 _MARGIN = 2  # pixels to either side of a seam, which resampling has smeared
-_PLAIN, _INK = 5, 48  # grey levels from the commonest
-_POINTS = 48  # on each edge
+_PLAIN_WITHIN, _INK_BEYOND = 5, 48  # grey levels from the commonest
+_POINTS_PER_EDGE = 48
 
 
 class Surround(NamedTuple):
@@ -19,9 +19,9 @@ class Surround(NamedTuple):
 
 
 def surround_of(grey: np.ndarray, to_other: np.ndarray) -> Surround | None:
-    """None if it is too thin to judge."""
+    """Measure what lies around the other picture. Return None if that is too thin to judge."""
     points, seam, rough = _seam(grey, to_pixels(grey) @ inverse(to_other))
-    if points < _POINTS / 4:
+    if points < _POINTS_PER_EDGE / 4:
         return None
     plain, *box = _ground(grey, to_other @ inverse(to_pixels(grey)))
     ink = (box[0], box[1], box[2], box[3]) if box[0] < box[2] else None
@@ -30,18 +30,18 @@ def surround_of(grey: np.ndarray, to_other: np.ndarray) -> Surround | None:
 
 @kernel
 def _seam(grey: np.ndarray, from_other: np.ndarray) -> tuple[int, float, float]:
-    """Along the other's outline: the step across it over a like step further in, and how rough it is outside."""
+    """Measure the step across the other's outline, over a like step further in, and how rough it is outside."""
     height, width = grey.shape
     count, seam, rough, tones = 0, 0.0, 0.0, np.zeros(4)
     for edge in range(4):
         axis, far = edge % 2, edge // 2
         dx, dy = from_other[0, axis], from_other[1, axis]
         step = (2 * far - 1) / math.hypot(dx, dy)
-        for point in range(_POINTS):
+        for point in range(_POINTS_PER_EDGE):
             for at, (outwards, onwards) in enumerate(
                 ((_MARGIN, 0.0), (-_MARGIN, 0.0), (-3 * _MARGIN, 0.0), (_MARGIN, 0.5))
             ):
-                across, along = far + outwards * step, (point + 0.25 + onwards) / _POINTS
+                across, along = far + outwards * step, (point + 0.25 + onwards) / _POINTS_PER_EDGE
                 x = round(dx * across + from_other[0, 1 - axis] * along + from_other[0, 2])
                 y = round(dy * across + from_other[1, 1 - axis] * along + from_other[1, 2])
                 if not (0 <= x < width and 0 <= y < height):
@@ -56,7 +56,7 @@ def _seam(grey: np.ndarray, from_other: np.ndarray) -> tuple[int, float, float]:
 
 @kernel
 def _ground(grey: np.ndarray, to_other: np.ndarray) -> tuple[float, float, float, float, float]:
-    """Outside the other picture: the share that has the commonest tone, and the box of what stands out from that."""
+    """Return the share of the surround that has its commonest tone, and the box of what stands out from that."""
     height, width = grey.shape
     reach_u = 0.5 + _MARGIN * math.hypot(to_other[0, 0], to_other[0, 1])
     reach_v = 0.5 + _MARGIN * math.hypot(to_other[1, 0], to_other[1, 1])
@@ -78,8 +78,8 @@ def _ground(grey: np.ndarray, to_other: np.ndarray) -> tuple[float, float, float
     for tone in range(256):
         common = tone if counts[tone] > counts[common] else common
     for tone in range(256):
-        plain += counts[tone] * (abs(tone - common) <= _PLAIN)
-        if abs(tone - common) > _INK:
+        plain += counts[tone] * (abs(tone - common) <= _PLAIN_WITHIN)
+        if abs(tone - common) > _INK_BEYOND:
             left, top = min(left, boxes[tone, 0]), min(top, boxes[tone, 1])
             right, bottom = max(right, boxes[tone, 2]), max(bottom, boxes[tone, 3])
     return plain / max(sum(counts), 1), left, top, right, bottom

@@ -8,17 +8,17 @@ import cv2
 import numpy as np
 
 from cbir.duplicates.alignment import Alignment, grey_of
-from cbir.duplicates.tones import Tones, tones_of
+from cbir.duplicates.colour_transfer import ColourTransfer, colour_transfer
 from cbir.kernels import kernel
 
 _BLUR = 0.8  # pixels
 _WINDOW = np.ones((7, 7), np.uint8)  # as far as a JPEG's ringing reaches
-_MARKED = 4.0  # times the usual difference
-_MOST_PLACES = 6
+_CHANGED = 4.0  # times the usual difference
+_MOST_REGIONS = 6
 
 
 class Differences(NamedTuple):
-    tones: Tones
+    colours: ColourTransfer
     surprise: np.ndarray  # each pixel's difference, over the usual one at its contrast
     peak: float  # of that
     depth: float  # the difference there, in grey levels
@@ -30,12 +30,11 @@ class Differences(NamedTuple):
         return {"surprise": math.log(self.peak + 1), "depth": math.log(self.depth + 1)}
 
 
-class Place(NamedTuple):
+class ChangedRegion(NamedTuple):
     box: tuple[float, float, float, float]  # left, top, right and bottom, in shares of the compared part
+    points: tuple[np.ndarray, np.ndarray]  # the rows and columns of its pixels
     quantities: dict[str, float]
-    bearer: dict[
-        str, float
-    ]  # what speaks for the own picture as the one with a mark there, less what does for the other
+    bearer: dict[str, float]  # the evidence that the own picture has a mark there, less that for the other
 
 
 def differences_of(aligned: Alignment) -> Differences:
@@ -48,7 +47,7 @@ def differences_of(aligned: Alignment) -> Differences:
         cv2.GaussianBlur(rgb.astype(np.float32), (5, 5), math.sqrt(_BLUR**2 + 2 * max(sharper, 0)))
         for rgb, sharper in ((own, aligned.softness), (other, -aligned.softness))
     )
-    tones = tones_of(own, other, covered)
+    tones = colour_transfer(own, other, covered)
     own, other = cv2.convertScaleAbs(own), cv2.convertScaleAbs(other)
     ranges = cv2.split(cv2.min(*(cv2.morphologyEx(rgb, cv2.MORPH_GRADIENT, _WINDOW) for rgb in (own, other))))
     greys, contrast = (grey_of(own), grey_of(other)), cv2.max(cv2.max(*ranges[:2]), ranges[2])
@@ -61,9 +60,9 @@ def differences_of(aligned: Alignment) -> Differences:
 def _surprise(
     residual: np.ndarray, contrast: np.ndarray, covered: np.ndarray, slack: float
 ) -> tuple[np.ndarray, float, float]:
-    """The usual difference is the pair's own median, which grows with the contrast that both pictures have there.
+    """Return each pixel's difference over the usual one, the peak of that, and the difference at the peak.
 
-    A share `slack` of that contrast is allowed for resampling.
+    The usual difference is the pair's own median at that contrast, plus a share `slack` of it for resampling.
     """
     height, width = contrast.shape
     counts, bands = np.zeros((2, 8, 64), np.int32), np.empty(256, np.int64)
@@ -96,21 +95,21 @@ def _surprise(
     return surprise, peak, depth
 
 
-def places_of(found: Differences) -> Iterator[Place]:
-    """The few largest places that differ. Marks that lie close, as letters do, are one place."""
+def changed_regions(found: Differences) -> Iterator[ChangedRegion]:
+    """Yield the few largest regions that differ. Marks that lie close, as letters do, are one region."""
     height, width = found.surprise.shape
-    marked = (found.surprise > min(max(_MARKED, found.peak / 12), found.peak / 2)).view(np.uint8)
+    marked = (found.surprise > min(max(_CHANGED, found.peak / 12), found.peak / 2)).view(np.uint8)
     gap = 2 * round(0.03 * max(height, width)) + 1
     count, labels = cv2.connectedComponents(cv2.dilate(marked, np.ones((gap // 2 | 1, 2 * gap + 1), np.uint8)))
     ys, xs = cv2.findNonZero(marked).reshape(-1, 2).T[::-1]
     masses = np.bincount(owners := labels[ys, xs], found.surprise[ys, xs] ** 2, count)
     edges = [cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, None) for grey in found.greys]
-    for label in np.argsort(-masses)[:_MOST_PLACES]:
+    for label in np.argsort(-masses)[:_MOST_REGIONS]:
         if masses[label] > masses.max() / 6:
-            yield _place(found, edges, xs[owners == label], ys[owners == label])
+            yield _region(found, edges, xs[owners == label], ys[owners == label])
 
 
-def _place(found: Differences, edges: list[np.ndarray], xs: np.ndarray, ys: np.ndarray) -> Place:
+def _region(found: Differences, edges: list[np.ndarray], xs: np.ndarray, ys: np.ndarray) -> ChangedRegion:
     height, width = found.surprise.shape
     left, top, right, bottom = int(xs.min()), int(ys.min()), int(xs.max()) + 1, int(ys.max()) + 1
     x, y = xs - xs.mean(), ys - ys.mean()
@@ -142,7 +141,38 @@ def _place(found: Differences, edges: list[np.ndarray], xs: np.ndarray, ys: np.n
         "fill": (fills[0] - fills[1]) * max(solidity, framing),
         "black or white": extremes[0] - extremes[1],
     }
-    return Place((left / width, top / height, right / width, bottom / height), quantities, bearer)
+    return ChangedRegion((left / width, top / height, right / width, bottom / height), (ys, xs), quantities, bearer)
+
+
+def artwork_of(aligned: Alignment, found: Differences, region: ChangedRegion) -> list[dict[str, float]]:
+    """Measure, in each of the two pictures, how much a region looks drawn: a few flat and vivid colours."""
+    mask = np.zeros(found.surprise.shape, np.uint8)
+    mask[region.points] = 1
+    cv2.drawContours(mask, cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], -1, 1, cv2.FILLED)
+    inner = cv2.erode(mask, None, iterations=2)  # the rim is mixed with its surround
+    ys, xs = (each[:: 1 + len(each) // 2000] << aligned.level for each in np.nonzero(inner if inner.any() else mask))
+    own, other = aligned.own, found.laid[0]
+    palettes = [_palette(rgb[ys, xs]) for rgb in (own, other)]
+    # A sticker hides what is beneath it, whereas a change of focus keeps the broad colours.
+    window = (3 + round(math.sqrt(mask.sum()) / 2) << aligned.level,) * 2
+    hiding = math.log(np.median(cv2.absdiff(cv2.blur(own, window), cv2.blur(other, window))[ys, xs].max(axis=1)) + 1.0)
+    return [ours | {"flat beneath": theirs["flat"], "hiding": hiding} for ours, theirs in (palettes, palettes[::-1])]
+
+
+def _palette(colours: np.ndarray) -> dict[str, float]:
+    """Measure the few commonest colours that are far apart, each with only the pixels that are very near it."""
+    left, modes, shares = colours.astype(np.int32), list[np.ndarray](), []
+    while len(left) and len(modes) < 4:
+        bins = left // 16 @ (256, 16, 1)
+        modes.append(mode := np.median(left[bins == np.bincount(bins).argmax()], axis=0))
+        apart = np.abs(left - mode)
+        shares.append(((apart @ (0.3, 0.59, 0.11) < 5) & (apart.max(axis=1) < 20)).sum() / len(colours))
+        left = left[apart.max(axis=1) > 48]
+    return {
+        "flat": sum(shares),
+        "further colours": math.log(sum(shares) - max(shares) + 0.003),
+        "vivid": math.log(float(np.ptp(modes, axis=1) @ shares) / 255 + 0.02),
+    }
 
 
 def printed(grey: np.ndarray) -> float:
@@ -150,7 +180,7 @@ def printed(grey: np.ndarray) -> float:
 
 
 def _printed(edges: np.ndarray) -> float:
-    """Near 1 for sharp marks on plain ground. A photo has much that lies between plain and sharp."""
+    """Return nearly 1 for sharp marks on plain ground. A photo has much that lies between plain and sharp."""
     counts = np.cumsum(cv2.calcHist([edges], [0], None, [256], [0, 256]).ravel()) / edges.size
     plain, sharp = counts[3], 1 - counts[30]
     return float(min(1, 2 * plain) * sharp / (1.01 - plain))

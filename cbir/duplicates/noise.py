@@ -16,11 +16,11 @@ _wide: Any = np.int64  # bytes would overflow
 
 _CELL = 8
 _MOST_CELLS = 800
-_FLOOR = 0.15  # grey levels: less than rounding
+_NOISE_FLOOR = 0.15  # grey levels: less than rounding
 
 
 def noise_of(own: np.ndarray, other: np.ndarray, covered: np.ndarray) -> dict[str, float]:
-    """Of two RGB pictures on one grid: medians over the plainest and the busiest third of their cells."""
+    """Measure the noise of two RGB pictures on one grid, in the plainest and the busiest third of their cells."""
     cells = _cells(grey_of(own), grey_of(other), covered)
     ours, theirs, shared, *finest = cells[np.argsort(cells[:, 0] + cells[:, 1])].T
     third, apart = -(-len(cells) // 3), np.sqrt(ours * theirs) - shared
@@ -33,7 +33,7 @@ def noise_of(own: np.ndarray, other: np.ndarray, covered: np.ndarray) -> dict[st
             np.maximum(shared[:third], 1),
         ]
     )
-    levels = (math.log(math.sqrt(max(value, 0)) + _FLOOR) for value in variances[:, third // 2].tolist())
+    levels = (math.log(math.sqrt(max(value, 0)) + _NOISE_FLOOR) for value in variances[:, third // 2].tolist())
     return dict(zip(("own noise", "plain noise", "busy noise", "texture"), levels, strict=True)) | {
         "lopsided": math.log(abs(math.log((finest[0].sum() + 1) / (finest[1].sum() + 1) / gain**0.5)) + 0.05)
     }
@@ -41,9 +41,7 @@ def noise_of(own: np.ndarray, other: np.ndarray, covered: np.ndarray) -> dict[st
 
 @kernel
 def _cells(own: np.ndarray, other: np.ndarray, covered: np.ndarray) -> np.ndarray:
-    """For cells that are neither black nor white: each picture's variance about a plane, their covariance, and each
-    one's finest detail.
-    """
+    """Return, for each unclipped cell, both variances about a plane, their covariance, and both finest details."""
     rows, columns = own.shape[0] // _CELL, own.shape[1] // _CELL
     found, count, last = np.zeros((_MOST_CELLS, 5)), 0, _CELL - 1
     taken, area, spread = min(rows * columns, _MOST_CELLS), _CELL**2, _CELL**2 * (_CELL**2 - 1) / 3

@@ -54,29 +54,29 @@ class Provenance(NamedTuple):
 
     @property
     def step(self) -> float:
-        """To which its broad detail is rounded."""
+        """The JPEG step to which its low frequencies are rounded, or 0."""
         return (self.steps[1] + self.steps[8] + self.steps[9] + self.steps[18]) / 4 if self.steps else 0
 
     @property
-    def standing(self) -> int:
+    def originality(self) -> int:
         """3 for RAW, 2 for a camera's file, 1 for an edit that has kept its metadata, and otherwise 0."""
         return 3 if self.raw else (2 - self.edited) * bool(self.camera or self.taken)
 
     def other_exposure(self, other: "Provenance") -> bool:
-        """Whether both state something of the capture, and differently. A program may round the settings."""
+        """Return whether both state something of the capture, and differently. A program may round the settings."""
         stated = (self.taken, other.taken), (self.fraction, other.fraction)
         return any(ours and theirs and ours != theirs for ours, theirs in stated) or any(
             0 < 1.15 * min(both) < max(both) for both in zip(self.settings, other.settings, strict=True)
         )
 
     def same_exposure(self, other: "Provenance") -> bool:
-        """Whole seconds do not prove it, as a burst has many frames in each."""
+        """Return whether both state one camera and moment. Whole seconds do not prove it, as a burst has many."""
         ours, theirs = ((each.camera, each.taken, each.fraction) for each in (self, other))
         return all(ours) and ours == theirs and not self.other_exposure(other)
 
 
-class Shot(NamedTuple):
-    """One side of a comparison."""
+class ComparedImage(NamedTuple):
+    """A picture as a comparison reads it."""
 
     pixels: np.ndarray  # RGB, upright and perhaps reduced
     size: tuple[int, int]  # of the original

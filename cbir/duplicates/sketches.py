@@ -10,8 +10,8 @@ from cbir.neighbours import nearest_neighbours
 from cbir.ranking.pictures import PictureEncoder
 
 _SIDE = 12
-_EXACT_BELOW = 20_000
-_FLAT = 12.0  # the length of a sketch that is mere noise, in grey levels
+_EXACT_BELOW = 20_000  # images; more are searched through an HNSW graph
+_NOISE_LENGTH = 12.0  # the length of a sketch that is mere noise, in grey levels
 _BLOCK = 512
 _QUARTER_TURN = np.array([[0, 1, 0], [-1, 0, 1], [0, 0, 1]], float)  # as numpy.rot90, in shares
 POSES = [np.linalg.matrix_power(_QUARTER_TURN, turns) @ flip for flip in (np.eye(3), MIRROR) for turns in range(4)]
@@ -23,18 +23,18 @@ class SketchEncoder(PictureEncoder):
 
     @classmethod
     def describe(cls, rgb: np.ndarray) -> np.ndarray:
-        """A unit vector: the pattern of light and dark or, in a plain picture, its colour."""
+        """Return a unit vector: the pattern of light and dark or, in a plain picture, its colour."""
         small = cv2.resize(rgb, (2 * _SIDE, 2 * _SIDE), interpolation=cv2.INTER_AREA).astype(np.float32)
         grey = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)
         # The broadest shading is taken out, as every landscape has a bright top.
         pattern = cv2.GaussianBlur(grey, (0, 0), 0.8) - cv2.GaussianBlur(grey, (0, 0), 4)
         pattern = cv2.resize(pattern, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).ravel()
-        vector = np.concatenate([pattern, _FLAT * (small.mean(axis=(0, 1)) - 127.25) / 128])
+        vector = np.concatenate([pattern, _NOISE_LENGTH * (small.mean(axis=(0, 1)) - 127.25) / 128])
         return vector / np.linalg.norm(vector)
 
 
 def poses_of(sketches: np.ndarray) -> np.ndarray:
-    """(n, 8, dimension): the sketches of the pictures after each of `POSES`."""
+    """Return the sketches of the pictures after each of `POSES`, as (n, 8, dimension)."""
     grids = sketches[:, :-3].reshape(-1, _SIDE, _SIDE)
     posed = [
         np.rot90(grid, turns, (1, 2)).reshape(len(grids), -1)
@@ -47,7 +47,7 @@ def poses_of(sketches: np.ndarray) -> np.ndarray:
 def nearest_sketches(
     asked: np.ndarray, known: np.ndarray, count: int, least: float
 ) -> Iterator[tuple[int, int, int, float]]:
-    """For each asked row, the best `count` of (asked row, known row, pose, cosine) that reach `least`."""
+    """Yield, for each asked row, the best `count` of (asked row, known row, pose, cosine) that reach `least`."""
     if not len(known):
         return
     graph = nearest_neighbours(known, "hnsw") if min(len(known), len(asked)) >= _EXACT_BELOW else None

@@ -310,10 +310,10 @@ class Index:
         >>> [(copy.id, copy.description) for copy in index.duplicate_groups()[0]]
         [('cup', 'best: it shows the most'), ('crop', 'cropped to 88%')]
         """
-        from cbir.engine.discovering.duplicates import Wanted
+        from cbir.engine.discovering.duplicates import DuplicateOptions
         from cbir.engine.leaks import duplicate_groups
 
-        wanted = Wanted(scene, bursts, tuple(map(absolute, _listed(prefer))), Narrowing(**narrowing))
+        wanted = DuplicateOptions(scene, bursts, tuple(map(absolute, _listed(prefer))), Narrowing(**narrowing))
         with reporting(progress) as report:
             return duplicate_groups(
                 self, None if against is None else _listed(against), wanted, worker_count(workers), report

@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cbir.engine.discovering.duplicates import Grouping, Wanted
+from cbir.engine.discovering.duplicates import DuplicateOptions, Grouping
 from cbir.engine.discovering.groups import Copy, Groups
 from cbir.engine.discovering.members import FolderSet, identity_on_disk
 from cbir.engine.progress import Reporter
@@ -28,10 +28,14 @@ _log = logging.getLogger("cbir")
 
 
 def duplicate_groups(
-    index: "Index", against: "Sequence[Index | PathLike] | None", wanted: Wanted, workers: int, report: Reporter
+    index: "Index",
+    against: "Sequence[Index | PathLike] | None",
+    options: DuplicateOptions,
+    workers: int,
+    report: Reporter,
 ) -> Groups:
     def grouped(theirs: Parts | None) -> Groups:
-        return index.with_parts(lambda own: Grouping(own, theirs, wanted, workers, report).groups())
+        return index.with_parts(lambda own: Grouping(own, theirs, options, workers, report).groups())
 
     def in_folder(folder: Path) -> Groups:
         with (
@@ -48,7 +52,7 @@ def duplicate_groups(
     if against is not None and not against:
         raise InputError("`against` names no index; leave it out to find the duplicates within this one")
     others = [_opened(index, each) for each in against or ()]
-    for folder in wanted.prefer:
+    for folder in options.prefer:
         if not any(map(FolderSet([folder]).holds, chain.from_iterable(map(_files_of, [index, *others])))):
             raise InputError(f"cannot prefer {folder}: none of the images is in that folder")
     found = [in_folder(each) if isinstance(each, Path) else each.with_parts(grouped) for each in others] or [

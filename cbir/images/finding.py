@@ -42,11 +42,11 @@ class Exclusions:
         return bool(self._globs)
 
     def match(self, path: str, root: str) -> bool:
-        """Whether `path`, or a folder between it and `root`, is excluded. Folders above `root` never count."""
+        """Return whether `path`, or a folder between it and `root`, is excluded. Folders above `root` never count."""
         return bool(self.matching(path, [""], root))
 
     def matching(self, start: str, endings: Sequence[str], root: str) -> set[int]:
-        """As `match` for many paths that start alike: the places of those that are excluded."""
+        """Return the positions of the excluded ones among many paths that start alike."""
         folded, places = list(map(_folded, endings)), set[int]()
         for glob, form in self._globs:
             # A glob with a slash may begin with the root's own name.
@@ -64,7 +64,7 @@ def _folded(text: str) -> str:
 
 @lru_cache(1024)
 def _pattern(glob: str) -> re.Pattern[str]:
-    """Of what the glob names, and of all below that."""
+    """Return a pattern for what the glob names, and for all below that."""
     glob = glob if os.path.isabs(glob) else f"*/{glob}"
     return re.compile("|".join(map(fnmatch.translate, (glob, f"{glob}/*"))))
 

@@ -8,15 +8,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageEnhance, ImageFont, ImageOps
 from skimage import data
 
-from cbir.duplicates import model
 from cbir.duplicates.alignment import align, overlap_of
 from cbir.duplicates.comparison import compare
-from cbir.duplicates.precedence import Claim, is_redundant, ruling
-from cbir.duplicates.provenance import Provenance, Shot
-from cbir.duplicates.relation import changes
+from cbir.duplicates.keeper import FileFacts, choose_keeper, is_redundant
+from cbir.duplicates.parameters import WEIGHTS
+from cbir.duplicates.provenance import ComparedImage, Provenance
+from cbir.engine.discovering.listing import changes
 from cbir.engine.snapshot.pictures import reduced
 from cbir.evaluation.copies import EDITS
 from cbir.evaluation.lookalikes import LOOKALIKES, exposed
@@ -40,7 +40,7 @@ def opened(content):
 def reader(content):
     def read(side):
         size = (picture := reduced(content, side)).width, picture.height
-        return Shot(picture.pixels, size, Provenance.of(read_metadata(content), size))
+        return ComparedImage(picture.pixels, size, Provenance.of(read_metadata(content), size))
 
     return read
 
@@ -49,9 +49,9 @@ def compared(first, second, guess=None):
     return compare(reader(first), reader(second), np.eye(3) if guess is None else guess)
 
 
-def claim(content):
+def facts(content):
     shot = reader(content)(64)
-    return Claim(shot.provenance, shot.size, False, True, True, 0)
+    return FileFacts(shot.provenance, shot.size, False, True, True, 0)
 
 
 def test_alignment_finds_a_known_warp_to_a_tenth_of_a_pixel():
@@ -113,17 +113,73 @@ def test_noise_and_small_print_tell_in_pictures_larger_than_the_first_look():
 def test_the_pixels_alone_tell_the_original(change, guess, reason):
     copy = change(opened(original := jpeg(PHOTO, 85)))
     found = compared(copy, original, guess)
-    assert ruling(claim(copy), claim(original), found)[:3] == (False, reason, True)
-    assert is_redundant(claim(copy), claim(original), found)
+    assert choose_keeper(facts(copy), facts(original), found)[:3] == (False, reason, True)
+    assert is_redundant(facts(copy), facts(original), found)
 
 
 def test_a_cameras_jpeg_beside_its_raw_and_a_doubtful_copy_stay():
     copy, original = jpeg(PHOTO, 60), jpeg(PHOTO, 85)
-    found, raw = compared(copy, original), claim(original)._replace(provenance=Provenance(raw=True))
-    assert is_redundant(claim(copy), raw, found)
-    assert not is_redundant(claim(copy)._replace(provenance=Provenance(camera="Leica")), raw, found)
-    assert not is_redundant(claim(copy), raw, found._replace(doubtful=True))
-    assert not is_redundant(claim(copy), raw, found._replace(detail_untold=True))
+    found, raw = compared(copy, original), facts(original)._replace(provenance=Provenance(raw=True))
+    assert is_redundant(facts(copy), raw, found)
+    assert not is_redundant(facts(copy)._replace(provenance=Provenance(camera="Leica")), raw, found)
+    assert not is_redundant(facts(copy), raw, found._replace(doubtful=True))
+    assert not is_redundant(facts(copy), raw, found._replace(detail_unsure=True))
+
+
+def skewed(image):
+    return image.transform(image.size, Image.Transform.AFFINE, (1, 0.4, -54, 0, 1, 0), Image.Resampling.BILINEAR)
+
+
+def in_perspective(image):
+    terms = (1.1, 0.08, -25, 0.03, 1.15, -20, 2e-4, 1e-4)
+    return image.transform(image.size, Image.Transform.PERSPECTIVE, terms, Image.Resampling.BICUBIC)
+
+
+def with_smiley(image):
+    draw = ImageDraw.Draw(image := image.copy())
+    draw.ellipse((150, 90, 220, 160), "#ffcc4d")
+    for box in ((165, 105, 178, 125), (192, 105, 205, 125), (168, 132, 202, 150)):
+        draw.ellipse(box, "#664500")
+    return image
+
+
+EDITORS = {
+    skewed: "warped",
+    in_perspective: "warped",
+    with_smiley: "overlaid",
+    lambda image: exposed(image, 35, np.random.default_rng(0)): "noisy",
+    lambda image: ImageEnhance.Sharpness(image).enhance(4): "sharpened",
+}
+
+
+@pytest.mark.parametrize(("edit", "relation"), EDITORS.items(), ids=list(EDITORS.values()))
+def test_a_heavy_edit_is_a_copy_behind_its_original_and_neither_is_redundant(build, tmp_path, edit, relation):
+    (folder := tmp_path / "photos").mkdir()
+    (edited := folder / "edited.jpg").write_bytes(jpeg(edit(opened(jpeg(PHOTO)))))
+    (original := folder / "original.jpg").write_bytes(jpeg(PHOTO))
+    [[best, copy]] = (index := build([folder], max_side=400)).duplicate_groups()
+    assert (best.path, copy.relation[0], copy.redundant) == (original, relation, False)
+    assert [hit.path for hit in index.search(edited, copies=True)] == [original, edited]
+
+
+def test_a_warp_is_a_copy_only_with_an_editors_fill_and_the_same_content():
+    guess = np.array([[1, 0.272, -0.135], [0, 1, 0], [0, 0, 1]])
+    assert compared(jpeg(skewed(PHOTO)), jpeg(PHOTO), guess).copies
+    # As a camera sees a flat thing from aside: there is more of the scene where an editor leaves black.
+    mirrored_beyond = cv2.warpAffine(
+        np.asarray(PHOTO), np.array([[1, -0.4, 54], [0, 1, 0]]), PHOTO.size, borderMode=cv2.BORDER_REFLECT
+    )
+    (visited := PHOTO.copy()).paste(Image.fromarray(data.moon()).resize((60, 90)), (170, 90))
+    for other in (Image.fromarray(mirrored_beyond), skewed(visited)):
+        found = compared(jpeg(other), jpeg(PHOTO), guess)
+        assert not (found and found.copies)
+
+
+def test_pictures_with_different_parts_in_focus_are_not_copies():
+    sharp, soft = np.asarray(PHOTO), cv2.GaussianBlur(np.asarray(PHOTO), (0, 0), 3)
+    near = (np.arange(400) < 200)[:, None]
+    found = compared(jpeg(np.where(near, sharp, soft)), jpeg(np.where(near, soft, sharp)))
+    assert not (found and found.copies)
 
 
 def test_a_page_with_more_print_than_picture_is_no_copy_of_it():
@@ -138,15 +194,15 @@ def test_a_page_with_more_print_than_picture_is_no_copy_of_it():
 def test_what_cannot_be_told_is_said_and_kept():
     first, second = encoded(PHOTO, "PNG"), encoded(ImageOps.mirror(PHOTO), "PNG")
     found = compared(first, second, MIRROR)
-    assert ruling(claim(first), claim(second), found)[1:3] == ("the original cannot be told", False)
-    assert not is_redundant(claim(first), claim(second), found)
+    assert choose_keeper(facts(first), facts(second), found)[1:3] == ("the original cannot be told", False)
+    assert not is_redundant(facts(first), facts(second), found)
 
 
 def test_two_offset_crops_are_named_and_neither_is_redundant():
     left, right = jpeg(PHOTO.crop((0, 0, 320, 272))), jpeg(PHOTO.crop((80, 0, 400, 272)))
     found = compared(left, right, np.array([[1, 0, -0.25], [0, 1, 0], [0, 0, 1]]))
     assert changes(found, (320, 272), (320, 272)) == ("shifted, with 75% in common",)
-    assert not is_redundant(claim(left), claim(right), found)
+    assert not is_redundant(facts(left), facts(right), found)
 
 
 def test_what_metadata_says_of_an_exposure():
@@ -160,13 +216,11 @@ def test_what_metadata_says_of_an_exposure():
     assert of(SubsecTimeOriginal="12").same_exposure(of(SubsecTimeOriginal="120"))
     assert not of().same_exposure(of())
     resaved = of(Software="GIMP 2.10"), of(DateTime="2021:01:01 09:00:00"), of(ExifImageWidth=800, ExifImageHeight=600)
-    assert [each.standing for each in (of(Software="Ver.1.01", ExposureTime="junk"), *resaved)] == [2, 1, 1, 1]
+    assert [each.originality for each in (of(Software="Ver.1.01", ExposureTime="junk"), *resaved)] == [2, 1, 1, 1]
 
 
 def test_the_fitting_script_writes_the_models_questions(tmp_path):
     command = [sys.executable, "-m", "scripts.fit_copies", "--count", "4", "--output", tmp_path / "model.json"]
     subprocess.run(command, cwd=Path(__file__).parents[2], check=True, timeout=600)
     written = json.loads((tmp_path / "model.json").read_text())
-    assert {name: list(row) for name, row in written.items()} == {
-        name: list(row) for name, row in model.WEIGHTS.items()
-    }
+    assert {name: list(row) for name, row in written.items()} == {name: list(row) for name, row in WEIGHTS.items()}

@@ -7,8 +7,9 @@ from functools import cache, partial
 import numpy as np
 
 from cbir.duplicates.alignment import area_scale, inverse
-from cbir.duplicates.comparison import FIRST_LOOK, Comparison, compare
-from cbir.duplicates.provenance import Provenance, Shot
+from cbir.duplicates.comparison import Comparison, compare
+from cbir.duplicates.parameters import PARAMETERS
+from cbir.duplicates.provenance import ComparedImage, Provenance
 from cbir.engine.discovering import links
 from cbir.engine.discovering.links import Link
 from cbir.engine.discovering.members import Members
@@ -24,19 +25,17 @@ from cbir.geometry.placement import Placement, project
 from cbir.geometry.warping import UNIT_SQUARE
 from cbir.images import read_metadata
 
-_PATIENCE = 20  # proposals in a row that are not copies; there is no other limit
-
 _log = logging.getLogger("cbir")
 
 
 def search_copies(query: ImageQuery, k: int | None) -> list[Hit]:
-    """In the order of a group of duplicates. A score is the share of the query that the hit shows."""
+    """Return the query's copies, in the order of a group. A score is the share of the query that the hit shows."""
     parts, flipped = query.parts, bool(query.features.frame.flipped)
     if not parts.snapshot.state.live:
         return []
     search, allowed = _Search(query), np.logical_or(*query.allowed.T)
     sketch = links.sketch_of(search.picture.pixels, flipped)[None]
-    search.follow(links.by_features(parts, query, _PATIENCE, search.found.__contains__))
+    search.follow(links.by_features(parts, query, PARAMETERS.query_patience, search.found.__contains__))
     search.follow(
         link
         for _, link in links.by_sketches(
@@ -44,7 +43,7 @@ def search_copies(query: ImageQuery, k: int | None) -> list[Hit]:
         )
     )
     if not search.found and query.turn([(UP + turn) % 360 for turn in range(30, 360, 30)]):
-        search.follow(links.by_features(parts, query, _PATIENCE, search.found.__contains__))
+        search.follow(links.by_features(parts, query, PARAMETERS.query_patience, search.found.__contains__))
     for error in search.members.unread.values():
         _log.warning("not compared: %s", error)
     return search.hits()[:k]
@@ -54,7 +53,7 @@ class _Search:
     def __init__(self, query: ImageQuery) -> None:
         self._query, self.members = query, Members()
         self._read = cache(partial(reduced, query.image, region=query.region))
-        self.picture = self._read(FIRST_LOOK)
+        self.picture = self._read(PARAMETERS.first_side)
         self._size = self.picture.width, self.picture.height
         self._provenance = Provenance.of(read_metadata(query.image), self._size)
         self._numbers: dict[int, int] = {}  # by position
@@ -66,7 +65,7 @@ class _Search:
             if link.position not in self.found and (self._query.options.mirror or area_scale(link.transform) > 0):
                 if found := self._compared(link):
                     self.found[link.position], failures = (found, link.inliers), 0
-                elif (failures := failures + 1) == _PATIENCE:
+                elif (failures := failures + 1) == PARAMETERS.query_patience:
                     return
 
     def _compared(self, link: Link) -> Comparison | None:
@@ -76,13 +75,15 @@ class _Search:
         if (number := self._numbers.get(link.position)) is None or number in self.members.unread:
             return None
         try:
-            found = compare(self._shot, partial(self.members.shot, number), link.transform)
+            found = compare(self._image, partial(self.members.image, number), link.transform)
         except ImageError:
             return None
         return found if found and found.copies else None
 
-    def _shot(self, side: int) -> Shot:
-        return Shot(self._read(min(side, max(*self._size, FIRST_LOOK))).pixels, self._size, self._provenance)
+    def _image(self, side: int) -> ComparedImage:
+        return ComparedImage(
+            self._read(min(side, max(*self._size, PARAMETERS.first_side))).pixels, self._size, self._provenance
+        )
 
     def hits(self) -> list[Hit]:
         to_query = {self._numbers[position]: inverse(found.matrix) for position, (found, _) in self.found.items()}

@@ -8,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
+from cbir.duplicates.comparison import Comparison
 from cbir.engine.discovering.groups import Copy, Groups
 from cbir.engine.discovering.listing import Row, rows_of_burst, rows_of_copies, rows_of_twin_files
 from cbir.engine.discovering.members import Members
-from cbir.engine.discovering.ordering import Group, components, groups_in
-from cbir.engine.discovering.remembered import Remembered
+from cbir.engine.discovering.ordering import Graph, Group, components, groups_in, in_order
+from cbir.engine.discovering.result_cache import ResultCache
 from cbir.engine.progress import Reporter
 from cbir.engine.segments.parts import Parts
 from cbir.errors import ImageError, InputError
@@ -22,7 +23,7 @@ from cbir.parallel import in_batches
 
 
 @dataclass(frozen=True)
-class Wanted:
+class DuplicateOptions:
     scene: bool = False
     bursts: bool = False
     prefer: tuple[str, ...] = ()
@@ -37,39 +38,45 @@ class Wanted:
 
 
 class Grouping:
-    def __init__(self, own: Parts, other: Parts | None, wanted: Wanted, workers: int, report: Reporter) -> None:
-        self._wanted, self._workers, self._report = wanted, workers, report
-        self.members, self._parties = Members(wanted.prefer), []
-        for parts, among in [(own, wanted.among), *([(other, EVERYTHING)] if other else [])]:
+    """One search for duplicates: it links the copies, forms groups, and describes their members."""
+
+    def __init__(
+        self, own: Parts, other: Parts | None, options: DuplicateOptions, workers: int, report: Reporter
+    ) -> None:
+        self._options, self._workers, self._report = options, workers, report
+        self.members, self._image_sets = Members(options.prefer), []
+        for parts, among in [(own, options.among), *([(other, EVERYTHING)] if other else [])]:
             self.members.read_catalogue(parts.snapshot)
             entries = parts.snapshot.entries(np.flatnonzero(parts.snapshot.narrowed(among)))
-            self._parties.append(
+            self._image_sets.append(
                 (parts, {at: self.members.add(parts.snapshot, entry) for at, entry in entries.items()})
             )
 
     def groups(self) -> Groups:
-        members, remembered = self.members, Remembered(self._parties[0][0].snapshot.store.comparisons)
-        rows, situations = remembered.answer(question := self._question())
+        members, cached = self.members, ResultCache(self._image_sets[0][0].snapshot.store.comparisons)
+        rows, situations = cached.answer(key := self._cache_key())
         if rows is None or situations != self._situations(rows):
-            members.comparisons, unread = remembered.comparisons(), len(members.unread)
+            members.comparisons, unread = cached.comparisons(), len(members.unread)
             rows = self._rows()
-            # An answer for which a file could not be read is not the one to this question.
-            contents = {member.content for member in members.all} if self._wanted.among == EVERYTHING else None
-            question = question if len(members.unread) == unread else ""
-            remembered.keep(question, rows, self._situations(rows), members.comparisons, contents)
+            # An answer for which a file could not be read must not be used again.
+            contents = {member.content for member in members.all} if self._options.among == EVERYTHING else None
+            key = key if len(members.unread) == unread else ""
+            cached.keep(key, rows, self._situations(rows), members.comparisons, contents)
         groups = [list(map(self._copy, group)) for group in rows]
         groups.sort(key=lambda group: (-len(group), group[0].id, group[0].locator.order))
         return Groups(groups, [error for _, error in sorted(members.unread.items())])
 
-    def _question(self) -> str:
-        """Stands for all that the answer depends on."""
-        unread, wanted = self.members.unread, self._wanted
+    def _cache_key(self) -> str:
+        """Return a digest of the options, and of all that the indexes record and the answer depends on."""
+        unread, options = self.members.unread, self._options
         facts = [
             (entry.id, entry.record.path, entry.record.stamp, content, bool(file), number in unread)
             for number, (entry, _, content, file) in enumerate(self.members.all)
         ]
-        parties = [(len(numbers), parts.snapshot.options) for parts, numbers in self._parties]
-        return hashlib.sha256(ascii((facts, parties, wanted.scene, wanted.bursts, wanted.prefer)).encode()).hexdigest()
+        image_sets = [(len(numbers), parts.snapshot.options) for parts, numbers in self._image_sets]
+        return hashlib.sha256(
+            ascii((facts, image_sets, options.scene, options.bursts, options.prefer)).encode()
+        ).hexdigest()
 
     def _situations(self, rows: list[list[Row]]) -> str:
         """Return a digest of what surrounds the listed files now, which the index does not record."""
@@ -92,29 +99,46 @@ class Grouping:
         return True
 
     def _rows(self) -> list[list[Row]]:
-        from cbir.engine.discovering.linking import Linker, Party
+        from cbir.engine.discovering.linking import ImageSet, Linker
 
-        members, wanted = self.members, self._wanted
-        parties = sorted((Party(*party) for party in self._parties), key=lambda party: len(party.numbers))
-        (linker := Linker(members, parties[0], parties[-1], wanted.bursts or wanted.scene)).run(
+        members, options = self.members, self._options
+        image_sets = sorted(
+            (ImageSet(*image_set) for image_set in self._image_sets), key=lambda image_set: len(image_set.numbers)
+        )
+        (linker := Linker(members, image_sets[0], image_sets[-1], options.bursts or options.scene)).run(
             self._workers, self._report
         )
         # A file that is gone is no longer a duplicate, but an image of another set is a leak wherever it is now.
-        present = [number for number in sorted(linker.copies) if len(parties) > 1 or number not in members.unread]
+        present = [number for number in sorted(linker.copies) if len(image_sets) > 1 or number not in members.unread]
         linked = [component for component in components(linker.copies, present) if len(component) > 1]
         found = in_batches(lambda component: groups_in(members, linker.copies, component), linked, self._workers)
         groups = [group for some in found for group in some]
-        if wanted.bursts:
-            bursts = [[group.best for group in burst] for burst in _joined(groups, linker.retakes) if len(burst) > 1]
+        if len(image_sets) > 1 and not (options.bursts or options.scene):
+            groups += self._remaining_leaks(groups, linker.copies)
+        if options.bursts:
+            bursts = [[group.best for group in burst] for burst in _joined(groups, linker.bursts) if len(burst) > 1]
             rows = in_batches(lambda frames: rows_of_burst(members, frames), bursts, self._workers)
         else:
-            rows = [self._rows_of(scene) for scene in _joined(groups, linker.scenes if wanted.scene else [])]
+            scenes = _joined(groups, linker.scenes) if options.scene else [[group] for group in groups]
+            rows = [self._rows_of(scene) for scene in scenes]
             rows = self._with_twin_files(rows, present)
-        own = len(self._parties[0][1])
-        return [group for group in rows if len(group) > 1 and len({row.number < own for row in group}) == len(parties)]
+        own = len(self._image_sets[0][1])
+        return [
+            group for group in rows if len(group) > 1 and len({row.number < own for row in group}) == len(image_sets)
+        ]
+
+    def _remaining_leaks(self, groups: list[Group], graph: Graph) -> list[Group]:
+        """Return further groups for the images that have a copy in the other set, but are in no group with one."""
+        own, members = len(self._image_sets[0][1]), [{group.best, *group.copies} for group in groups]
+        listed = {number for group in members if min(group) < own <= max(group) for number in group}
+        around: dict[int, dict[int, Comparison]] = defaultdict(dict)
+        for number in sorted(graph.keys() - listed):
+            if others := [other for other in graph[number] if (other < own) != (number < own)]:
+                around[others[0]][number] = graph[number][others[0]]
+        return [in_order(self.members, Group(*each)) for each in around.items()]
 
     def _with_twin_files(self, rows: list[list[Row]], present: list[int]) -> list[list[Row]]:
-        """Identical documents or videos are one group, and not one for each page or frame."""
+        """Return the rows with one group for identical documents or videos, in place of one for each page or frame."""
         members, files = self.members.all, defaultdict[object, dict[object, int]](dict)
         for number in present:
             if (entry := members[number].entry).locator != WHOLE:
@@ -138,7 +162,7 @@ class Grouping:
 
 
 def _joined(groups: list[Group], pairs: Iterable[tuple[int, int]]) -> list[list[Group]]:
-    """The groups that these pairs of members connect. A member without copies is a group by itself."""
+    """Return the sets of groups that these pairs connect. A member without copies is a group by itself."""
     from scipy.cluster.hierarchy import DisjointSet
 
     best_of = {number: group.best for group in groups for number in group.copies}

@@ -33,7 +33,7 @@ class Copy:
 
     @property
     def description(self) -> str:
-        """As in "best: it is the RAW file" or "mirrored, overlaid (at 10,20,80,12)"."""
+        """The relation and reason, as in "best: it is the RAW file" or "mirrored, overlaid (at 10,20,80,12)"."""
         where = f" (at {','.join(map(str, self.box))})" if self.box else ""
         return ", ".join(self.relation) + where + f": {self.reason}" * bool(self.reason)
 
@@ -55,7 +55,7 @@ class Groups(list[list[Copy]]):
         return sum(self.redundant.values())
 
     def summary(self, bursts: bool = False) -> str:
-        """As in "2 groups of 5 images; deleting 3 redundant files would free 1.2 MB"."""
+        """Return a line such as "2 groups of 5 images; deleting 3 redundant files would free 1.2 MB"."""
         from rich.filesize import decimal
 
         if not self:
@@ -69,6 +69,6 @@ class Groups(list[list[Copy]]):
 
     @property
     def notice(self) -> str:
-        """Empty if every image was compared."""
+        """A warning about the images that could not be compared, or nothing."""
         cure = "bring them back, or run `cbir index` if they are gone or changed"
         return f"{len(self.unread):,} image(s) could not be compared; {self.unread[0]}; {cure}" if self.unread else ""

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from cbir.duplicates.comparison import FIRST_LOOK, Comparison
+from cbir.duplicates.comparison import Comparison
+from cbir.duplicates.parameters import PARAMETERS
 from cbir.engine.discovering import links
 from cbir.engine.discovering.links import Link
 from cbir.engine.discovering.members import Members
@@ -21,12 +22,10 @@ from cbir.parallel import in_batches
 from cbir.ranking import Query
 from cbir.ranking.protocols import WORDS
 
-_AT_ONCE = 100  # images take their turns in fixed blocks, so that the links do not depend on the threads
-_SKETCHES, _PATIENCE, _MOST_IN_VAIN = 3, 3, 6
-_MOST_VIEWS = 16
+_BLOCK_SIZE = 100  # images take their turns in fixed blocks, so that the links do not depend on the threads
 
 
-class Party(NamedTuple):
+class ImageSet(NamedTuple):
     """The members from one index."""
 
     parts: Parts
@@ -34,15 +33,15 @@ class Party(NamedTuple):
 
 
 class Linker:
-    """Fills `copies`, and with `views` also the pairs of `retakes` and of `scenes`."""
+    """Builds the graph of `copies`, and with `views` also lists the pairs that are `bursts` or `scenes`."""
 
-    def __init__(self, members: Members, asking: Party, asked: Party, views: bool) -> None:
+    def __init__(self, members: Members, asking: ImageSet, asked: ImageSet, views: bool) -> None:
         self._members, self._asking, self._asked, self._views = members, asking, asked, views
         self._sets = DisjointSet(range(len(members.all)))
         self._tried: set[tuple[int, int]] = set()  # with the transform that their features give
         self._searched: set[int] = set()  # the roots of sets
         self.copies: Graph = defaultdict(dict)
-        self.retakes: list[tuple[int, int]] = []
+        self.bursts: list[tuple[int, int]] = []
         self.scenes: list[tuple[int, int]] = []
 
     def run(self, workers: int, report: Reporter) -> None:
@@ -59,28 +58,33 @@ class Linker:
             return
         alike, both_ways = defaultdict(list), allowed[:, None].repeat(2, axis=1)
         sketches, flipped = links.sketches_of(self._asking.parts, asking), self._asking.parts.snapshot.flipped[asking]
-        count, features = _SKETCHES + (self._asking is self._asked), links.feature_counts(self._asking.parts)[asking]
+        count, features = (
+            PARAMETERS.sketch_neighbours + (self._asking is self._asked),
+            links.feature_counts(self._asking.parts)[asking],
+        )
         for row, link in links.by_sketches(self._asked.parts, sketches, flipped, features, allowed, count):
             alike[int(asking[row])].append(link)
-        blocks = -(-len(asking) // _AT_ONCE)
+        blocks = -(-len(asking) // _BLOCK_SIZE)
         for block in range(blocks):  # copies often have like names, and the second need not search if it waits
             numbers = {self._asking.numbers[at]: at for at in asking[block::blocks].tolist()}
-            self._take_turns(
+            self._compare_proposals(
                 {number: self._unknown(number, alike[at]) for number, at in numbers.items() if alike[at]}, workers
             )
             searching = {number: at for number, at in numbers.items() if self._is_first_to_search(number)}
-            self._take_turns({number: self._by_features(at, both_ways) for number, at in searching.items()}, workers)
+            self._compare_proposals(
+                {number: self._by_features(at, both_ways) for number, at in searching.items()}, workers
+            )
             report("Comparing", (block + 1) * len(asking) // blocks, len(asking))
 
     def _is_first_to_search(self, number: int) -> bool:
-        """One search serves a set of copies, as any that it misses will find the set by their own."""
+        """Return whether it must search. One search serves a set of copies, as any that it misses will find the set."""
         first = self._views or self._asking is not self._asked or self._sets[number] not in self._searched
         self._searched.add(self._sets[number])
         return first
 
-    def _distinct(self, party: Party) -> list[int]:
-        """The positions of one readable image for each content."""
-        readable = ((at, number) for at, number in party.numbers.items() if number not in self._members.unread)
+    def _distinct(self, image_set: ImageSet) -> list[int]:
+        """Return the positions of one readable image for each content."""
+        readable = ((at, number) for at, number in image_set.numbers.items() if number not in self._members.unread)
         return sorted({self._members.all[number].content: at for at, number in readable}.values())
 
     def _join(self, first: int, second: int, found: Comparison) -> None:
@@ -89,7 +93,7 @@ class Linker:
         self._searched |= {self._sets[first]} if searched else set()
         self.copies[first][second], self.copies[second][first] = found, found.reversed()
 
-    def _take_turns(self, proposals: dict[int, Iterator[Link]], workers: int) -> None:
+    def _compare_proposals(self, proposals: dict[int, Iterator[Link]], workers: int) -> None:
         while proposals:
             pairs: dict[tuple[int, int], tuple[int, int, Link]] = {}
             nexts = in_batches(lambda each: next(each, None), list(proposals.values()), workers)
@@ -105,7 +109,7 @@ class Linker:
                     self._join(number, other, found)
                     continue
                 if found:
-                    self.retakes.append(key)
+                    self.bursts.append(key)
                 if link.inliers:
                     self._tried.add(key)
                 if link.verified:
@@ -120,19 +124,21 @@ class Linker:
     def _is_known(self, number: int, position: int) -> bool:
         other = self._asked.numbers[position]
         tried = (min(number, other), max(number, other)) in self._tried
-        return tried or self._sets.connected(number, other) or self._members.in_one_film(number, other)
+        return tried or self._sets.connected(number, other) or self._members.in_one_video(number, other)
 
     def _unknown(self, number: int, alike: list[Link]) -> Iterator[Link]:
         return (link for link in alike if not self._is_known(number, link.position))
 
     def _by_features(self, position: int, allowed: np.ndarray) -> Iterator[Link]:
-        """Each is judged before the next is sought, so a copy that is already known costs nothing."""
-        number, in_vain = self._asking.numbers[position], 0
+        """Propose images by their features, one at a time, so that a copy that is known by then costs nothing."""
+        number, failures = self._asking.numbers[position], 0
         if query := self._query(position, allowed):
-            for link in links.by_features(self._asked.parts, query, _PATIENCE, partial(self._is_known, number)):
+            for link in links.by_features(
+                self._asked.parts, query, PARAMETERS.patience, partial(self._is_known, number)
+            ):
                 yield link
-                in_vain += not self._sets.connected(number, self._asked.numbers[link.position])
-                if in_vain == (_MOST_VIEWS if self._views else _MOST_IN_VAIN):
+                failures += not self._sets.connected(number, self._asked.numbers[link.position])
+                if failures == (PARAMETERS.max_failures_for_views if self._views else PARAMETERS.max_failures):
                     return
 
     def _query(self, position: int, allowed: np.ndarray) -> Query | None:
@@ -149,7 +155,7 @@ class Linker:
         else:
             try:
                 features = theirs.extract_query(
-                    theirs.read(self._members.shot(self._asking.numbers[position], FIRST_LOOK).pixels)
+                    theirs.read(self._members.image(self._asking.numbers[position], PARAMETERS.first_side).pixels)
                 )
             except ImageError:
                 return None

@@ -1,20 +1,21 @@
 """What is said of each image in a group."""
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from cbir.duplicates.comparison import FIRST_LOOK, Box
-from cbir.duplicates.precedence import IDENTICAL, UNTOLD, Claim, is_redundant, lost_with
-from cbir.duplicates.relation import changes
-from cbir.duplicates.sharpness import sharpness_of
+from cbir.duplicates.alignment import Box, transformed_box
+from cbir.duplicates.comparison import Comparison
+from cbir.duplicates.keeper import IDENTICAL, ORIGINAL_UNKNOWN, FileFacts, is_redundant, lost_with, sharpness_of
+from cbir.duplicates.parameters import PARAMETERS
 from cbir.engine.discovering.members import Members
-from cbir.engine.discovering.ordering import Group, promise, ruling_on
+from cbir.engine.discovering.ordering import Group, keeper_of, keeper_order
 from cbir.errors import ImageError
-from cbir.geometry.placement import project
 
 _MOST_REASONS = 2
+_LEAST_RESIZING, _LEAST_TURN = 1.01, 0.5  # that are worth naming: a ratio of sizes, and degrees
 
 
 class Row(NamedTuple):
@@ -29,40 +30,41 @@ class Row(NamedTuple):
 
 
 def rows_of_copies(members: Members, group: Group) -> list[Row]:
+    """Return a row for the best of a group, with the reason, and one for each copy."""
     best, kept = members.all[group.best], {members.all[group.best].content: group.best}
-    rulings = [ruling_on(members, number, group.best, found) for number, found in group.copies.items()]
+    choices = [keeper_of(members, number, group.best, found) for number, found in group.copies.items()]
     told = sorted(
-        (each for each in rulings if each.first_wins is not None or not each.sure), key=lambda each: each.weight
+        (each for each in choices if each.first_wins is not None or not each.sure), key=lambda each: each.weight
     )
-    reasons = list(dict.fromkeys(each.reason for each in told or rulings))
-    reason = " and ".join(reasons[: _MOST_REASONS if all(each.sure for each in rulings) else 1])
-    rows = [Row(group.best, ("best",), UNTOLD if any(each.first_wins for each in rulings) else reason)]
+    reasons = list(dict.fromkeys(each.reason for each in told or choices))
+    reason = " and ".join(reasons[: _MOST_REASONS if all(each.sure for each in choices) else 1])
+    rows = [Row(group.best, ("best",), ORIGINAL_UNKNOWN if any(each.first_wins for each in choices) else reason)]
     for number, found in group.copies.items():
         entry, _, content, _ = members.all[number]
-        claim, twin = members.claim(number), kept.setdefault(content, number)
+        facts, twin = members.facts(number), kept.setdefault(content, number)
         keeper, compared = (group.best, found) if twin == number else (twin, None)
-        redundant = is_redundant(claim, members.claim(keeper), compared)
+        redundant = is_redundant(facts, members.facts(keeper), compared)
         relation = ("identical",) if content == best.content else changes(found, entry.size, best.entry.size)
-        mark = found.first.mark or (found.second.mark and _moved(found.second.mark, found.reversed().matrix))
-        box = _in_pixels(mark, entry.size) if mark else None
-        relation += ("out of reach",) * (not claim.in_reach)
-        why = "it may be another exposure" if found.doubtful else _why_kept(claim, members.claim(keeper), not compared)
+        mark = found.first.mark or (found.second.mark and transformed_box(found.second.mark, found.reversed().matrix))
+        box = _in_pixels(mark, entry.size) if mark and mark[0] < mark[2] and mark[1] < mark[3] else None
+        relation += ("out of reach",) * (not facts.in_reach)
+        why = "it may be another exposure" if found.doubtful else _why_kept(facts, members.facts(keeper), not compared)
         rows.append(Row(number, relation, why, box, keeper if redundant else None))
     return rows
 
 
 def rows_of_twin_files(members: Members, files: list[int]) -> list[Row]:
-    """For identical documents or videos, given by one member each."""
-    best, *others = sorted(files, key=lambda number: promise(members, number))
-    claims = {each: members.claim(each)._replace(whole_file=bool(members.all[each].file)) for each in files}
+    """Return the rows for identical documents or videos, which are given by one member each."""
+    best, *others = sorted(files, key=lambda number: keeper_order(members, number))
+    facts = {each: members.facts(each)._replace(whole_file=bool(members.all[each].file)) for each in files}
     rows = [Row(best, ("best",), IDENTICAL, whole=True)]
     for number in others:
-        keeper = best if is_redundant(claims[number], claims[best], None) else None
-        rows.append(Row(number, ("identical",), _why_kept(claims[number], claims[best], True), None, keeper, True))
+        keeper = best if is_redundant(facts[number], facts[best], None) else None
+        rows.append(Row(number, ("identical",), _why_kept(facts[number], facts[best], True), None, keeper, True))
     return rows
 
 
-def _why_kept(copy: Claim, keeper: Claim, identical: bool) -> str:
+def _why_kept(copy: FileFacts, keeper: FileFacts, identical: bool) -> str:
     """Return what keeps a file that its picture alone would not, or nothing."""
     if copy.discarded:
         return "it is in a bin, a snapshot or a cache"
@@ -71,9 +73,11 @@ def _why_kept(copy: Claim, keeper: Claim, identical: bool) -> str:
 
 
 def rows_of_burst(members: Members, frames: Iterable[int]) -> list[Row]:
+    """Return a row for each frame of a burst, the sharpest first."""
+
     def sharpness(number: int) -> float:
         try:
-            return sharpness_of(members.shot(number, 2 * FIRST_LOOK).pixels)
+            return sharpness_of(members.image(number, 2 * PARAMETERS.first_side).pixels)
         except ImageError:
             return 0
 
@@ -88,12 +92,37 @@ def rows_of_burst(members: Members, frames: Iterable[int]) -> list[Row]:
     return rows
 
 
-def _moved(box: Box, transform: np.ndarray) -> Box | None:
-    """None if it then lies outside the picture."""
-    corners = project(transform, np.array(box)[[[0, 1], [2, 1], [2, 3], [0, 3]]]).clip(0, 1)
-    return (*corners.min(axis=0), *corners.max(axis=0)) if np.ptp(corners, axis=0).all() else None
-
-
 def _in_pixels(box: Box, size: tuple[int, int]) -> tuple[int, ...]:
     left, top, right, bottom = (round(share * length) for share, length in zip(box, size * 2, strict=True))
     return left, top, right - left, bottom - top
+
+
+def changes(found: Comparison, size: tuple[int, int], best_size: tuple[int, int]) -> tuple[str, ...]:
+    """Return, in words, how a copy differs from the best one. `found` is the comparison from the copy to that."""
+    copy, best = found.first, found.second
+    (a, b), (c, d) = np.linalg.inv(found.matrix[:2, :2]) * np.array(size)[:, None] / best_size
+    scale, mirrored = math.sqrt(abs(a * d - b * c)), a * d < b * c
+    a, c = (-a, -c) if mirrored else (a, c)
+    turn, similar, unlike = math.degrees(math.atan2(c - b, a + d)), math.hypot(a + d, c - b), math.hypot(a - d, c + b)
+    resized, square = not 1 / _LEAST_RESIZING < scale < _LEAST_RESIZING, abs((turn + 45) % 90 - 45) < _LEAST_TURN
+    part = f"{min(best.shared, 0.99):.0%}"
+    named = {
+        f"cropped to {part}": best.wider and not copy.wider,
+        f"shifted, with {part} in common": best.wider and copy.wider,
+        "shows more": copy.wider and not best.wider,
+        f"resized to {scale:.0%}": resized,
+        "stretched": similar + unlike > PARAMETERS.same_scale * (similar - unlike),
+        "mirrored": mirrored,
+        f"rotated {round(turn) or math.copysign(1, turn):.0f}°": abs(turn) >= _LEAST_TURN,
+        "framed": copy.framed,
+        "unframed": best.framed and not copy.framed,
+        "overlaid": copy.mark,
+        "without the overlay": best.mark and not copy.mark,
+        "recoloured": found.recoloured or copy.colour or best.colour,
+        "softer": best.crisper and square and not resized,
+        "sharper": copy.crisper and square and not resized,
+        "reworked": found.reworked,
+    }
+    if copy.distortion or best.distortion:  # a warp has no one scale or turn
+        return (copy.distortion or f"not {best.distortion}",)
+    return tuple(name for name, applies in named.items() if applies) or ("re-encoded",)

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.duplicates.comparison import FIRST_LOOK, Comparison, compare
+from cbir.duplicates.comparison import Comparison, compare
 from cbir.duplicates.contents import Item, contents_of
 from cbir.duplicates.dependents import Dependents, is_discarded, why_borrowed
-from cbir.duplicates.precedence import Claim
-from cbir.duplicates.provenance import Provenance, Shot
+from cbir.duplicates.keeper import FileFacts
+from cbir.duplicates.parameters import PARAMETERS
+from cbir.duplicates.provenance import ComparedImage, Provenance
 from cbir.engine.snapshot import Entry, Snapshot
 from cbir.engine.snapshot.pictures import reduced
 from cbir.errors import ImageError
@@ -33,7 +34,7 @@ class Member(NamedTuple):
 
 
 class Situation(NamedTuple):
-    """The fields of a `Claim` that can change while the file's bytes stay the same."""
+    """The fields of a `FileFacts` that can change while the file's bytes stay the same."""
 
     preferred: bool
     dependents: frozenset[Item]
@@ -63,7 +64,7 @@ def identity_on_disk(path: str | os.PathLike[str]) -> object:
 
 
 class Members:
-    """Each has a number, in the order in which they were added."""
+    """The images of one search, numbered in the order in which they were added, with what is known of each."""
 
     def __init__(self, prefer: Iterable[str] = ()) -> None:
         self.all: list[Member] = []
@@ -73,9 +74,9 @@ class Members:
         self._roots: list[str] = []
         self._tags: dict[Snapshot, dict[int, set[str]]] = {}
         self._on_disk = cache(lambda: Dependents(self._roots))
-        self.situation, self.claim = cache(self._situation), cache(self._claim)
+        self.situation, self.facts = cache(self._situation), cache(self._facts)
         self._provenances: dict[int, Provenance] = {}
-        self._first_look = lru_cache(_CACHED_PICTURES)(partial(_pixels, self.all, side=FIRST_LOOK))
+        self._reduced = lru_cache(_CACHED_PICTURES)(partial(_pixels, self.all, side=PARAMETERS.first_side))
 
     def read_catalogue(self, snapshot: Snapshot) -> None:
         """Note an index's folders and tags, without which the links and tags that depend on a file are not seen."""
@@ -99,7 +100,7 @@ class Members:
                 found = Provenance.of(read_metadata(file), entry.size) if file else Provenance(taken=entry.taken)
             except ImageError as error:
                 found, self.unread[number] = Provenance(), ImageError(error.name, error.cause)
-            # A film's time is not that of its frames, nor are a preview's pixels those of its file.
+            # A video's time is not that of its frames, nor are a preview's pixels those of its file.
             self._provenances[number] = found if entry.seconds is None else Provenance()
         return self._provenances[number]
 
@@ -116,23 +117,25 @@ class Members:
         preferred = self._preferred.holds(record.path)
         return Situation(preferred, dependents, is_discarded(record.path), why_borrowed(record.path))
 
-    def _claim(self, number: int) -> Claim:
+    def _facts(self, number: int) -> FileFacts:
         entry, _, _, file = self.all[number]
         provenance, whole = self.provenance(number), file is not None and entry.locator == WHOLE
         contents = contents_of(str(entry.path)) if whole else frozenset()
         situation = self.situation(number)
         in_reach, modified = number not in self.unread, entry.record.stamp.modified
-        return Claim(provenance, entry.size, situation.preferred, in_reach, whole, modified, contents, *situation[1:])
+        return FileFacts(
+            provenance, entry.size, situation.preferred, in_reach, whole, modified, contents, *situation[1:]
+        )
 
-    def shot(self, number: int, side: int) -> Shot:
+    def image(self, number: int, side: int) -> ComparedImage:
         size = self.all[number].entry.size
-        first_look = min(side, max(size)) <= FIRST_LOOK
+        reduced_suffices = min(side, max(size)) <= PARAMETERS.first_side
         try:
-            pixels = self._first_look(number) if first_look else _pixels(self.all, number, min(side, max(size)))
+            pixels = self._reduced(number) if reduced_suffices else _pixels(self.all, number, min(side, max(size)))
         except ImageError as error:
             self.unread[number] = ImageError(error.name, error.cause)
             raise
-        return Shot(pixels, size, self.provenance(number))
+        return ComparedImage(pixels, size, self.provenance(number))
 
     def compare(self, first: int, second: int, guess: np.ndarray) -> Comparison | None:
         """Compare the first with the second. Return None if they show different things, or one cannot be read."""
@@ -153,13 +156,13 @@ class Members:
         if attempt in self.comparisons or first in self.unread or second in self.unread:
             return None
         try:
-            found = compare(partial(self.shot, first), partial(self.shot, second), guess)
+            found = compare(partial(self.image, first), partial(self.image, second), guess)
         except ImageError:
             return None
         self.comparisons[key if found else attempt] = found
         return found
 
-    def in_one_film(self, first: int, second: int) -> bool:
+    def in_one_video(self, first: int, second: int) -> bool:
         ours, theirs = self.all[first].entry, self.all[second].entry
         return ours.seconds is not None and ours.record.digest == theirs.record.digest
 

@@ -14,10 +14,10 @@ import numpy as np
 
 from cbir.duplicates.alignment import area_scale, inverse
 from cbir.duplicates.comparison import Comparison
-from cbir.duplicates.precedence import UNTOLD, Ruling, ruling
+from cbir.duplicates.keeper import ORIGINAL_UNKNOWN, KeeperChoice, choose_keeper
+from cbir.duplicates.parameters import PARAMETERS
 from cbir.engine.discovering.members import Members
 
-_FEW = 12
 Graph = dict[int, dict[int, Comparison]]  # from each member to those that it is linked with
 
 
@@ -27,7 +27,7 @@ class Group(NamedTuple):
 
 
 def components(graph: Graph, among: Collection[int]) -> Iterator[dict[int, np.ndarray]]:
-    """Each set of linked members, with their transforms to one of them."""
+    """Yield each connected component, with their transforms to one of them."""
     left = set(among)
     for root in among:
         if root in left:
@@ -42,18 +42,18 @@ def components(graph: Graph, among: Collection[int]) -> Iterator[dict[int, np.nd
 
 
 def groups_in(members: Members, graph: Graph, component: dict[int, np.ndarray]) -> list[Group]:
-    """Some may have no copies. Each group's copies are in order."""
+    """Split a component into groups, of which some may have no copies."""
     groups, pending = [], [component]
     while pending:
         groups.append(group := led_by_best(members, to_root := pending.pop()))
         left = {number: to_root[number] for number in to_root if number != group.best and number not in group.copies}
         # They may have been linked only through one that has gone. Of many, that is too costly to find out.
-        pending.extend([left] if 0 < len(left) <= _FEW else components(graph, left))
+        pending.extend([left] if 0 < len(left) <= PARAMETERS.max_regrouped else components(graph, left))
     led = {group.best: group for group in groups}
     for group in groups:  # a copy that would do for several goes to the one that it fits best
         for number, found in list(group.copies.items()):
             rivals = {other: link for other, link in graph[number].items() if other in led}
-            for other in led if found.doubtful and len(led) <= _FEW else ():
+            for other in led if found.doubtful and len(led) <= PARAMETERS.max_regrouped else ():
                 if link := _copy_of(members, component, number, other):
                     rivals[other] = link
             rivals[group.best] = found
@@ -64,7 +64,7 @@ def groups_in(members: Members, graph: Graph, component: dict[int, np.ndarray]) 
 
 
 def _misfit(found: Comparison) -> tuple[bool, bool, float]:
-    return found.doubtful, bool(found.first.mark or found.second.mark), found.mismatch
+    return found.doubtful, any(side.mark or side.distortion for side in (found.first, found.second)), found.mismatch
 
 
 def _copy_of(members: Members, to_root: Mapping[int, np.ndarray], number: int, best: int) -> Comparison | None:
@@ -75,12 +75,17 @@ def _copy_of(members: Members, to_root: Mapping[int, np.ndarray], number: int, b
 
 
 def led_by_best(members: Members, to_root: Mapping[int, np.ndarray]) -> Group:
-    """The best of these, with those that are copies of it."""
-    between = partial(_copy_of, members, to_root)
-    best, *others = ranked = sorted(to_root, key=lambda number: promise(members, number))
-    for number in others:
-        if (found := between(number, best)) and ruling_on(members, number, best, found).first_wins:
-            best = number
+    """Return the best of these, with those that are copies of it."""
+    between, ranked = (
+        partial(_copy_of, members, to_root),
+        sorted(to_root, key=lambda number: keeper_order(members, number)),
+    )
+    best, met = ranked[0], set[frozenset[int]]()
+    for number in 2 * ranked:  # twice, as one heavy edit may not be recognised as a copy of another
+        if number != best and (pair := frozenset((number, best))) not in met:
+            met.add(pair)
+            if (found := between(number, best)) and keeper_of(members, number, best, found).first_wins:
+                best = number
 
     def led_by(best: int) -> Group:
         copies, dated = {}, members.provenance(best)
@@ -90,32 +95,37 @@ def led_by_best(members: Members, to_root: Mapping[int, np.ndarray]) -> Group:
         return Group(best, copies)
 
     group = led_by(best)
-    return group if (typical := _most_typical(members, group)) == best else led_by(typical)
+    # Which of two pictures bears a mark can be misjudged. The clean one is a copy of far more of the others.
+    needed = 2 * (len(group.copies) + 1)
+    rivals = (led_by(number) for number, found in group.copies.items() if found.first.mark and needed < len(ranked))
+    group = next((rival for rival in rivals if len(rival.copies) >= needed), group)
+    return group if (typical := _most_typical(members, group)) == group.best else led_by(typical)
 
 
 def _most_typical(members: Members, group: Group) -> int:
-    """Where nothing else tells, the original is the one whose handedness and colours most of the others have."""
+    """Return the member whose handedness and colours most others have, of those that nothing else tells apart."""
     edits = {group.best: (False, False)}
     edits |= {number: (area_scale(found.matrix) < 0, found.recoloured) for number, found in group.copies.items()}
-    untold = (
-        each for each, found in group.copies.items() if ruling_on(members, each, group.best, found).reason == UNTOLD
+    undecided = (
+        each
+        for each, found in group.copies.items()
+        if keeper_of(members, each, group.best, found).reason == ORIGINAL_UNKNOWN
     )
     shares = np.mean(list(edits.values()), axis=0)
-    return min([group.best, *untold], key=lambda number: np.abs(shares - edits[number]).sum())
+    return min([group.best, *undecided], key=lambda number: np.abs(shares - edits[number]).sum())
 
 
-def ruling_on(members: Members, number: int, best: int, found: Comparison) -> Ruling:
+def keeper_of(members: Members, number: int, best: int, found: Comparison) -> KeeperChoice:
     identical = members.all[number].content == members.all[best].content
-    return ruling(members.claim(number), members.claim(best), None if identical else found)
+    return choose_keeper(members.facts(number), members.facts(best), None if identical else found)
 
 
 def in_order(members: Members, group: Group) -> Group:
-    """The copies that have lost least come first."""
+    """Sort a group's copies, so that those that have lost least come first."""
 
     def loss(number: int) -> tuple[object, ...]:
-        found, likely = group.copies[number], promise(members, number)
-        pixels = math.prod(members.all[number].entry.size) / abs(area_scale(found.matrix))
-        resolution = math.log(pixels / math.prod(members.all[group.best].entry.size))
+        found, likely = group.copies[number], keeper_order(members, number)
+        resolution = -2 * math.log(found.scale(members.all[number].entry.size, members.all[group.best].entry.size))
         changed = members.all[number].content != members.all[group.best].content
         lacks = round(20 * (1 - found.second.shared)) * found.second.wider, round(10 * max(-resolution, 0))
         return *likely[:3], changed, *lacks, found.second.finer, bool(found.first.mark), found.first.framed, *likely[3:]
@@ -123,13 +133,13 @@ def in_order(members: Members, group: Group) -> Group:
     return group._replace(copies={number: group.copies[number] for number in sorted(group.copies, key=loss)})
 
 
-def promise(members: Members, number: int) -> tuple[object, ...]:
+def keeper_order(members: Members, number: int) -> tuple[object, ...]:
     """Return a sort key that puts the likeliest original first, before any pixel is seen.
 
     The larger file has lost less. Of identical files, the one that most depends on comes first, then the oldest,
     and then the one with the shortest name, as a longer one may be "Copy of".
     """
-    claim, entry = members.claim(number), members.all[number].entry
-    likely = (not claim.in_reach, claim.discarded), not claim.preferred, -claim.provenance.standing
-    among_identical = bool(claim.borrowed), -len(claim.dependents), claim.modified, len(os.path.basename(entry.id))
+    facts, entry = members.facts(number), members.all[number].entry
+    likely = (not facts.in_reach, facts.discarded), not facts.preferred, -facts.provenance.originality
+    among_identical = bool(facts.borrowed), -len(facts.dependents), facts.modified, len(os.path.basename(entry.id))
     return *likely, -entry.record.stamp.size, *among_identical, len(entry.id), entry.order, number

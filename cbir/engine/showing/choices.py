@@ -13,7 +13,7 @@ from cbir.locators import WHOLE
 
 
 def name_of(group: Sequence[Copy]) -> str:
-    """A choice holds only while the group has these very members."""
+    """Return a digest of a group's members, as a choice holds only while they stay the same."""
     return hashlib.sha256(ascii(sorted((copy.key, copy.id, copy.bytes) for copy in group)).encode()).hexdigest()[:16]
 
 
@@ -25,13 +25,14 @@ def version_of(groups: Groups) -> str:
 
 
 def can_go(copy: Copy) -> bool:
-    """Only a whole file can."""
+    """Return whether a copy is a whole file, and so could be deleted."""
     return copy.path is not None and copy.locator == WHOLE
 
 
 def as_chosen(groups: Groups, kept: Mapping[str, Collection[int]]) -> Groups:
-    """With just those `redundant` that are not kept. `kept` has the keys for some groups, by their `name_of`.
+    """Return the groups with just those copies `redundant` that are not kept.
 
+    `kept` has the keys for some groups, by their `name_of`.
     What was kept in a group that has changed since still stays.
     """
     chosen, ever_kept = Groups(), {key for keys in kept.values() for key in keys}

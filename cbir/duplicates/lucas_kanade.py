@@ -1,4 +1,4 @@
-"""The affine map between two grey pictures, to a fraction of a pixel, and what that leaves unexplained.
+"""Lucas-Kanade registration: the affine map between two grey pictures, and what it leaves unexplained.
 
 It is Lucas and Kanade's method with the gradients of both pictures' mean. Each small cell has a brightness and a
 contrast of its own, so that a recoloured copy fits, and counts for less the worse it fits, so that a caption does not.
@@ -11,15 +11,15 @@ import numpy as np
 from cbir.kernels import kernel
 
 _CELL = 7  # pixels
-_ENOUGH = 12_000  # pixels; in a larger picture, only some rows of cells are read
-_UNLIKE = 0.7  # a mismatch that further steps will not cure
+_MAX_PIXELS = 12_000  # in a larger picture, only some rows of cells are read
+_MISFIT = 0.7  # a mismatch that further steps will not cure
 _REGIONS = 5  # along each side, in which drift is measured
 _ACROSS, _DOWN, _BLUR, _CHANGE, _TONE, _ONE = range(6)  # the terms of a cell's sums of products
-_FREEDOM = 7  # the affine map, and a difference in blur
+_UNKNOWNS = 7  # the affine map, and a difference in blur
 
 
 @kernel
-def settle(own: np.ndarray, other: np.ndarray, warp: np.ndarray, steps: int, enough: float) -> tuple[float, ...]:
+def refine_warp(own: np.ndarray, other: np.ndarray, warp: np.ndarray, steps: int, enough: float) -> tuple[float, ...]:
     """Improve `warp`, from the pixels of `own` to those of `other`, until a step is shorter than `enough` pixels.
 
     Returns the mismatch, which is the typical difference over the typical gradient; the drift, in pixels; how much
@@ -28,7 +28,7 @@ def settle(own: np.ndarray, other: np.ndarray, warp: np.ndarray, steps: int, eno
     """
     height, width = own.shape
     rows, columns = max(1, round((height - 2) / _CELL)), max(1, round((width - 2) / _CELL))
-    taken = min(rows, max(2 * _REGIONS, _ENOUGH // (_CELL * width)))
+    taken = min(rows, max(2 * _REGIONS, _MAX_PIXELS // (_CELL * width)))
     cells, places, weights = (
         np.zeros((taken * columns, 4, 4)),
         np.zeros((taken * columns, 2)),
@@ -38,7 +38,7 @@ def settle(own: np.ndarray, other: np.ndarray, warp: np.ndarray, steps: int, eno
     for band in range(taken):
         row = (2 * band + 1) * rows // (2 * taken)
         bands[band, 0], bands[band, 1] = 1 + row * (height - 2) // rows, 1 + (row + 1) * (height - 2) // rows
-    fit, still, count, mismatch, before = np.zeros(_FREEDOM), np.zeros(_FREEDOM), 0, 0.0, warp.copy()
+    fit, still, count, mismatch, before = np.zeros(_UNKNOWNS), np.zeros(_UNKNOWNS), 0, 0.0, warp.copy()
     for step in range(steps):
         _sample(own, other, warp, bands, seen, inside)
         count = _sum_cells(own, seen, inside, bands, columns, cells, places)
@@ -48,7 +48,7 @@ def settle(own: np.ndarray, other: np.ndarray, warp: np.ndarray, steps: int, eno
         for _ in range(2):
             for at in range(count):
                 weights[at] = 1 / (
-                    _left_over(cells, places, at, fit) + 0.003 * (cells[at, 0, 0] + cells[at, 1, 1]) + 0.1
+                    _squared_error(cells, places, at, fit) + 0.003 * (cells[at, 0, 0] + cells[at, 1, 1]) + 0.1
                 )
             _refit(cells[:count], places, weights, fit, 0.0)
         mismatch, still[6] = _mismatch(cells[:count], places, fit), fit[6]
@@ -62,14 +62,16 @@ def settle(own: np.ndarray, other: np.ndarray, warp: np.ndarray, steps: int, eno
             warp[row, 1] -= (a * fit[1] + b * fit[4]) / height
             warp[row, 2] -= a * (fit[2] - (fit[0] + fit[1]) / 2) + b * (fit[5] - (fit[3] + fit[4]) / 2)
         across, down = (abs(fit[0]) + abs(fit[1])) / 2 + abs(fit[2]), (abs(fit[3]) + abs(fit[4])) / 2 + abs(fit[5])
-        if max(across, down) < enough or (step > 1 and mismatch > _UNLIKE):
+        if max(across, down) < enough or (step > 1 and mismatch > _MISFIT):
             break
     square, upright, worse = fit.copy(), int(abs(before[0, 0]) > abs(before[0, 1])), 0.0
     square[1] = height * before[1 - upright, 1] / before[1 - upright, 0]
     square[3] = width * before[upright, 0] / before[upright, 1]
     _refit(cells[:count], places, weights, square, 1e8)
     for at in range(count):
-        worse += weights[at] * (_left_over(cells, places, at, square) - _left_over(cells, places, at, fit)) / count
+        worse += (
+            weights[at] * (_squared_error(cells, places, at, square) - _squared_error(cells, places, at, fit)) / count
+        )
     return mismatch, _drift(cells[:count], places, weights, fit), fit[6], worse, _discord(cells[:count], places, fit)
 
 
@@ -77,7 +79,7 @@ def settle(own: np.ndarray, other: np.ndarray, warp: np.ndarray, steps: int, eno
 def _sample(
     own: np.ndarray, other: np.ndarray, warp: np.ndarray, bands: np.ndarray, seen: np.ndarray, inside: np.ndarray
 ) -> None:
-    """`other` on the grid of `own` and with its contrast, in these bands of rows and one more to each side."""
+    """Resample `other` on the grid of `own` and with its contrast, in these bands of rows and one more to each side."""
     right, bottom, one = other.shape[1] - 1.001, other.shape[0] - 1.001, np.uint32(1)
     ours, theirs, rows = 1e-6, 1e-6, np.zeros(len(own), np.bool_)
     for band in range(len(bands)):
@@ -115,7 +117,7 @@ def _sum_cells(
     cells: np.ndarray,
     places: np.ndarray,
 ) -> int:
-    """For each covered cell, the mean products of the first four terms, less what its tone explains."""
+    """Store, for each covered cell, the mean products of the first four terms, less what its tone explains."""
     height, width = own.shape
     terms, lines, sums = np.zeros((6, width), np.float32), np.zeros((6, 6, width), np.float32), np.zeros((6, 6))
     both, count, quarter = np.empty_like(own), 0, np.float32(0.25)
@@ -165,13 +167,13 @@ def _sum_cells(
 
 @kernel
 def _motion_at(places: np.ndarray, at: int, fit: np.ndarray) -> tuple[float, float, float, float]:
-    """The factors of the four terms in what is left of the change."""
+    """Return the factors of the four terms in what is left of the change."""
     x, y = places[at, 0] - 0.5, places[at, 1] - 0.5
     return fit[0] * x + fit[1] * y + fit[2], fit[3] * x + fit[4] * y + fit[5], fit[6], -1.0
 
 
 @kernel
-def _left_over(cells: np.ndarray, places: np.ndarray, at: int, fit: np.ndarray) -> float:
+def _squared_error(cells: np.ndarray, places: np.ndarray, at: int, fit: np.ndarray) -> float:
     factors, total = _motion_at(places, at, fit), 0.0
     for i in range(4):
         for j in range(4):
@@ -181,26 +183,26 @@ def _left_over(cells: np.ndarray, places: np.ndarray, at: int, fit: np.ndarray) 
 
 @kernel
 def _refit(cells: np.ndarray, places: np.ndarray, weights: np.ndarray, fit: np.ndarray, hold: float) -> None:
-    """`hold` is how firmly the two terms that tilt keep their values."""
-    normal, terms = np.zeros((_FREEDOM, _FREEDOM + 1)), (0, 0, 0, 1, 1, 1, 2, 3)
+    """Solve the weighted least squares for `fit`. `hold` is how firmly the two terms that tilt keep their values."""
+    normal, terms = np.zeros((_UNKNOWNS, _UNKNOWNS + 1)), (0, 0, 0, 1, 1, 1, 2, 3)
     for at in range(len(cells)):
         x, y = places[at, 0] - 0.5, places[at, 1] - 0.5
         basis = (x, y, 1.0, x, y, 1.0, 1.0, 1.0)
-        for i in range(_FREEDOM):
-            for j in range(i, _FREEDOM + 1):
+        for i in range(_UNKNOWNS):
+            for j in range(i, _UNKNOWNS + 1):
                 normal[i, j] += weights[at] * basis[i] * basis[j] * cells[at, terms[i], terms[j]]
     ridge = 1e-4 * (normal[2, 2] + normal[5, 5]) + 1e-9
-    for i in range(_FREEDOM):
+    for i in range(_UNKNOWNS):
         held = hold * ridge * (i in (1, 3))
-        normal[i, i], normal[i, _FREEDOM] = normal[i, i] + ridge + held, normal[i, _FREEDOM] + held * fit[i]
+        normal[i, i], normal[i, _UNKNOWNS] = normal[i, i] + ridge + held, normal[i, _UNKNOWNS] + held * fit[i]
     solve(normal)
-    for i in range(_FREEDOM):
-        fit[i] = normal[i, _FREEDOM]
+    for i in range(_UNKNOWNS):
+        fit[i] = normal[i, _UNKNOWNS]
 
 
 @kernel
 def solve(system: np.ndarray) -> None:
-    """In place: the upper half of a positive definite matrix, then columns that become the solutions.
+    """Solve in place: the upper half of a positive definite matrix is followed by columns that become solutions.
 
     numba's own solver would load scipy.linalg, which takes longer than many comparisons.
     """
@@ -219,11 +221,11 @@ def solve(system: np.ndarray) -> None:
 
 @kernel
 def _mismatch(cells: np.ndarray, places: np.ndarray, fit: np.ndarray) -> float:
-    """A median over the cells. Those with less detail than the ones that fit have little say."""
+    """Return the cells' median misfit. Those with less detail than the ones that fit have little weight."""
     details, ratios, votes, level, total = np.empty(len(cells)), np.empty(len(cells)), np.zeros(200), 1e-9, 0.0
     for at in range(len(cells)):
         details[at] = max(cells[at, 0, 0] + cells[at, 1, 1], 0) + 1e-9
-        ratios[at] = _left_over(cells, places, at, fit) / details[at]
+        ratios[at] = _squared_error(cells, places, at, fit) / details[at]
         say = 1 / (ratios[at] + 0.05) ** 2
         level, total = level + say * math.sqrt(details[at]), total + say
     for at in range(len(cells)):
@@ -239,7 +241,7 @@ def _mismatch(cells: np.ndarray, places: np.ndarray, fit: np.ndarray) -> float:
 
 @kernel
 def _drift(cells: np.ndarray, places: np.ndarray, weights: np.ndarray, fit: np.ndarray) -> float:
-    """The motion that is left in each region. A lens or a moved camera leaves some, and an editor none."""
+    """Return the motion that is left within regions. A lens or a moved camera leaves some, and an editor none."""
     regions = np.zeros((_REGIONS**2, 2, 3))
     for at in range(len(cells)):
         region = int(places[at, 1] * _REGIONS) * _REGIONS + int(places[at, 0] * _REGIONS)
@@ -264,10 +266,10 @@ def _drift(cells: np.ndarray, places: np.ndarray, weights: np.ndarray, fit: np.n
 
 @kernel
 def _discord(cells: np.ndarray, places: np.ndarray, fit: np.ndarray) -> float:
-    """Faint detail counts here, so that a bold frame cannot make two different pictures fit."""
+    """Return the share of cells that do not fit. Faint ones count too, so that a bold frame cannot decide."""
     against, total = 0.0, 1.0
     for at in range(len(cells)):
         detail = cells[at, 0, 0] + cells[at, 1, 1]
         say = detail / (detail + 1)
-        against, total = against + say * (_left_over(cells, places, at, fit) > _UNLIKE**2 * detail), total + say
+        against, total = against + say * (_squared_error(cells, places, at, fit) > _MISFIT**2 * detail), total + say
     return against / total

@@ -9,34 +9,41 @@ from pathlib import Path
 from typing import Any
 
 from cbir.atomic import atomic_write
-from cbir.duplicates.comparison import Comparison
-from cbir.duplicates.model import WEIGHTS
+from cbir.duplicates.comparison import Comparison, Side
+from cbir.duplicates.parameters import PARAMETERS, WEIGHTS
 from cbir.engine.discovering.listing import Row
 from cbir.engine.discovering.members import Comparisons
 from cbir.version import __version__
 
 _MOST_ANSWERS = 4
-_JUDGE = [__version__, WEIGHTS, list(Comparison._fields), list(Row._fields)]  # another would have found something else
+_METHOD = [
+    __version__,
+    WEIGHTS,
+    repr(PARAMETERS),
+    list(Side._fields),
+    list(Comparison._fields),
+    list(Row._fields),
+]  # another would have found something else
 
 
-class Remembered:
+class ResultCache:
     def __init__(self, file: Path) -> None:
         self._file = file
-        self._stored: dict[str, Any] = {"judge": _JUDGE, "answers": {}, "comparisons": "{}"}
+        self._stored: dict[str, Any] = {"method": _METHOD, "answers": {}, "comparisons": "{}"}
         with suppress(OSError, EOFError, ValueError, zlib.error):  # gzip's checksum shows any damage
-            if (stored := json.loads(gzip.decompress(file.read_bytes())))["judge"] == _JUDGE:
+            if (stored := json.loads(gzip.decompress(file.read_bytes())))["method"] == _METHOD:
                 self._stored = stored
 
-    def answer(self, question: str) -> tuple[list[list[Row]] | None, str]:
-        """Return the groups that answered this question, if any, and the digest of their files' situations then."""
-        groups, situations = self._stored["answers"].get(question, (None, ""))
+    def answer(self, key: str) -> tuple[list[list[Row]] | None, str]:
+        """Return the groups that were kept under this key, if any, and the digest of their files' situations then."""
+        groups, situations = self._stored["answers"].get(key, (None, ""))
         return groups and [
             [Row._make(tuple(cell) if isinstance(cell, list) else cell for cell in row) for row in group]
             for group in groups
         ], situations
 
     def comparisons(self) -> Comparisons:
-        """They are a text within the text, as an answer does not need them parsed."""
+        """Return the comparisons. They are stored as JSON within the JSON, as an answer does not need them parsed."""
         return {
             key: found and Comparison.from_lists(found)
             for key, found in json.loads(self._stored["comparisons"]).items()
@@ -44,19 +51,19 @@ class Remembered:
 
     def keep(
         self,
-        question: str,
+        key: str,
         groups: list[list[Row]],
         situations: str,
         comparisons: Comparisons,
         contents: Collection[str] | None,
     ) -> None:
-        """With the comparisons between these `contents`, or all."""
-        answers = dict([*self._stored["answers"].items(), (question, (groups, situations))][-_MOST_ANSWERS:])
+        """Store an answer, with the comparisons between these `contents`, or with all."""
+        answers = dict([*self._stored["answers"].items(), (key, (groups, situations))][-_MOST_ANSWERS:])
         kept = {
-            key: found
-            for key, found in comparisons.items()
-            if contents is None or all(each in contents for each in key.split()[:2])
+            pair: found
+            for pair, found in comparisons.items()
+            if contents is None or all(each in contents for each in pair.split()[:2])
         }
-        content = json.dumps({"judge": _JUDGE, "answers": answers, "comparisons": json.dumps(kept)})
+        content = json.dumps({"method": _METHOD, "answers": answers, "comparisons": json.dumps(kept)})
         with suppress(OSError), atomic_write(self._file) as temporary:  # a read-only index compares anew each time
             temporary.write_bytes(gzip.compress(content.encode(), 1))

@@ -1,42 +1,42 @@
-"""The one change of colours that best turns a picture into an aligned one, and what it leaves over."""
+"""Colour transfer: the one robust change of colours that best turns a picture into an aligned one."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cbir.duplicates.motion import solve
+from cbir.duplicates.lucas_kanade import solve
 from cbir.kernels import kernel
 
 _SAMPLES = 700
 _TERMS = 11  # a constant, three powers of each channel, and a vignette
 _ROUNDS = 4
-_WORTH_IT = 0.75  # of the error without any change of colours
+_MAX_ERROR_SHARE = 0.75  # a change is ignored if it leaves more of the error than this
 
 
-class Tones(NamedTuple):
+class ColourTransfer(NamedTuple):
     residual: np.ndarray  # (3, height, width): brightness and two chromas of the own picture, less the other's
     shift: float  # grey levels by which the change of colours typically moves a pixel
-    colour: float  # the mean saturation of the own picture, in grey levels
-    other_colour: float
+    own: float  # the mean saturation of the own picture, in grey levels
+    other: float
 
 
-def tones_of(own: np.ndarray, other: np.ndarray, covered: np.ndarray) -> Tones:
-    """Of two float RGB pictures. A conversion to grey cannot be undone, so the change is sought in both directions."""
+def colour_transfer(own: np.ndarray, other: np.ndarray, covered: np.ndarray) -> ColourTransfer:
+    """Fit the change between two float RGB pictures, in both directions, as a conversion to grey cannot be undone."""
     ours, theirs = _samples(own, other, covered)
     forward, error, plain, shift = _fit(theirs, ours)
     sign = 1.0
-    if error > _WORTH_IT * plain and shift < 2:
+    if error > _MAX_ERROR_SHARE * plain and shift < 2:
         forward[:] = 0
     else:
         backward, other_error, _, other_shift = _fit(ours, theirs)
         if other_error / (theirs[:, :3].std() + 1) < error / (ours[:, :3].std() + 1):
             own, other, forward, shift, sign = other, own, backward, other_shift, -1.0
-    return Tones(_residual(other, own, forward, covered, sign), shift, _saturation(ours), _saturation(theirs))
+    return ColourTransfer(_residual(other, own, forward, covered, sign), shift, _saturation(ours), _saturation(theirs))
 
 
 @kernel
 def _samples(own: np.ndarray, other: np.ndarray, covered: np.ndarray) -> np.ndarray:
-    """For each picture, rows of red, green, blue and the squared distance from the centre."""
+    """Return, for each picture, rows of red, green, blue and the squared distance from the centre."""
     height, width = covered.shape
     found, count = np.zeros((2, _SAMPLES, 4)), 0
     for at in range(_SAMPLES):
@@ -67,7 +67,7 @@ def _basis(red: float, green: float, blue: float, distance: float) -> tuple[Any,
 
 @kernel
 def _fit(source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, float, float, float]:
-    """What to add to each channel; the typical error with and without that; and its typical size.
+    """Return what to add to each channel; the typical error with and without that; and its typical size.
 
     It starts from no change and shuns what fits badly, so that it cannot learn to paint a subject out.
     """
@@ -92,7 +92,7 @@ def _fit(source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, float, flo
             total, shift = total + (errors[at] + 0.25) ** 0.5, shift + moved / count
         typical = total / count
         plain = plain or typical
-        if attempt == _ROUNDS or (attempt == 1 and typical > _WORTH_IT * plain and shift < 2):
+        if attempt == _ROUNDS or (attempt == 1 and typical > _MAX_ERROR_SHARE * plain and shift < 2):
             break
         system = np.zeros((_TERMS, _TERMS + 3))
         for at in range(count):
