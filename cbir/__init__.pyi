@@ -7,6 +7,7 @@ from .engine.results import CheckReport as CheckReport
 from .engine.results import IndexInfo as IndexInfo
 from .engine.results import Item as Item
 from .engine.results import MetadataReport as MetadataReport
+from .engine.results import Orphan as Orphan
 from .engine.results import Place as Place
 from .engine.results import Skipped as Skipped
 from .engine.results import UpdateReport as UpdateReport

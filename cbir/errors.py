@@ -60,7 +60,12 @@ class IndexDamagedError(Error):
 class IndexVersionError(Error):
     """The index was written in a newer format."""
 
-    version = 0
+    def __init__(self, folder: object, version: int, supported: int) -> None:
+        super().__init__(folder, version, supported)
+        self.version = version
+
+    def __str__(self) -> str:
+        return "{} is in the newer format version {}, and this cbir reads up to {}; upgrade cbir".format(*self.args)
 
 
 class StorageError(Error):

@@ -50,6 +50,7 @@ _COMMANDS = (
     serving.serve,
     metadata.metadata,
     indexing.remove,
+    indexing.orphans,
     inspecting.info,
     inspecting.check,
     methods.methods,

@@ -1,5 +1,6 @@
 """`cbir index` and `cbir remove`."""
 
+import json
 from dataclasses import asdict
 from typing import Annotated, Any
 
@@ -96,3 +97,27 @@ def remove(
     """Take images out of the index and keep them out. The files themselves are not touched."""
     opened = cbir.Index.open(directory)
     print(f"Removed {counted(opened.remove(targets), 'image')}; {len(opened):,} left")
+
+
+def orphans(
+    paths: Annotated[
+        list[str] | None, typer.Argument(metavar="[PATH]...", help="What to forget.  [default: all]")
+    ] = None,
+    forget: Annotated[bool, typer.Option("--forget", help="Delete their metadata and tags for good.")] = False,
+    directory: IndexFolder = DEFAULT_INDEX,
+    as_json: Json = False,
+) -> None:
+    """List the metadata and tags that are kept for files that have gone, or forget them."""
+    opened = cbir.Index.open(directory)
+    if forget:
+        count = opened.forget_orphans(paths or None)
+        print(json.dumps({"forgotten": count}) if as_json else f"Forgot {counted(count, 'orphan')}")
+        return
+    if paths:
+        raise typer.BadParameter("it goes with --forget", param_hint="PATH")
+    for orphan in opened.orphans:
+        if as_json:
+            print_json(asdict(orphan))
+        else:
+            kept = [*(f"{name}={value}" for name, value in orphan.metadata.items()), *orphan.tags]
+            print(printable(f"{orphan.path}: {'; '.join(kept)}"))

@@ -1,5 +1,6 @@
 """`cbir serve`."""
 
+import logging
 import re
 import secrets
 import socket
@@ -12,6 +13,8 @@ import cbir
 from cbir.cli.common import DEFAULT_INDEX, IndexFolder, Workers, counted, notify, usage_errors
 from cbir.images.formats import install_advice
 from cbir.store import Store
+
+_SHUTDOWN_SECONDS = 3  # for open requests, such as a stalled upload; writes that have begun are finished after that
 
 
 def serve(
@@ -61,5 +64,15 @@ def serve(
     app = create_app(index, token, names, workers, writable=writable, origins=origins)
     notify(f"Serving {counted(len(index), 'image')} from {index.directory}; Ctrl-C stops")
     print(f"http://{shown}:{listener.getsockname()[1]}/{f'?token={token}' if token else ''}", flush=True)
-    settings = uvicorn.Config(app, log_level="warning", limit_concurrency=256)
+    settings = uvicorn.Config(
+        app, log_level="warning", limit_concurrency=256, timeout_graceful_shutdown=_SHUTDOWN_SECONDS
+    )
+    logging.getLogger("uvicorn.error").addFilter(_is_no_cancellation)
     uvicorn.Server(settings).run([listener])
+
+
+def _is_no_cancellation(record: logging.LogRecord) -> bool:
+    """Return False for the traceback of a request that a shutdown has cut off, which uvicorn reports in a line too."""
+    from asyncio import CancelledError
+
+    return not (record.exc_info and isinstance(record.exc_info[1], CancelledError))

@@ -15,7 +15,7 @@ from cbir.engine.hit import Hit, Identified
 from cbir.engine.keywords.predictions import KeywordQuery, search_text
 from cbir.engine.progress import Progress, reporting
 from cbir.engine.reader import Reader
-from cbir.engine.results import IndexInfo, Item, MetadataReport, Place, Skipped, UpdateReport
+from cbir.engine.results import IndexInfo, Item, MetadataReport, Orphan, Place, Skipped, UpdateReport
 from cbir.engine.searching.batch import search_each
 from cbir.engine.searching.examples import search_together
 from cbir.engine.searching.search import search
@@ -31,7 +31,7 @@ from cbir.features.embedding import Function
 from cbir.images import ImageLike, Region, excerpt_of
 from cbir.options import BuildOptions, Narrowing, SearchOptions, offered, whole_number
 from cbir.parallel import worker_count
-from cbir.ranking import RANKERS
+from cbir.ranking import EMBEDDERS, RANKERS
 from cbir.store import Store, Writer
 
 if TYPE_CHECKING:
@@ -87,12 +87,14 @@ class Index:
         >>> len(index), index.last_update.added, index.options.max_side
         (2, 2, 320)
         """
+        options |= {"semantic": semantic, "text": text}
+        choices = {part: options.pop(EMBEDDERS[part].option, False) for part in EMBEDDERS}
         for name in options.keys() - offered(BuildOptions):
             raise TypeError(f"Index.build() got an unexpected keyword argument {name!r}")
-        if callable(semantic) and client:
+        if client and any(map(callable, choices.values())):
             raise InputError("a function as `semantic` runs in this process, so it cannot go with a `client`")
         index, workers = cls(store := Store(directory)), worker_count(workers)
-        embedders = settings.prepare(store, options, semantic, text, rebuild)
+        embedders = settings.prepare(store, options, choices, rebuild)
         request = BuildRequest(paths, options, embedders, _listed(exclude), clear_exclude, restore, rebuild)
         with connected(client) as client, reporting(progress) as report:
             index.last_update = build(store, request, ingest_on(client), workers, report)
@@ -140,8 +142,7 @@ class Index:
         """
         with self._writing(None, False) as upkeep:
             before = len(self)
-            removing.remove(upkeep.writer, _listed(paths))
-            upkeep.finish(purge=False)  # that can take a while, so it waits for the next update
+            removing.remove(upkeep, _listed(paths))
             return before - len(self)
 
     def relocate(self, old: PathLike, new: PathLike) -> None:
@@ -182,6 +183,11 @@ class Index:
         """
         with Writer.locked(self.store) as writer:
             return annotating.load_table(writer, Path(table).expanduser(), image_column, encoding)
+
+    def forget_orphans(self, paths: PathLike | Iterable[PathLike] | None = None) -> int:
+        """Delete the metadata and tags of the `orphans` at or below `paths`, or of all. Returns their number."""
+        with Writer.locked(self.store) as writer:
+            return removing.forget_orphans(writer, None if paths is None else _listed(paths))
 
     def search(
         self,
@@ -414,6 +420,11 @@ class Index:
     def skipped(self) -> list[Skipped]:
         """The files and entries that could not be read, with the reasons."""
         return self._reader.skipped()
+
+    @property
+    def orphans(self) -> list[Orphan]:
+        """The metadata and tags that are kept for files that have gone or are excluded, in case they return."""
+        return self._reader.orphans()
 
     def info(self) -> IndexInfo:
         """What the index holds, and how it was built.

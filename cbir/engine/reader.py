@@ -1,16 +1,19 @@
 """Reading an index while writers change it."""
 
+import gc
 import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from cbir.engine.results import IndexInfo, Skipped
+from cbir.engine.results import IndexInfo, Orphan, Skipped
 from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot import Snapshot
+from cbir.engine.snapshot.snapshot import OutdatedSnapshotError
 from cbir.errors import IndexDamagedError
 from cbir.ranking.protocols import TEXT, WORDS
 from cbir.store import Store
+from cbir.store.folder import MAPPERS
 from cbir.store.roots import Kind
 
 T = TypeVar("T")
@@ -23,6 +26,7 @@ class Reader:
         self.store = store
         self._parts: Parts | None = None
         self._mapping = threading.Lock()
+        MAPPERS[id(self)] = self
 
     def skipped(self) -> list[Skipped]:
         """The files and entries that could not be read, with the reasons."""
@@ -33,6 +37,7 @@ class Reader:
     def info(self) -> IndexInfo:
         with self.store.reading() as catalogue:
             folders = sorted(set(map(Path, catalogue.roots.of_kind(Kind.WATCHED))))
+            orphans = len(catalogue.orphans())
 
         def describe(parts: Parts) -> IndexInfo:
             vocabulary = (state := parts.snapshot.state).models.get(WORDS)
@@ -43,7 +48,7 @@ class Reader:
                 segments=len(state.segments),
                 tombstones=sum(len(segment.dead) for segment in state.segments),
                 words=2 * len(self.store.read(vocabulary.file)["centroids"]) if vocabulary else 0,
-                bytes=sum(part.size for part in state.files()) + self.store.catalogue.stat().st_size,
+                bytes=self.store.size(),
                 options=parts.snapshot.options,
                 model=(state.embedder or {}).get("model"),
                 model_revision=(state.embedder or {}).get("revision"),
@@ -51,16 +56,28 @@ class Reader:
                 folders=folders,
                 exclude=state.exclude,
                 skipped=self.skipped(),
+                orphans=orphans,
             )
 
         return self.with_parts(describe)
 
-    def close(self) -> None:
-        """Let go of the mapped files. A later call maps them again."""
+    def orphans(self) -> list[Orphan]:
+        with self.store.reading() as catalogue:
+            return [
+                Orphan(Path(record.label), catalogue.metadata_of(record), catalogue.tags_of(record))
+                for record in catalogue.orphans()
+            ]
+
+    def unmap(self) -> None:
         self._parts = None
 
+    def close(self) -> None:
+        """Let go of the mapped files now, so that Windows can delete them."""
+        self.unmap()
+        gc.collect()  # cached rankers and their parts refer to each other
+
     def with_parts(self, use: Callable[[Parts], T]) -> T:
-        """Use the latest snapshot, and start over if a writer retires one of its files before it is mapped."""
+        """Use the latest snapshot, and start over if a writer meanwhile deletes a file or an entry that is needed."""
         while True:
             generation = self.store.generation()
             try:
@@ -69,6 +86,6 @@ class Reader:
                     if parts is None or parts.snapshot.state.generation != generation:
                         parts = self._parts = Parts(Snapshot(self.store, parts.snapshot if parts else None), parts)
                 return use(parts)
-            except IndexDamagedError:
+            except (IndexDamagedError, OutdatedSnapshotError):
                 if self.store.generation() == generation:
                     raise

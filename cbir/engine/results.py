@@ -72,6 +72,15 @@ class Skipped:
     reason: str
 
 
+@dataclass(frozen=True)
+class Orphan:
+    """The metadata and tags of a file that has gone or is excluded. The file gets them back if it returns."""
+
+    path: Path  # where it was
+    metadata: dict[str, Any]
+    tags: list[str]
+
+
 @dataclass
 class UpdateReport:
     """What one update did, counted in files."""
@@ -102,6 +111,7 @@ class IndexInfo:
     folders: list[Path]
     exclude: list[str]
     skipped: list[Skipped]
+    orphans: int  # files that are gone, and whose metadata or tags are kept
 
 
 @dataclass

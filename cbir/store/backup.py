@@ -11,7 +11,7 @@ from cbir.errors import IndexDamagedError, IndexVersionError
 from cbir.store import checksums
 from cbir.store.connection import setting, transaction
 from cbir.store.failures import damaged, translated
-from cbir.store.schema import FORMAT_VERSION, version_of
+from cbir.store.schema import version_of
 
 
 class _Recorder:
@@ -45,11 +45,11 @@ def mirrored(catalogue: Path, backup: Path) -> Iterator[Any]:
 
 
 def lead_of(backup: Path, db: sqlite3.Connection) -> int | None:
-    """By how many commits the backup is ahead of this catalogue. None if it is unreadable or of an older format."""
+    """By how many commits the backup is ahead of this catalogue. None if it is unreadable or of another format."""
     own = setting(db, "commits")
     if backup.exists():
         with suppress(IndexDamagedError, IndexVersionError), transaction(backup) as copy:
-            if version_of(copy) == FORMAT_VERSION:
+            if version_of(copy) == version_of(db):
                 checksums.verify(copy, checksums.SMALL)
                 return setting(copy, "commits") - own
     return None

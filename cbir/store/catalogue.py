@@ -9,13 +9,11 @@ from typing import Any
 
 from cbir.declarations import Declaration, Reads
 from cbir.locators import Locator
-from cbir.store import checksums
-from cbir.store.connection import setting
+from cbir.store.connection import decode_text, encode_text, setting
 from cbir.store.parts import PartFile
-from cbir.store.records import EMBEDDER_SETTINGS, FEATURES, Model, Record, Segment, Stamp, State
+from cbir.store.records import FEATURES, Model, Record, Segment, Stamp, State
 from cbir.store.roots import Roots, decode_path, encode_path, lineage
-from cbir.store.selection import Selection
-from cbir.store.texts import decode_text, encode_text
+from cbir.store.selection import NO_ORPHAN, Selection
 
 MODEL_COLUMNS = "file, size, checksum, name, images, last_key, follows, full, reads, at_update, outgrown, merges, given"
 
@@ -54,36 +52,40 @@ class Catalogue:
         if not all(row in range(segment.size) for segment in segments for row in segment.dead):
             raise sqlite3.DatabaseError("a tombstone is outside its segment")
         [last_key] = db.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'images'").fetchone()
-        embedders = {part: found for part, name in EMBEDDER_SETTINGS.items() if (found := setting(db, name, True))}
-        settings = setting(db, "options"), setting(db, "exclude"), embedders, setting(db, "tagging", True)
+        settings = (
+            setting(db, "options"),
+            setting(db, "exclude"),
+            setting(db, "embedders"),
+            setting(db, "tagging", True),
+        )
         due = bool(setting(db, "thumbnails_due", True))
         return State(setting(db, "generation"), segments, models[True], models[False], last_key, *settings, due)
 
     def fault(self) -> str | None:
         if self._db.execute("PRAGMA integrity_check(1)").fetchone()[0] != "ok":
             return "fails SQLite's integrity check"
-        checksums.verify(self._db, (*checksums.SMALL, *checksums.LARGE))
         live = {segment.id: segment.live for segment in self.state().segments if segment.live}
         if live != dict(self._db.execute("SELECT segment, count(*) FROM images GROUP BY segment")):
             return "lists other images than its segments hold"
         return None
 
     def _record(self, row: Iterable[Any]) -> Record:
-        number, root, path, name, size, modified, changed, digest, removed, problem, passing, absent, taken = row
+        number, root, path, name, size, modified, changed, digest, removed, problem, *rest = row
+        passing, absent, taken, gone, phash = rest
         try:
             path = None if root is None else os.path.join(self.roots.by_id[root].path, decode_path(path))
         except (KeyError, TypeError) as error:
             raise sqlite3.DatabaseError("a file's place is lost") from error
-        stamp, rest = Stamp(size, modified, changed), (bool(passing), bool(absent), taken)
-        return Record(number, path, decode_text(name), stamp, digest, bool(removed), decode_text(problem), *rest)
+        stamp, others = Stamp(size, modified, changed), (bool(passing), bool(absent), taken, bool(gone), phash)
+        return Record(number, path, decode_text(name), stamp, digest, bool(removed), decode_text(problem), *others)
 
     def _select(self, condition: str, *values: object) -> list[Record]:
         return [self._record(row) for row in self._db.execute(f"SELECT * FROM files WHERE {condition}", values)]
 
     def under(self, paths: Iterable[str] | None) -> dict[str, Record]:
-        """The plain files at or below `paths`, or all of them, by path."""
+        """Return the files at or below `paths`, or all of them, by path. Those that are gone are left out."""
         if paths is None:
-            return {record.label: record for record in self._select("name IS NULL AND root IS NOT NULL")}
+            return {record.label: record for record in self._select("name IS NULL AND NOT gone")}
         scope, records = set(paths), []
         for root in self.roots:
             if not scope.isdisjoint(lineage(root.path)):
@@ -95,7 +97,7 @@ class Catalogue:
                     records += self._select("+name IS NULL AND root = ? AND path = ?", root.id, start)
                     below = "+name IS NULL AND root = ? AND path > ? AND path < ?"
                     records += self._select(below, root.id, start + b"/", start + b"0")  # "0" follows "/"
-        return {record.label: record for record in records}
+        return {record.label: record for record in records if not record.gone}
 
     def named(self, name: str) -> Record | None:
         return next(iter(self._select("name = ?", encode_text(name))), None)
@@ -109,13 +111,36 @@ class Catalogue:
     def skipped(self) -> list[Record]:
         return self._select("problem IS NOT NULL AND NOT removed")
 
+    def left_out(self) -> list[Record]:
+        """Return the files that the user has removed, and the orphans."""
+        return self._select("removed OR gone")
+
+    def orphans(self) -> list[Record]:
+        """Return the files that are gone and are kept for their metadata or tags, in order."""
+        return sorted(self._select("gone AND NOT removed"), key=lambda record: record.label)
+
+    def is_annotated(self, record: Record) -> bool:
+        """Return whether it has metadata or tags."""
+        query = "SELECT 1 FROM metadata WHERE file = ? UNION ALL SELECT 1 FROM tags WHERE file = ?"
+        return bool(self._db.execute(query, (record.id, record.id)).fetchone())
+
+    def unhashed(self) -> list[Record]:
+        """Return the files that lack a perceptual hash and need one: the removed, and all once any is annotated."""
+        annotations = "EXISTS (SELECT 1 FROM metadata) OR EXISTS (SELECT 1 FROM tags)"
+        needed = f"removed OR ({annotations}) AND EXISTS (SELECT 1 FROM images WHERE file = id)"
+        return self._select(f"phash IS NULL AND name IS NULL AND NOT gone AND ({needed})")
+
+    def last_version(self) -> str | None:
+        """Return the version of cbir that last updated the index."""
+        return setting(self._db, "version", optional=True)
+
     def indexed(self) -> list[Record]:
         """Those that have images."""
         return self._select("id IN (SELECT file FROM images)")
 
     def metadata_names(self) -> list[str]:
         """In the order in which they were first given."""
-        rows = self._db.execute("SELECT name FROM metadata GROUP BY name ORDER BY min(place)")
+        rows = self._db.execute(f"SELECT name FROM metadata WHERE {NO_ORPHAN} GROUP BY name ORDER BY min(place)")
         return [decode_text(name) or "" for (name,) in rows]
 
     def undated(self) -> list[Record]:
@@ -123,11 +148,8 @@ class Catalogue:
         return self._select("taken IS NULL AND +root IS NOT NULL AND EXISTS (SELECT 1 FROM images WHERE file = id)")
 
     def metadata_of(self, record: Record) -> dict[str, Any]:
-        rows = self._db.execute("SELECT name, value FROM metadata WHERE file = ? ORDER BY place", (record.id,))
-        try:
-            return {decode_text(name) or "": json.loads(value) for name, value in rows}
-        except (TypeError, ValueError) as error:
-            raise sqlite3.DatabaseError("an image's metadata is lost") from error
+        query = "SELECT name, value FROM metadata WHERE file = ? ORDER BY place"
+        return _metadata(self._db.execute(query, (record.id,)))
 
     def by_row(self, segment: Segment) -> dict[int, Record]:
         query = "SELECT row, files.* FROM images JOIN files ON file = id WHERE segment = ?"
@@ -145,6 +167,10 @@ class Catalogue:
             found[file].add(decode_text(keyword) or "")
         return found
 
+    def tags_of(self, record: Record) -> list[str]:
+        rows = self._db.execute("SELECT keyword FROM tags WHERE file = ?", (record.id,))
+        return sorted(decode_text(keyword) or "" for (keyword,) in rows)
+
     def places_of_images(self) -> list[tuple[int, Locator, int, int]]:
         """Each one's key, locator, segment and row."""
         rows = self._db.execute("SELECT key, page, seconds, segment, row FROM images")
@@ -157,8 +183,22 @@ class Catalogue:
         """A hash of where all the files are."""
         return hash((tuple(self.roots), *map(hash, self._db.execute("SELECT root, path FROM files"))))
 
-    def image(self, key: int) -> tuple[Record, Locator] | None:
-        """An image's record and locator, unless it has been removed."""
-        query = "SELECT page, seconds, files.* FROM images JOIN files ON file = id WHERE key = ?"
-        row = self._db.execute(query, (key,)).fetchone()
-        return None if row is None else (self._record(row[2:]), Locator(*row[:2]))
+    def images(self, keys: Sequence[int]) -> dict[int, tuple[Record, Locator, dict[str, Any]]]:
+        """Return each image's record, locator and metadata by its key. Those that have been deleted are left out."""
+        query = """SELECT image.key, page, seconds, metadata.name, metadata.value, files.*
+            FROM json_each(?) asked CROSS JOIN images image ON image.key = asked.value
+            JOIN files ON files.id = image.file LEFT JOIN metadata ON metadata.file = files.id ORDER BY place"""
+        found: dict[int, tuple[Record, Locator, dict[str, Any]]] = {}
+        for key, page, seconds, name, value, *record in self._db.execute(query, [json.dumps(keys)]):
+            if key not in found:
+                found[key] = self._record(record), Locator(page, seconds), {}
+            if name is not None:
+                found[key][2].update(_metadata([(name, value)]))
+        return found
+
+
+def _metadata(rows: Iterable[tuple[bytes, str]]) -> dict[str, Any]:
+    try:
+        return {decode_text(name) or "": json.loads(value) for name, value in rows}
+    except (TypeError, ValueError) as error:
+        raise sqlite3.DatabaseError("an image's metadata is lost") from error

@@ -6,11 +6,11 @@ from typing import Any
 
 from cbir.locators import Locator
 from cbir.store.catalogue import MODEL_COLUMNS, Catalogue, row_of
-from cbir.store.connection import put_setting
+from cbir.store.connection import encode_text, put_setting, setting
 from cbir.store.parts import PartFile
-from cbir.store.records import EMBEDDER_SETTINGS, Model, Record, Segment, Stamp, State
+from cbir.store.records import Model, Record, Segment, Stamp, State
 from cbir.store.roots import Kind, encode_path
-from cbir.store.texts import encode_text
+from cbir.store.selection import NO_ORPHAN
 
 
 class Changes(Catalogue):
@@ -29,8 +29,13 @@ class Changes(Catalogue):
         put_setting(self._db, "thumbnails_due", due)
 
     def set_embedders(self, embedders: Mapping[str, Mapping[str, Any]]) -> None:
-        for part, embedder in embedders.items():
-            put_setting(self._db, EMBEDDER_SETTINGS[part], embedder)
+        put_setting(self._db, "embedders", {**setting(self._db, "embedders"), **embedders})
+
+    def note_version(self, version: str) -> None:
+        """Record that another version of cbir updates the index, and have it read skipped and undated files again."""
+        put_setting(self._db, "version", version)
+        self._db.execute("UPDATE files SET passing = 1 WHERE problem IS NOT NULL")
+        self._db.execute("UPDATE files SET taken = NULL WHERE taken = '' AND name IS NULL")
 
     def take_over(self, state: State, images: Iterable[tuple[int, Locator, int, int]]) -> None:
         """Put another index's options, models and segments in the place of these. Records, with all theirs, stay.
@@ -76,7 +81,7 @@ class Changes(Catalogue):
 
     def follow(self, record: Record, path: str | None, stamp: Stamp, digest: bytes | None) -> None:
         """Note where a file is now, keeping its images."""
-        columns = "root = ?, path = ?, size = ?, modified = ?, changed = ?, digest = ?, absent = 0"
+        columns = "root = ?, path = ?, size = ?, modified = ?, changed = ?, digest = ?, absent = 0, gone = 0"
         self._db.execute(f"UPDATE files SET {columns} WHERE id = ?", (*self._place(path), *stamp, digest, record.id))
 
     def renew(self, record: Record, path: str | None, stamp: Stamp, digest: bytes | None) -> None:
@@ -89,8 +94,8 @@ class Changes(Catalogue):
         self._db.executemany("UPDATE files SET absent = 1 WHERE id = ?", [(record.id,) for record in records])
 
     def set_tags(self, tags: Mapping[int, Iterable[str]], how: Mapping[str, Any]) -> None:
-        """Replace all tags, by the records' ids. A model that reads tags goes whenever they or their images change."""
-        self._db.execute("DELETE FROM tags")
+        """Replace all tags but the orphans', by the records' ids. That deletes any model that reads tags."""
+        self._db.execute(f"DELETE FROM tags WHERE {NO_ORPHAN}")
         rows = [(encode_text(keyword), file) for file, keywords in tags.items() for keyword in keywords]
         self._db.executemany("INSERT INTO tags SELECT id, ? FROM files WHERE id = ? AND NOT removed", rows)
         put_setting(self._db, "tagging", how)
@@ -98,6 +103,10 @@ class Changes(Catalogue):
     def note_taken(self, times: Mapping[int, str | None]) -> None:
         """By the records' ids."""
         self._db.executemany("UPDATE files SET taken = ? WHERE id = ?", [(times[file], file) for file in times])
+
+    def note_phashes(self, hashes: Mapping[int, bytes]) -> None:
+        """Set perceptual hashes, by the records' ids."""
+        self._db.executemany("UPDATE files SET phash = ? WHERE id = ?", [(hashes[file], file) for file in hashes])
 
     def annotate(self, metadata: Mapping[int, Mapping[str, str | None]], replace: bool = False) -> None:
         """Set values, as JSON, by the records' ids. None deletes one, and `replace` all that are not named."""
@@ -118,8 +127,32 @@ class Changes(Catalogue):
         )
 
     def delete(self, records: Iterable[Record]) -> None:
-        """A file's tags pass to any identical copy, and its metadata to any such file that has none."""
+        """Delete records with their images, tags and metadata."""
         self._db.executemany("DELETE FROM files WHERE id = ?", [(record.id,) for record in records])
+
+    def retire(self, records: Iterable[Record]) -> int:
+        """Take files out of the index, but keep those with metadata or tags as orphans. Return how many those are.
+
+        An identical file gets their tags, and their metadata if it has none, as a move may be seen as a copy at first.
+        """
+        annotated = {record: self.is_annotated(record) for record in records}
+        self.delete(record for record in annotated if not annotated[record])
+        self.note_gone(orphans := [record for record in annotated if annotated[record]])
+        twins = "size = ? AND digest = ? AND NOT removed AND NOT gone"
+        for statement in (
+            f"INSERT OR IGNORE INTO tags SELECT id, keyword FROM tags, files WHERE file = ? AND {twins}",
+            f"""INSERT INTO metadata (file, name, value) SELECT id, own.name, value FROM metadata own, files
+                WHERE file = ? AND {twins} AND files.name IS NULL AND id NOT IN (SELECT file FROM metadata)
+                ORDER BY place, id""",
+        ):
+            self._db.executemany(statement, [(record.id, record.stamp.size, record.digest) for record in orphans])
+        return len(orphans)
+
+    def note_gone(self, records: Iterable[Record]) -> None:
+        """Delete their images, and keep what recognises their files. One that returns is read again."""
+        ids = [(record.id,) for record in records]
+        self._db.executemany("DELETE FROM images WHERE file = ?", ids)
+        self._db.executemany("UPDATE files SET gone = 1, problem = NULL, passing = NOT removed WHERE id = ?", ids)
 
     def keep_out(self, records: Iterable[Record]) -> None:
         """Forget all but what recognises these files, and mark their features for the next update to purge."""

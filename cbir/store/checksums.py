@@ -11,6 +11,7 @@ from contextlib import contextmanager
 # Read whole with each new commit anyway, so they are checked each time.
 SMALL = ("sqlite_master", "sqlite_sequence", "settings", "roots", "segments", "models", "parts")
 LARGE = ("files", "images", "tombstones", "tags", "metadata")
+ALL = (*SMALL, *LARGE)
 
 
 def _row_as_bytes(db: sqlite3.Connection, table: str, row: str) -> str:

@@ -21,16 +21,17 @@ def uri_of(path: PurePath) -> str:
     return f"file:///{quote(os.fsencode(path.as_posix()), '/:').removeprefix('/')}?mode=rw"
 
 
+def connected(path: Path) -> closing[sqlite3.Connection]:
+    return closing(sqlite3.connect(uri_of(path), timeout=_BUSY_SECONDS, isolation_level=None, uri=True))
+
+
 @contextmanager
 def transaction(path: Path, write: bool = False) -> Iterator[sqlite3.Connection]:
     """One consistent look at the catalogue, or one change that happens whole or not at all.
 
     The journal is SQLite's default rollback journal: WAL works neither read-only nor on a network share.
     """
-    with (
-        translated(path),
-        closing(sqlite3.connect(uri_of(path), _BUSY_SECONDS, isolation_level=None, uri=True)) as db,
-    ):
+    with translated(path), connected(path) as db:
         if write:
             db.execute("PRAGMA synchronous = EXTRA")  # files are deleted on the strength of a commit
             db.execute("PRAGMA recursive_triggers = ON")  # a model that is deleted takes its followers along
@@ -40,12 +41,7 @@ def transaction(path: Path, write: bool = False) -> Iterator[sqlite3.Connection]
         if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID or (version := version_of(db)) < 1:
             raise damaged(path, "is not a cbir catalogue")
         if version > FORMAT_VERSION:
-            error = IndexVersionError(
-                f"{path.parent} is in the newer format version {version}, and this cbir reads up to"
-                f" {FORMAT_VERSION}; upgrade cbir"
-            )
-            error.version = version
-            raise error
+            raise IndexVersionError(path.parent, version, FORMAT_VERSION)
         yield db
         db.execute("COMMIT")
 
@@ -60,3 +56,14 @@ def setting(db: sqlite3.Connection, name: str, optional: bool = False) -> Any:
 
 def put_setting(db: sqlite3.Connection, name: str, value: Any) -> None:
     db.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, json.dumps(value)))
+
+
+def encode_text(value: str | None) -> bytes | None:
+    """Return a user's text as bytes, so that even a name that is not valid Unicode comes back as it was."""
+    return None if value is None else value.encode(errors="surrogatepass")
+
+
+def decode_text(value: bytes | None) -> str | None:
+    if not isinstance(value, bytes | None):
+        raise sqlite3.DatabaseError("a text is not stored as bytes")
+    return None if value is None else value.decode(errors="surrogatepass")

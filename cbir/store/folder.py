@@ -1,12 +1,14 @@
 """An index's folder, as a reader sees it."""
 
+import gc
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -20,13 +22,32 @@ from cbir.store.offers import offers_in
 from cbir.store.parts import FILE_NAME, PartFile, fault_of, read_part
 from cbir.store.records import State
 from cbir.store.roots import Roots
-from cbir.store.schema import FORMAT_VERSION, migrate, version_of
+from cbir.store.schema import FORMAT_VERSION, has_checksums, migrate, version_of
 
 
 class _Seen(NamedTuple):
     generation: tuple[str, int]  # with the format, which a migration changes without a commit
     roots: Roots
     migrated: sqlite3.Connection | None
+
+
+class Mapper(Protocol):
+    """A reader that keeps an index's files mapped between searches."""
+
+    store: "Store"
+
+    def unmap(self) -> None: ...
+
+
+MAPPERS = weakref.WeakValueDictionary[int, Mapper]()  # all in this process, by their `id`
+
+
+def unmap_all(folder: Path) -> None:
+    """Make this process's readers of an index let go of its files. Each maps them again at its next search."""
+    for reference in MAPPERS.valuerefs():
+        if (mapper := reference()) and os.path.realpath(mapper.store.folder) == os.path.realpath(folder):
+            mapper.unmap()
+    gc.collect()  # cached rankers and their parts refer to each other
 
 
 class Store:
@@ -51,6 +72,15 @@ class Store:
     def part_files(self) -> list[Path]:
         return [path for path in self.parts.glob("*") if FILE_NAME.fullmatch(path.name)]
 
+    def size(self) -> int:
+        """Return the bytes of all files in the folder, an unfinished rebuild's included."""
+        total = 0
+        for folder, _, names in os.walk(self.folder):
+            for name in names:
+                with suppress(OSError):  # a writer has just deleted it
+                    total += os.path.getsize(os.path.join(folder, name))
+        return total
+
     def require(self) -> None:
         if not self.exists():
             raise IndexNotFoundError(f"there is no index in {self.folder}; create one with `cbir index PATH`")
@@ -67,18 +97,18 @@ class Store:
         with self.transaction() as db:
             generation, seen = (setting(db, "generation"), version_of(db)), self._seen
             if seen is None or seen.generation != generation:
-                migrated = self._migrated(db)
+                migrated = self._migrated(db, checksums.SMALL)
                 seen = self._seen = _Seen(generation, Roots(migrated or db, self.folder), migrated)
             with self._sharing if seen.migrated else nullcontext():
                 yield Catalogue(seen.migrated or db, seen.roots)
 
-    def _migrated(self, db: sqlite3.Connection) -> sqlite3.Connection | None:
-        """None if it is in today's format, and what each snapshot reads of it is sound."""
+    def _migrated(self, db: sqlite3.Connection, checked: Sequence[str]) -> sqlite3.Connection | None:
+        """Verify the `checked` tables, and return a copy in today's format, or None if it is in that already."""
         if version_of(db) == FORMAT_VERSION:
-            checksums.verify(db, checksums.SMALL)
+            checksums.verify(db, checked)
             return None
         db.backup(copy := sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False))
-        migrate(copy, self.parts)
+        migrate(copy, self.parts, checked)
         return copy
 
     def generation(self) -> str:
@@ -99,7 +129,7 @@ class Store:
         faults = {path: fault for path in (self.catalogue, self.backup) if (fault := self._fault_of(path))}
         if self.catalogue not in faults:
             with self.transaction() as db:
-                if version_of(db) < FORMAT_VERSION:  # its backup was only as new as the last finished write
+                if not has_checksums(db):  # its backup was only as new as the last finished write
                     return faults
                 lead = lead_of(self.backup, db) or 0
                 if not setting(db, "commits") and not self.backup.exists():  # it is about to be made
@@ -125,13 +155,13 @@ class Store:
             return "cannot be read"
 
     def _catalogue_in(self, db: sqlite3.Connection) -> Catalogue:
-        migrated = self._migrated(db)
+        migrated = self._migrated(db, checksums.ALL)
         return Catalogue(migrated or db, Roots(migrated or db, self.folder))
 
     def unaccounted(self) -> tuple[list[Path], int, bool]:
         """The parts that the backup does not name, its last key, and whether it may lack commits."""
         with transaction(self.backup) as db:
-            state, older = self._catalogue_in(db).state(), version_of(db) < FORMAT_VERSION
+            state, older = self._catalogue_in(db).state(), not has_checksums(db)
         named = {file.name for file in state.files()}
         present = {path.name: path for path in self.part_files() if path.suffix == ".h5"}
         return (

@@ -6,9 +6,10 @@ import mmap
 import re
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, cast
 
 import h5py
 import numpy as np
@@ -90,14 +91,38 @@ def fault_of(folder: Path, part: PartFile, thorough: bool) -> str | None:
 
 
 def read_part(folder: Path, part: PartFile, thorough: bool = False) -> dict[str, np.ndarray]:
-    """Read-only arrays that stay valid after the file is deleted."""
-    path = folder / part.name
+    """Map a file's arrays, in today's layout. They are read-only, and hold the file until the last of them goes."""
     if fault := fault_of(folder, part, thorough or part.size <= _CHECKED_ON_READ):
-        raise damaged(path, fault)
+        raise damaged(folder / part.name, fault)
+    with _opened(path := folder / part.name) as file:
+        return _adapted(_map_arrays(file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), path))
+
+
+def _adapted(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Add what a part of an older format lacks. Up to format 2, no signature of a feature was left to its posting."""
+    if "feature_signatures" in arrays and "own_counts" not in arrays:
+        no_bits = np.zeros(-(-len(arrays["feature_words"]) // 8), np.uint8)
+        arrays |= {"own_counts": arrays["feature_counts"], "in_postings": no_bits}
+    return arrays
+
+
+def offset_of(mapped: np.ndarray) -> int:
+    """Return where an array from `read_part` starts in its file."""
+    return mapped.ctypes.data - np.frombuffer(cast(mmap.mmap, mapped.base), np.uint8).ctypes.data
+
+
+def read_bytes(folder: Path, part: PartFile, start: int, end: int) -> bytes:
+    with _opened(folder / part.name) as file:
+        file.seek(start)
+        return file.read(end - start)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
     with translated(path):
         try:
             with open(path, "rb") as file:
-                return _map_arrays(file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), path)
+                yield file
         except FileNotFoundError:
             raise damaged(path, "is missing") from None
 

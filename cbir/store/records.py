@@ -39,6 +39,8 @@ class Record(NamedTuple):
     passing: bool  # the problem may pass, or an earlier cbir read it, so it is read again at the next chance
     absent: bool  # it was not there at the last look, and was kept as its drive may be unplugged
     taken: str | None  # the capture time as ISO text; empty if it has none, and None if it has not been read
+    gone: bool  # its file has left the index, and `path` is where it was; it is kept if it is removed or annotated
+    phash: bytes | None  # the perceptual hash of a file's first picture; empty if it has none, and None if unknown
 
     @property
     def label(self) -> str:
@@ -86,9 +88,6 @@ class Segment:
         mask = np.ones(self.size, bool)
         mask[self.dead] = False
         return mask
-
-
-EMBEDDER_SETTINGS = {"embeddings": "semantic", "text-embeddings": "text"}  # by part
 
 
 @dataclass(frozen=True)

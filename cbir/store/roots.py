@@ -65,7 +65,8 @@ class Roots:
         self.index_moved = setting(db, "location") != self._index
         self.by_id: dict[int, Root] = {}
         for number, path, from_index, kind, inode in db.execute("SELECT * FROM roots ORDER BY id").fetchall():
-            root = Root(number, decode_path(path), Kind(kind), inode)
+            path = decode_path(path)  # one from another system gets a drive on Windows, as any path that is asked for
+            root = Root(number, os.path.abspath(path) if path.startswith(os.sep) else path, Kind(kind), inode)
             if self.index_moved and from_index is not None:
                 beside = replace(root, path=os.path.normpath(os.path.join(self._index, decode_path(from_index))))
                 root = beside if _came_along(db, beside, root.path) else root
@@ -130,7 +131,7 @@ def _came_along(db: sqlite3.Connection, root: Root, old_path: str) -> bool:
     """Whether the folder beside the index is this root, and not a stranger of the same name."""
     if not os.path.isdir(root.path) or os.path.realpath(old_path) == root.path:
         return False
-    query = "SELECT path, size FROM files WHERE root = ? AND digest IS NOT NULL ORDER BY digest LIMIT ?"
+    query = "SELECT path, size FROM files WHERE root = ? AND digest IS NOT NULL AND NOT gone ORDER BY digest LIMIT ?"
     witnesses = db.execute(query, (root.id, _WITNESSES)).fetchall()
     if not witnesses:
         return os.path.basename(root.path) == os.path.basename(old_path)

@@ -4,7 +4,7 @@ import hashlib
 import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -177,8 +177,46 @@ def _to_format_3(db: sqlite3.Connection, parts: Path) -> None:
     db.execute("ALTER TABLE images ADD seconds REAL")
 
 
+def _drop_tagger_with_lost_tags(db: sqlite3.Connection, parts: Path) -> None:
+    """Format 2 left the keywords of removed images in the tagger's model. It is trained again at its next use."""
+    tagged = db.execute("SELECT digest FROM files WHERE digest IS NOT NULL AND id IN (SELECT file FROM tags)")
+    kept = {int.from_bytes(digest[:8]) for (digest,) in tagged}
+    for file in db.execute("SELECT file, size, checksum FROM models WHERE name = 'tagger'").fetchall():
+        with suppress(IndexDamagedError):
+            if not kept.issuperset(read_part(parts, PartFile(*file))["tag_hashes"].tolist()):
+                db.execute("DELETE FROM models WHERE file = ?", file[:1])
+
+
+def _to_format_4(db: sqlite3.Connection, parts: Path) -> None:
+    """Format 3 deleted metadata and tags with their file, had no perceptual hashes, and had two slots for embedders."""
+    for statement in (
+        "ALTER TABLE files ADD gone INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE files ADD phash BLOB",
+        "CREATE INDEX files_left_out ON files (id) WHERE removed OR gone",
+        "CREATE INDEX files_unhashed ON files (id) WHERE phash IS NULL AND name IS NULL",
+        "UPDATE files SET gone = 1 WHERE removed AND root IS NULL",
+        "DROP TRIGGER tagged_file_deleted",
+        "DROP TRIGGER described_file_deleted",
+        """CREATE TRIGGER annotated_file_deleted AFTER DELETE ON files BEGIN
+            DELETE FROM tags WHERE file = old.id;
+            DELETE FROM metadata WHERE file = old.id;
+        END""",
+        """CREATE TRIGGER tagged_image_deleted AFTER DELETE ON images WHEN old.file IN (SELECT file FROM tags) BEGIN
+            DELETE FROM models WHERE reads = 'tags';
+        END""",
+        "UPDATE segments SET purge = 1 WHERE id IN (SELECT segment FROM tombstones)",  # format 2 marked no removal
+    ):
+        db.execute(statement)
+    _drop_tagger_with_lost_tags(db, parts)
+    slots, settings = {"semantic": "embeddings", "text": "text-embeddings"}, dict(db.execute("SELECT * FROM settings"))
+    embedders = {part: json.loads(settings.get(name, "null")) for name, part in slots.items()}
+    db.execute("DELETE FROM settings WHERE name IN (?, ?)", list(slots))
+    recorded = json.dumps({part: embedder for part, embedder in embedders.items() if embedder})
+    db.execute("INSERT INTO settings VALUES ('embedders', ?)", [recorded])
+
+
 # The first takes format 1 to 2. Each may read the folder of parts, but not write to it.
-_MIGRATIONS: list[Callable[[sqlite3.Connection, Path], None]] = [_record_options, _to_format_3]
+_MIGRATIONS: list[Callable[[sqlite3.Connection, Path], None]] = [_record_options, _to_format_3, _to_format_4]
 FORMAT_VERSION = 1 + len(_MIGRATIONS)
 
 
@@ -186,9 +224,17 @@ def version_of(db: sqlite3.Connection) -> int:
     return db.execute("PRAGMA user_version").fetchone()[0]
 
 
-def migrate(db: sqlite3.Connection, parts: Path) -> None:
-    for version in (steps := range(version_of(db), FORMAT_VERSION)):
-        _MIGRATIONS[version - 1](db, parts)
-        db.execute(f"PRAGMA user_version = {version + 1}")
-    if steps:
-        checksums.seal(db, (*checksums.SMALL, *checksums.LARGE))
+def has_checksums(db: sqlite3.Connection) -> bool:
+    """Return whether the format has checksums, and a backup that gets every commit. Both came with format 3."""
+    return version_of(db) >= 3
+
+
+def migrate(db: sqlite3.Connection, parts: Path, checked: Sequence[str] = checksums.ALL) -> None:
+    """Bring a catalogue to today's format. The `checked` tables are verified before, and get new checksums after."""
+    if steps := range(version_of(db), FORMAT_VERSION):
+        if has_checksums(db):
+            checksums.verify(db, checked)
+        for version in steps:
+            _MIGRATIONS[version - 1](db, parts)
+            db.execute(f"PRAGMA user_version = {version + 1}")
+        checksums.seal(db, checked)

@@ -9,8 +9,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from cbir.narrowing import json_of, text_of
+from cbir.store.connection import decode_text, encode_text
 from cbir.store.roots import Root, Roots, decode_path, encode_path, is_within
-from cbir.store.texts import decode_text, encode_text
+
+NO_ORPHAN = "file NOT IN (SELECT id FROM files WHERE gone)"
 
 
 def _forms(text: str) -> set[str]:
@@ -78,11 +80,12 @@ class Selection:
 
     def values_of(self, name: str, count: int) -> list[str]:
         """The most frequent, as `having` takes them."""
-        query = "SELECT value FROM metadata WHERE name = ? GROUP BY value ORDER BY count(*) DESC, value LIMIT ?"
+        source = f"metadata WHERE name = ? AND {NO_ORPHAN}"
+        query = f"SELECT value FROM {source} GROUP BY value ORDER BY count(*) DESC, value LIMIT ?"
         values = (json.loads(value) for (value,) in self._db.execute(query, (encode_text(name), count)))
         each = (one for value in values for one in (value if isinstance(value, list) else [value]))
         return list(dict.fromkeys(map(text_of, each)))[:count]
 
     def has_name(self, name: str) -> bool:
-        query = "SELECT 1 FROM metadata WHERE name = ?"
+        query = f"SELECT 1 FROM metadata WHERE name = ? AND {NO_ORPHAN}"
         return any(self._db.execute(query, (encode_text(form),)).fetchone() for form in _forms(name))

@@ -18,14 +18,15 @@ from cbir.errors import Error, IndexLockedError, InputError
 from cbir.store import checksums
 from cbir.store.backup import lead_of, mirrored, write_copy
 from cbir.store.changes import Changes
-from cbir.store.connection import put_setting, setting, transaction
+from cbir.store.connection import connected, put_setting, setting, transaction
 from cbir.store.failures import damaged, translated
-from cbir.store.folder import Store
+from cbir.store.folder import Store, unmap_all
 from cbir.store.offers import offers_in
 from cbir.store.parts import PartFile, Pieces, write_part
 from cbir.store.records import Model, State
 from cbir.store.roots import Roots
-from cbir.store.schema import FORMAT_1, FORMAT_VERSION, migrate
+from cbir.store.schema import FORMAT_1, FORMAT_VERSION, migrate, version_of
+from cbir.version import __version__
 
 _PATIENCE_SECONDS = 2.0
 _HARMLESS = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
@@ -68,7 +69,7 @@ class Writer:
         with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
             db.executescript(FORMAT_1)
             migrate(db, self.store.parts)
-            for name, value in {**own, "options": options}.items():
+            for name, value in {**own, "options": options, "version": __version__}.items():
                 put_setting(db, name, value)
             checksums.seal(db, checksums.SMALL)
             write_copy(db, self.store.catalogue)
@@ -84,12 +85,16 @@ class Writer:
         """Migrate the catalogue, bring its backup into step, and take in what searches have derived."""
         store = self.store
         with store.transaction() as db:
-            lead = lead_of(store.backup, db) if store.format_version() == FORMAT_VERSION else None
+            outdated = version_of(db) < FORMAT_VERSION
+            lead = None if outdated else lead_of(store.backup, db)
         if lead != 0 or renew_backup:
             if fault := store.faults_of_catalogue().get(store.catalogue):  # the backup may be the better one
                 raise damaged(store.catalogue, fault)
-            with store.transaction(write=True) as db:
-                migrate(db, store.parts)
+            if outdated:
+                with translated(store.catalogue), connected(store.catalogue) as db:
+                    db.execute("VACUUM")  # up to format 2, deleted rows were not overwritten
+                with store.transaction(write=True) as db:
+                    migrate(db, store.parts)
             with store.transaction() as db:
                 write_copy(db, store.backup)
         shutil.rmtree(store.incoming, ignore_errors=True)
@@ -144,7 +149,12 @@ class Writer:
             sync_folder(self.store.parts)
         with self.commit() as changes:
             changes.take_over(state, images)
-        shutil.rmtree(other.folder, ignore_errors=True)
+        self.discard_rebuild()
+
+    def discard_rebuild(self) -> None:
+        """Delete the index in `rebuild/`, if there is one."""
+        self._delete([path for path in self.store.rebuilding.rglob("*") if path.is_file()])
+        shutil.rmtree(self.store.rebuilding, ignore_errors=True)
 
     def _adopt_offers(self) -> None:
         if offers := offers_in(self.store.parts, self.store.generation()):
@@ -168,9 +178,14 @@ class Writer:
             self.store.require_whole()
         except Error:  # a stray may be all that is left of what a damaged catalogue names wrongly
             return
-        for path in strays:
-            with suppress(OSError):  # Windows keeps a mapped file; the next writer tries again
-                path.unlink()
+        self._delete(strays)
+
+    def _delete(self, paths: Sequence[Path]) -> None:
+        """Delete files, unmapping them first where Windows needs that. What another process holds waits for later."""
+        if held := [path for path in paths if not _try_to_delete(path)]:
+            unmap_all(self.store.folder)
+            for path in held:
+                _try_to_delete(path)
 
     def set_aside(self, files: Iterable[Path]) -> None:
         """Move files to where no writer deletes them."""
@@ -182,6 +197,13 @@ class Writer:
     def restore_backup(self) -> None:
         with transaction(self.store.backup) as db:
             write_copy(db, self.store.catalogue)
+
+
+def _try_to_delete(path: Path) -> bool:
+    with suppress(OSError):
+        path.unlink(missing_ok=True)
+        return True
+    return False
 
 
 @contextmanager

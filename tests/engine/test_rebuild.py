@@ -12,6 +12,7 @@ from cbir.engine.updating import ingest
 from cbir.evaluation.synthetic import text_page
 from cbir.options import BuildOptions
 from cbir.ranking import inverted_file
+from cbir.vocabulary.parameters import VocabularyParameters
 from tests.helpers import album, best, entries_of, on_disk, photo, tiny
 
 
@@ -101,9 +102,25 @@ def test_a_long_update_draws_its_first_images_from_all_of_them():
 
 def test_a_long_update_trains_once_although_some_words_end_up_empty(build, tmp_path, monkeypatch):
     monkeypatch.setattr(ingest, "BATCH", 4)
-    monkeypatch.setattr(inverted_file, "_MOST_PAIRS", 16)
+    monkeypatch.setattr(inverted_file.WordEncoder, "parameters", VocabularyParameters(max_pairs=16))
     monkeypatch.setattr(upkeep, "_FEATURES_MIDWAY", 16 * 100)
     train, stages = inverted_file.train_codebook, []
     monkeypatch.setattr(inverted_file, "train_codebook", lambda sample, pairs, *more: train(sample, pairs - 1, *more))
     index = build(album(tmp_path / "photos", range(80)), progress=lambda *step: stages.append(step))
     assert (stages.count(("Training", 0, 1)), index.info().words) == (1, 30)
+
+
+@pytest.mark.parametrize(("then", "pictures"), [({}, 2), ({"exclude": "1.png"}, 0), ({"thumbnails": False}, 0)])
+def test_an_unfinished_rebuild_is_counted_and_keeps_no_picture_that_has_left(
+    build, tmp_path, monkeypatch, then, pictures
+):
+    monkeypatch.setattr(ingest, "BATCH", 2)
+    paths = album(tmp_path / "photos", range(3))
+    index = build([tmp_path / "photos"])
+    thumbnails = list(entries_of(index).values())
+    with pytest.raises(KeyboardInterrupt):
+        build(rebuild=True, progress=interrupted_at(2), workers=1)
+    assert index.info().bytes == len(on_disk(index.directory))
+    paths[0].unlink()
+    build(**then)
+    assert [on_disk(index.directory).count(jpeg) for jpeg in thumbnails[:2]] == [0, pictures]

@@ -222,3 +222,37 @@ def test_a_copy_of_one_file_of_an_unplugged_drive_does_not_claim_the_others_by_t
     album(tmp_path / "home", [0])
     save(tmp_path / "home/1.png", tiny(5))
     assert found(build([tmp_path / "home"])) == [0, 1, 2, 3, 5]
+
+
+@pytest.mark.parametrize("edit", [lambda pixels: 255 - (255 - pixels) // 2, lambda pixels: pixels[30:, 40:]])
+def test_a_removed_folder_stays_out_when_it_is_renamed_and_its_photos_are_edited(build, top, edit):
+    build([top]).remove(top / "2020/private")
+    secret = (top / "2020/private").rename(top / "2020/secret")
+    for seed in (2, 3):
+        save(secret / f"{seed}.png", edit(tiny(seed)))
+    assert len(build()) == len(build()) == 2
+
+
+@pytest.mark.parametrize(("name", "crop"), [("0.png", 0), ("0.png", 3), ("other.jpg", 0)])
+def test_a_removed_file_stays_out_when_it_is_away_for_an_update_and_edited(build, top, name, crop):
+    build([top]).remove(top / "0.png")
+    (top / "0.png").unlink()
+    build()
+    path = save(top / name, tiny(0)[crop:, crop:], compress_level=1)
+    assert ("stays out" in (index := build()).last_update.notices[0], len(index), len(build())) == (True, 3, 3)
+    assert (index.add([path]).added, len(build())) == (1, 4)
+
+
+def test_on_a_full_disk_a_removal_happens_whole_or_not_at_all(build, monkeypatch):
+    index = build([(seed, tiny(seed)) for seed in range(2)])
+    with monkeypatch.context() as patch:
+        patch.setattr("cbir.store.parts._encode", full_disk)
+        with pytest.raises(cbir.StorageError, match="free some space"):
+            index.remove("0")
+    assert (list(index), cbir.check(index.directory).ok) == (["0", "1"], True)
+    monkeypatch.setattr("cbir.engine.segments.merging._add_merged", full_disk)
+    assert (index.remove("0"), on_disk(index.directory).count(b"JFIF")) == (1, 1)
+
+
+def full_disk(*_):
+    raise cbir.StorageError("no space left on device: free some space")

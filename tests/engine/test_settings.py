@@ -77,3 +77,10 @@ def test_every_method_is_listed_with_a_line_of_its_own(run):
     rows = [json.loads(line) for line in run("methods", "--json")[1].splitlines()]
     assert [row["name"] for row in rows if row["option"] == "method"] == list(RANKERS)
     assert len({row["about"] for row in rows if row["about"]}) == len(rows)
+
+
+def test_an_existing_index_changes_to_opencvs_sift(build, run, tmp_path):
+    index = build(paths := album(tmp_path / "photos", range(3)))
+    assert run("index", "-i", index.directory, "--descriptor", "sift")[0] == 0
+    fresh = cbir.Index.build(tmp_path / "fresh", paths, max_side=128, descriptor="sift")
+    assert (index.options, index.search(paths[1])) == (fresh.options, fresh.search(paths[1]))

@@ -301,3 +301,17 @@ def test_searches_work_throughout_a_first_build_and_later_writes(build, tmp_path
         if len(reader := cbir.Index.open(tmp_path / "index")):
             answers += [best(reader, tiny(0)), best(index, tiny(0))]
     assert (set(answers), len(index)) == ({"0"}, 11)
+
+
+def test_a_skipped_file_is_tried_again_after_an_upgrade(build, photos, monkeypatch):
+    def unreadable(source):
+        raise cbir.ImageError("it", "an unknown kind of file")
+
+    build([photos])
+    album(photos, [5])
+    with monkeypatch.context() as patch:
+        patch.setattr("cbir.images.decode.open_reader", unreadable)
+        assert len(build().skipped) == 1
+    assert len(build()) == 5
+    monkeypatch.setattr("cbir.engine.updating.update.__version__", "99.0", raising=False)
+    assert (counts(index := build()), index.skipped) == ((1, 0, 0, 0, 5), [])

@@ -1,6 +1,8 @@
 """Older catalogues are read through their migrations in memory, and migrated on disk by the first write."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 from dataclasses import asdict, fields
 from pathlib import Path
 
@@ -11,9 +13,9 @@ from cbir.engine import ENCODERS
 from cbir.options import BuildOptions
 from cbir.store import Store
 from cbir.store.schema import FORMAT_VERSION
-from tests.helpers import best, entries_of, tiny
+from tests.helpers import best, entries_of, on_disk, save, tiny
 
-RELEASED = ["format-1/index", "format-2/lean", "format-2/learned", "format-2/projected"]
+RELEASED = ["format-1/index", "format-2/lean", "format-2/learned", "format-2/projected", "format-3/index"]
 
 
 @pytest.fixture
@@ -66,3 +68,31 @@ def test_the_parts_of_format_2_get_their_declarations_and_relations(copied):
     for options in ({"method": "hamming"}, {"method": "lbp", "neighbours": "hnsw"}, {"augment": True}):
         assert best(cbir.Index.open(folder), tiny(3), **options) == "an entry"
     assert sorted(folder.rglob("*")) == before
+
+
+def test_what_format_2_removed_leaves_the_disk_at_the_next_update(copied):
+    folder = copied("format-2/lean")
+    with closing(sqlite3.connect(folder / "catalogue.sqlite")) as db, db:  # as its `remove` did
+        db.execute("DELETE FROM images WHERE file IN (SELECT id FROM files WHERE path = ?)", [b"0.png"])
+        db.execute("UPDATE files SET removed = 1 WHERE path = ?", [b"0.png"])
+    assert b"new york" in on_disk(folder)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("cbir.engine.segments.merging._MOST_DEAD", 1)  # as in a large segment
+        index = cbir.Index.build(folder)
+    assert (b"new york" in on_disk(folder), index.info().tombstones, "blue" in index.words.known) == (False, 0, True)
+
+
+def test_a_file_of_format_3_is_recognised_by_its_thumbnail(copied):
+    index = cbir.Index.open(copied("format-3/index"))
+    (photos := index.directory.parent / "photos").joinpath("0.png").unlink()
+    renamed = save(photos / "renamed.jpg", tiny(0))
+    assert cbir.Index.build(index.directory)[renamed].metadata == {"title": "Zürich"}
+
+
+def test_a_migration_does_not_make_damage_look_sound(copied):
+    catalogue = copied("format-3/index") / "catalogue.sqlite"
+    catalogue.write_bytes(catalogue.read_bytes().replace(b"an entry", b"no entry"))
+    with pytest.raises(cbir.IndexDamagedError):
+        cbir.Index.build(catalogue.parent)
+    assert cbir.check(catalogue.parent, repair=True).ok
+    assert "an entry" in cbir.Index.open(catalogue.parent)

@@ -4,7 +4,10 @@ import errno
 import os
 import sqlite3
 import stat
-from pathlib import PureWindowsPath
+import sys
+from pathlib import Path, PureWindowsPath
+
+import pytest
 
 import cbir
 from cbir.store import connection
@@ -41,3 +44,30 @@ def test_nothing_needs_sqlite_3_35(build, monkeypatch):
     monkeypatch.setattr(sqlite3, "connect", lambda *given, **named: connect(*given, **named, factory=Older))
     index = build([("entry", tiny(0)), ("other", tiny(1))])
     assert (index.remove("other"), cbir.check(index.directory).ok) == (1, True)
+
+
+def test_sqlite_gets_no_option_by_position(build, monkeypatch):
+    """Python 3.15 refuses that."""
+    connect = sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", lambda database, **named: connect(database, **named))
+    assert len(build([("entry", tiny(0))])) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="imitates Windows through /proc")
+def test_a_mapped_file_is_unmapped_before_it_is_deleted(build, monkeypatch):
+    def is_mapped(path):
+        return str(path) in Path("/proc/self/maps").read_text()
+
+    def refusing(path, missing_ok=False, unlink=Path.unlink):
+        if is_mapped(path):
+            raise PermissionError(errno.EACCES, "Sharing violation")
+        unlink(path, missing_ok)
+
+    monkeypatch.setattr(Path, "unlink", refusing)
+    index = build([(seed, tiny(seed)) for seed in range(2)])
+    assert best(index, tiny(0)) == "0"
+    build().remove("0")
+    assert {path.name for path in index.store.part_files()} == {file.name for file in index.store.state().files()}
+    assert (best(index, tiny(1)), is_mapped(index.directory)) == ("1", True)
+    index.close()
+    assert not is_mapped(index.directory)

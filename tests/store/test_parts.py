@@ -24,11 +24,10 @@ def test_any_hdf5_reader_and_our_mapping_get_back_what_was_written(tmp_path_fact
         assert set(file) == set(written)
 
 
-def test_pieces_are_joined_and_outlive_their_file(tmp_path):
+def test_pieces_are_joined_and_a_missing_file_is_named(tmp_path):
     whole = np.arange(60).reshape(20, 3)
     part = write_part(tmp_path, "test", {"rows": Pieces([whole[:7], whole[:0], whole[7:]])})
-    mapped = read_part(tmp_path, part)["rows"]
+    assert np.array_equal(read_part(tmp_path, part)["rows"], whole)
     (tmp_path / part.name).unlink()
-    assert np.array_equal(mapped, whole)
     with pytest.raises(cbir.IndexDamagedError, match=f"{part.name} is missing"):
         read_part(tmp_path, part)

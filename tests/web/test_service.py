@@ -1,10 +1,15 @@
 """Adding and deleting through the API, strict fields, other sites, and mounting."""
 
+import errno
 import json
 import re
+import socket
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import filelock
 import pytest
@@ -228,3 +233,32 @@ def test_a_write_to_a_semantic_index_is_embedded(build, small_model):
         for seed in range(2):
             put(client, seed, seed).raise_for_status()
         assert found(client, 1, method="embedding") == [("1", {})]
+
+
+def test_a_delete_that_fails_on_a_full_disk_changes_nothing(client, index, monkeypatch):
+    def full_disk(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    index.add([(seed, tiny(seed)) for seed in range(2)])
+    with monkeypatch.context() as patch:
+        patch.setattr("cbir.store.parts._encode", full_disk)
+        assert (client.delete("/api/entries/0").status_code, list(index)) == (500, ["0", "1"])
+    assert (client.delete("/api/entries/0").status_code, list(index)) == (200, ["1"])
+
+
+def test_a_stalled_upload_does_not_hold_up_a_shutdown(index):
+    pytest.importorskip("uvicorn")
+    command = [sys.executable, "-m", "cbir", "serve", "-i", index.directory, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            address = urlsplit(server.stdout.readline().strip())
+            with socket.create_connection((address.hostname, address.port), timeout=60) as upload:
+                upload.sendall(
+                    b"POST /api/search HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: 1000\r\nExpect: 100-continue\r\n"
+                    b"Content-Type: multipart/form-data; boundary=x\r\n\r\n"
+                )
+                assert b"100 Continue" in upload.recv(100)  # so it now waits for the body
+                server.terminate()
+                assert "Traceback" not in server.communicate(timeout=30)[1]
+        finally:
+            server.kill()

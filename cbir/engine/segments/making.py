@@ -10,7 +10,6 @@ from cbir.declarations import Declaration, Reads
 from cbir.engine.snapshot import Entry, Snapshot
 from cbir.engine.snapshot.descriptors import collection_of, with_descriptors
 from cbir.engine.snapshot.pictures import as_seen
-from cbir.engine.snapshot.sheets import THUMBNAILS
 from cbir.errors import ImageError, InputError
 from cbir.features import FeatureTable
 from cbir.features.whole import PICTURE_SIDE
@@ -18,6 +17,7 @@ from cbir.images import load
 from cbir.parallel import in_batches, worker_count
 from cbir.ranking import ENCODERS, Arrays, Collection
 from cbir.ranking.protocols import Tagged
+from cbir.store.jpegs import THUMBNAILS
 
 _WORTH_A_NOTICE = 1000  # pictures
 

@@ -11,12 +11,14 @@ import numpy as np
 
 from cbir.declarations import Reads
 from cbir.engine.snapshot import Snapshot
-from cbir.engine.snapshot.sheets import SHEETS
+from cbir.errors import Error
 from cbir.features import Extractor
 from cbir.features.table import starts_of
+from cbir.kernels import frozen
 from cbir.options import BuildOptions
 from cbir.ranking import ENCODERS, Encoder
-from cbir.store import DESCRIPTORS, FEATURES, Model, Segment, Writer
+from cbir.store import DESCRIPTORS, FEATURES, Changes, Model, Record, Segment, Store, Writer
+from cbir.store.jpegs import JPEG_PARTS
 from cbir.store.parts import PartFile, Pieces, read_part
 
 _FAN_IN = 4
@@ -27,7 +29,9 @@ _MOST_DEAD = 0.2
 
 @lru_cache(4)
 def encoder_of(parts: Path, model: Model, options: BuildOptions) -> Encoder:
-    return ENCODERS[model.name](read_part(parts, model.file, thorough=True), Extractor(options).descriptor)
+    """Return a model's encoder. Its arrays are copied, as this cache must keep no file mapped."""
+    arrays = {name: frozen(array.copy()) for name, array in read_part(parts, model.file, thorough=True).items()}
+    return ENCODERS[model.name](arrays, Extractor(options).descriptor)
 
 
 def full_size(options: BuildOptions) -> int:
@@ -47,18 +51,63 @@ def next_merge(candidates: Sequence[Segment], full: int, purge: bool) -> list[Se
     return group[: sum(total < 2 * full for total in accumulate(segment.live for segment in group))]
 
 
-def merge_all(writer: Writer, options: BuildOptions, workers: int, purge: bool = False) -> None:
-    """`purge` also rewrites each segment that the user has removed something from."""
-    while group := next_merge((state := writer.state).segments, full_size(options), purge):
-        if any(segment.live for segment in group):
-            merge(writer, group, Snapshot(writer.store, state=state), workers)
-        else:
-            with writer.commit() as changes:
-                changes.drop_segments(group)
+def compact(writer: Writer, workers: int, purge: bool = False) -> None:
+    """Merge segments until none is due. `purge` also rewrites each one that the user has removed something from."""
+    while group := next_merge(writer.state.segments, full_size(BuildOptions(**writer.state.options)), purge):
+        with writer.commit() as changes:
+            merge(writer, changes, group, workers)
         writer.collect_garbage()
 
 
-def merge(writer: Writer, group: Sequence[Segment], snapshot: Snapshot, workers: int) -> None:
+def erase_pictures(writer: Writer, changes: Changes, workers: int) -> None:
+    """Replace the parts that hold previews or thumbnails of deleted rows.
+
+    Done in the commit that deletes the rows, it makes both happen or neither, even on a full disk.
+    """
+    store = writer.store
+    for segment in (each for each in changes.state().segments if len(each.dead) != each.erased):
+        holders = {kind: kind.holding_deleted(store.parts, segment) for kind in JPEG_PARTS}
+        if any(segment.features in files for files in holders.values()):
+            merge(writer, changes, [segment], workers)
+            continue
+        rewritten, alive = {}, segment.alive()
+        for kind, files in holders.items():
+            for file, first in files.items():
+                arrays, name, kept = store.read(file, thorough=True), kind.part_name(first), alive[first:][: kind.rows]
+                jpegs = [kind.jpeg_in(arrays, row) if live else b"" for row, live in enumerate(kept)]
+                rewritten[name] = writer.write(name, kind.joined(jpegs, arrays))
+        changes.replace_own(segment, rewritten)
+
+
+def prune_rebuild(writer: Writer, workers: int) -> None:
+    """Purge an unfinished rebuild of the images that have left the index since. If that fails, discard it."""
+    if not writer.store.rebuilding.exists():
+        return
+    try:
+        with Writer.locked(Store(writer.store.rebuilding)) as rebuild:
+            if gone := _not_in(Snapshot(writer.store), Snapshot(rebuild.store)):
+                with rebuild.commit() as changes:
+                    changes.keep_out(gone)
+                    changes.delete(gone)
+            compact(rebuild, workers, purge=True)
+    except Error:
+        writer.discard_rebuild()
+
+
+def _not_in(index: Snapshot, rebuild: Snapshot) -> list[Record]:
+    positions = np.flatnonzero(~np.isin(rebuild.keys, index.keys[index.live]))
+    return [entry.record for entry in rebuild.entries(positions).values()]
+
+
+def merge(writer: Writer, changes: Changes, group: Sequence[Segment], workers: int) -> None:
+    """Replace the segments of `group` by one that has their live rows."""
+    if any(segment.live for segment in group):
+        _add_merged(writer, changes, group, workers)
+    changes.drop_segments(group)
+
+
+def _add_merged(writer: Writer, changes: Changes, group: Sequence[Segment], workers: int) -> None:
+    snapshot = Snapshot(writer.store, state=changes.state())
     # Checksums first: damage must not be copied into a file with a fresh one.
     places = [snapshot.state.segments.index(segment) for segment in group]
     for file in (file for segment in group for (_, model), file in segment.parts.items() if not model):
@@ -79,9 +128,9 @@ def merge(writer: Writer, group: Sequence[Segment], snapshot: Snapshot, workers:
     }
     positions = np.concatenate([snapshot.starts[at] + np.flatnonzero(snapshot.alive[at]) for at in places])
     own, derived = dict[str, PartFile](), {}
-    for sheets in SHEETS:
-        jpegs = map(partial(snapshot.jpeg, sheets), positions.tolist())
-        own |= {name: writer.write(name, part) for name, part in sheets.parts_of(jpegs, per_image)}
+    for kind in JPEG_PARTS:
+        jpegs = map(partial(snapshot.jpeg, kind), positions.tolist())
+        own |= {name: writer.write(name, part) for name, part in kind.parts_of(jpegs, per_image)}
     if group[0].held:
         own[DESCRIPTORS] = writer.write(DESCRIPTORS, {"descriptors": per_feature.pop("descriptors")})
     own[FEATURES] = writer.write(FEATURES, {**per_image, **per_feature})
@@ -95,6 +144,4 @@ def merge(writer: Writer, group: Sequence[Segment], snapshot: Snapshot, workers:
                 for part, table in zip(stored, tables, strict=True)
             ]
             derived[model] = writer.write(model.name, encoder.merge(parts, keep), model)
-    with writer.commit() as changes:
-        changes.move_images(per_image["keys"].tolist(), changes.add_segment(len(rows), own, derived))
-        changes.drop_segments(group)
+    changes.move_images(per_image["keys"].tolist(), changes.add_segment(len(rows), own, derived))

@@ -9,8 +9,7 @@ import numpy as np
 from cbir.declarations import Reads
 from cbir.engine.progress import Reporter
 from cbir.engine.segments.embeddings import Embeddings
-from cbir.engine.segments.erasing import erase_pictures
-from cbir.engine.segments.merging import encoder_of, merge_all
+from cbir.engine.segments.merging import compact, encoder_of, erase_pictures, prune_rebuild
 from cbir.engine.snapshot import Snapshot
 from cbir.engine.snapshot.descriptors import collection_of, with_descriptors
 from cbir.errors import ImageError
@@ -57,7 +56,7 @@ class Upkeep:
 
     def settle(self, midway: bool = True) -> None:
         """Midway through an update, a model is trained only when there is enough for a vocabulary of full size."""
-        merge_all(self.writer, self.options, self.workers)
+        compact(self.writer, self.workers)
         kept_up = (model.name for model in self.encoding_now(self.writer.state) if model.declared.at_update)
         for name in dict.fromkeys([WORDS, *kept_up]):
             self._train(name, midway)
@@ -67,8 +66,11 @@ class Upkeep:
     def finish(self, purge: bool = True) -> None:
         self.settle(midway=False)
         self._drop_held()
-        merge_all(self.writer, self.options, self.workers, purge)
-        erase_pictures(self.writer, self.workers)
+        compact(self.writer, self.workers, purge)
+        if any(len(segment.dead) != segment.erased for segment in self.writer.state.segments):
+            with self.writer.commit() as changes:
+                erase_pictures(self.writer, changes, self.workers)
+        prune_rebuild(self.writer, self.workers)
         state = self.writer.state
         # Such a model is trained again when its method is next used.
         self.writer.drop([model.file for model in state.every_model if self._is_stale(model, state)])

@@ -16,7 +16,7 @@ from cbir.features.handedness import needs_flip
 from cbir.images import ImageLike, Picture, Region, load
 from cbir.images.constancy import corrected
 from cbir.options import BuildOptions
-from cbir.ranking.protocols import TEXT
+from cbir.ranking import EMBEDDERS
 
 Embedders: TypeAlias = Mapping[str, Record]  # by the part that each makes
 
@@ -76,7 +76,7 @@ def embedding_of(
     """In the handedness of its local features; but as it is for text, which may be about writing in the picture."""
     embedder = embedder_of(record)
     rgb = load(image, region=region, needed_scale=embedder.needed_scale, colour=True).pixels
-    return embedder.embed(cv2.flip(rgb, 1) if flipped and part != TEXT else rgb, alone)
+    return embedder.embed(cv2.flip(rgb, 1) if flipped and not EMBEDDERS[part].reads_text else rgb, alone)
 
 
 def embeddings_of(image: ImageLike, flipped: int, embedders: Embedders) -> dict[str, np.ndarray]:

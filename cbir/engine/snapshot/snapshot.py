@@ -9,7 +9,6 @@ import numpy as np
 from cbir.engine.snapshot.entries import Entry
 from cbir.engine.snapshot.narrowing import admitted
 from cbir.engine.snapshot.pictures import preview_as_picture, reduced
-from cbir.engine.snapshot.sheets import PREVIEWS, Sheets
 from cbir.errors import ImageError
 from cbir.features import Extractor, FeatureTable
 from cbir.features.table import locate, starts_of
@@ -17,7 +16,12 @@ from cbir.images import Excerpt, Picture
 from cbir.options import EVERYTHING, BuildOptions, Narrowing
 from cbir.ranking import Arrays
 from cbir.store import State, Store
+from cbir.store.jpegs import PREVIEWS, JpegParts
 from cbir.store.parts import PartFile
+
+
+class OutdatedSnapshotError(Exception):
+    """An entry of a snapshot has been deleted or replaced while it was in use."""
 
 
 class Snapshot:
@@ -33,7 +37,6 @@ class Snapshot:
         mapped = previous._mapped if previous else {}
         self._mapped: dict[PartFile, Arrays] = {file: mapped[file] for file in self.state.files() if file in mapped}
         self._tables: dict[int, FeatureTable] = {}
-        self._read_sheet = lru_cache(64)(store.read)  # they are many, and each mapped file holds a descriptor
         this = weakref.proxy(self)  # a cycle would keep the files mapped
         self._admitted = lru_cache(32)(lambda narrowing: this.live & admitted(store, this.keys, narrowing))
 
@@ -70,14 +73,22 @@ class Snapshot:
         segment, row = locate(self.starts, position)
         return self.table(segment), row
 
-    def entries(self, positions: Iterable[int] | None = None) -> dict[int, Entry]:
-        """By position, without those that have been removed, even since this snapshot."""
-        found = {}
+    def entries(self, positions: Iterable[int] | None = None, strict: bool = False) -> dict[int, Entry]:
+        """Return the entries by position, without those that have been deleted or replaced.
+
+        With `strict`, one that has gone since this snapshot is an `OutdatedSnapshotError`, and a reader starts over.
+        """
+        asked = list(range(self.starts[-1]) if positions is None else dict.fromkeys(map(int, positions)))
+        keys = self.keys[asked].tolist()
         with self.store.reading() as catalogue:
-            for position in range(self.starts[-1]) if positions is None else map(int, positions):
-                table, row = self.row(position)
-                if image := catalogue.image(key := int(table.arrays["keys"][row])):
-                    found[position] = Entry(position, key, *image, table.frame(row), catalogue.metadata_of(image[0]))
+            images = catalogue.images(keys)
+        found = {}
+        for position, key in zip(asked, keys, strict=True):
+            if key in images:
+                (record, locator, metadata), (table, row) = images[key], self.row(position)
+                found[position] = Entry(position, key, record, locator, table.frame(row), metadata)
+            elif strict and self.live[position]:
+                raise OutdatedSnapshotError
         return found
 
     def entries_in(self, segment: int) -> dict[int, Entry]:
@@ -85,12 +96,10 @@ class Snapshot:
         first, end = self.starts[segment : segment + 2].tolist()
         return {position - first: entry for position, entry in self.entries(range(first, end)).items()}
 
-    def jpeg(self, sheets: Sheets, position: int) -> bytes:
-        """Empty if it has none of this kind."""
+    def jpeg(self, kind: JpegParts, position: int) -> bytes:
+        """Return the entry's stored thumbnail or preview, which is empty if it has none of this kind."""
         segment, row = locate(self.starts, position)
-        if file := sheets.file_of(self.state.segments[segment], row):
-            return sheets.jpeg_in(self._read_sheet(file), row % sheets.rows)
-        return sheets.jpeg_in(self.table(segment).arrays, row)
+        return kind.read(self.store.parts, self.state.segments[segment], row)
 
     def preview(self, position: int) -> bytes:
         return self.jpeg(PREVIEWS, position)

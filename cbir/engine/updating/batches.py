@@ -11,12 +11,12 @@ from cbir.engine.segments.merging import encoder_of
 from cbir.engine.segments.upkeep import Upkeep
 from cbir.engine.snapshot.identity import short_hash
 from cbir.engine.snapshot.pictures import Embedders
-from cbir.engine.snapshot.sheets import PREVIEWS, THUMBNAILS
 from cbir.engine.updating.sources import Extraction
 from cbir.features import FeatureTable
 from cbir.options import BuildOptions
 from cbir.ranking.embeddings import embedding_part
 from cbir.store import DESCRIPTORS, FEATURES, Model
+from cbir.store.jpegs import PREVIEWS, THUMBNAILS
 from cbir.store.parts import PartFile, write_part
 
 

@@ -113,6 +113,7 @@ def _record(changes: Changes, item: Extraction, report: UpdateReport) -> int:
             changes.renew(previous, item.path, item.stamp, item.digest)
         file = previous.id if previous else changes.insert(item.path, item.name, item.stamp, item.digest)
         changes.note_taken({file: item.taken})
+        changes.note_phashes({} if item.phash is None else {file: item.phash})
     if item.continues or item.runs_left:  # until its last run, it is one that the next update must read again
         changes.note_problem(file, None, passing=item.runs_left > 0)
     if item.problem:

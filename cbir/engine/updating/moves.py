@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Container, Mapping
 from itertools import takewhile
 
 from cbir.store import Record
@@ -14,15 +14,25 @@ def common_ending(old: str, new: str) -> int:
     return sum(takewhile(bool, map(str.__eq__, reversed(old.split(os.sep)), reversed(new.split(os.sep)))))
 
 
-def paired(candidates: Mapping[str, list[Record]]) -> dict[str, Record]:
-    """A record for some of the paths, each once. Among identical files, those with the same names belong together."""
-    pairs = [(path, record) for path, records in candidates.items() for record in records]
+def paired(candidates: Mapping[str, tuple[float, list[Record]]]) -> dict[str, Record]:
+    """Give each record to at most one path: the least distant, and among equals the one with the most similar name."""
+    pairs = [(path, record) for path, (_, records) in candidates.items() for record in records]
+    pairs.sort(key=lambda pair: (candidates[pair[0]][0], -common_ending(pair[1].label, pair[0]), pair[1].removed))
     moves, taken = dict[str, Record](), set()
-    for path, record in sorted(pairs, key=lambda pair: (-common_ending(pair[1].label, pair[0]), pair[1].removed)):
+    for path, record in pairs:
         if path not in moves and record.id not in taken:
             moves[path] = record
             taken.add(record.id)
     return moves
+
+
+def renumbered_folders(moves: Mapping[str, Record], before: Container[str], now: Container[str]) -> set[str]:
+    """Return the folders in which a photo has taken another's name, or left its own to another.
+
+    `before` has the paths that had a record, and `now` those that have new content.
+    """
+    moved = [(record.label, path) for path, record in moves.items() if record.path != path and not record.gone]
+    return {os.path.dirname(path) for pair in moved for path in pair if path in before and path in now}
 
 
 def moved_folders(moves: Mapping[str, Record]) -> Counter[tuple[str, str]]:

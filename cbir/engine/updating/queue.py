@@ -10,10 +10,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cbir.engine.results import Item, UpdateReport
-from cbir.engine.segments.erasing import erase_pictures
-from cbir.engine.segments.merging import merge
+from cbir.engine.segments.merging import erase_pictures, merge
 from cbir.engine.segments.upkeep import Upkeep
-from cbir.engine.snapshot import Snapshot
 from cbir.engine.snapshot.items import item_of
 from cbir.engine.snapshot.pictures import Embedders
 from cbir.engine.updating.batches import BatchWriter
@@ -142,15 +140,17 @@ class WriteQueue:
         with writer.commit() as changes:
             enter(changes, batch, UpdateReport())
             outcomes = [_carry_out(writer, changes, write) for write in writes]
-        if WORDS not in writer.state.models:
-            upkeep.finish(purge=False)
-        erase_pictures(writer, self._workers)
-        writer.collect_garbage()
-        for write, outcome in zip(writes, outcomes, strict=True):
-            if outcome:
-                write.done.set_result(outcome)
-            else:
-                write.done.set_exception(UnknownEntryError(f"the index has no entry {write.name}"))
+            erase_pictures(writer, changes, self._workers)
+        try:
+            writer.collect_garbage()
+            if WORDS not in writer.state.models:  # or the next search would train a vocabulary of its own
+                upkeep.finish(purge=False)
+        finally:  # the writes have taken effect, whatever fails here
+            for write, outcome in zip(writes, outcomes, strict=True):
+                if outcome:
+                    write.done.set_result(outcome)
+                else:
+                    write.done.set_exception(UnknownEntryError(f"the index has no entry {write.name}"))
 
     def _tidy(self, upkeep: Upkeep) -> None:
         """Writes wait meanwhile, so it purges one segment at a time, and then rests."""
@@ -160,7 +160,8 @@ class WriteQueue:
         writer, start = upkeep.writer, time.monotonic()
         marked, due = [segment for segment in writer.state.segments if segment.purge], self._is_purge_due()
         if marked and due:
-            merge(writer, [marked.pop(0)], Snapshot(self._store, state=writer.state), self._workers)
+            with writer.commit() as changes:
+                merge(writer, changes, [marked.pop(0)], self._workers)
         with self._changed:
             if not marked:
                 self._purge_at = None

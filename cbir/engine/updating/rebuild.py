@@ -4,8 +4,6 @@ The new parts grow as an index of their own in `rebuild/`, under the same keys. 
 """
 
 import logging
-import os
-import shutil
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from contextlib import suppress
@@ -34,14 +32,10 @@ def rebuild_with(options: BuildOptions, upkeep: Upkeep) -> None:
         records[entry.record].append(entry)
     _require_pixels(old, records)
     embedders = renewed(old.state.embedders)
-    with Writer.locked(_resumable(upkeep.store.rebuilding, options, embedders), create=True) as writer:
+    with Writer.locked(_resumable(upkeep.writer, options, embedders), create=True) as writer:
         apply(writer, options, embedders)
         fresh = Upkeep(writer, upkeep.workers, upkeep.report)
-        done = {entry.key: entry.record for entry in Snapshot(writer.store).entries().values()}
-        if gone := [done[key] for key in done.keys() - old.keys[old.live].tolist()]:  # since an earlier run
-            with writer.commit() as changes:
-                changes.keep_out(gone)
-                changes.delete(gone)
+        done = {entry.key for entry in Snapshot(writer.store).entries().values()}
         waiting = sample_first([entries for entries in records.values() if entries[-1].key not in done])
         store_extractions(fresh, _extractions(old, fresh, waiting, done), len(waiting), UpdateReport())
         fresh.finish()
@@ -65,14 +59,14 @@ def _require_pixels(old: Snapshot, records: dict[Record, list[Entry]]) -> None:
         )
 
 
-def _resumable(folder: os.PathLike[str], options: BuildOptions, embedders: Embedders) -> Store:
+def _resumable(writer: Writer, options: BuildOptions, embedders: Embedders) -> Store:
     """What an earlier run left, if it is whole and has these options."""
     with suppress(Error):
-        begun = Snapshot(store := Store(folder))
+        begun = Snapshot(store := Store(writer.store.rebuilding))
         if (begun.options, begun.state.embedders) == (options, embedders) and not store.faults(thorough=True):
             return store
-    shutil.rmtree(folder, ignore_errors=True)
-    return Store(folder)
+    writer.discard_rebuild()
+    return Store(writer.store.rebuilding)
 
 
 def _extractions(

@@ -1,32 +1,60 @@
 """Taking images out of an index, and following folders that have moved."""
 
+import logging
 import os
-import shutil
 from collections.abc import Iterable, Iterator
 
+from cbir.engine.segments.merging import erase_pictures
+from cbir.engine.segments.upkeep import Upkeep
 from cbir.engine.snapshot.identity import records_of_image, same_file
+from cbir.engine.updating.backfill import phashes_of
 from cbir.engine.updating.update import PathLike, absolute
-from cbir.errors import InputError
+from cbir.errors import InputError, StorageError
 from cbir.store import Catalogue, Changes, Record, Writer
 from cbir.store.roots import Kind, is_within, lineage
 from cbir.text import composed
 
+_log = logging.getLogger("cbir")
 
-def remove(writer: Writer, targets: Iterable[object]) -> None:
-    """Remove ids, files and folders: all of them or, if one is unknown, none."""
-    with writer.commit() as changes:
+
+def remove(upkeep: Upkeep, targets: Iterable[object]) -> None:
+    """Remove ids, files and folders: all of them or, if one is unknown or the disk is full, none."""
+    with (writer := upkeep.writer).commit() as changes:
         remove_in(writer, changes, targets)
+        erase_pictures(writer, changes, upkeep.workers)
+    writer.collect_garbage()
+    try:
+        upkeep.finish(purge=False)  # purging can take a while, so it waits for the next update
+    except StorageError as error:
+        _log.warning("removed, but compacting the index has to wait for the next update: %s", error)
 
 
 def remove_in(writer: Writer, changes: Changes, targets: Iterable[object]) -> None:
-    for path, records in [_found(changes, target) for target in targets]:
+    found = [_found(changes, target) for target in targets]
+    unhashed = [record for path, records in found for record in records if path and record.phash is None]
+    changes.note_phashes(phashes_of(writer.store, unhashed, workers=1))
+    for path, records in found:
         changes.keep_out(records)
         if path is None:
             changes.delete(records)
-        elif len(records) != 1 or is_within(os.path.dirname(records[0].label), path):
+        elif not records or any(is_within(os.path.dirname(record.label), path) for record in records):
             _remove_folder(changes, path, records)
-    shutil.rmtree(writer.store.rebuilding, ignore_errors=True)  # an unfinished rebuild may hold them too
+    writer.discard_rebuild()  # it may hold them too
     writer.store.comparisons.unlink(missing_ok=True)
+
+
+def forget_orphans(writer: Writer, paths: Iterable[PathLike] | None) -> int:
+    """Delete the metadata and tags of the orphans at or below `paths`, or of all. Return how many there were."""
+    with writer.commit() as changes:
+        below = {path: _orphans_below(changes, path) for path in map(absolute, paths or ())}
+        for path in (path for path in below if not below[path]):
+            raise InputError(f"there is no orphan at or below {path}; nothing was forgotten")
+        changes.delete(chosen := set(changes.orphans()) if paths is None else set().union(*below.values()))
+    return len(chosen)
+
+
+def _orphans_below(catalogue: Catalogue, path: str) -> list[Record]:
+    return [orphan for orphan in catalogue.orphans() if is_within(composed(orphan.label), composed(path))]
 
 
 def _found(catalogue: Catalogue, target: object) -> tuple[str | None, list[Record]]:
@@ -36,6 +64,8 @@ def _found(catalogue: Catalogue, target: object) -> tuple[str | None, list[Recor
     if isinstance(target, str | os.PathLike):
         for path in _spellings(catalogue, absolute(target)):
             records = list(catalogue.under([path]).values()) or records_of_image(catalogue, path)[:1]
+            if not (records and records[0].path == path):  # a file that has taken an orphan's name goes alone
+                records += _orphans_below(catalogue, path)
             if records or catalogue.roots.at(path):
                 return None if records and records[0].name is not None else path, records
     raise InputError(f"{target} is not in the index; nothing was removed")
@@ -81,7 +111,7 @@ def relocate(writer: Writer, old: PathLike, new: PathLike) -> None:
         indexed_there = changes.under([new])
         records = changes.under([old]).values() if moving else ()
         moved = {os.path.join(new, os.path.relpath(record.label, old)) for record in records}
-        changes.delete(record for path, record in indexed_there.items() if path in moved and not is_within(path, old))
+        changes.retire(record for path, record in indexed_there.items() if path in moved and not is_within(path, old))
         # In an order that never moves a root onto one that has yet to move.
         for root in sorted(moving, key=lambda root: len(root.path), reverse=len(new) > len(old)):
             changes.roots.move(root, os.path.normpath(os.path.join(new, os.path.relpath(root.path, old))))

@@ -5,16 +5,16 @@ from cbir.engine.progress import Progress, reporting
 from cbir.engine.results import CheckReport, UpdateReport
 from cbir.engine.segments.upkeep import Upkeep
 from cbir.engine.snapshot import Snapshot
-from cbir.engine.snapshot.sheets import PREVIEWS, THUMBNAILS
+from cbir.engine.updating.backfill import fill_in_thumbnails
 from cbir.engine.updating.ingest import ingest
 from cbir.engine.updating.rescue import rescue, restore_catalogue
 from cbir.engine.updating.sources import Source
-from cbir.engine.updating.thumbnails import fill_in_thumbnails
 from cbir.engine.updating.update import PathLike, update
 from cbir.errors import ImageError, IndexDamagedError
 from cbir.parallel import worker_count
 from cbir.ranking.protocols import WORDS
 from cbir.store import Record, Store, Writer
+from cbir.store.jpegs import PREVIEWS, THUMBNAILS
 from cbir.store.parts import PartFile
 
 _FEATURES_LOST, _PREVIEW_LOST = "its features were lost to damage", "its preview was lost to damage"

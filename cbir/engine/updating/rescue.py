@@ -8,7 +8,6 @@ from pathlib import Path
 from cbir.engine.results import CheckReport, UpdateReport
 from cbir.engine.segments.upkeep import Upkeep
 from cbir.engine.snapshot.identity import fingerprint
-from cbir.engine.snapshot.sheets import PREVIEWS
 from cbir.engine.updating import ingest
 from cbir.engine.updating.batches import BatchWriter
 from cbir.engine.updating.sources import Extraction, extract_previews
@@ -18,6 +17,7 @@ from cbir.locators import Locator
 from cbir.parallel import stream
 from cbir.ranking import Arrays
 from cbir.store import Record, Segment, Writer
+from cbir.store.jpegs import PREVIEWS
 from cbir.store.parts import PartFile, read_unrecorded
 
 

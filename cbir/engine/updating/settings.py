@@ -10,19 +10,21 @@ from cbir.declarations import Reads
 from cbir.engine.snapshot import Snapshot
 from cbir.engine.snapshot.descriptors import readers_of
 from cbir.engine.snapshot.pictures import Embedders
-from cbir.engine.snapshot.sheets import THUMBNAILS
 from cbir.errors import ImageError, InputError
 from cbir.features import Extractor
-from cbir.features.embedding import DEFAULT_MODEL, DEFAULT_TEXT_MODEL, Function, is_function, record_of, supply
+from cbir.features.embedding import Function, is_function, record_of, supply
 from cbir.features.extractor import descriptor_options
 from cbir.features.networks.files import full_name
 from cbir.images import file_of
 from cbir.options import BuildOptions
-from cbir.ranking import ENCODERS, Arrays
-from cbir.ranking.protocols import EMBEDDINGS, TEXT, WORDS
+from cbir.ranking import EMBEDDERS, ENCODERS, Arrays
+from cbir.ranking.protocols import WORDS
 from cbir.store import Model, Store, Writer
+from cbir.store.jpegs import THUMBNAILS
 
 Choice: TypeAlias = bool | str | Path | Function  # of an embedder
+
+_SIFT_VARIANTS = {"sift", "rootsift", "sift-quick", "rootsift-quick"}
 
 
 def borrowed_vocabulary(options: BuildOptions) -> Arrays:
@@ -35,7 +37,7 @@ def borrowed_vocabulary(options: BuildOptions) -> Arrays:
 
 
 def revised(store: Store, asked: Mapping[str, Any], rebuild: bool = False) -> BuildOptions:
-    """The options after this request. Short of a rebuild, only those that need no new features may change."""
+    """Return the options after this request. A change that needs new features takes `rebuild`, but for SIFT's."""
     given = {name: value for name, value in asked.items() if value is not None}
     if "descriptor" in given:
         given |= descriptor_options(os.fspath(given["descriptor"]))
@@ -51,7 +53,7 @@ def revised(store: Store, asked: Mapping[str, Any], rebuild: bool = False) -> Bu
         return BuildOptions.choose(**kept | given)
     wanted = replace(replace(recorded, vocabulary=None) if "kmeans" in given else recorded, **given)
     free = {"colour_constancy", "kmeans", "thumbnails", "vocabulary"}
-    if not wanted.vocabulary and wanted.describing == recorded.describing:
+    if not wanted.vocabulary and {wanted.descriptor, recorded.descriptor} <= _SIFT_VARIANTS:
         free.add("descriptor")
     for name, value in asdict(wanted).items():
         if value != (old := getattr(recorded, name)) and name not in free:
@@ -60,19 +62,20 @@ def revised(store: Store, asked: Mapping[str, Any], rebuild: bool = False) -> Bu
     return wanted
 
 
-def prepare(store: Store, asked: Mapping[str, Any], semantic: Choice, text: Choice, rebuild: bool) -> Embedders:
+def prepare(store: Store, asked: Mapping[str, Any], choices: Mapping[str, Choice], rebuild: bool) -> Embedders:
     """Refuse what makes no sense before anything is written. Returns the embedders to switch on."""
     Extractor(options := revised(store, asked, rebuild))
     if options.vocabulary and (rebuild or not store.exists()):
         borrowed_vocabulary(options)
-    if callable(text):
-        raise InputError("`text` takes True, or a model's hub name or folder; only `semantic` takes a function")
     recorded, new = store.state().embedders if store.exists() else {}, {}
-    for part, choice, default in ((EMBEDDINGS, semantic, DEFAULT_MODEL), (TEXT, text, DEFAULT_TEXT_MODEL)):
+    for part, choice in choices.items():
         if choice is False or choice is None:
             continue
+        if (row := EMBEDDERS[part]).reads_text and callable(choice):
+            takes = "takes True, or a model's hub name or folder"
+            raise InputError(f"`{row.option}` {takes}; only `semantic` takes a function")
         if part not in recorded:
-            new[part] = record_of(default if choice is True else choice, with_text=part == TEXT)
+            new[part] = record_of(row.default_model if choice is True else choice, with_text=row.reads_text)
         elif callable(choice) and is_function(recorded[part]):
             supply(recorded[part], choice)
         elif choice is not True and (callable(choice) or recorded[part]["model"] != full_name(choice)):

@@ -23,6 +23,7 @@ from cbir.engine.snapshot.pictures import (
     preview_as_picture,
     reduced,
 )
+from cbir.engine.updating.perceptual import perceptual_hash
 from cbir.errors import ImageError
 from cbir.features import Extractor, Features, Frame
 from cbir.images import ImageLike, Run, load_pages, runs_of
@@ -70,6 +71,7 @@ class Extraction:
     unchanged: bool = False
     metadata: Mapping[str, str] | None = None
     taken: str | None = None
+    phash: bytes | None = None  # of a file's first picture
     # A long file comes as several extractions in a row, so that its features are never all in memory.
     continues: bool = False  # whether an earlier one has begun it
     runs_left: int = 0
@@ -86,7 +88,7 @@ class _Waiting(NamedTuple):
 def extract(extractor: Extractor, embedders: Embedders, source: Source) -> Extraction:
     """All of it at once. Never raises for a bad image: the result carries the problem, with any pages that did read."""
     runs = list(_in_order(_finish(extractor, embedders, each) for each in _begin(extractor, embedders, source)))
-    return replace(runs[-1], pages=[page for run in runs for page in run.pages], continues=False)
+    return replace(runs[-1], pages=[page for run in runs for page in run.pages], continues=False, phash=runs[0].phash)
 
 
 def extract_in_runs(
@@ -150,6 +152,8 @@ def _finish(extractor: Extractor, embedders: Embedders, waiting: Extraction | _W
             preview = b"" if result.name is None else as_preview(reduced(excerpt, side).pixels)
             embeddings = embeddings_of(excerpt, features.frame.flipped, embedders)
             thumbnail = b"" if picture.thumbnail is None else as_thumbnail(picture.thumbnail)
+            if result.name is None and not result.pages:
+                result.phash = perceptual_hash(picture.pixels if picture.thumbnail is None else picture.thumbnail)
             result.pages.append(Page(excerpt.locator, features, embeddings, preview, thumbnail))
     except ImageError as error:
         return _with_problem(result, error)

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cbir.engine.results import Skipped, UpdateReport
 from cbir.engine.snapshot.identity import fingerprint, same_file
-from cbir.engine.updating.moves import carried, moved_folders, paired, where_it_went
+from cbir.engine.updating.moves import carried, moved_folders, paired, renumbered_folders, where_it_went
+from cbir.engine.updating.perceptual import Recogniser, is_another_exposure, thumbnails_of
 from cbir.engine.updating.sources import Source
 from cbir.engine.updating.unplugged import kept_by_root
 from cbir.errors import ImageError, InputError
@@ -24,18 +25,23 @@ class Plan:
     roots: dict[str, Kind] = field(default_factory=dict)
     follow: list[tuple[Record, str | None, Stamp, bytes | None]] = field(default_factory=list)  # moved or only touched
     drop: list[Record] = field(default_factory=list)
+    gone: list[Record] = field(default_factory=list)  # removed files that have vanished
     absent: list[Record] = field(default_factory=list)
     keep_out: list[tuple[str, Stamp, bytes | None]] = field(default_factory=list)  # further paths of removed files
     extract: list[Source] = field(default_factory=list)
 
     @property
     def changes_records(self) -> bool:
-        return any((self.roots, self.follow, self.drop, self.absent, self.keep_out))
+        return any((self.roots, self.follow, self.drop, self.gone, self.absent, self.keep_out))
 
-    def apply(self, changes: Changes) -> None:
+    def apply(self, changes: Changes, report: UpdateReport) -> None:
         for path, kind in self.roots.items():
             changes.roots.put(path, kind)
-        changes.delete(self.drop)
+        if orphans := changes.retire(self.drop):
+            report.notices.append(
+                f"kept the metadata and tags of {orphans} file(s) that have left the index; see `cbir orphans`"
+            )
+        changes.note_gone(self.gone)
         changes.note_absent(self.absent)
         for change in self.follow:
             changes.follow(*change)
@@ -188,36 +194,70 @@ class Survey:
             elif record:
                 vacated.add(record.id)
 
-        moves = paired(self._candidates(unsettled, digests, vacated))
-        claimed = {record.id for record in moves.values()}
+        candidates = self._candidates(unsettled, digests, vacated)
+        identical = paired({path: (0, records) for path, records in candidates.items()})
+        unknown = [path for path in candidates if path not in identical]
+        departed = [record for record in self._records.values() if record.id in vacated]
+        moves = identical | self._recognised(unknown, departed, vanished, identical, workers)
+        moves |= self._in_renamed_removed_folders(moves, unsettled)
         left_out = self._follow_removed_folders(moves, [*doubtful, *self._records])
-        edited = self._moved_and_edited(moves, unsettled)
+        claimed = {record.id for record in moves.values()}
+        renumbered = renumbered_folders(moves, self._records, unsettled)
+        by_name = {path: self._records[path] for path in unsettled if path in self._records}
+        by_name |= self._moved_and_edited(moves, unsettled)
         for path, stamp in unsettled.items():
-            record, twin = self._records.get(path), moves.get(path)
-            previous = record if record and record.id not in claimed else edited.get(path)
-            if twin:
-                self._drop(previous)
-                previous = twin
-            if previous and previous.removed and self._is_restored(path):
-                self._drop(previous)
+            previous, digest = moves.get(path), digests.get(path)
+            if (namesake := by_name.get(path)) and namesake.id not in claimed:
+                if previous or self._is_another_photo(namesake, path, digest, renumbered):
+                    self._drop(namesake)
+                else:
+                    previous = namesake
+            self._plan_file(path, stamp, digest, previous, left_out)
+        return claimed | {record.id for record in by_name.values()}
+
+    def _plan_file(
+        self, path: str, stamp: Stamp, digest: bytes | None, previous: Record | None, left_out: set[str]
+    ) -> None:
+        """Plan for one new or changed file, which continues the record `previous` if there is one."""
+        admitted = left_out.isdisjoint(lineage(path))
+        if previous is None or (previous.removed and self._is_restored(path)):
+            self._drop(previous)
+            if admitted or self._is_restored(path):
                 self._plan.extract.append(Source(path))
-            elif previous and (twin or previous.removed):
-                self._plan.follow.append((previous, path, stamp, digests.get(path) or _digest(path)))
-                self._report.moved += not previous.removed
-            elif previous or left_out.isdisjoint(lineage(path)) or self._is_restored(path):
-                self._plan.extract.append(Source(path, previous=previous))
-        return claimed | {record.id for record in edited.values()}
+            return
+        moved, edited = previous.gone or previous.path != path, digest != previous.digest
+        if previous.removed:
+            self._plan.follow.append((previous, path, stamp, digest or _digest(path)))
+            if moved and edited and admitted:
+                self._stays_out(path, previous.path)
+        elif moved and not edited and not previous.passing:
+            self._plan.follow.append((previous, path, stamp, digest))
+            self._report.moved += 1
+        else:
+            if moved:  # with all other moves, so that an interruption leaves no two records at one path
+                self._plan.follow.append((previous, path, previous.stamp, previous.digest))
+            self._plan.extract.append(Source(path, previous=previous))
+
+    def _is_another_photo(self, record: Record, path: str, digest: bytes | None, renumbered: set[str]) -> bool:
+        """Return whether an unrecognised file must not get the metadata and tags that were given under its name."""
+        with self._store.reading() as catalogue:
+            at_stake = record.digest != digest and catalogue.is_annotated(record)
+        return at_stake and (os.path.dirname(path) in renumbered or is_another_exposure(record, path))
 
     def _candidates(
         self, unsettled: dict[str, Stamp], digests: dict[str, bytes | None], vacated: set[int]
     ) -> dict[str, list[Record]]:
-        """The records that may have moved to each path. Further paths to a known file are settled on the way."""
+        """Return the identical records that may have moved to each path, leaving out links and editors' backups."""
         dropped, candidates = {record.id for record in self._plan.drop}, {}
         with self._store.reading() as catalogue:
-            known = {path: digest for path in unsettled if (digest := digests.get(path))}
-            alike = {path: catalogue.with_content(unsettled[path].size, digest) for path, digest in known.items()}
+            alike = {
+                path: catalogue.with_content(stamp.size, digest) if (digest := digests.get(path)) else []
+                for path, stamp in unsettled.items()
+            }
         for path, records in alike.items():
-            twins = [twin for twin in records if twin.name is None and twin.path != path and twin.id not in dropped]
+            twins = [twin for twin in records if twin.name is None and twin.id not in dropped]
+            returned = [twin for twin in twins if twin.gone and self._is_away(twin)]
+            twins = [twin for twin in twins if twin.path != path and not twin.gone]
             outside = [twin for twin in twins if twin.path not in self._records]
             # An editor keeps the old content as `photo.jpg_original` or `photo.jpg~`, while the photo stays.
             backed_up = [twin for twin in twins if twin.path in unsettled and path.startswith(twin.label)]
@@ -226,12 +266,48 @@ class Survey:
                 self._drop(self._records.get(path))
                 del unsettled[path]
             elif any(twin.removed for twin in backed_up):
-                self._plan.keep_out.append((path, unsettled.pop(path), known[path]))
+                self._plan.keep_out.append((path, unsettled.pop(path), digests[path]))
             elif not backed_up:
-                gone = {twin.id for twin in outside if not os.path.lexists(twin.label)}
-                moved = (twin for twin in twins if twin.id in vacated or twin.id in gone)
-                candidates[path] = [twin for twin in moved if not twin.problem]
+                missing = {twin.id for twin in outside if self._is_away(twin)}
+                moved = (twin for twin in twins if twin.id in vacated or twin.id in missing)
+                candidates[path] = [twin for twin in (*moved, *returned) if not twin.problem]
         return candidates
+
+    def _is_away(self, record: Record) -> bool:
+        """Return whether its file may turn up at another path. That of an excluded orphan is still where it was."""
+        return not os.path.lexists(record.label) or (record.gone and not self._excluded(record.label))
+
+    def _recognised(
+        self, paths: list[str], departed: list[Record], vanished: list[Record], moves: dict[str, Record], workers: int
+    ) -> dict[str, Record]:
+        """Pair files of unknown content with the records whose picture they show, if any is removed or annotated."""
+        if not paths:
+            return {}
+        unplugged = kept_by_root(self._store, vanished, {record.id: path for path, record in moves.items()}).values()
+        taken = {*moves.values(), *self._plan.drop, *(each for some in unplugged for each in some if not each.removed)}
+        with self._store.reading() as catalogue:
+            away = filter(self._is_away, catalogue.left_out())
+            records = [record for record in dict.fromkeys([*departed, *away]) if record not in taken]
+            annotated = {os.path.dirname(record.label) for record in records if catalogue.is_annotated(record)}
+        if not annotated and not any(record.removed for record in records):
+            return {}
+        beside = [record for record in records if os.path.dirname(record.label) in annotated]
+        recogniser = Recogniser(records, thumbnails_of(self._store, beside))
+        # A file cannot be told from its own earlier picture if that has no hash.
+        paths = [path for path in paths if path not in self._records or self._records[path].phash is not None]
+        return paired(dict(zip(paths, stream(recogniser.matches, paths, workers), strict=True)))
+
+    def _in_renamed_removed_folders(self, moves: dict[str, Record], unsettled: dict[str, Stamp]) -> dict[str, Record]:
+        """Pair files with the removed records of their names, where the inode shows that it is the same folder."""
+        found, taken = dict[str, Record](), set(moves.values())
+        for root in self._roots:
+            if root.kind == Kind.REMOVED and unsettled and not os.path.isdir(root.path):
+                folders = {folder for path in unsettled for folder in lineage(os.path.dirname(path))}
+                for folder in (folder for folder in folders if replace(root, path=folder).is_same_folder):
+                    with self._store.reading() as catalogue:
+                        records = [each for each in catalogue.under([root.path]).values() if each not in taken]
+                    found |= {carried(record.label, root.path, folder) or "": record for record in records}
+        return {path: found[path] for path in found.keys() & unsettled.keys() - moves.keys() - self._records.keys()}
 
     def _follow_removed_folders(self, moves: dict[str, Record], present: list[str]) -> set[str]:
         """The new places of removed folders. They stay out, unless one is named to bring it back."""
@@ -268,7 +344,7 @@ class Survey:
             elif not record.removed:
                 self._drop(record)
             elif self._roots.standing(record.label) != Kind.REMOVED:
-                self._plan.follow.append((record, None, record.stamp, record.digest))  # now known by its content alone
+                self._plan.gone.append(record)
         for root, some in kept.items():
             if count := sum(not record.removed for record in some):
                 state = "shows none of the files that it had" if os.path.isdir(root) else "is missing"

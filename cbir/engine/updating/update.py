@@ -13,6 +13,7 @@ from cbir.engine.results import UpdateReport
 from cbir.engine.segments.upkeep import Upkeep
 from cbir.engine.snapshot.dates import read_taken
 from cbir.engine.updating.annotating import as_stored
+from cbir.engine.updating.backfill import fill_in_records
 from cbir.engine.updating.ingest import Ingest, announce_videos, ingest, sample_first
 from cbir.engine.updating.sources import Source
 from cbir.engine.updating.survey import Survey
@@ -20,6 +21,7 @@ from cbir.errors import ImageError, InputError
 from cbir.images import ImageLike, detach, file_of, is_open_file
 from cbir.images.finding import Exclusions
 from cbir.images.formats import install_advice, missing_extra, suffix_of
+from cbir.version import __version__
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Given: TypeAlias = PathLike | tuple[Any, ImageLike] | tuple[Any, ImageLike, Mapping[str, Any] | None]
@@ -46,6 +48,12 @@ def update(
     recorded = upkeep.writer.state.exclude
     globs = recorded if exclude is None else list(dict.fromkeys(map(_glob_of, exclude)))
     upkeep.writer.collect_garbage()
+    with store.reading() as catalogue:
+        upgraded = catalogue.last_version() != __version__
+    if upgraded:
+        with upkeep.writer.commit() as changes:
+            changes.note_version(__version__)
+    fill_in_records(upkeep)
     paths: dict[str, None] = {}
     if entries is not None:
         ingest(upkeep, _named_sources(upkeep, entries, paths), None, report)
@@ -58,7 +66,7 @@ def update(
     if plan.changes_records or index_moved or globs != recorded:
         with upkeep.writer.commit() as changes:
             changes.set_exclude(globs)
-            plan.apply(changes)
+            plan.apply(changes, report)
     announce_videos(plan.extract)
     ingest(upkeep, sample_first(plan.extract), len(plan.extract), report)
     upkeep.finish()
