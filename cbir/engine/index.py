@@ -21,11 +21,10 @@ from cbir.engine.searching.examples import search_together
 from cbir.engine.searching.search import search
 from cbir.engine.segments.parts import Parts
 from cbir.engine.segments.upkeep import Upkeep
-from cbir.engine.snapshot.items import item_of
+from cbir.engine.snapshot.entries import item_of
 from cbir.engine.snapshot.names import record_named
 from cbir.engine.updating import annotating, removing, settings
-from cbir.engine.updating.building import BuildRequest, build
-from cbir.engine.updating.update import Entries, PathLike, absolute, update
+from cbir.engine.updating.update import BuildRequest, Entries, PathLike, absolute, build, update
 from cbir.errors import InputError, UnknownEntryError
 from cbir.features.embedding import Function
 from cbir.images import ImageLike, Region, excerpt_of

@@ -10,7 +10,7 @@ Progress: TypeAlias = bool | Reporter | None
 
 @contextmanager
 def reporting(progress: Progress) -> Iterator[Reporter]:
-    """The caller's own function, bars on standard error for `True`, or silence."""
+    """Yield the caller's own function, bars on standard error for `True`, or silence."""
     if not isinstance(progress, bool) and progress is not None:
         yield progress
     elif progress:

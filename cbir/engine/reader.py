@@ -29,7 +29,7 @@ class Reader:
         MAPPERS[id(self)] = self
 
     def skipped(self) -> list[Skipped]:
-        """The files and entries that could not be read, with the reasons."""
+        """Return the files and entries that could not be read, with the reasons."""
         with self.store.reading() as catalogue:
             records = sorted(catalogue.skipped(), key=lambda record: record.label)
         return [Skipped(item.label, Path(item.path) if item.path else None, item.problem or "") for item in records]

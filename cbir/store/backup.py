@@ -32,12 +32,12 @@ class _Recorder:
 
 @contextmanager
 def mirrored(catalogue: Path, backup: Path) -> Iterator[Any]:
-    """A connection whose changes are committed to the backup, and then to the catalogue."""
+    """Yield a connection whose changes are committed to the backup, and then to the catalogue."""
     with transaction(catalogue, write=True) as db:
-        with checksums.kept_up(db):
+        with checksums.maintained(db):
             yield (recorder := _Recorder(db))
         with transaction(backup, write=True) as copy:
-            with checksums.kept_up(copy):
+            with checksums.maintained(copy):
                 for statement, rows in recorder.statements:
                     copy.executemany(statement, rows)
             if checksums.recorded(copy) != checksums.recorded(db):  # a row that it changed was not the same in both
@@ -45,7 +45,10 @@ def mirrored(catalogue: Path, backup: Path) -> Iterator[Any]:
 
 
 def lead_of(backup: Path, db: sqlite3.Connection) -> int | None:
-    """By how many commits the backup is ahead of this catalogue. None if it is unreadable or of another format."""
+    """Return by how many commits the backup is ahead of this catalogue.
+
+    None if it is unreadable or of another format.
+    """
     own = setting(db, "commits")
     if backup.exists():
         with suppress(IndexDamagedError, IndexVersionError), transaction(backup) as copy:
@@ -56,7 +59,10 @@ def lead_of(backup: Path, db: sqlite3.Connection) -> int | None:
 
 
 def write_copy(db: sqlite3.Connection, path: Path) -> None:
-    """Through SQLite: closing a second handle on its file would drop the locks of this process's readers."""
+    """Replace `path` by a copy of the database.
+
+    It goes through SQLite, as closing a second handle on the file would drop the locks of this process's readers.
+    """
     with translated(path), atomic_write(path) as temporary:
         with closing(sqlite3.connect(temporary)) as copy:
             copy.execute("PRAGMA journal_mode = OFF")

@@ -30,12 +30,13 @@ def model_of(row: Sequence[Any]) -> Model:
 
 
 class Catalogue:
-    """One consistent look. Get it from `Store.reading`."""
+    """The queries on one commit of the catalogue. Get it from `Store.reading`."""
 
     def __init__(self, db: sqlite3.Connection, roots: Roots) -> None:
         self._db, self.roots, self.select = db, roots, Selection(db, roots)
 
     def state(self) -> State:
+        """Return the commit's segments, models and settings."""
         db, dead = self._db, defaultdict(list)
         for segment, row in db.execute("SELECT segment, row FROM tombstones"):
             dead[segment].append(row)
@@ -62,6 +63,7 @@ class Catalogue:
         return State(setting(db, "generation"), segments, models[True], models[False], last_key, *settings, due)
 
     def fault(self) -> str | None:
+        """Return what is wrong with the catalogue's structure, or None."""
         if self._db.execute("PRAGMA integrity_check(1)").fetchone()[0] != "ok":
             return "fails SQLite's integrity check"
         live = {segment.id: segment.live for segment in self.state().segments if segment.live}
@@ -71,12 +73,12 @@ class Catalogue:
 
     def _record(self, row: Iterable[Any]) -> Record:
         number, root, path, name, size, modified, changed, digest, removed, problem, *rest = row
-        passing, absent, taken, gone, phash = rest
+        retry, absent, taken, gone, phash = rest
         try:
             path = None if root is None else os.path.join(self.roots.by_id[root].path, decode_path(path))
         except (KeyError, TypeError) as error:
             raise sqlite3.DatabaseError("a file's place is lost") from error
-        stamp, others = Stamp(size, modified, changed), (bool(passing), bool(absent), taken, bool(gone), phash)
+        stamp, others = Stamp(size, modified, changed), (bool(retry), bool(absent), taken, bool(gone), phash)
         return Record(number, path, decode_text(name), stamp, digest, bool(removed), decode_text(problem), *others)
 
     def _select(self, condition: str, *values: object) -> list[Record]:
@@ -135,16 +137,16 @@ class Catalogue:
         return setting(self._db, "version", optional=True)
 
     def indexed(self) -> list[Record]:
-        """Those that have images."""
+        """Return the records that have images."""
         return self._select("id IN (SELECT file FROM images)")
 
     def metadata_names(self) -> list[str]:
-        """In the order in which they were first given."""
+        """Return the names in the metadata, in the order in which they were first given."""
         rows = self._db.execute(f"SELECT name FROM metadata WHERE {NO_ORPHAN} GROUP BY name ORDER BY min(place)")
         return [decode_text(name) or "" for (name,) in rows]
 
     def undated(self) -> list[Record]:
-        """The indexed files whose capture time has not been read."""
+        """Return the indexed files whose capture time has not been read."""
         return self._select("taken IS NULL AND +root IS NOT NULL AND EXISTS (SELECT 1 FROM images WHERE file = id)")
 
     def metadata_of(self, record: Record) -> dict[str, Any]:
@@ -156,12 +158,12 @@ class Catalogue:
         return {row: self._record(record) for row, *record in self._db.execute(query, (segment.id,))}
 
     def keys_of(self, record: Record) -> dict[Locator, int]:
-        """Its images' keys, by page or time."""
+        """Return the keys of a record's images, by page or time."""
         rows = self._db.execute("SELECT page, seconds, key FROM images WHERE file = ?", (record.id,))
         return {Locator(page, seconds): key for page, seconds, key in rows}
 
     def tags(self) -> dict[int, set[str]]:
-        """The given keywords, by the id of a record that has images."""
+        """Return the given keywords, by the id of a record that has images."""
         found = defaultdict(set)
         for file, keyword in self._db.execute("SELECT * FROM tags WHERE file IN (SELECT file FROM images)"):
             found[file].add(decode_text(keyword) or "")
@@ -171,8 +173,8 @@ class Catalogue:
         rows = self._db.execute("SELECT keyword FROM tags WHERE file = ?", (record.id,))
         return sorted(decode_text(keyword) or "" for (keyword,) in rows)
 
-    def places_of_images(self) -> list[tuple[int, Locator, int, int]]:
-        """Each one's key, locator, segment and row."""
+    def image_rows(self) -> list[tuple[int, Locator, int, int]]:
+        """Return each image's key, locator, segment and row."""
         rows = self._db.execute("SELECT key, page, seconds, segment, row FROM images")
         return [(key, Locator(page, seconds), segment, row) for key, page, seconds, segment, row in rows]
 
@@ -180,7 +182,7 @@ class Catalogue:
         return self._db.execute("SELECT count(*) FROM images WHERE key > ?", (key,)).fetchone()[0]
 
     def places(self) -> int:
-        """A hash of where all the files are."""
+        """Return a hash of where all the files are."""
         return hash((tuple(self.roots), *map(hash, self._db.execute("SELECT root, path FROM files"))))
 
     def images(self, keys: Sequence[int]) -> dict[int, tuple[Record, Locator, dict[str, Any]]]:

@@ -34,13 +34,13 @@ class Changes(Catalogue):
     def note_version(self, version: str) -> None:
         """Record that another version of cbir updates the index, and have it read skipped and undated files again."""
         put_setting(self._db, "version", version)
-        self._db.execute("UPDATE files SET passing = 1 WHERE problem IS NOT NULL")
+        self._db.execute("UPDATE files SET retry = 1 WHERE problem IS NOT NULL")
         self._db.execute("UPDATE files SET taken = NULL WHERE taken = '' AND name IS NULL")
 
     def take_over(self, state: State, images: Iterable[tuple[int, Locator, int, int]]) -> None:
         """Put another index's options, models and segments in the place of these. Records, with all theirs, stay.
 
-        `images` are its own, as `Catalogue.places_of_images` gives them, and have the keys that they have here.
+        `images` are its own, as `Catalogue.image_rows` gives them, and have the keys that they have here.
         """
         before = self.state()
         self.set_options(state.options)
@@ -72,6 +72,7 @@ class Changes(Catalogue):
     def insert(
         self, path: str | None, name: str | None, stamp: Stamp, digest: bytes | None, removed: bool = False
     ) -> int:
+        """Add a record, and return its id."""
         statement = (
             "INSERT INTO files (root, path, name, size, modified, changed, digest, removed) VALUES (?,?,?,?,?,?,?,?)"
         )
@@ -101,7 +102,7 @@ class Changes(Catalogue):
         put_setting(self._db, "tagging", how)
 
     def note_taken(self, times: Mapping[int, str | None]) -> None:
-        """By the records' ids."""
+        """Set capture times, by the records' ids."""
         self._db.executemany("UPDATE files SET taken = ? WHERE id = ?", [(times[file], file) for file in times])
 
     def note_phashes(self, hashes: Mapping[int, bytes]) -> None:
@@ -121,10 +122,8 @@ class Changes(Catalogue):
             [row for row in rows if row[2] is not None],
         )
 
-    def note_problem(self, file: int, problem: str | None, passing: bool) -> None:
-        self._db.execute(
-            "UPDATE files SET problem = ?, passing = ? WHERE id = ?", (encode_text(problem), passing, file)
-        )
+    def note_problem(self, file: int, problem: str | None, retry: bool) -> None:
+        self._db.execute("UPDATE files SET problem = ?, retry = ? WHERE id = ?", (encode_text(problem), retry, file))
 
     def delete(self, records: Iterable[Record]) -> None:
         """Delete records with their images, tags and metadata."""
@@ -152,7 +151,7 @@ class Changes(Catalogue):
         """Delete their images, and keep what recognises their files. One that returns is read again."""
         ids = [(record.id,) for record in records]
         self._db.executemany("DELETE FROM images WHERE file = ?", ids)
-        self._db.executemany("UPDATE files SET gone = 1, problem = NULL, passing = NOT removed WHERE id = ?", ids)
+        self._db.executemany("UPDATE files SET gone = 1, problem = NULL, retry = NOT removed WHERE id = ?", ids)
 
     def keep_out(self, records: Iterable[Record]) -> None:
         """Forget all but what recognises these files, and mark their features for the next update to purge."""
@@ -162,7 +161,7 @@ class Changes(Catalogue):
             "DELETE FROM images WHERE file = ?",
             "DELETE FROM tags WHERE file = ?",
             "DELETE FROM metadata WHERE file = ?",
-            "UPDATE files SET removed = 1, taken = NULL, problem = NULL, passing = 0 WHERE id = ?",
+            "UPDATE files SET removed = 1, taken = NULL, problem = NULL, retry = 0 WHERE id = ?",
         ):
             self._db.executemany(statement, ids)
 
@@ -178,13 +177,16 @@ class Changes(Catalogue):
         self._db.execute("DELETE FROM images WHERE file = ?", (record.id,))
 
     def lose_images(self, records: Iterable[Record], cause: str) -> None:
-        """The records and their tags stay, so that any later update tries them again."""
+        """Delete the records' images because of damage.
+
+        The records and their tags stay, and any later update reads them again.
+        """
         for record in records:
             self.drop_images(record)
-            self.note_problem(record.id, cause, passing=True)
+            self.note_problem(record.id, cause, retry=True)
 
     def add_segment(self, size: int, own: Mapping[str, PartFile], derived: Mapping[Model, PartFile]) -> int:
-        """`own` are the parts that no model made."""
+        """Record a new segment, and return its id. `own` are the parts that no model made."""
         segment = self._db.execute("INSERT INTO segments (size) VALUES (?)", (size,)).lastrowid or 0
         self._db.executemany(
             "INSERT INTO parts VALUES (?, ?, ?, ?, ?, '')", [(*own[name], name, segment) for name in own]
@@ -197,7 +199,7 @@ class Changes(Catalogue):
         self._db.executemany("DELETE FROM segments WHERE id = ?", [(segment.id,) for segment in segments])
 
     def replace_own(self, segment: Segment, parts: Mapping[str, PartFile]) -> None:
-        """With parts of the same names. None of its parts may then hold a picture of a dead row."""
+        """Replace the segment's parts of these names. None of its parts may then hold a picture of a deleted row."""
         rows = [(*file, name, segment.id) for name, file in parts.items()]
         self._db.executemany("INSERT OR REPLACE INTO parts VALUES (?, ?, ?, ?, ?, '')", rows)
         self._db.execute("UPDATE segments SET erased = ? WHERE id = ?", (len(segment.dead), segment.id))
@@ -218,7 +220,7 @@ class Changes(Catalogue):
         self._db.execute("UPDATE models SET active = 1, images = ?, last_key = ? WHERE file = ?", figures)
 
     def drop_followers(self, model: Model) -> None:
-        """Also what is trained on the tags, as that may have read its part."""
+        """Delete the models that read this model's part, and any that is trained on the tags, as it may have too."""
         self._db.execute("DELETE FROM models WHERE follows = ? OR reads = 'tags'", (model.file.name,))
 
     def drop_files(self, files: Iterable[PartFile]) -> None:

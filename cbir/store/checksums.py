@@ -32,6 +32,7 @@ def seal(db: sqlite3.Connection, tables: Iterable[str]) -> None:
 
 
 def verify(db: sqlite3.Connection, tables: Iterable[str]) -> None:
+    """Raise a `DatabaseError` if one of the tables fails its checksum."""
     sums = recorded(db)
     for table in tables:
         if _sum_of(db, table) != sums.get(table):
@@ -39,8 +40,11 @@ def verify(db: sqlite3.Connection, tables: Iterable[str]) -> None:
 
 
 @contextmanager
-def kept_up(db: sqlite3.Connection) -> Iterator[None]:
-    """Around the changes of one transaction. Damage that was there before still shows afterwards."""
+def maintained(db: sqlite3.Connection) -> Iterator[None]:
+    """Update the checksums for the changes that the block makes.
+
+    Damage that was there before still shows afterwards.
+    """
     verify(db, SMALL)
     db.execute("CREATE TEMP TABLE changed (name, sign, row)")
     for table in LARGE:

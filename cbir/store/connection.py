@@ -17,7 +17,7 @@ _BUSY_SECONDS = 60
 
 
 def uri_of(path: PurePath) -> str:
-    """`Path.as_uri` makes a UNC path's server the authority, which SQLite wants empty."""
+    """Return SQLite's URI for a file. `Path.as_uri` makes a UNC path's server the authority, which must be empty."""
     return f"file:///{quote(os.fsencode(path.as_posix()), '/:').removeprefix('/')}?mode=rw"
 
 
@@ -27,9 +27,9 @@ def connected(path: Path) -> closing[sqlite3.Connection]:
 
 @contextmanager
 def transaction(path: Path, write: bool = False) -> Iterator[sqlite3.Connection]:
-    """One consistent look at the catalogue, or one change that happens whole or not at all.
+    """Yield a connection that sees one commit or, with `write`, makes one that happens whole or not at all.
 
-    The journal is SQLite's default rollback journal: WAL works neither read-only nor on a network share.
+    The journal is SQLite's default rollback journal, as WAL works neither read-only nor on a network share.
     """
     with translated(path), connected(path) as db:
         if write:
@@ -47,6 +47,7 @@ def transaction(path: Path, write: bool = False) -> Iterator[sqlite3.Connection]
 
 
 def setting(db: sqlite3.Connection, name: str, optional: bool = False) -> Any:
+    """Return a setting's value. One that is missing is None if it is `optional`, and otherwise damage."""
     row = db.execute("SELECT value FROM settings WHERE name = ?", (name,)).fetchone()
     try:
         return None if optional and not row else json.loads(row[0])

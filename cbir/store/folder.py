@@ -18,14 +18,14 @@ from cbir.store.backup import lead_of
 from cbir.store.catalogue import Catalogue
 from cbir.store.connection import setting, transaction
 from cbir.store.failures import damaged, translated
-from cbir.store.offers import offers_in
 from cbir.store.parts import FILE_NAME, PartFile, fault_of, read_part
+from cbir.store.pending import pending_parts
 from cbir.store.records import State
 from cbir.store.roots import Roots
 from cbir.store.schema import FORMAT_VERSION, has_checksums, migrate, version_of
 
 
-class _Seen(NamedTuple):
+class _CachedCommit(NamedTuple):
     generation: tuple[str, int]  # with the format, which a migration changes without a commit
     roots: Roots
     migrated: sqlite3.Connection | None
@@ -51,6 +51,8 @@ def unmap_all(folder: Path) -> None:
 
 
 class Store:
+    """The files of one index, and the ways to read them. It never changes them; `Writer` does."""
+
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(os.path.abspath(os.path.expanduser(folder)))
         self.catalogue = self.folder / "catalogue.sqlite"
@@ -61,11 +63,11 @@ class Store:
         self.rebuilding = self.folder / "rebuild"  # an index with new options, until it takes this one's place
         self.comparisons = self.folder / "duplicates.json.gz"  # what readers have found; it may go at any time
         self.unclaimed = self.folder / "unclaimed"  # what a repair could not account for
-        self._seen: _Seen | None = None
+        self._cached: _CachedCommit | None = None
         self._sharing = threading.RLock()
 
     def exists(self) -> bool:
-        """Whether there is an index here, even a damaged one."""
+        """Return whether there is an index here, even a damaged one."""
         with translated(self.folder):
             return self.catalogue.exists() or self.backup.exists() or bool(self.part_files())
 
@@ -93,12 +95,12 @@ class Store:
 
     @contextmanager
     def reading(self) -> Iterator[Catalogue]:
-        """The latest commit. An older format is migrated in memory, so that reading never changes an index."""
+        """Yield the latest commit. An older format is migrated in memory, so that reading never changes an index."""
         with self.transaction() as db:
-            generation, seen = (setting(db, "generation"), version_of(db)), self._seen
+            generation, seen = (setting(db, "generation"), version_of(db)), self._cached
             if seen is None or seen.generation != generation:
                 migrated = self._migrated(db, checksums.SMALL)
-                seen = self._seen = _Seen(generation, Roots(migrated or db, self.folder), migrated)
+                seen = self._cached = _CachedCommit(generation, Roots(migrated or db, self.folder), migrated)
             with self._sharing if seen.migrated else nullcontext():
                 yield Catalogue(seen.migrated or db, seen.roots)
 
@@ -112,7 +114,7 @@ class Store:
         return copy
 
     def generation(self) -> str:
-        """Changes with each commit."""
+        """Return the name of the latest commit."""
         with self.transaction() as db:
             return setting(db, "generation")
 
@@ -125,7 +127,7 @@ class Store:
             return catalogue.state()
 
     def faults_of_catalogue(self) -> dict[Path, str]:
-        """What is wrong with the catalogue and with its backup. It reads both whole."""
+        """Return what is wrong with the catalogue and with its backup. It reads both whole."""
         faults = {path: fault for path in (self.catalogue, self.backup) if (fault := self._fault_of(path))}
         if self.catalogue not in faults:
             with self.transaction() as db:
@@ -159,7 +161,7 @@ class Store:
         return Catalogue(migrated or db, Roots(migrated or db, self.folder))
 
     def unaccounted(self) -> tuple[list[Path], int, bool]:
-        """The parts that the backup does not name, its last key, and whether it may lack commits."""
+        """Return the parts that the backup does not name, its last key, and whether it may lack commits."""
         with transaction(self.backup) as db:
             state, older = self._catalogue_in(db).state(), not has_checksums(db)
         named = {file.name for file in state.files()}
@@ -174,12 +176,15 @@ class Store:
         return read_part(self.parts, part, thorough)
 
     def faults(self, thorough: bool) -> dict[PartFile, str]:
-        """The damaged files of the current state, with what is wrong. Files that a writer retires do not count."""
+        """Return the damaged files of the current state, with what is wrong.
+
+        Files that a writer retires do not count.
+        """
 
         def files() -> list[PartFile]:
             state = self.state()
-            offers = offers_in(self.parts, state.generation) if thorough else []
-            return [*state.files(), *(file for model, parts in offers for file in (model.file, *parts.values()))]
+            pending = pending_parts(self.parts, state.generation) if thorough else []
+            return [*state.files(), *(file for model, parts in pending for file in (model.file, *parts.values()))]
 
         faults = {part: fault for part in files() if (fault := fault_of(self.parts, part, thorough))}
         return {part: faults[part] for part in files() if part in faults} if faults else {}

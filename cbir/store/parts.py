@@ -31,26 +31,29 @@ class PartFile(NamedTuple):
 
 @dataclass(frozen=True)
 class Pieces:
-    """An array that is too large to join in memory: consecutive runs of its rows, at least one."""
+    """An array that is too large to join in memory, as at least one block of consecutive rows."""
 
-    runs: Sequence[np.ndarray]
+    blocks: Sequence[np.ndarray]
 
 
 def write_part(folder: Path, kind: str, arrays: Mapping[str, np.ndarray | Pieces], model: str = "") -> PartFile:
     """Write a new file durably. It belongs to the index once the catalogue names it."""
     path, digest = folder / f"{kind}-{uuid.uuid4().hex}.h5", hashlib.sha256()
-    runs = {name: array.runs if isinstance(array, Pieces) else [array] for name, array in arrays.items()}
+    blocks = {name: array.blocks if isinstance(array, Pieces) else [array] for name, array in arrays.items()}
     with translated(path):
         folder.mkdir(exist_ok=True)
         with atomic_write(path) as temporary, open(temporary, "wb") as file:
-            for chunk in _encode(runs, {"part": kind, "model": model}):
+            for chunk in _encode(blocks, {"part": kind, "model": model}):
                 digest.update(chunk)
                 file.write(chunk)
         return PartFile(path.name, path.stat().st_size, digest.hexdigest())
 
 
-def _encode(runs: Mapping[str, Sequence[np.ndarray]], attributes: Mapping[str, str]) -> Iterator[bytes | memoryview]:
-    """The bytes of the file. HDF5 lays it out in memory and never touches the disk: it can crash on a failed write."""
+def _encode(blocks: Mapping[str, Sequence[np.ndarray]], attributes: Mapping[str, str]) -> Iterator[bytes | memoryview]:
+    """Yield the bytes of the file.
+
+    HDF5 lays it out in memory and never touches the disk: it can crash on a failed write.
+    """
     header, offsets = io.BytesIO(), {}
     reserved = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     reserved.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
@@ -59,7 +62,7 @@ def _encode(runs: Mapping[str, Sequence[np.ndarray]], attributes: Mapping[str, s
     layout = {"libver": ("v110", "v110"), "meta_block_size": _HEADER_BYTES, "alignment_interval": _ALIGNMENT}
     with h5py.File(header, "w", **layout) as file:
         file.attrs.update({name: np.bytes_(value or "-") for name, value in attributes.items()})
-        for name, pieces in runs.items():
+        for name, pieces in blocks.items():
             space = h5py.h5s.create_simple((sum(map(len, pieces)), *pieces[0].shape[1:]))
             dataset = h5py.h5d.create(file.id, name.encode(), h5py.h5t.py_create(pieces[0].dtype), space, reserved)
             if dataset.get_storage_size():
@@ -69,13 +72,13 @@ def _encode(runs: Mapping[str, Sequence[np.ndarray]], attributes: Mapping[str, s
     skeleton, written = header.getvalue(), 0
     for name in sorted(offsets, key=offsets.__getitem__):
         yield skeleton[written : offsets[name]].ljust(offsets[name] - written, b"\0")
-        yield from (np.ascontiguousarray(piece).data for piece in runs[name])
-        written = offsets[name] + sum(piece.nbytes for piece in runs[name])
+        yield from (np.ascontiguousarray(piece).data for piece in blocks[name])
+        written = offsets[name] + sum(piece.nbytes for piece in blocks[name])
     yield skeleton[written:].ljust(end - written, b"\0")
 
 
 def fault_of(folder: Path, part: PartFile, thorough: bool) -> str | None:
-    """What is wrong with a file: always its presence and size, and its checksum if `thorough`."""
+    """Return what is wrong with a file, or None. It checks the size and, if `thorough`, the checksum."""
     path = folder / part.name
     with translated(path):
         try:
@@ -128,7 +131,7 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
 
 
 def read_unrecorded(path: Path) -> dict[str, np.ndarray]:
-    """A file that no catalogue names, and so has no checksum."""
+    """Map a file that no catalogue names, and that so has no checksum."""
     with translated(path), open(path, "rb") as file:
         checksum = hashlib.file_digest(file, "sha256").hexdigest()
         return read_part(path.parent, PartFile(path.name, file.tell(), checksum))

@@ -36,7 +36,7 @@ class Record(NamedTuple):
     digest: bytes | None
     removed: bool  # by the user, so it stays out
     problem: str | None  # why it, or one of its pages, was skipped
-    passing: bool  # the problem may pass, or an earlier cbir read it, so it is read again at the next chance
+    retry: bool  # the next update reads it again, as its problem is transient or an earlier cbir read it
     absent: bool  # it was not there at the last look, and was kept as its drive may be unplugged
     taken: str | None  # the capture time as ISO text; empty if it has none, and None if it has not been read
     gone: bool  # its file has left the index, and `path` is where it was; it is kept if it is removed or annotated
@@ -62,6 +62,8 @@ class Model:
 
 @dataclass(frozen=True)
 class Segment:
+    """Images whose arrays were written together. Its files never change, so a deleted row only gets a tombstone."""
+
     id: int
     size: int
     dead: list[int]  # rows with a tombstone
@@ -111,7 +113,7 @@ class State:
 
     @property
     def embedder(self) -> dict[str, Any] | None:
-        """That of a semantic index."""
+        """The embedder of a semantic index."""
         return self.embedders.get("embeddings")
 
     @property

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cbir.store.connection import put_setting, setting
 
-_WITNESSES = 16
+_FILES_TO_COMPARE = 16
 
 
 class Kind(StrEnum):
@@ -21,6 +21,8 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class Root:
+    """A recorded folder."""
+
     id: int
     path: str
     kind: Kind
@@ -32,14 +34,14 @@ class Root:
 
 
 def _inode_of(folder: str) -> int | None:
-    """None for the top of a drive, which has the same number on any other drive of its kind."""
+    """Return a folder's inode, or None for the top of a drive, whose number is the same on any other of its kind."""
     with suppress(OSError):
         return None if os.path.ismount(os.path.realpath(folder)) else os.stat(folder).st_ino % 2**63 or None
     return None
 
 
 def lineage(path: str) -> Iterator[str]:
-    """`path`, then each folder above it."""
+    """Yield `path`, then each folder above it."""
     yield path
     while (parent := os.path.dirname(path)) != path:
         yield (path := parent)
@@ -80,14 +82,14 @@ class Roots:
         return self._by_path.get(path)
 
     def around(self, path: str) -> list[Root]:
-        """The roots at or above `path`, innermost first."""
+        """Return the roots at or above `path`, innermost first."""
         return [self._by_path[folder] for folder in lineage(path) if folder in self._by_path]
 
     def of_kind(self, kind: Kind) -> list[str]:
         return [root.path for root in self if root.kind == kind]
 
     def standing(self, path: str) -> Kind | None:
-        """Whether `path` lies in a watched folder, in a removed one, or in neither."""
+        """Return whether `path` lies in a watched folder, in a removed one, or in neither."""
         return next((root.kind for root in self.around(path) if root.kind != Kind.ANCHOR), None)
 
     def put(self, path: str, kind: Kind) -> Root:
@@ -128,16 +130,16 @@ class Roots:
 
 
 def _came_along(db: sqlite3.Connection, root: Root, old_path: str) -> bool:
-    """Whether the folder beside the index is this root, and not a stranger of the same name."""
+    """Return whether the folder beside the index is this root, and not a stranger of the same name."""
     if not os.path.isdir(root.path) or os.path.realpath(old_path) == root.path:
         return False
     query = "SELECT path, size FROM files WHERE root = ? AND digest IS NOT NULL AND NOT gone ORDER BY digest LIMIT ?"
-    witnesses = db.execute(query, (root.id, _WITNESSES)).fetchall()
-    if not witnesses:
+    sample = db.execute(query, (root.id, _FILES_TO_COMPARE)).fetchall()
+    if not sample:
         return os.path.basename(root.path) == os.path.basename(old_path)
 
     def present(folder: str) -> int:
-        files = ((os.path.join(folder, decode_path(path)), size) for path, size in witnesses)
+        files = ((os.path.join(folder, decode_path(path)), size) for path, size in sample)
         return sum(os.path.isfile(path) and os.path.getsize(path) == size for path, size in files)
 
     return present(root.path) >= max(1, present(old_path) / 2)

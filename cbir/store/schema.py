@@ -54,7 +54,7 @@ END;
 
 
 def _record_options(db: sqlite3.Connection, parts: Path) -> None:
-    """Format 1 had no choice of these, so it did not record them."""
+    """Record the options that format 1 had no choice of."""
     implied = {"preset": "balanced", "keep_descriptors": True, "affine": False, "canonical": True}
     _imply(db, **implied, kmeans="approximate", vocabulary=None, learned=None, colour_constancy="none")
 
@@ -65,9 +65,9 @@ def _imply(db: sqlite3.Connection, **options: object) -> None:
 
 
 def _declare_parts(db: sqlite3.Connection, parts: Path) -> None:
-    """Format 2 knew parts by their names, and named one that follows another `PART__NAME__FINGERPRINT`.
+    """Give the models their declarations. Format 2 knew parts by name, and called a follower `PART__NAME__FINGERPRINT`.
 
-    The nearest-neighbour indexes that were laid out otherwise go, and are derived again on use.
+    The nearest-neighbour indexes that were laid out otherwise are deleted, and are derived again on use.
     """
     for statement in (
         "DELETE FROM models WHERE name IN ('faiss', 'lsh')",
@@ -106,7 +106,7 @@ def _declare_parts(db: sqlite3.Connection, parts: Path) -> None:
 
 
 def _keep_users_data(db: sqlite3.Connection, parts: Path) -> None:
-    """Format 2 had no checksums, kept tags only inside the tagger's model, and knew a folder only by its path."""
+    """Add checksums, the folders' inodes, and a table for the tags, which format 2 kept in the tagger's model."""
     for statement in (
         "CREATE TABLE checksums (name TEXT PRIMARY KEY, sum INTEGER NOT NULL)",
         "INSERT INTO settings VALUES ('commits', '0')",
@@ -148,7 +148,7 @@ def _take_tags(db: sqlite3.Connection, tagger: Mapping[str, np.ndarray]) -> None
 
 
 def _describe_files(db: sqlite3.Connection) -> None:
-    """Format 2 had no metadata and no capture times. Those of its files are null until they are read."""
+    """Add metadata and capture times. Those of format 2's files are null until they are read."""
     for statement in (
         "ALTER TABLE files ADD taken TEXT",
         "UPDATE files SET taken = '' WHERE root IS NULL",
@@ -178,7 +178,7 @@ def _to_format_3(db: sqlite3.Connection, parts: Path) -> None:
 
 
 def _drop_tagger_with_lost_tags(db: sqlite3.Connection, parts: Path) -> None:
-    """Format 2 left the keywords of removed images in the tagger's model. It is trained again at its next use."""
+    """Delete a tagger in which format 2 left the keywords of removed images. It is trained again at its next use."""
     tagged = db.execute("SELECT digest FROM files WHERE digest IS NOT NULL AND id IN (SELECT file FROM tags)")
     kept = {int.from_bytes(digest[:8]) for (digest,) in tagged}
     for file in db.execute("SELECT file, size, checksum FROM models WHERE name = 'tagger'").fetchall():
@@ -188,8 +188,9 @@ def _drop_tagger_with_lost_tags(db: sqlite3.Connection, parts: Path) -> None:
 
 
 def _to_format_4(db: sqlite3.Connection, parts: Path) -> None:
-    """Format 3 deleted metadata and tags with their file, had no perceptual hashes, and had two slots for embedders."""
+    """Add orphans and perceptual hashes, and put the two slots for embedders into one table."""
     for statement in (
+        "ALTER TABLE files RENAME COLUMN passing TO retry",
         "ALTER TABLE files ADD gone INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE files ADD phash BLOB",
         "CREATE INDEX files_left_out ON files (id) WHERE removed OR gone",

@@ -16,18 +16,18 @@ NO_ORPHAN = "file NOT IN (SELECT id FROM files WHERE gone)"
 
 
 def _forms(text: str) -> set[str]:
-    """A Mac stores accents apart, and a keyboard types them composed."""
+    """Return the text with its accents both composed, as a keyboard types them, and apart, as a Mac stores them."""
     return {text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)}
 
 
 class Selection:
-    """Each question is answered through one of SQLite's indexes, so its cost follows the length of its answer."""
+    """The queries behind filters. Each uses one of SQLite's indexes, so its cost follows the length of its answer."""
 
     def __init__(self, db: sqlite3.Connection, roots: Roots) -> None:
         self._db, self._roots = db, roots
 
     def _keys(self, query: str, *values: object) -> np.ndarray:
-        """Joined into one text, which is several times as quick as a row for each."""
+        """Return a query's keys. They are fetched as one text, which is several times as quick as a row for each."""
         [joined] = self._db.execute(f"SELECT group_concat(key) FROM {query}", values).fetchone()
         return np.fromstring(joined or "", np.int64, sep=",")
 
@@ -35,7 +35,7 @@ class Selection:
         return self._keys(f"files JOIN images ON file = id WHERE {condition}", *values)
 
     def within(self, path: str) -> Iterator[np.ndarray]:
-        """At or below `path`, by whichever link it is named."""
+        """Yield the keys of the images at or below `path`, by whichever link it is named."""
         spellings = {form for each in (path, os.path.realpath(path)) for form in _forms(each)}
         for root in self._roots:
             places = {root.path, os.path.realpath(root.path)}
@@ -47,17 +47,17 @@ class Selection:
                 yield self._of_files("root = ? AND path > ? AND path < ?", root.id, stored + b"/", stored + b"0")
 
     def paths_in(self, root: Root) -> tuple[np.ndarray, list[str]]:
-        """The keys, and their files' paths from that root."""
+        """Return the keys of a root's images, and their files' paths from that root."""
         keys, paths = self._with_bytes("path", b"\0", "root = ?", root.id)
         return keys, decode_path(paths).split("\0")[:-1]
 
     def names(self) -> tuple[np.ndarray, list[str]]:
-        """The keys of the images that were given under an id, and those ids."""
+        """Return the keys of the images that were given under an id, and those ids."""
         keys, names = self._with_bytes("name", b"\xff", "name IS NOT NULL")  # an id may hold any byte that UTF-8 has
         return keys, [decode_text(name) or "" for name in names.split(b"\xff")[:-1]]
 
     def _with_bytes(self, column: str, end: bytes, condition: str, *values: object) -> tuple[np.ndarray, bytes]:
-        """Each value has its `end`, as an older SQLite puts no separator after an empty first one."""
+        """Return keys and a column's joined values. Each ends in `end`, as older SQLite omits a leading separator."""
         columns = f"group_concat(key), CAST(group_concat({column} || ?, '') AS BLOB)"
         query = f"SELECT {columns} FROM files JOIN images ON file = id WHERE {condition}"
         keys, joined = self._db.execute(query, (end, *values)).fetchone()
@@ -67,7 +67,9 @@ class Selection:
         return self._of_files("taken >= ? AND taken < ?", first, end)
 
     def having(self, name: str, texts: Iterable[str]) -> Iterator[np.ndarray]:
-        """Whose value of this name reads as one of `texts`, or is a list that holds such a value."""
+        """Yield the keys of the images whose value of this name reads as one of `texts`, or is a list with such a
+        value.
+        """
         wanted, source = {form for text in texts for form in _forms(text)}, "metadata JOIN images USING (file)"
         for stored in map(encode_text, _forms(name)):
             for text in wanted:
@@ -79,7 +81,7 @@ class Selection:
             yield np.fromiter(found, np.int64)
 
     def values_of(self, name: str, count: int) -> list[str]:
-        """The most frequent, as `having` takes them."""
+        """Return the most frequent values of a name, as `having` takes them."""
         source = f"metadata WHERE name = ? AND {NO_ORPHAN}"
         query = f"SELECT value FROM {source} GROUP BY value ORDER BY count(*) DESC, value LIMIT ?"
         values = (json.loads(value) for (value,) in self._db.execute(query, (encode_text(name), count)))

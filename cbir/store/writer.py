@@ -21,15 +21,15 @@ from cbir.store.changes import Changes
 from cbir.store.connection import connected, put_setting, setting, transaction
 from cbir.store.failures import damaged, translated
 from cbir.store.folder import Store, unmap_all
-from cbir.store.offers import offers_in
 from cbir.store.parts import PartFile, Pieces, write_part
+from cbir.store.pending import pending_parts
 from cbir.store.records import Model, State
 from cbir.store.roots import Roots
 from cbir.store.schema import FORMAT_1, FORMAT_VERSION, migrate, version_of
 from cbir.version import __version__
 
-_PATIENCE_SECONDS = 2.0
-_HARMLESS = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
+_LOCK_TIMEOUT_SECONDS = 2.0
+_SYSTEM_FILES = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
 
 _queues: dict[str, threading.RLock] = {}  # this process's writers wait their turn, by the index's real folder
 if hasattr(os, "register_at_fork"):
@@ -37,7 +37,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class Writer:
-    """Use as `with Writer.locked(store) as writer`."""
+    """The holder of an index's write lock. Use it as `with Writer.locked(store) as writer`."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -51,20 +51,21 @@ class Writer:
 
     @classmethod
     @contextmanager
-    def locked(cls, store: Store, create: bool = False, mending: bool = False) -> Iterator["Writer"]:
+    def locked(cls, store: Store, create: bool = False, repairing: bool = False) -> Iterator["Writer"]:
         """Hold the lock, which the system releases if the process dies.
 
-        `create` allows a new or empty folder, and `mending` a damaged index.
+        `create` allows a new or empty folder, and `repairing` a damaged index.
         """
         with _queues.setdefault(os.path.realpath(store.folder), threading.RLock()), _locked(store, create):
             writer = cls(store)
-            if store.exists() and not mending:
+            if store.exists() and not repairing:
                 store.require_whole()
                 writer.begin()
             yield writer
             writer.collect_garbage()
 
     def create(self, options: Mapping[str, Any]) -> None:
+        """Write an empty catalogue and its backup."""
         own = {"generation": uuid.uuid4().hex, "location": os.path.realpath(self.store.folder), "exclude": []}
         with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
             db.executescript(FORMAT_1)
@@ -98,11 +99,11 @@ class Writer:
             with store.transaction() as db:
                 write_copy(db, store.backup)
         shutil.rmtree(store.incoming, ignore_errors=True)
-        self._adopt_offers()
+        self._commit_pending()
 
     @contextmanager
     def commit(self) -> Iterator[Changes]:
-        """One atomic change."""
+        """Yield the means to change the catalogue. The changes are committed together, unless the block raises."""
         with mirrored(self.store.catalogue, self.store.backup) as db:
             roots = Roots(db, self.store.folder)
             if roots.index_moved:
@@ -137,7 +138,7 @@ class Writer:
     def take_over(self, other: Store) -> None:
         """Switch to the parts of an index of the same images, in one commit, and delete it."""
         with other.reading() as catalogue:
-            state, images = catalogue.state(), catalogue.places_of_images()
+            state, images = catalogue.state(), catalogue.image_rows()
         with translated(self.store.parts):
             self.store.parts.mkdir(exist_ok=True)
             for file in state.files():  # linked, so that the other is whole until the commit
@@ -156,10 +157,10 @@ class Writer:
         self._delete([path for path in self.store.rebuilding.rglob("*") if path.is_file()])
         shutil.rmtree(self.store.rebuilding, ignore_errors=True)
 
-    def _adopt_offers(self) -> None:
-        if offers := offers_in(self.store.parts, self.store.generation()):
+    def _commit_pending(self) -> None:
+        if pending := pending_parts(self.store.parts, self.store.generation()):
             with self.commit() as changes:
-                for model, parts in offers:
+                for model, parts in pending:
                     state = changes.state()
                     known = {"", *(other.file.name for other in state.models.values())}
                     if model.follows in known and (model.file.name in known or model.name not in state.staged):
@@ -217,7 +218,7 @@ def _locked(store: Store, create: bool) -> Iterator[None]:
         elif not store.exists():
             _claim(store)
         try:
-            lock.acquire(timeout=_PATIENCE_SECONDS)
+            lock.acquire(timeout=_LOCK_TIMEOUT_SECONDS)
         except filelock.Timeout:
             raise IndexLockedError(
                 f"another process is writing to the index in {store.folder}; try again when it has finished"
@@ -234,5 +235,5 @@ def _claim(store: Store) -> None:
         raise InputError(f"{store.folder} is a file; choose a new or empty folder for the index")
     store.folder.mkdir(parents=True, exist_ok=True)
     leftovers = {store.lock.name, *(path.name for path in store.folder.glob(TEMPORARY_FILES))}
-    if set(os.listdir(store.folder)) - leftovers - _HARMLESS and not store.exists():
+    if set(os.listdir(store.folder)) - leftovers - _SYSTEM_FILES and not store.exists():
         raise InputError(f"{store.folder} is not empty and is not an index; choose a new or empty folder for the index")

@@ -19,7 +19,7 @@ routes = router()
 
 
 async def _id(request: Request, id: Annotated[str, Path(min_length=1, max_length=_LONGEST_ID)]) -> str:
-    """Two ids must never read as one, as they would if a bad byte were replaced or a last line break dropped."""
+    """Refuse an id that could read as another, as it would if a bad byte were replaced or a line break dropped."""
     if "\ufffd" in id or request.scope["path"].endswith("\n"):
         raise cbir.InputError("an id must be percent-encoded UTF-8, and must not end in a line break")
     return id
@@ -67,7 +67,7 @@ async def put_entry(
 
 @routes.delete("/entries/{id:path}")
 async def delete_entry(writes: Writes, name: Id) -> schemas.Deleted:
-    """Once this answers, no search returns it."""
+    """Delete an entry. Once this answers, no search returns it."""
     return schemas.Deleted(deleted=(await asyncio.wrap_future(writes.submit(Write(name)))).id)
 
 

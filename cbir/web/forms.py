@@ -18,13 +18,13 @@ from cbir.text import printable
 from cbir.web import schemas
 
 MOST_PIXELS = 120_000_000
-_MOST_OFFSET = 2**40
+_MAX_OFFSET = 2**40
 _LONGEST_TEXT = 500
 _ESCAPED = re.compile(r"\\u(dc[89a-f][\da-f])")
 
 
 def _options_of(kind: type, place: Callable[..., Any]) -> Any:
-    """A dependency that gives the fields of `kind` that a request may set."""
+    """Return a dependency that gives the fields of `kind` that a request may set."""
 
     async def options(**given: Any) -> dict[str, Any]:
         if given["within"]:  # as `schemas.Text` has spelled the bytes of a name that is not UTF-8
@@ -42,7 +42,7 @@ def _options_of(kind: type, place: Callable[..., Any]) -> Any:
     return Depends(options)
 
 
-Offset = Annotated[int, Query(ge=0, le=_MOST_OFFSET)]
+Offset = Annotated[int, Query(ge=0, le=_MAX_OFFSET)]
 Limit = Annotated[int, Query(ge=1, le=500)]
 Stages = Annotated[dict[str, Any], _options_of(SearchOptions, Form)]
 Narrowed = Annotated[dict[str, Any], _options_of(Narrowing, Query)]
@@ -55,7 +55,7 @@ def router() -> APIRouter:
 
 
 async def _only_known_fields(request: Request) -> None:
-    """FastAPI passes over a field that it does not know, and keeps the last of one that is repeated."""
+    """Refuse unknown and repeated fields. FastAPI would pass over the first, and keep the last of the second."""
     schema = request.app.openapi()
     operation = schema["paths"][request.scope["route"].path_format][request.method.lower()]
     in_address = {each["name"]: each["schema"] for each in operation.get("parameters", ()) if each["in"] == "query"}
@@ -79,7 +79,7 @@ def _check(place: str, names: Iterable[str], known: dict[str, Any]) -> None:
 
 @contextmanager
 def reading_upload(upload: UploadFile) -> Iterator[None]:
-    """Any image that cannot be read in here is the upload, and so the caller's fault."""
+    """Report an image that cannot be read in the block as a fault of the upload, and so of the caller."""
     try:
         yield
     except cbir.ImageError as error:

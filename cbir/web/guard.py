@@ -33,7 +33,7 @@ def is_loopback(host: str) -> bool:
 
 
 def origin_of(site: str) -> str:
-    """As a browser sends it.
+    """Return a site as a browser sends it in `Origin`.
 
     >>> origin_of("https://Shop.example:443/")
     'https://shop.example'
@@ -52,6 +52,8 @@ def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
 
 @dataclass
 class Guard:
+    """ASGI middleware that refuses foreign or oversized requests, and adds security headers to each answer."""
+
     app: ASGIApp
     token: str | None
     names: Iterable[str]  # that the server may be reached by, besides loopback and, with a token, any address

@@ -12,6 +12,8 @@ from cbir.web.work import Job, Queue
 
 
 class Service:
+    """One served index, with its queues and background jobs."""
+
     def __init__(self, index: cbir.Index, workers: int, writable: bool) -> None:
         self.index, self.workers, self.gallery = index, workers, Gallery(index)
         self.duplicates, self.motifs = Job[Any](), Job[Any]()
@@ -19,7 +21,7 @@ class Service:
         self.writes = WriteQueue(index.store, workers) if writable else None
 
     def contents(self, narrowing: dict[str, Any]) -> object:
-        """Compares equal for as long as these conditions leave the same images."""
+        """Return a value that compares equal for as long as these conditions leave the same images."""
         return self.gallery.contents(Narrowing(**narrowing))
 
     def close(self) -> None:
@@ -33,7 +35,7 @@ async def _service(request: Request) -> Service:
 
 
 async def _base(request: Request) -> str:
-    """Where the app is mounted."""
+    """Return where the app is mounted."""
     return request.scope.get("root_path", "")
 
 

@@ -11,16 +11,17 @@ from starlette.exceptions import HTTPException
 from cbir.engine.progress import Reporter
 
 T = TypeVar("T")
-_MOST_OUTCOMES = 4
+_MAX_OUTCOMES = 4
 
 
 class Queue:
     """A few threads with a limited line in front of them."""
 
-    def __init__(self, threads: int, most_waiting: int) -> None:
-        self._pool, self._free = ThreadPoolExecutor(threads), threads + most_waiting
+    def __init__(self, threads: int, max_waiting: int) -> None:
+        self._pool, self._free = ThreadPoolExecutor(threads), threads + max_waiting
 
     async def run(self, work: Callable[[], T]) -> T:
+        """Do the work on one of the threads, or answer 429 if the line is full."""
         if not self._free:
             raise HTTPException(429, "the server is busy; try again in a moment", {"Retry-After": "1"})
         self._free -= 1
@@ -45,7 +46,7 @@ class Job(Generic[T]):
     def outcome(
         self, question: object, find: Callable[[Reporter], T], is_current: Callable[[T], bool] = lambda _: True
     ) -> T | None:
-        """None while this one, or another, is being found."""
+        """Return the answer to a question, or start finding it. It is None while this one or another is being found."""
         with self._lock:
             outcome = self._outcomes.pop(question, None)
             if isinstance(outcome, Exception):
@@ -70,5 +71,5 @@ class Job(Generic[T]):
         except Exception as error:  # raised in the next request
             outcome = error
         with self._lock:
-            self._outcomes = dict([*self._outcomes.items(), (question, outcome)][-_MOST_OUTCOMES:])
+            self._outcomes = dict([*self._outcomes.items(), (question, outcome)][-_MAX_OUTCOMES:])
             self._running = False

@@ -39,7 +39,7 @@ def client():
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     monkeypatch.setattr(ingest, "BATCH", 8)
-    monkeypatch.setattr(upkeep, "_FEATURES_MIDWAY", 800)
+    monkeypatch.setattr(upkeep, "RETRAINING", upkeep.RetrainingParameters(min_features_midway=800))
 
 
 def rankings(index, seeds, **options):

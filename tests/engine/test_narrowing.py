@@ -9,7 +9,7 @@ import pytest
 from PIL import ExifTags, Image
 
 import cbir
-from cbir.engine.snapshot import dates
+from cbir.engine.snapshot import entries
 from tests.helpers import encoded, photo, save, tiny
 
 FILES = {
@@ -125,7 +125,7 @@ def test_an_unset_clock_gives_way_to_xmp(build):
 
 def test_an_older_index_gets_its_capture_times_without_extraction(tmp_path, extractions, monkeypatch):
     shutil.copytree(Path(__file__).parents[1] / "store/format-2", tmp_path / "old")
-    monkeypatch.setattr(dates, "capture_time", lambda path: datetime(2000 + int(Path(path).stem), 1, 1))
+    monkeypatch.setattr(entries, "capture_time", lambda path: datetime(2000 + int(Path(path).stem), 1, 1))
     index, query = cbir.Index.open(tmp_path / "old/projected"), tmp_path / "old/photos/1.png"
     assert [hit.taken.year for hit in index.search(query, taken="2001")] == [2001]
     extractions.clear()

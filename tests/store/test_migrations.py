@@ -10,6 +10,7 @@ import pytest
 
 import cbir
 from cbir.engine import ENCODERS
+from cbir.engine.segments import merging
 from cbir.options import BuildOptions
 from cbir.store import Store
 from cbir.store.schema import FORMAT_VERSION
@@ -70,15 +71,14 @@ def test_the_parts_of_format_2_get_their_declarations_and_relations(copied):
     assert sorted(folder.rglob("*")) == before
 
 
-def test_what_format_2_removed_leaves_the_disk_at_the_next_update(copied):
+def test_what_format_2_removed_leaves_the_disk_at_the_next_update(copied, monkeypatch):
     folder = copied("format-2/lean")
     with closing(sqlite3.connect(folder / "catalogue.sqlite")) as db, db:  # as its `remove` did
         db.execute("DELETE FROM images WHERE file IN (SELECT id FROM files WHERE path = ?)", [b"0.png"])
         db.execute("UPDATE files SET removed = 1 WHERE path = ?", [b"0.png"])
     assert b"new york" in on_disk(folder)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("cbir.engine.segments.merging._MOST_DEAD", 1)  # as in a large segment
-        index = cbir.Index.build(folder)
+    monkeypatch.setattr(merging, "COMPACTION", merging.CompactionParameters(max_deleted_share=1))  # as if large
+    index = cbir.Index.build(folder)
     assert (b"new york" in on_disk(folder), index.info().tombstones, "blue" in index.words.known) == (False, 0, True)
 
 

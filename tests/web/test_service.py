@@ -19,6 +19,7 @@ from cbir.engine.updating import queue
 from cbir.features import Extractor
 from cbir.images import load
 from tests.helpers import album, encoded, on_disk, tiny
+from tests.web.clients import client_of
 
 fastapi = pytest.importorskip("fastapi")
 httpx = pytest.importorskip("httpx")
@@ -31,10 +32,6 @@ TOKEN = "a-long-secret"
 BEARER = {"authorization": f"Bearer {TOKEN}"}
 
 
-def client_of(app):
-    return TestClient(app, base_url="http://127.0.0.1:8000", headers=BEARER)
-
-
 @pytest.fixture
 def index(build):
     return build([])
@@ -42,7 +39,7 @@ def index(build):
 
 @pytest.fixture
 def client(index):
-    with client_of(create_app(index, TOKEN, writable=True)) as client:
+    with client_of(index, BEARER, token=TOKEN, writable=True) as client:
         yield client
 
 
@@ -108,13 +105,13 @@ def test_an_indexed_file_is_not_an_entry(client, index, tmp_path):
 
 
 def test_writing_needs_the_flag_and_a_token(index):
-    assert put(client_of(create_app(index, TOKEN)), "a", 0).status_code == 405
+    assert put(client_of(index, BEARER, token=TOKEN), "a", 0).status_code == 405
     with pytest.raises(cbir.InputError, match="needs a token"):
         create_app(index, writable=True)
 
 
 def test_a_held_lock_gives_503(client, index, monkeypatch):
-    monkeypatch.setattr("cbir.store.writer._PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr("cbir.store.writer._LOCK_TIMEOUT_SECONDS", 0.05)
     with filelock.FileLock(index.store.lock):
         answer = put(client, "a", 0)
     assert (answer.status_code, "retry-after" in answer.headers, len(index)) == (503, True, 0)
@@ -149,8 +146,8 @@ def test_what_is_deleted_leaves_the_disk(build, monkeypatch):
     preview = re.search(rb"JFIF.*?\xff\xda(.{200})", on_disk(index.directory), re.DOTALL)[1]
     traces = preview, b"confidential", b"the secret id", Extractor(index.options).extract(load(tiny(0))).keypoints
     assert all(bytes(trace) in on_disk(index.directory) for trace in traces)
-    writes, answered, tidy = queue.WriteQueue(index.store, 1), threading.Event(), queue.WriteQueue._tidy
-    monkeypatch.setattr(writes, "_tidy", lambda upkeep: answered.wait() and tidy(writes, upkeep))
+    writes, answered, tidy = queue.WriteQueue(index.store, 1), threading.Event(), queue.WriteQueue._compact
+    monkeypatch.setattr(writes, "_compact", lambda upkeep: answered.wait() and tidy(writes, upkeep))
     writes.submit(queue.Write("the secret id")).result()
     worker, left = writes._thread, [bytes(trace) in on_disk(index.directory) for trace in traces]
     answered.set()
@@ -184,7 +181,7 @@ def test_unknown_and_repeated_fields_are_refused(client, path, data, cause):
 
 
 def test_only_a_named_site_may_call_and_only_with_the_token(index):
-    client = client_of(create_app(index, TOKEN, origins=["https://Shop.example/"]))
+    client = client_of(index, BEARER, token=TOKEN, origins=["https://Shop.example/"])
 
     def ask(method, origin, **headers):
         answer = client.request(method, "/api/info", headers={"origin": origin, **headers})
@@ -202,7 +199,7 @@ def test_only_a_named_site_may_call_and_only_with_the_token(index):
 
 def test_it_can_be_mounted_in_another_app(index):
     (shop := fastapi.FastAPI()).mount("/covers", create_app(index, TOKEN, writable=True))
-    client = client_of(shop)
+    client = TestClient(shop, base_url="http://127.0.0.1:8000", headers=BEARER)
     assert client.put("/covers/api/entries/a", files=[image(0)]).json()["url"].startswith("/covers/api/")
     [hit] = client.post("/covers/api/search", files=[image(0)]).json()["hits"]
     assert client.get(hit["url"]).is_success
@@ -229,7 +226,7 @@ def test_the_command_creates_the_index_and_takes_writes_from_many_clients(servin
 
 
 def test_a_write_to_a_semantic_index_is_embedded(build, small_model):
-    with client_of(create_app(build([], semantic=small_model), TOKEN, writable=True)) as client:
+    with client_of(build([], semantic=small_model), BEARER, token=TOKEN, writable=True) as client:
         for seed in range(2):
             put(client, seed, seed).raise_for_status()
         assert found(client, 1, method="embedding") == [("1", {})]

@@ -22,7 +22,7 @@ _POLL_SECONDS = 2
 
 @contextmanager
 def connected(client: Client | None) -> Iterator[Client | None]:
-    """The caller's own client, or one for this address that is closed afterwards."""
+    """Yield the caller's own client, or one for this address that is closed afterwards."""
     if not isinstance(client, str):
         yield client
         return
@@ -52,7 +52,7 @@ def _translated() -> Iterator[None]:
 
 
 def threads_by_worker(client: Client) -> dict[str, int]:
-    """Waits a while if there is none."""
+    """Return each worker's number of threads, waiting a while for a first worker."""
     deadline = time.monotonic() + _WORKER_SECONDS
     with _translated():
         while not (workers := client.nthreads()):
@@ -63,6 +63,7 @@ def threads_by_worker(client: Client) -> dict[str, int]:
 
 
 def check_workers(client: Client, catalogue: Path) -> None:
+    """Raise `ClusterError` unless every worker has this version of cbir and can see the index."""
     threads_by_worker(client)
     with _translated():
         answers = client.run(_introduce, str(catalogue), on_error="return")
@@ -86,7 +87,7 @@ def submit(client: Client, work: Any, **placement: Any) -> Any:
 
 
 def wait_for(client: Client, futures: Sequence[Any]) -> None:
-    """Until each has a result or an error of its own. It does not wait for ever on a cluster with no workers."""
+    """Wait until each future has a result or an error of its own, but not for ever on a cluster with no workers."""
     import distributed
 
     with _translated():
@@ -99,7 +100,7 @@ def wait_for(client: Client, futures: Sequence[Any]) -> None:
 
 
 def result_of(client: Client, future: Any) -> Any:
-    """The task's result, or None if it was given up because its workers kept dying."""
+    """Return the task's result, or None if it was given up because its workers kept dying."""
     import distributed
 
     wait_for(client, [future])

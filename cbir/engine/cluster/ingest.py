@@ -36,7 +36,7 @@ class _Task:
     mark: str  # a file that begins so names a source that was being read when a worker died
 
     def __call__(self) -> tuple[Batch, dict[int, Source]]:
-        """Runs on a worker. Gives the segment, and the sources that it left out as suspects."""
+        """Extract and write one segment on a worker. Returns it with the inputs that were left out as suspects."""
         extractor, items, suspects = Extractor(self.writer.options), [], {}
         with translated(self.incoming):
             for number, source in self.sources.items():
@@ -56,9 +56,11 @@ class _Task:
 
 
 def ingest_on(client: connection.Client | None) -> local.Ingest:
+    """Return the function that ingests on this cluster, or on this machine if there is none."""
+
     def ingest(upkeep: Upkeep, sources: Iterable[Source], total: int | None, report: UpdateReport) -> None:
-        with closing(_Run(client, upkeep, report)) as run:
-            for done in run.commit_all(enumerate(sources)):
+        with closing(_ClusterIngestion(client, upkeep, report)) as ingestion:
+            for done in ingestion.commit_all(enumerate(sources)):
                 if done % local.BATCH == 0:
                     upkeep.settle()
                 upkeep.report("Extracting", done, total)
@@ -66,7 +68,7 @@ def ingest_on(client: connection.Client | None) -> local.Ingest:
     return local.ingest if client is None else ingest
 
 
-class _Run:
+class _ClusterIngestion:
     def __init__(self, client: connection.Client, upkeep: Upkeep, report: UpdateReport) -> None:
         self._client, self._upkeep, self._report = client, upkeep, report
         self._store = upkeep.store
@@ -116,7 +118,7 @@ class _Run:
         raise ClusterError("the Dask workers keep dying; see their logs, give them more memory, and run it again")
 
     def _try_alone(self, task: _Task) -> None:
-        """With nothing else running, a second death is this image's doing, and not a neighbour's or chance."""
+        """Try a suspect with nothing else running, so that a second death is its doing and not a neighbour's."""
         connection.wait_for(self._client, [future for _, future in self._pending])
         batch, guilty = self._outcome(task, connection.submit(self._client, task))
         for source in guilty.values():

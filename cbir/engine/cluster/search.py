@@ -45,7 +45,7 @@ class _Scan:
 
 
 class _ClusterScorer:
-    """A segment goes to the same worker each time, which so keeps it in memory."""
+    """Scores on the workers. A segment goes to the same worker each time, which so keeps it in memory."""
 
     def __init__(self, client: connection.Client, parts: Parts, options: SearchOptions) -> None:
         connection.check_workers(client, parts.snapshot.store.catalogue)

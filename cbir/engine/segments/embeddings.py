@@ -15,11 +15,11 @@ from cbir.parallel import stream
 from cbir.ranking.embeddings import EmbeddingEncoder, embedding_part
 from cbir.store import Model, Writer
 
-_AT_ONCE = 128  # images to a commit
+_IMAGES_PER_COMMIT = 128
 
 
 class Embeddings:
-    """Of the part `name`. Its `embedder` is loaded only when there is something to embed."""
+    """Fills in the embeddings of the part `name`. Its `embedder` is loaded only when there is something to embed."""
 
     def __init__(self, writer: Writer, name: str, embedder: Record, workers: int, report: Reporter) -> None:
         self._writer, self.name, self._embedder, self._workers, self._report = writer, name, embedder, workers, report
@@ -56,12 +56,12 @@ class Embeddings:
         vectors, first = self._vectors(snapshot, segment, thorough=True).copy(), snapshot.starts[segment]
         entries = list(snapshot.entries(first + rows).values())
         with closing(stream(self._embedding_of, entries, self._workers)) as embedded:
-            for start in range(0, len(entries), _AT_ONCE):
-                batch = entries[start : start + _AT_ONCE]
+            for start in range(0, len(entries), _IMAGES_PER_COMMIT):
+                batch = entries[start : start + _IMAGES_PER_COMMIT]
                 found = zip(batch, islice(embedded, len(batch)), strict=True)
                 if ready := {entry.position - first: vector for entry, vector in found if vector is not None}:
                     vectors[list(ready)] = list(ready.values())
-                    arrays = embedding_part(self.name, vectors, searchable=start + _AT_ONCE >= len(entries))
+                    arrays = embedding_part(self.name, vectors, searchable=start + _IMAGES_PER_COMMIT >= len(entries))
                     part = self._writer.write(self.name, arrays, self.model)
                     with self._writer.commit() as changes:
                         changes.drop_followers(self.model)  # they lack these rows

@@ -19,7 +19,7 @@ from cbir.ranking import ENCODERS, Arrays, Collection
 from cbir.ranking.protocols import Tagged
 from cbir.store.jpegs import THUMBNAILS
 
-_WORTH_A_NOTICE = 1000  # pictures
+_MIN_FILES_FOR_NOTICE = 1000  # fewer are read too quickly to mention
 
 _log = logging.getLogger("cbir")
 
@@ -36,6 +36,7 @@ class Maker:
         self._described: dict[int, FeatureTable] = {}
 
     def fit(self) -> Arrays:
+        """Train the part's model on whatever the part reads."""
         snapshot = self._snapshot
         collection: Any
         if self.declared.reads is Reads.TAGS:
@@ -52,13 +53,14 @@ class Maker:
         return ENCODERS[self._name](model, self._snapshot.extractor.descriptor)
 
     def encode(self, encoder: Any, segments: list[int]) -> list[Arrays]:
+        """Return the part of each of these segments."""
         match self.declared.reads:
             case Reads.DESCRIPTORS:
                 return [encoder.encode(table, self._workers) for table in self._tables(segments).values()]
             case Reads.EMBEDDER:  # empty rows, for an update to fill in
                 return [encoder.encode(self._snapshot.table(segment), self._workers) for segment in segments]
             case Reads.PICTURES:
-                if (count := sum(len(self._snapshot.alive[segment]) for segment in segments)) >= _WORTH_A_NOTICE:
+                if (count := sum(len(self._snapshot.alive[segment]) for segment in segments)) >= _MIN_FILES_FOR_NOTICE:
                     _log.warning("reading %d pictures for %s; this is done once", count, self._name)
                 return [self._from_pictures(encoder, segment) for segment in segments]
             case Reads.PART | Reads.TAGS:
@@ -112,7 +114,7 @@ class StructureMaker(Maker):
 def tagged_images(
     snapshot: Snapshot, tags: Mapping[int, set[str]], how: Mapping[str, Any], parts: Callable[[str], list[Arrays]]
 ) -> Tagged:
-    """By content hash, so that training does not depend on the order in which they were tagged."""
+    """Collect the tagged images by content hash, so that training does not depend on the order of tagging."""
     hashes = snapshot.column("hashes", np.empty(0, np.uint64))
     entries = sorted(
         (entry for entry in snapshot.entries().values() if entry.record.id in tags),
@@ -127,6 +129,7 @@ def tagged_images(
 
 
 def described(snapshot: Snapshot, segments: list[int]) -> dict[int, FeatureTable]:
+    """Return the segments' tables with descriptors, extracting those again if the index stores none."""
     if lacking := sum(len(table) for table in map(snapshot.table, segments) if not table.has_descriptors):
         _log.warning("extracting %d image(s) again for this method, as the index stores no descriptors", lacking)
     try:

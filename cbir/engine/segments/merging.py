@@ -1,8 +1,9 @@
-"""Rewriting segments, so that a search touches few and removed images leave the disk."""
+"""Compaction: rewriting segments, so that a search touches few and removed images leave the disk."""
 
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import accumulate
 from pathlib import Path
@@ -21,10 +22,18 @@ from cbir.store import DESCRIPTORS, FEATURES, Changes, Model, Record, Segment, S
 from cbir.store.jpegs import JPEG_PARTS
 from cbir.store.parts import PartFile, Pieces, read_part
 
-_FAN_IN = 4
-_FULL_FEATURES = 8192 * 2000  # in a segment that is merged no further; a merge holds their postings in memory
-_MOST_FULL = 32_768  # images
-_MOST_DEAD = 0.2
+
+@dataclass(frozen=True)
+class CompactionParameters:
+    """When segments are merged."""
+
+    merge_factor: int = 4  # segments of like size that are merged into one
+    max_features: int = 8192 * 2000  # in a segment that is merged no further; a merge holds their postings in memory
+    max_images: int = 32_768  # likewise
+    max_deleted_share: float = 0.2  # of a segment's rows, before it is rewritten
+
+
+COMPACTION = CompactionParameters()
 
 
 @lru_cache(4)
@@ -35,19 +44,19 @@ def encoder_of(parts: Path, model: Model, options: BuildOptions) -> Encoder:
 
 
 def full_size(options: BuildOptions) -> int:
-    """The images in a segment that is merged no further."""
-    return min(_MOST_FULL, _FULL_FEATURES // options.features)
+    """Return the number of images in a segment that is merged no further."""
+    return min(COMPACTION.max_images, COMPACTION.max_features // options.features)
 
 
 def next_merge(candidates: Sequence[Segment], full: int, purge: bool) -> list[Segment]:
-    """Segments to rewrite as one: any with many tombstones, or several of like size, so that few images are copied."""
-    tiers = defaultdict(list)
+    """Choose segments to rewrite as one: any with many tombstones, or else several of like size (tiered merging)."""
+    tiers, factor = defaultdict(list), COMPACTION.merge_factor
     for segment in candidates:
-        if len(segment.dead) > _MOST_DEAD * segment.size or (purge and segment.purge):
+        if len(segment.dead) > COMPACTION.max_deleted_share * segment.size or (purge and segment.purge):
             return [segment]
         if segment.live < full:
-            tiers[math.floor(math.log(full / (segment.live + 0.5), _FAN_IN)), bool(segment.held)].append(segment)
-    group = next((tier[:_FAN_IN] for _, tier in sorted(tiers.items(), reverse=True) if len(tier) >= _FAN_IN), [])
+            tiers[math.floor(math.log(full / (segment.live + 0.5), factor)), bool(segment.held)].append(segment)
+    group = next((tier[:factor] for _, tier in sorted(tiers.items(), reverse=True) if len(tier) >= factor), [])
     return group[: sum(total < 2 * full for total in accumulate(segment.live for segment in group))]
 
 

@@ -1,4 +1,4 @@
-"""A snapshot's parts: mapped where they are stored, and otherwise derived on first use and offered to the index."""
+"""A snapshot's parts: mapped where they are stored, and otherwise derived on first use and left as pending."""
 
 import threading
 import uuid
@@ -15,8 +15,8 @@ from cbir.features import FeatureTable
 from cbir.kernels import frozen
 from cbir.ranking import Arrays
 from cbir.store import Model
-from cbir.store.offers import Offer, leave_offer, offers_in
 from cbir.store.parts import PartFile, write_part
+from cbir.store.pending import PendingParts, pending_parts, record_pending
 
 T = TypeVar("T")
 
@@ -30,7 +30,7 @@ class _Encoding:
 
 
 class Parts:
-    """The `Source` that rankers read. What `previous` has derived is taken over where it still applies."""
+    """The view of an index that rankers read. What `previous` has derived is taken over where it still applies."""
 
     def __init__(self, snapshot: Snapshot, previous: "Parts | None" = None) -> None:
         self.snapshot, self.alive, self.starts = snapshot, snapshot.alive, snapshot.starts
@@ -41,7 +41,7 @@ class Parts:
         self._locks: dict[object, threading.Lock] = {}  # one each, so that a slow first use holds up no other method
 
     def once(self, key: object, make: Callable[[], T]) -> T:
-        """For whatever follows from this snapshot alone."""
+        """Return `make()`, cached under `key` for as long as this snapshot is in use."""
         if key not in self._made:
             with self._locks.setdefault(key, threading.Lock()):
                 if key not in self._made:
@@ -55,6 +55,7 @@ class Parts:
         return self._parts(name, self._maker(name))
 
     def structure(self, part: str, name: str, build: Callable[[int], Arrays]) -> list[Arrays]:
+        """Return what a ranker builds on each segment of a part, such as a nearest-neighbour index."""
         incomplete, basis = self._basis(part)[1], self._encodings[part]
         if basis.model.declared.reads is Reads.EMBEDDER:  # an update may have filled it in
             self._encodings.pop(f"{name}-of-{part}", None)
@@ -78,12 +79,12 @@ class Parts:
 
     def _stored(self, name: str, maker: Maker) -> _Encoding | None:
         store, state, before = self.snapshot.store, self.snapshot.state, self._encodings.get(name)
-        offers = offers_in(store.parts, state.generation, name)
-        model = state.models.get(name) or (offers[0].model if offers else None)
+        pending = pending_parts(store.parts, state.generation, name)
+        model = state.models.get(name) or (pending[0].model if pending else None)
         if model is None or model.follows != maker.follows:
             return None
         files = {segment.id: file for segment in state.segments if (file := segment.part(model))}
-        files |= offers[0].parts if offers and offers[0].model == model else {}
+        files |= pending[0].parts if pending and pending[0].model == model else {}
         if before and before.model == model:
             return replace(before, files=files)
         return _Encoding(model, maker.encoder(store.read(model.file, thorough=True)), files)
@@ -98,7 +99,7 @@ class Parts:
         with suppress(StorageError):
             self._require_latest()
             written = replace(model, file=write_part(self.snapshot.store.parts, f"{name}-model", arrays))
-            leave_offer(self.snapshot.store.parts, state.generation, Offer(written, {}))
+            record_pending(self.snapshot.store.parts, state.generation, PendingParts(written, {}))
             return _Encoding(written, maker.encoder(arrays), {})
         return _Encoding(model, maker.encoder(arrays), None)
 
@@ -115,25 +116,25 @@ class Parts:
             )
             complete = {ids[at]: part for at, part in made.items() if at not in maker.incomplete}
             encoding.derived = known | complete
-            self._offer(encoding, complete)
+            self._leave_pending(encoding, complete)
             return [made[at] if at in made else (stored | known)[number] for at, number in enumerate(ids)]
 
         return self.once(("parts", name), load)
 
-    def _offer(self, encoding: _Encoding, parts: dict[int, Arrays]) -> None:
+    def _leave_pending(self, encoding: _Encoding, parts: dict[int, Arrays]) -> None:
         folder, model = self.snapshot.store.parts, encoding.model
         if parts and encoding.files is not None:
             with suppress(StorageError):  # a read-only index derives them in each process
                 self._require_latest()
                 files = {number: write_part(folder, model.name, parts[number], model.file.name) for number in parts}
-                leave_offer(folder, self.snapshot.state.generation, Offer(model, encoding.files | files))
+                record_pending(folder, self.snapshot.state.generation, PendingParts(model, encoding.files | files))
 
     def _require_latest(self) -> None:
-        """An offer for an earlier commit is of no use, and may tell of what has been removed since."""
+        """Raise if there is a later commit. Parts for an earlier one are of no use, and may show what was removed."""
         if self.snapshot.store.generation() != self.snapshot.state.generation:
             raise StorageError("the index has changed")
 
 
 def _as_stored(arrays: Arrays) -> Arrays:
-    """Laid out as if read from a file, so that results are the same to the last bit."""
+    """Lay out arrays as if they were read from a file, so that results are the same to the last bit."""
     return {name: frozen(array) for name, array in arrays.items()}

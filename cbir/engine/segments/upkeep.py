@@ -1,7 +1,7 @@
-"""Keeping an index in shape: when to merge, to train and retrain, and to let go of held descriptors."""
+"""When to compact segments, to train and retrain models, and to delete the descriptors that were held for that."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,15 +21,23 @@ from cbir.ranking.inverted_file import DESCRIPTORS_FOR_MOST_PAIRS
 from cbir.ranking.protocols import WORDS
 from cbir.store import Model, State, Writer
 
-_TRAINED_ENOUGH = 32_768  # images; a model trained on this many grows no further
-_FEATURES_MIDWAY = DESCRIPTORS_FOR_MOST_PAIRS
-_GROWTH_TO_CHECK = 0.5  # so all retraining together costs at most three builds
-_LEAST_LIKENESS = 0.5  # it is 0.7 to 1 between sets of photos, and about 0.2 between photos and scanned letters
-_SAMPLE = 500  # images
+
+@dataclass(frozen=True)
+class RetrainingParameters:
+    """When a model, such as the vocabulary, is trained again."""
+
+    max_images: int = 32_768  # a model that was trained on this many grows no further
+    min_features_midway: int = DESCRIPTORS_FOR_MOST_PAIRS  # to train before an update has ended
+    growth_to_check: float = 0.5  # of the collection, so that all retraining together costs at most three builds
+    min_likeness: float = 0.5  # of new images to old; sets of photos have 0.7 to 1, and photos and letters about 0.2
+    sample_images: int = 500  # of each, to measure that
+
+
+RETRAINING = RetrainingParameters()
 
 
 class Upkeep:
-    """One writer's work on the parts."""
+    """Compacts the segments and retrains the models during one write, whose writer, options and workers it holds."""
 
     def __init__(self, writer: Writer, workers: int, report: Reporter) -> None:
         self.writer, self.workers, self.report, self.store = writer, workers, report, writer.store
@@ -41,7 +49,10 @@ class Upkeep:
         self._may_retrain = True
 
     def encoding_now(self, state: State) -> list[Model]:
-        """The models that encode new images. The others wait for their first use, unless that would need the photos."""
+        """Return the models that encode new images.
+
+        The others wait for their first use, unless that would need the photos.
+        """
         return [
             model
             for model in state.models.values()
@@ -51,19 +62,23 @@ class Upkeep:
         ]
 
     def needs_descriptors(self, state: State) -> bool:
-        """Whether the vocabulary is still to be trained, or to grow."""
+        """Return whether the vocabulary is still to be trained, or to grow."""
         return (model := state.models.get(WORDS)) is None or self._may_grow(model)
 
     def settle(self, midway: bool = True) -> None:
-        """Midway through an update, a model is trained only when there is enough for a vocabulary of full size."""
+        """Compact, and train the models that are due.
+
+        `midway` through an update, one is trained only when there is enough for a vocabulary of full size.
+        """
         compact(self.writer, self.workers)
-        kept_up = (model.name for model in self.encoding_now(self.writer.state) if model.declared.at_update)
-        for name in dict.fromkeys([WORDS, *kept_up]):
+        at_update = (model.name for model in self.encoding_now(self.writer.state) if model.declared.at_update)
+        for name in dict.fromkeys([WORDS, *at_update]):
             self._train(name, midway)
         if not self.needs_descriptors(self.writer.state):
             self._drop_held()
 
     def finish(self, purge: bool = True) -> None:
+        """End a write: compact, retrain, erase what was deleted, and drop the models that have gone stale."""
         self.settle(midway=False)
         self._drop_held()
         compact(self.writer, self.workers, purge)
@@ -85,18 +100,22 @@ class Upkeep:
         self.writer.drop([segment.held for segment in self.writer.state.segments if segment.held])
 
     def _may_grow(self, model: Model) -> bool:
-        return self._may_retrain and model.declared.outgrown and not model.full and model.images < _TRAINED_ENOUGH
+        return self._may_retrain and model.declared.outgrown and not model.full and model.images < RETRAINING.max_images
 
     def _is_outgrown(self, model: Model) -> bool:
-        """A growing model is when the collection has doubled; one of full size, when what came since is unlike it."""
+        """Return whether a model is due for retraining.
+
+        One that may still grow is due when the collection has doubled, and one of full size when the images that came
+        since are unlike those that it was trained on.
+        """
         with self.store.reading() as catalogue:
             growth = catalogue.images_after(model.last_key) / max(model.images, 1)
-        if not (model.full and self._may_retrain and growth >= _GROWTH_TO_CHECK):
+        if not (model.full and self._may_retrain and growth >= RETRAINING.growth_to_check):
             return growth >= 1 and self._may_grow(model)
         snapshot = Snapshot(self.store, state=(state := self.writer.state))
         groups = (_sample(snapshot, model, (snapshot.keys > model.last_key) == new) for new in (False, True))
         encoder: Any = encoder_of(self.store.parts, model, self.options)
-        if encoder.likeness(*groups) < _LEAST_LIKENESS:
+        if encoder.likeness(*groups) < RETRAINING.min_likeness:
             return True
         with self.writer.commit() as changes:  # it serves these too
             changes.activate_model(replace(model, images=state.live, last_key=state.last_key))
@@ -109,7 +128,10 @@ class Upkeep:
         model = staged or active
         due = state.live > 0 if model is None else not staged and self._is_outgrown(model)
         if due and midway:
-            due = sum(snapshot.table(segment).starts[-1] for segment in snapshot.segments) >= _FEATURES_MIDWAY
+            due = (
+                sum(snapshot.table(segment).starts[-1] for segment in snapshot.segments)
+                >= RETRAINING.min_features_midway
+            )
         try:
             tables = self._tables(snapshot, None if due else model) if due or model else {}
         except ImageError as error:
@@ -129,7 +151,7 @@ class Upkeep:
             self.writer.collect_garbage()
 
     def _tables(self, snapshot: Snapshot, model: Model | None) -> dict[int, FeatureTable]:
-        """Of the segments that lack this model's part."""
+        """Return the features of the segments that lack this model's part."""
         waiting = [at for at, segment in enumerate(snapshot.state.segments) if not (model and segment.part(model))]
         tables, read = with_descriptors(snapshot, waiting, self.workers)
         if read:
@@ -152,7 +174,7 @@ class Upkeep:
         model = Model(name, file, ENCODERS[name].declared, snapshot.state.live, snapshot.state.last_key)
         encoder: Any = encoder_of(self.store.parts, model, self.options)
         if hasattr(encoder, "likeness"):
-            model = replace(model, full=encoder.is_full or model.images >= _TRAINED_ENOUGH)
+            model = replace(model, full=encoder.is_full or model.images >= RETRAINING.max_images)
         with self.writer.commit() as changes:
             changes.stage_model(model)
         self.report("Training", 1, 1)
@@ -160,9 +182,11 @@ class Upkeep:
 
 
 def _sample(snapshot: Snapshot, model: Model, among: np.ndarray) -> list[tuple[Arrays, int]]:
-    """Some live images, chosen by their content, as rows of the model's parts."""
+    """Return some live images, chosen by their content, as rows of the model's parts."""
     positions = np.flatnonzero(snapshot.live & among)
-    chosen = positions[np.argsort(snapshot.column("hashes", np.empty(0, np.uint64))[positions])[:_SAMPLE]]
+    chosen = positions[
+        np.argsort(snapshot.column("hashes", np.empty(0, np.uint64))[positions])[: RETRAINING.sample_images]
+    ]
     files = [segment.part(model) for segment in snapshot.state.segments]
     places = (locate(snapshot.starts, position) for position in chosen)
     return [(snapshot.read(file), row) for segment, row in places if (file := files[segment])]

@@ -1,4 +1,4 @@
-"""A read-only picture of one commit: entries, their pictures and their parts. It never takes the writer's lock."""
+"""A read-only view of one commit: entries, their pictures and their parts. It never takes the writer's lock."""
 
 from cbir.engine.snapshot.entries import Entry
 from cbir.engine.snapshot.snapshot import Snapshot

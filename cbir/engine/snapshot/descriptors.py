@@ -13,14 +13,17 @@ from cbir.ranking import Collection
 
 
 def collection_of(snapshot: Snapshot, tables: Mapping[int, FeatureTable]) -> Collection:
-    """The live images by content hash, so that training does not depend on names or on the order of arrival."""
+    """Return the live images by content hash, so that training does not depend on names or on the order of arrival."""
     images = [(tables[at], row) for at, live in enumerate(snapshot.alive) for row in np.flatnonzero(live).tolist()]
     order = np.argsort(snapshot.column("hashes", np.empty(0, np.uint64))[snapshot.live], kind="stable")
     return Collection([images[at] for at in order], snapshot.extractor.descriptor, snapshot.options)
 
 
 def readers_of(snapshot: Snapshot, segments: Iterable[int]) -> dict[int, dict[int, Callable[[], Picture]]]:
-    """A way to each row's pixels, for those segments that have no descriptors. Raises `ImageError` if one has none."""
+    """Return a function that reads each row's picture, for the segments that have no descriptors.
+
+    It raises `ImageError` if a picture is out of reach.
+    """
     return {
         segment: {row: snapshot.original(entry) for row, entry in snapshot.entries_in(segment).items()}
         for segment in segments
@@ -29,7 +32,10 @@ def readers_of(snapshot: Snapshot, segments: Iterable[int]) -> dict[int, dict[in
 
 
 def with_descriptors(snapshot: Snapshot, segments: Iterable[int], workers: int) -> tuple[dict[int, FeatureTable], int]:
-    """Their tables, complete, and the number of images read for that. Raises `ImageError` if one cannot be."""
+    """Return the segments' tables with descriptors, and the number of images that were read for that.
+
+    It raises `ImageError` if one cannot be read.
+    """
     tables = {segment: snapshot.table(segment, thorough=True) for segment in segments}
     lacking = readers_of(snapshot, tables)  # before any slow work
     tables |= {at: _described(tables[at], readers, snapshot.extractor, workers) for at, readers in lacking.items()}

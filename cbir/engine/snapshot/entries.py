@@ -1,4 +1,4 @@
-"""One indexed image."""
+"""What is known of one indexed image, or of all under one id, and when it was taken."""
 
 import os
 from dataclasses import dataclass, field
@@ -6,18 +6,21 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from cbir.engine.snapshot.dates import as_time, taken_of
+from cbir.engine.results import Item
 from cbir.engine.snapshot.identity import fingerprint
 from cbir.errors import ImageError
 from cbir.features import Frame
-from cbir.images import Excerpt
+from cbir.images import Excerpt, ImageLike
+from cbir.images.capture import capture_time
 from cbir.images.formats import reading
 from cbir.locators import Locator
-from cbir.store import Record, Stamp
+from cbir.store import Catalogue, Record, Stamp
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One indexed image: a photo, a page or a frame of a video."""
+
     position: int  # its row in one snapshot, counted across the segments
     key: int  # its number in the index, for as long as it is there
     record: Record  # of its file
@@ -51,11 +54,11 @@ class Entry:
 
     @property
     def order(self) -> tuple[str, float]:
-        """Decides ties."""
+        """The sort key that decides ties."""
         return self.id, self.locator.order
 
     def in_its_file(self) -> Excerpt:
-        """Raises `ImageError` if the file is out of reach or is no longer the one that was indexed."""
+        """Return the image as an excerpt of its file. Raises `ImageError` if that is out of reach or has changed."""
         if self.record.path is None:
             raise ImageError(self.id, "it was added without a file")
         if not os.path.isfile(self.record.path):
@@ -64,3 +67,28 @@ class Entry:
             if Stamp.of(os.stat(path)) != self.record.stamp and fingerprint(path)[1] != self.record.digest:
                 raise ImageError(self.id, "the file has changed since it was indexed", passing=True)
         return Excerpt(path, self.locator)
+
+
+def item_of(catalogue: Catalogue, record: Record) -> Item:
+    path, keys = Path(record.path) if record.path else None, tuple(sorted(catalogue.keys_of(record).values()))
+    return Item(record.label, path, as_time(taken_of(record)), catalogue.metadata_of(record), keys)
+
+
+def read_taken(image: ImageLike) -> str | None:
+    """Return a picture's capture time as ISO text: empty if it has none, and None if it cannot be read just now."""
+    try:
+        taken = capture_time(image)
+    except ImageError as error:
+        return None if error.passing else ""
+    return taken.isoformat() if taken else ""
+
+
+def taken_of(record: Record) -> str | None:
+    """Return a record's capture time. If no update has recorded it yet, it is read from the file."""
+    if record.taken is None and record.path and os.path.isfile(record.path):
+        return read_taken(record.path)
+    return record.taken
+
+
+def as_time(taken: str | None) -> datetime | None:
+    return datetime.fromisoformat(taken) if taken else None

@@ -14,7 +14,7 @@ from cbir.store import Catalogue, Record, Stamp
 
 
 def fingerprint(image: str | bytes | np.ndarray) -> tuple[Stamp, bytes]:
-    """The stamp and SHA-256 of a file, of encoded bytes or of pixels."""
+    """Return the stamp and SHA-256 of a file, of encoded bytes or of pixels."""
     if isinstance(image, np.ndarray):
         digest = hashlib.sha256(repr(image.shape).encode())
         digest.update(np.ascontiguousarray(image).data)
@@ -36,12 +36,12 @@ def same_file(first: str | None, second: str) -> bool:
 
 
 def short_hash(digest: bytes | None) -> int:
-    """What a segment keeps of a digest."""
+    """Return the first bytes of a digest, which is what a segment keeps of it."""
     return int.from_bytes((digest or b"")[:8])
 
 
 def records_of_image(catalogue: Catalogue, image: ImageLike) -> list[Record]:
-    """Those of this very file, by whichever path it was indexed; or, without a file, those of the same content."""
+    """Return the records of this very file, by whichever path it was indexed; or, without a file, of this content."""
     image = image.image if isinstance(image, Excerpt) else image
     content: Any = (path := file_of(getattr(image, "filename", None) or image)) or detach(image)
     records = {record.id: record for record in catalogue.under([path] if path else []).values() if record.path == path}

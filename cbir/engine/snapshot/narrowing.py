@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from cbir.engine.snapshot.dates import taken_of
+from cbir.engine.snapshot.entries import taken_of
 from cbir.images.finding import Exclusions
 from cbir.options import Narrowing
 from cbir.parallel import stream, worker_count
@@ -14,13 +14,13 @@ from cbir.store import Catalogue, Store
 from cbir.store.roots import Kind
 from cbir.text import composed
 
-_WORTH_A_NOTICE = 1000  # files
+_MIN_FILES_FOR_NOTICE = 1000  # fewer are read too quickly to mention
 
 _log = logging.getLogger("cbir")
 
 
 def admitted(store: Store, keys: np.ndarray, narrowing: Narrowing) -> np.ndarray:
-    """Whether each of `keys` meets every condition."""
+    """Return whether each of `keys` meets every condition."""
 
     def among(found: Iterable[np.ndarray]) -> np.ndarray:
         return np.isin(keys, np.concatenate([keys[:0], *found]))
@@ -45,7 +45,7 @@ def _within(catalogue: Catalogue, path: str) -> list[np.ndarray]:
 
 
 def _excluded(catalogue: Catalogue, globs: Exclusions) -> Iterator[np.ndarray]:
-    """As an update's globs match paths. An id is matched like a path."""
+    """Yield the keys of the images that the globs match, as in an update. An id is matched like a path."""
     for root in catalogue.roots:
         watched = [above.path for above in catalogue.roots.around(root.path) if above.kind == Kind.WATCHED]
         keys, paths = catalogue.select.paths_in(root)
@@ -55,7 +55,7 @@ def _excluded(catalogue: Catalogue, globs: Exclusions) -> Iterator[np.ndarray]:
 
 
 def _spellings(catalogue: Catalogue, name: str) -> list[str]:
-    """A name that no image has may be there in another letter case, as a table's heading often is."""
+    """Return the name or, if no image has it, its forms in other letter cases, as a table's heading often is."""
     if catalogue.select.has_name(name):
         return [name]
     known = catalogue.metadata_names()
@@ -71,7 +71,7 @@ def _taken_in(store: Store, period: str) -> Iterator[np.ndarray]:
         recorded = catalogue.select.taken_between(first, end)
         undated = {record: [*catalogue.keys_of(record).values()] for record in catalogue.undated()}
     yield recorded
-    if len(undated) >= _WORTH_A_NOTICE:
+    if len(undated) >= _MIN_FILES_FOR_NOTICE:
         _log.warning("reading the capture times of %d files; `cbir index` records them for good", len(undated))
     times = zip(undated.values(), stream(taken_of, undated, worker_count(None)), strict=True)
     yield np.array([key for keys, taken in times if taken and first <= taken < end for key in keys], np.int64)

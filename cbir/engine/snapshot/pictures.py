@@ -20,14 +20,17 @@ from cbir.ranking import EMBEDDERS
 
 Embedders: TypeAlias = Mapping[str, Record]  # by the part that each makes
 
-LEAST_PREVIEW_SIDE, THUMBNAIL_SIDE = 480, 256
-_MOST_THUMBNAIL_BYTES = 9900
-_TINY = 96  # pixels
-_LEAST_PREVIEW_SHARE = 0.7  # of a frame, to find its features again
+MIN_PREVIEW_SIDE, THUMBNAIL_SIDE = 480, 256
+_MAX_THUMBNAIL_BYTES = 9900
+_TINY_SIDE = 96  # pixels
+_MIN_PREVIEW_SHARE = 0.7  # of a frame, to find its features again
 
 
 def reduced(image: ImageLike, side: int, region: Region | None = None) -> Picture:
-    """In colour, with at most `side` pixels on its long side. A mirror image gives the mirrored result."""
+    """Read a picture in colour, with at most `side` pixels on its long side.
+
+    A mirror image gives the mirrored result.
+    """
     picture = load(image, region=region, needed_scale=lambda *size: side / max(size), colour=True)
     if (scale := side / max(picture.pixels.shape[:2])) >= 1:
         return picture
@@ -43,29 +46,30 @@ def as_jpeg(rgb: np.ndarray, quality: int = 88) -> bytes:
 
 
 def as_preview(rgb: np.ndarray) -> bytes:
-    """A tiny picture has no detail to spare, and costs little."""
-    return as_jpeg(rgb, 99) if max(rgb.shape) <= _TINY else as_jpeg(rgb)
+    """Encode a preview. A tiny picture gets the best quality, as it has no detail to spare and costs little."""
+    return as_jpeg(rgb, 99) if max(rgb.shape) <= _TINY_SIDE else as_jpeg(rgb)
 
 
 def as_thumbnail(rgb: np.ndarray) -> bytes:
+    """Encode a thumbnail at the best quality that keeps it small."""
     for quality in (70, 50, 30, 15, 5):
-        if len(jpeg := as_jpeg(rgb, quality)) <= _MOST_THUMBNAIL_BYTES:
+        if len(jpeg := as_jpeg(rgb, quality)) <= _MAX_THUMBNAIL_BYTES:
             break
     return jpeg
 
 
 def preview_as_picture(name: str, preview: bytes, frame: Frame, extractor: Extractor) -> Picture:
-    """Standing in for the image that had this frame, as the extractor would read that."""
+    """Decode a preview to stand in for the image that had this frame, as the extractor would read that."""
     if not preview:
         raise ImageError(name, "it was added without a file")
     pixels = load(preview, colour=extractor.detector.needs_colour).pixels
-    if pixels.shape[1] < _LEAST_PREVIEW_SHARE * min(frame.width, frame.source_width):
+    if pixels.shape[1] < _MIN_PREVIEW_SHARE * min(frame.width, frame.source_width):
         raise ImageError(name, "it has no file, and its preview is too small")
     return Picture(pixels, 0, 0, frame.source_width, frame.source_height)
 
 
 def as_seen(rgb: np.ndarray, flipped: int, by_colour: bool, options: BuildOptions) -> np.ndarray:
-    """A picture as a method that reads pictures gets it."""
+    """Flip and colour-correct a picture as the methods that read pictures expect it."""
     constancy = options.colour_constancy if by_colour and options.colour_constancy != "none" else None
     return corrected(cv2.flip(rgb, 1) if flipped else np.ascontiguousarray(rgb), constancy)
 
@@ -73,7 +77,7 @@ def as_seen(rgb: np.ndarray, flipped: int, by_colour: bool, options: BuildOption
 def embedding_of(
     image: ImageLike, flipped: int, part: str, record: Record, region: Region | None = None, alone: bool = False
 ) -> np.ndarray:
-    """In the handedness of its local features; but as it is for text, which may be about writing in the picture."""
+    """Embed a picture in the handedness of its local features. For text it stays as it is, as it may show writing."""
     embedder = embedder_of(record)
     rgb = load(image, region=region, needed_scale=embedder.needed_scale, colour=True).pixels
     return embedder.embed(cv2.flip(rgb, 1) if flipped and not EMBEDDERS[part].reads_text else rgb, alone)

@@ -25,7 +25,11 @@ class OutdatedSnapshotError(Exception):
 
 
 class Snapshot:
-    """Segments are named by their place in `state.segments`. What `previous` has mapped is taken over."""
+    """A read-only view of one commit.
+
+    Segments are numbered as in `state.segments`, and a position counts rows across them. The files that `previous` has
+    mapped are taken over.
+    """
 
     def __init__(self, store: Store, previous: "Snapshot | None" = None, state: State | None = None) -> None:
         self.store, self.state = store, state or store.state()
@@ -41,12 +45,13 @@ class Snapshot:
         self._admitted = lru_cache(32)(lambda narrowing: this.live & admitted(store, this.keys, narrowing))
 
     def read(self, file: PartFile, thorough: bool = False) -> Arrays:
-        """`thorough` checks the whole file, as is needed before anything is copied or trained from it."""
+        """Map a part. `thorough` checks the whole file, as is needed before anything is copied or trained from it."""
         if thorough or file not in self._mapped:
             self._mapped[file] = self.store.read(file, thorough)
         return self._mapped[file]
 
     def table(self, segment: int, thorough: bool = False) -> FeatureTable:
+        """Return a segment's local features."""
         if thorough or segment not in self._tables:
             stored = self.state.segments[segment]
             held = self.read(stored.held, thorough) if stored.held else {}
@@ -54,7 +59,7 @@ class Snapshot:
         return self._tables[segment]
 
     def column(self, name: str, empty: np.ndarray) -> np.ndarray:
-        """One of the features' arrays that has a row for each image, by position."""
+        """Return one of the features' arrays that has a row for each image, by position."""
         return np.concatenate([empty, *(self.table(segment).arrays[name] for segment in self.segments)])
 
     @cached_property
@@ -92,7 +97,7 @@ class Snapshot:
         return found
 
     def entries_in(self, segment: int) -> dict[int, Entry]:
-        """By row."""
+        """Return a segment's entries, by row."""
         first, end = self.starts[segment : segment + 2].tolist()
         return {position - first: entry for position, entry in self.entries(range(first, end)).items()}
 
@@ -105,7 +110,7 @@ class Snapshot:
         return self.jpeg(PREVIEWS, position)
 
     def source(self, entry: Entry) -> Excerpt | bytes:
-        """Its file if that is as it was indexed, or else its preview. Raises `ImageError` if there is neither."""
+        """Return the entry's file if that is as it was indexed, or else its preview, or raise `ImageError`."""
         try:
             return entry.in_its_file()
         except ImageError:
@@ -114,26 +119,26 @@ class Snapshot:
             raise
 
     def picture(self, entry: Entry, side: int) -> Picture:
-        """In colour, and of at most `side` pixels."""
+        """Read the entry's picture in colour, with at most `side` pixels on its long side."""
         if isinstance(source := self.source(entry), bytes):
             return Picture(reduced(source, side).pixels, 0, 0, *entry.size)
         return reduced(source, side)
 
     def original(self, entry: Entry) -> Callable[[], Picture]:
-        """A way to read it as the extractor did. It raises at once if there is none."""
+        """Return a function that reads the entry as the extractor did, or raise `ImageError` at once if none can."""
         if isinstance(source := self.source(entry), bytes):
             preview_as_picture(entry.id, source, entry.frame, self.extractor)
             return lambda: preview_as_picture(entry.id, self.preview(entry.position), entry.frame, self.extractor)
         return lambda: self.extractor.read(source)
 
     def narrowed(self, narrowing: Narrowing) -> np.ndarray:
-        """For each position, whether its entry is live and meets the conditions. It must not be changed."""
+        """Return for each position whether its entry is live and meets the conditions. The mask must not be changed."""
         return self.live if narrowing == EVERYTHING else self._admitted(narrowing)
 
     def allowed(
         self, flipped: bool = False, mirror: bool = True, without: Iterable[int] = (), narrowing: Narrowing = EVERYTHING
     ) -> np.ndarray:
-        """(images, 2): whether each may match a query's frame as it is stored, and as its mirror image."""
+        """Return an (images, 2) mask: whether each may match a query as it is stored, and as its mirror image."""
         allowed = (self.narrowed(narrowing) * np.uint16(0x0101)).view(bool).reshape(-1, 2)  # quicker than `repeat`
         allowed[list(without)] = False
         if not mirror:  # frames that were flipped oppositely must match as mirror images, and only so

@@ -6,7 +6,7 @@ from functools import partial
 
 from cbir.engine.segments.upkeep import Upkeep
 from cbir.engine.snapshot import Snapshot
-from cbir.engine.snapshot.dates import taken_of
+from cbir.engine.snapshot.entries import taken_of
 from cbir.engine.snapshot.pictures import THUMBNAIL_SIDE, as_thumbnail, reduced
 from cbir.engine.updating.perceptual import perceptual_hash, small_picture, thumbnails_of
 from cbir.errors import ImageError

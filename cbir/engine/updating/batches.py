@@ -22,7 +22,7 @@ from cbir.store.parts import PartFile, write_part
 
 @dataclass
 class Batch:
-    """Written, but not yet committed. The extractions keep only their pages' keys."""
+    """A segment that is written but not yet committed. Its extractions keep only their pages' keys."""
 
     items: list[Extraction]
     own: dict[str, PartFile] = field(default_factory=dict)  # the parts that no model made
@@ -48,13 +48,14 @@ class BatchWriter:
         return cls(upkeep.store.parts, upkeep.options, models, hold_descriptors, upkeep.embedders, embedded)
 
     def encode(self, batch: Batch, table: FeatureTable, folder: Path, workers: int) -> None:
-        """Give it the parts of the models that it lacks."""
+        """Add to a batch the parts of the models that it lacks."""
         for model in self.models:
             if model not in batch.derived:
                 part = encoder_of(self.parts, model, self.options).encode(table, workers)
                 batch.derived[model] = write_part(folder, model.name, part, model.file.name)
 
     def write(self, items: list[Extraction], first_key: int, folder: Path, workers: int) -> Batch:
+        """Write the extractions' parts into `folder`, giving their images keys from `first_key`."""
         for item in items:
             if item.problem and item.problem.passing:
                 item.pages = []  # keep what the index has until the whole file reads

@@ -11,27 +11,27 @@ import numpy as np
 from cbir.engine.results import Skipped, UpdateReport
 from cbir.engine.segments.upkeep import Upkeep
 from cbir.engine.updating.batches import Batch, BatchWriter
-from cbir.engine.updating.sources import Extraction, Source, extract_in_runs
+from cbir.engine.updating.sources import Extraction, Source, extract_in_chunks
 from cbir.images.formats import is_readable_video
 from cbir.store import Changes, Writer
 
 _log = logging.getLogger("cbir")
 BATCH = 128  # images: the most work that a crash can undo
-_FEWEST_TO_SAMPLE, _SAMPLE = 1024, 16_384
+_MIN_FILES_TO_SHUFFLE, _SHUFFLED_FILES = 1024, 16_384
 T = TypeVar("T")
 Ingest: TypeAlias = Callable[[Upkeep, Iterable[Source], int | None, UpdateReport], None]
 
 
 def sample_first(sources: list[T]) -> list[T]:
-    """A long update trains its vocabulary on what comes first, so that is drawn from all. The rest keep their order."""
-    if len(sources) <= _FEWEST_TO_SAMPLE:
+    """Move a random sample to the front of a long list, as an update trains its vocabulary on what comes first."""
+    if len(sources) <= _MIN_FILES_TO_SHUFFLE:
         return sources
-    sample = np.random.default_rng(0).permutation(len(sources))[:_SAMPLE]
+    sample = np.random.default_rng(0).permutation(len(sources))[:_SHUFFLED_FILES]
     return [sources[at] for at in (*sample, *np.setdiff1d(np.arange(len(sources)), sample))]
 
 
 def announce_videos(sources: Iterable[Source]) -> None:
-    """A few of them can take longer than all the photos around them."""
+    """Say how many videos are about to be read, as a few can take longer than all the photos around them."""
     paths = [source.path for source in sources if source.path and is_readable_video(source.path)]
     if paths:
         megabytes = sum(os.path.getsize(path) for path in paths if os.path.isfile(path)) / 1e6
@@ -41,14 +41,18 @@ def announce_videos(sources: Iterable[Source]) -> None:
 
 
 def ingest(upkeep: Upkeep, sources: Iterable[Source], total: int | None, report: UpdateReport) -> None:
-    extractions = extract_in_runs(upkeep.extractor, upkeep.embedders, sources, upkeep.workers)
+    extractions = extract_in_chunks(upkeep.extractor, upkeep.embedders, sources, upkeep.workers)
     store_extractions(upkeep, extractions, total, report)
 
 
 def store_extractions(
     upkeep: Upkeep, extractions: Iterable[Extraction], total: int | None, report: UpdateReport
 ) -> None:
-    """Upkeep comes after each `BATCH` of them, whatever they held, so that a cluster trains at the same moments."""
+    """Write and commit extractions in batches.
+
+    Compaction and retraining come after each `BATCH` of them, whatever they held, so that a cluster trains at the same
+    moments.
+    """
     store, waiting = upkeep.store, list[Extraction]()
 
     def flush() -> None:
@@ -59,26 +63,27 @@ def store_extractions(
 
     if total:
         upkeep.report("Extracting", 0, total)
-    files, runs = 0, 0
+    files, chunks = 0, 0
     for done, extraction in enumerate(extractions, 1):
         waiting.append(extraction)
         if done % BATCH == 0 or sum(_weight(item, upkeep.options.features) for item in waiting) >= BATCH:
             flush()
         if done % BATCH == 0:
             upkeep.settle()
-        if extraction.continues or extraction.runs_left:
-            runs = runs if extraction.continues else extraction.runs_left
-            upkeep.report("A long file", runs - extraction.runs_left, runs)
-        upkeep.report("Extracting", files := files + (not extraction.runs_left), total)
+        if extraction.continues or extraction.chunks_left:
+            chunks = chunks if extraction.continues else extraction.chunks_left
+            upkeep.report("A long file", chunks - extraction.chunks_left, chunks)
+        upkeep.report("Extracting", files := files + (not extraction.chunks_left), total)
     flush()
 
 
 def _weight(item: Extraction, usual_features: int) -> int:
-    """In images, of which a printed page has the features of several."""
+    """Return an extraction's size in images. A printed page has the features of several."""
     return sum(max(1, len(page.features.keypoints) // usual_features) for page in item.pages)
 
 
 def commit(writer: Writer, batch: Batch, report: UpdateReport) -> None:
+    """Commit a batch, unless it changes nothing."""
     report.unchanged += sum(item.unchanged for item in batch.items)
     if not all(item.unchanged and item.metadata is None for item in batch.items):
         with writer.commit() as changes:
@@ -86,6 +91,7 @@ def commit(writer: Writer, batch: Batch, report: UpdateReport) -> None:
 
 
 def enter(changes: Changes, batch: Batch, report: UpdateReport) -> None:
+    """Add a batch's segment, records and images to a commit."""
     images, row = sum(len(item.keys) for item in batch.items), 0
     segment = changes.add_segment(images, batch.own, batch.derived) if images else 0
     for item in batch.items:
@@ -114,8 +120,8 @@ def _record(changes: Changes, item: Extraction, report: UpdateReport) -> int:
         file = previous.id if previous else changes.insert(item.path, item.name, item.stamp, item.digest)
         changes.note_taken({file: item.taken})
         changes.note_phashes({} if item.phash is None else {file: item.phash})
-    if item.continues or item.runs_left:  # until its last run, it is one that the next update must read again
-        changes.note_problem(file, None, passing=item.runs_left > 0)
+    if item.continues or item.chunks_left:  # until its last chunk, it is one that the next update must read again
+        changes.note_problem(file, None, retry=item.chunks_left > 0)
     if item.problem:
         changes.note_problem(file, item.problem.cause, item.problem.passing)
         report.skipped.append(Skipped(item.problem.name, Path(item.path) if item.path else None, item.problem.cause))

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from cbir.engine.snapshot import Snapshot
-from cbir.engine.snapshot.dates import read_taken
+from cbir.engine.snapshot.entries import read_taken
 from cbir.engine.snapshot.pictures import THUMBNAIL_SIDE, reduced
 from cbir.errors import ImageError
 from cbir.images import ImageLike, load

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from cbir.engine.results import Item, UpdateReport
 from cbir.engine.segments.merging import erase_pictures, merge
 from cbir.engine.segments.upkeep import Upkeep
-from cbir.engine.snapshot.items import item_of
+from cbir.engine.snapshot.entries import item_of
 from cbir.engine.snapshot.pictures import Embedders
 from cbir.engine.updating.batches import BatchWriter
 from cbir.engine.updating.ingest import BATCH, enter
@@ -30,33 +30,36 @@ _PURGING_SHARE = 0.1  # of the time, at most
 _log = logging.getLogger("cbir")
 
 
-class _Recipe(NamedTuple):
+class _ExtractionSettings(NamedTuple):
     """What an extraction depends on. Another process may change it, by a rebuild."""
 
     options: BuildOptions
     embedders: Embedders
 
     @classmethod
-    def of(cls, state: State) -> "_Recipe":
+    def of(cls, state: State) -> "_ExtractionSettings":
         return cls(BuildOptions(**state.options), state.embedders)
 
 
 @dataclass
 class Write:
-    """With `content`, it adds or replaces. With only `metadata`, it replaces that. With neither, it deletes."""
+    """One request.
+
+    With `content` it adds or replaces, with only `metadata` it replaces that, and otherwise it deletes.
+    """
 
     name: str
     content: bytes | None = None
     metadata: Mapping[str, str] | None = None  # as JSON
-    extracted: tuple[_Recipe, Extraction] | None = None
+    extracted: tuple[_ExtractionSettings, Extraction] | None = None
     done: Future[Item] = field(default_factory=Future)  # what it has written or deleted
 
 
 class WriteQueue:
-    """It holds the writer's lock only while it has work, so other writers can take their turns."""
+    """Commits a server's writes on one thread. It holds the lock only while it has work, so others get their turns."""
 
     def __init__(self, store: Store, workers: int) -> None:
-        self._store, self._workers, self._recipe = store, workers, _Recipe.of(state := store.state())
+        self._store, self._workers, self._settings = store, workers, _ExtractionSettings.of(state := store.state())
         self._waiting, self._changed = deque[Write](), threading.Condition()
         self._thread: threading.Thread | None = None
         self._purge_at: float | None = None
@@ -67,17 +70,17 @@ class WriteQueue:
                 self._wake()
 
     def prepare(self, write: Write) -> Write:
-        """The slow part, on the caller's thread. Raises `ImageError` for a bad image."""
-        recipe = self._recipe
-        if write.content is not None and (not write.extracted or write.extracted[0] != recipe):
+        """Extract the image, which is the slow part, on the caller's thread. Raises `ImageError` for a bad image."""
+        settings = self._settings
+        if write.content is not None and (not write.extracted or write.extracted[0] != settings):
             source = Source(None, write.name, write.content, metadata=write.metadata)
-            if (item := extract(Extractor(recipe.options), recipe.embedders, source)).problem:
+            if (item := extract(Extractor(settings.options), settings.embedders, source)).problem:
                 raise item.problem
-            write.extracted = recipe, item
+            write.extracted = settings, item
         return write
 
     def submit(self, write: Write) -> Future[Item]:
-        """It is done once it is durable and searchable, and what it removes or replaces has left no preview."""
+        """Queue a write. It is done once it is durable and searchable, and the preview that it replaces is erased."""
         with self._changed:
             self._waiting.append(write)
             self._wake()
@@ -102,9 +105,9 @@ class WriteQueue:
             try:
                 with Writer.locked(self._store) as writer:
                     upkeep = Upkeep(writer, self._workers, lambda *_: None)
-                    self._recipe = _Recipe.of(writer.state)
+                    self._settings = _ExtractionSettings.of(writer.state)
                     self._commit(upkeep, writes)
-                    self._tidy(upkeep)
+                    self._compact(upkeep)
             except Exception as error:
                 unanswered = [write for write in writes if not write.done.done()]
                 for write in unanswered:
@@ -116,7 +119,7 @@ class WriteQueue:
                         self._purge_at = None if self._closed else time.monotonic() + PURGE_SECONDS
 
     def _next(self) -> list[Write] | None:
-        """Writes of different ids, so that their order does not matter. None ends the thread."""
+        """Wait for work, and return writes of different ids, whose order so does not matter. None ends the thread."""
         with self._changed:
             while not self._waiting and not self._is_purge_due():
                 if self._purge_at is None:
@@ -152,8 +155,8 @@ class WriteQueue:
                 else:
                     write.done.set_exception(UnknownEntryError(f"the index has no entry {write.name}"))
 
-    def _tidy(self, upkeep: Upkeep) -> None:
-        """Writes wait meanwhile, so it purges one segment at a time, and then rests."""
+    def _compact(self, upkeep: Upkeep) -> None:
+        """Compact and retrain. Writes wait meanwhile, so it purges one segment at a time, and then rests."""
         upkeep.finish(purge=False)
         for notice in upkeep.notices:
             _log.warning("%s", notice)
@@ -172,7 +175,7 @@ class WriteQueue:
 
 
 def _carry_out(writer: Writer, changes: Changes, write: Write) -> Item | None:
-    """All but entering an image, which a batch does for many at once."""
+    """Apply a write's metadata or deletion, and return its item. Images are entered before, by the batch."""
     if not (record := changes.named(write.name)) or not changes.keys_of(record):
         return None
     if write.content is None and write.metadata is not None:

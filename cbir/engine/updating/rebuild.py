@@ -16,7 +16,7 @@ from cbir.engine.snapshot import Entry, Snapshot
 from cbir.engine.snapshot.pictures import Embedders
 from cbir.engine.updating.ingest import sample_first, store_extractions
 from cbir.engine.updating.settings import apply, renewed
-from cbir.engine.updating.sources import Extraction, Source, extract_in_runs, extract_previews
+from cbir.engine.updating.sources import Extraction, Source, extract_in_chunks, extract_previews
 from cbir.errors import Error, ImageError, InputError
 from cbir.options import BuildOptions, offered
 from cbir.parallel import stream
@@ -26,7 +26,7 @@ _log = logging.getLogger("cbir")
 
 
 def rebuild_with(options: BuildOptions, upkeep: Upkeep) -> None:
-    """The index must be up to date. Nothing changes unless every image can be read, from its file or its preview."""
+    """Rebuild an index that is up to date. Nothing changes unless each image has a readable file or a preview."""
     old, records = Snapshot(upkeep.store), defaultdict[Record, list[Entry]](list)
     for entry in sorted(old.entries().values(), key=lambda entry: entry.order):
         records[entry.record].append(entry)
@@ -60,7 +60,7 @@ def _require_pixels(old: Snapshot, records: dict[Record, list[Entry]]) -> None:
 
 
 def _resumable(writer: Writer, options: BuildOptions, embedders: Embedders) -> Store:
-    """What an earlier run left, if it is whole and has these options."""
+    """Return the store of an unfinished rebuild if it is whole and has these options, and otherwise an empty one."""
     with suppress(Error):
         begun = Snapshot(store := Store(writer.store.rebuilding))
         if (begun.options, begun.state.embedders) == (options, embedders) and not store.faults(thorough=True):
@@ -72,7 +72,7 @@ def _resumable(writer: Writer, options: BuildOptions, embedders: Embedders) -> S
 def _extractions(
     old: Snapshot, fresh: Upkeep, waiting: list[list[Entry]], done: Container[int]
 ) -> Iterator[Extraction]:
-    """`waiting` holds each record's entries."""
+    """Extract each record again, from its file or its previews. `waiting` holds each record's entries."""
     filed, previewed = list[list[Entry]](), list[list[Entry]]()
     for entries in waiting:
         (previewed if isinstance(old.source(entries[0]), bytes) else filed).append(entries)
@@ -83,7 +83,7 @@ def _extractions(
 
     sources = (Source(entries[0].record.path, entries[0].record.name) for entries in filed)
     items = chain(
-        extract_in_runs(fresh.extractor, fresh.embedders, sources, fresh.workers),
+        extract_in_chunks(fresh.extractor, fresh.embedders, sources, fresh.workers),
         stream(from_previews, previewed, fresh.workers),
     )
     for entries in (*filed, *previewed):
@@ -91,7 +91,7 @@ def _extractions(
 
 
 def _under_their_keys(items: Iterator[Extraction], entries: list[Entry], done: Container[int]) -> Iterator[Extraction]:
-    """The runs of one record. It stays in the index, and here its number names it."""
+    """Yield the chunks of one record with their old keys. In the rebuild, the record's id is its name."""
     name, begun, left = str(entries[0].record.id), entries[0].key in done, iter(entries)
     for item in items:
         if item.problem and (item.problem.passing or not (item.pages or item.continues)):
@@ -99,5 +99,5 @@ def _under_their_keys(items: Iterator[Extraction], entries: list[Entry], done: C
         paired = zip(item.pages, left, strict=False)  # pages beyond those that it had wait for a change
         pages = [page._replace(key=entry.key) for page, entry in paired if entry.key not in done]
         yield replace(item, name=name, previous=None, pages=pages, problem=None, continues=item.continues or begun)
-        if not item.runs_left:
+        if not item.chunks_left:
             return

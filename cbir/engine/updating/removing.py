@@ -30,6 +30,7 @@ def remove(upkeep: Upkeep, targets: Iterable[object]) -> None:
 
 
 def remove_in(writer: Writer, changes: Changes, targets: Iterable[object]) -> None:
+    """Do the removal within a commit."""
     found = [_found(changes, target) for target in targets]
     unhashed = [record for path, records in found for record in records if path and record.phash is None]
     changes.note_phashes(phashes_of(writer.store, unhashed, workers=1))
@@ -58,7 +59,7 @@ def _orphans_below(catalogue: Catalogue, path: str) -> list[Record]:
 
 
 def _found(catalogue: Catalogue, target: object) -> tuple[str | None, list[Record]]:
-    """Its path as the index spells it, unless it is an id, and its records."""
+    """Return a target's path as the index spells it, or None for an id, and its records."""
     if named := catalogue.named(str(target)):
         return None, [named]
     if isinstance(target, str | os.PathLike):
@@ -72,7 +73,7 @@ def _found(catalogue: Catalogue, target: object) -> tuple[str | None, list[Recor
 
 
 def _spellings(catalogue: Catalogue, path: str) -> Iterator[str]:
-    """The path, then its recorded equals: through a link, or with accents composed otherwise, as on a Mac."""
+    """Yield the path, then its recorded equals: through a link, or with accents composed otherwise, as on a Mac."""
     yield path
     recorded = {
         folder

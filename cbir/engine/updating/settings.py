@@ -28,6 +28,7 @@ _SIFT_VARIANTS = {"sift", "rootsift", "sift-quick", "rootsift-quick"}
 
 
 def borrowed_vocabulary(options: BuildOptions) -> Arrays:
+    """Read the vocabulary of the index that `options.vocabulary` names."""
     theirs = BuildOptions(**(state := (lender := Store(options.vocabulary or "")).state()).options)
     if (theirs.descriptor, theirs.learned) != (options.descriptor, options.learned):
         raise InputError(f"the vocabulary in {lender.folder} is for {theirs.descriptor} descriptors, not this index's")
@@ -92,7 +93,7 @@ def supply_function(store: Store, function: Function) -> None:
 
 
 def renewed(embedders: Embedders) -> Embedders:
-    """The same models, read as a new index would read them."""
+    """Return the same models, read as a new index would read them."""
     return {
         part: record if is_function(record) else record_of(record["model"], record["revision"])
         for part, record in embedders.items()
@@ -128,7 +129,7 @@ def apply(writer: Writer, options: BuildOptions, embedders: Embedders) -> None:
 
 
 def _require_descriptors(snapshot: Snapshot) -> None:
-    """Without them, an index that gave up its words could not be searched."""
+    """Raise unless descriptors can be had. Without them, an index that gave up its words could not be searched."""
     try:
         readers_of(snapshot, snapshot.segments)
     except ImageError as error:

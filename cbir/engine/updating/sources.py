@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.engine.snapshot.dates import read_taken
+from cbir.engine.snapshot.entries import read_taken
 from cbir.engine.snapshot.identity import fingerprint
 from cbir.engine.snapshot.pictures import (
-    LEAST_PREVIEW_SIDE,
+    MIN_PREVIEW_SIDE,
     THUMBNAIL_SIDE,
     Embedders,
     as_preview,
@@ -50,6 +50,8 @@ class Source:
 
 
 class Page(NamedTuple):
+    """What is stored of one image: a photo, a page or a frame."""
+
     locator: Locator
     features: Features
     embeddings: dict[str, np.ndarray]  # by part
@@ -60,6 +62,8 @@ class Page(NamedTuple):
 
 @dataclass
 class Extraction:
+    """The result of reading one input, or one chunk of a long file."""
+
     path: str | None
     name: str | None
     previous: Record | None
@@ -74,27 +78,32 @@ class Extraction:
     phash: bytes | None = None  # of a file's first picture
     # A long file comes as several extractions in a row, so that its features are never all in memory.
     continues: bool = False  # whether an earlier one has begun it
-    runs_left: int = 0
+    chunks_left: int = 0
 
 
 class _Waiting(NamedTuple):
-    """One run of a long file, still to be read."""
+    """One chunk of a long file that is still to be read."""
 
     result: Extraction
     image: ImageLike
-    run: Run
+    chunk: Run
 
 
 def extract(extractor: Extractor, embedders: Embedders, source: Source) -> Extraction:
-    """All of it at once. Never raises for a bad image: the result carries the problem, with any pages that did read."""
-    runs = list(_in_order(_finish(extractor, embedders, each) for each in _begin(extractor, embedders, source)))
-    return replace(runs[-1], pages=[page for run in runs for page in run.pages], continues=False, phash=runs[0].phash)
+    """Extract a whole input at once.
+
+    A bad image does not raise: the result has the problem, and any pages that read.
+    """
+    chunks = list(_in_order(_finish(extractor, embedders, each) for each in _begin(extractor, embedders, source)))
+    return replace(
+        chunks[-1], pages=[page for chunk in chunks for page in chunk.pages], continues=False, phash=chunks[0].phash
+    )
 
 
-def extract_in_runs(
+def extract_in_chunks(
     extractor: Extractor, embedders: Embedders, sources: Iterable[Source], workers: int
 ) -> Iterator[Extraction]:
-    """As `extract` for each, but the runs of a long file are shared among the workers, and come one by one."""
+    """Extract each input on all workers. The chunks of a long file are shared among them, and come one by one."""
     cores = threading.Semaphore(workers)  # that the two stages share
 
     def begin(source: Source) -> Sequence[Extraction | _Waiting]:
@@ -116,7 +125,7 @@ def extract_in_runs(
 
 
 def _begin(extractor: Extractor, embedders: Embedders, source: Source) -> Sequence[Extraction | _Waiting]:
-    """Its one extraction or, for a long file, its runs."""
+    """Return an input's one extraction or, for a long file, its chunks."""
     result, previous = Extraction(source.path, source.name, source.previous, metadata=source.metadata), source.previous
     try:
         if isinstance(source.content, ImageError):
@@ -125,16 +134,18 @@ def _begin(extractor: Extractor, embedders: Embedders, source: Source) -> Sequen
         if isinstance(image, str):
             with reading(image):
                 result.stamp = Stamp.of(os.stat(image))
-        runs = runs_of(image)  # which may refuse it, before hashing what may be gigabytes
+        chunks = runs_of(image)  # which may refuse it, before hashing what may be gigabytes
         result.stamp, result.digest = fingerprint(image)
     except ImageError as error:
         return [_with_problem(result, error)]
-    settled = previous and not previous.problem and not previous.passing
+    settled = previous and not previous.problem and not previous.retry
     if previous and settled and (previous.digest, previous.path) == (result.digest, source.path):
         return [replace(result, unchanged=True)]
     result.taken = source.taken or read_taken(image)
-    waiting = [_Waiting(replace(result, runs_left=len(runs) - at), image, run) for at, run in enumerate(runs, 1)]
-    return waiting if len(runs) > 1 else [_finish(extractor, embedders, waiting[0])]
+    waiting = [
+        _Waiting(replace(result, chunks_left=len(chunks) - at), image, chunk) for at, chunk in enumerate(chunks, 1)
+    ]
+    return waiting if len(chunks) > 1 else [_finish(extractor, embedders, waiting[0])]
 
 
 def _finish(extractor: Extractor, embedders: Embedders, waiting: Extraction | _Waiting) -> Extraction:
@@ -143,12 +154,12 @@ def _finish(extractor: Extractor, embedders: Embedders, waiting: Extraction | _W
     result, colour = replace(waiting.result, pages=[]), extractor.detector.needs_colour
     small = THUMBNAIL_SIDE if extractor.options.thumbnails and result.name is None else 0
     try:
-        for excerpt, picture in load_pages(waiting.image, extractor.scale, colour, waiting.run, small):
+        for excerpt, picture in load_pages(waiting.image, extractor.scale, colour, waiting.chunk, small):
             if isinstance(picture, ImageError):
                 result = _with_problem(result, picture)
                 continue
             features = extractor.extract(picture)
-            side = max(LEAST_PREVIEW_SIDE, *features.frame[:2])  # enough to extract it again
+            side = max(MIN_PREVIEW_SIDE, *features.frame[:2])  # enough to extract it again
             preview = b"" if result.name is None else as_preview(reduced(excerpt, side).pixels)
             embeddings = embeddings_of(excerpt, features.frame.flipped, embedders)
             thumbnail = b"" if picture.thumbnail is None else as_thumbnail(picture.thumbnail)
@@ -161,7 +172,7 @@ def _finish(extractor: Extractor, embedders: Embedders, waiting: Extraction | _W
 
 
 def _with_problem(result: Extraction, error: ImageError | None) -> Extraction:
-    """One that may pass outweighs any other, as it has the file read again."""
+    """Add a problem to an extraction. A transient one outweighs any other, as it has the file read again."""
     if error is None or (result.problem and result.problem.passing):
         return result
     # A fresh error, as the traceback would keep the decoder's buffers alive.
@@ -169,24 +180,24 @@ def _with_problem(result: Extraction, error: ImageError | None) -> Extraction:
     return replace(result, problem=ImageError(label, error.cause, error.passing))
 
 
-def _in_order(runs: Iterator[Extraction]) -> Iterator[Extraction]:
-    """Of each file, the runs that have pages, and a last one, which alone has any problem."""
-    for first in runs:
-        rest, problem, continues = islice(runs, first.runs_left), None, False
-        for run in chain([first], rest):
-            problem = (run := _with_problem(run, problem)).problem
-            if not run.runs_left or (problem and problem.passing):
-                yield replace(run, continues=continues, runs_left=0)
+def _in_order(chunks: Iterator[Extraction]) -> Iterator[Extraction]:
+    """Yield of each file the chunks that have pages, and a last one, which alone has any problem."""
+    for first in chunks:
+        rest, problem, continues = islice(chunks, first.chunks_left), None, False
+        for chunk in chain([first], rest):
+            problem = (chunk := _with_problem(chunk, problem)).problem
+            if not chunk.chunks_left or (problem and problem.passing):
+                yield replace(chunk, continues=continues, chunks_left=0)
                 deque(rest, 0)  # the next update reads the whole file again
-            elif run.pages:
-                yield replace(run, continues=continues, problem=None)
+            elif chunk.pages:
+                yield replace(chunk, continues=continues, problem=None)
                 continues = True
 
 
 def extract_previews(
     extractor: Extractor, embedders: Embedders, record: Record, pages: Mapping[Locator, tuple[bytes, Frame]]
 ) -> Extraction:
-    """An entry that has no file, again: from each page's preview, and the frame that it had."""
+    """Extract an entry that has no file again, from each page's preview and the frame that it had."""
     result = Extraction(record.path, record.name, record, record.stamp, record.digest, taken=record.taken)
     for locator, (preview, frame) in pages.items():
         features = extractor.extract(preview_as_picture(record.label, preview, frame, extractor))

@@ -1,26 +1,34 @@
-"""Bringing paths and entries up to date."""
+"""Creating an index and bringing its paths and entries up to date."""
 
 import logging
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 from PIL import Image
 
+from cbir.engine.progress import Reporter
 from cbir.engine.results import UpdateReport
 from cbir.engine.segments.upkeep import Upkeep
-from cbir.engine.snapshot.dates import read_taken
+from cbir.engine.snapshot.entries import read_taken
+from cbir.engine.snapshot.pictures import Embedders
+from cbir.engine.updating import settings
 from cbir.engine.updating.annotating import as_stored
-from cbir.engine.updating.backfill import fill_in_records
+from cbir.engine.updating.backfill import fill_in_records, fill_in_thumbnails
 from cbir.engine.updating.ingest import Ingest, announce_videos, ingest, sample_first
+from cbir.engine.updating.planning import UpdatePlanner
+from cbir.engine.updating.rebuild import rebuild_with
 from cbir.engine.updating.sources import Source
-from cbir.engine.updating.survey import Survey
 from cbir.errors import ImageError, InputError
 from cbir.images import ImageLike, detach, file_of, is_open_file
 from cbir.images.finding import Exclusions
 from cbir.images.formats import install_advice, missing_extra, suffix_of
+from cbir.options import BuildOptions
+from cbir.store import Store, Writer
+from cbir.store.jpegs import THUMBNAILS
 from cbir.version import __version__
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -58,7 +66,9 @@ def update(
     if entries is not None:
         ingest(upkeep, _named_sources(upkeep, entries, paths), None, report)
     exclusions = Exclusions(globs)
-    plan = Survey(store, None if entries is None else list(paths), exclusions, restore, report).plan(upkeep.workers)
+    plan = UpdatePlanner(store, None if entries is None else list(paths), exclusions, restore, report).plan(
+        upkeep.workers
+    )
     for glob in (glob for glob in globs if glob not in recorded and glob not in exclusions.matched):
         report.notices.append(f"the pattern to exclude {glob} matches nothing so far")
     with store.reading() as catalogue:
@@ -143,3 +153,39 @@ def _announce(report: UpdateReport) -> None:
         _log.warning("skipped %d %s file(s): reading them %s", count, suffix, advice)
     for notice in report.notices:
         _log.warning("%s", notice)
+
+
+@dataclass(frozen=True)
+class BuildRequest:
+    """The arguments of `Index.build`, which explains them."""
+
+    paths: Entries | None
+    options: Mapping[str, Any]
+    embedders: Embedders
+    exclude: Sequence[PathLike]
+    clear_exclude: bool
+    restore: bool
+    rebuild: bool
+
+
+def build(store: Store, request: BuildRequest, ingest: Ingest, workers: int, report: Reporter) -> UpdateReport:
+    """Carry out the request under the writer's lock. A first build that is refused leaves no index behind."""
+    with Writer.locked(store, create=request.paths is not None) as writer:
+        new = not store.exists()
+        chosen = settings.revised(store, request.options, request.rebuild)
+        recorded = chosen if new else BuildOptions(**writer.state.options)
+        rebuild = not new and (request.rebuild or chosen.describing != recorded.describing)
+        if not (rebuild or chosen.thumbnails) and any(store.rebuilding.rglob(f"{THUMBNAILS.content}-*")):
+            writer.discard_rebuild()
+        settings.apply(writer, recorded if rebuild else chosen, request.embedders)
+        globs = [*(() if request.clear_exclude else writer.state.exclude), *request.exclude]
+        try:
+            updated = update(Upkeep(writer, workers, report), request.paths, globs, request.restore, ingest)
+        except InputError:
+            if new and not writer.state.segments:
+                writer.discard()
+            raise
+        if rebuild:
+            rebuild_with(chosen, Upkeep(writer, workers, report))
+        fill_in_thumbnails(Upkeep(writer, workers, report))
+    return updated

@@ -3,15 +3,23 @@
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from cbir.engine.results import Skipped, UpdateReport
 from cbir.engine.snapshot.identity import fingerprint, same_file
-from cbir.engine.updating.moves import carried, moved_folders, paired, renumbered_folders, where_it_went
+from cbir.engine.updating.moves import (
+    carried,
+    in_renamed_removed_folders,
+    kept_by_root,
+    moved_and_edited,
+    moved_folders,
+    paired,
+    renumbered_folders,
+    where_it_went,
+)
 from cbir.engine.updating.perceptual import Recogniser, is_another_exposure, thumbnails_of
 from cbir.engine.updating.sources import Source
-from cbir.engine.updating.unplugged import kept_by_root
 from cbir.errors import ImageError, InputError
 from cbir.images.finding import Exclusions, Walk, is_litter
 from cbir.images.formats import has_image_suffix
@@ -22,6 +30,8 @@ from cbir.store.roots import Kind, is_within, lineage
 
 @dataclass
 class Plan:
+    """What an update has to do."""
+
     roots: dict[str, Kind] = field(default_factory=dict)
     follow: list[tuple[Record, str | None, Stamp, bytes | None]] = field(default_factory=list)  # moved or only touched
     drop: list[Record] = field(default_factory=list)
@@ -35,6 +45,7 @@ class Plan:
         return any((self.roots, self.follow, self.drop, self.gone, self.absent, self.keep_out))
 
     def apply(self, changes: Changes, report: UpdateReport) -> None:
+        """Make all its changes to the records. Extraction comes afterwards."""
         for path, kind in self.roots.items():
             changes.roots.put(path, kind)
         if orphans := changes.retire(self.drop):
@@ -49,8 +60,8 @@ class Plan:
             changes.insert(path, None, stamp, digest, removed=True)
 
 
-class Survey:
-    """Looks at `paths`, or at everything recorded if that is None. `restore` lets named paths undo a removal."""
+class UpdatePlanner:
+    """Plans the update of `paths`, or of all that is recorded if that is None. `restore` lets paths undo a removal."""
 
     def __init__(
         self, store: Store, paths: Sequence[str] | None, exclusions: Exclusions, restore: bool, report: UpdateReport
@@ -64,6 +75,7 @@ class Survey:
         self._removed_folders = {os.path.realpath(path): path for path in self._roots.of_kind(Kind.REMOVED)}
 
     def plan(self, workers: int) -> Plan:
+        """Walk the folders, compare them with the catalogue, and return the plan."""
         named = self._sort_paths()
         for path, record in list(self._records.items()):
             if record.removed and self._is_restored(path):
@@ -71,7 +83,7 @@ class Survey:
         present, vanished = self._look(named)
         doubtful = {}
         for path, stamp in present.items():
-            if (known := self._records.get(path)) and known.stamp == stamp and not known.passing and not known.absent:
+            if (known := self._records.get(path)) and known.stamp == stamp and not known.retry and not known.absent:
                 self._report.unchanged += not known.removed and not known.problem
                 if known.removed and path in named:
                     self._stays_out(path)
@@ -89,7 +101,7 @@ class Survey:
         return bool(self._restored) and not self._restored.isdisjoint(lineage(path))
 
     def _removed_around(self, path: str) -> str | None:
-        """The removed folder that `path` leads into, by whichever links, unless a watched one lies between."""
+        """Return the removed folder that `path` leads into, by whichever links, unless a watched one lies between."""
         for folder in lineage(os.path.realpath(path)) if self._removed_folders else ():
             if removed := self._removed_folders.get(folder):
                 recorded = carried(os.path.realpath(path), folder, removed) or removed
@@ -138,7 +150,7 @@ class Survey:
         return self._excluded(path) or (root is not None and root.kind == Kind.REMOVED and not self._is_restored(path))
 
     def _look(self, named: Iterable[str]) -> tuple[dict[str, Stamp], list[Record]]:
-        """The files that are there, each under one path, and the records of those that are not."""
+        """Return the files that are there, each under one path, and the records of those that are not."""
         walk = Walk(self._left_out)
         walk.avoid(self._store.folder)
         seen = dict.fromkeys([*walk.files(*self._folders), *named])
@@ -188,7 +200,7 @@ class Survey:
         vacated, unsettled = {record.id for record in vanished}, dict(doubtful)
         for path in doubtful:
             record, digest = self._records.get(path), digests.get(path)
-            if record and digest and record.digest == digest and not record.passing:
+            if record and digest and record.digest == digest and not record.retry:
                 self._plan.follow.append((record, path, unsettled.pop(path), digest))
                 self._report.unchanged += not record.removed and not record.problem
             elif record:
@@ -199,12 +211,14 @@ class Survey:
         unknown = [path for path in candidates if path not in identical]
         departed = [record for record in self._records.values() if record.id in vacated]
         moves = identical | self._recognised(unknown, departed, vanished, identical, workers)
-        moves |= self._in_renamed_removed_folders(moves, unsettled)
+        unpaired = [path for path in unsettled if path not in self._records and path not in moves]
+        with self._store.reading() as catalogue:
+            moves |= in_renamed_removed_folders(catalogue, unpaired, set(moves.values()))
+            by_name = moved_and_edited(catalogue, moves, set(unpaired) - moves.keys(), self._plan.drop)
         left_out = self._follow_removed_folders(moves, [*doubtful, *self._records])
         claimed = {record.id for record in moves.values()}
         renumbered = renumbered_folders(moves, self._records, unsettled)
-        by_name = {path: self._records[path] for path in unsettled if path in self._records}
-        by_name |= self._moved_and_edited(moves, unsettled)
+        by_name |= {path: self._records[path] for path in unsettled if path in self._records}
         for path, stamp in unsettled.items():
             previous, digest = moves.get(path), digests.get(path)
             if (namesake := by_name.get(path)) and namesake.id not in claimed:
@@ -230,7 +244,7 @@ class Survey:
             self._plan.follow.append((previous, path, stamp, digest or _digest(path)))
             if moved and edited and admitted:
                 self._stays_out(path, previous.path)
-        elif moved and not edited and not previous.passing:
+        elif moved and not edited and not previous.retry:
             self._plan.follow.append((previous, path, stamp, digest))
             self._report.moved += 1
         else:
@@ -297,20 +311,8 @@ class Survey:
         paths = [path for path in paths if path not in self._records or self._records[path].phash is not None]
         return paired(dict(zip(paths, stream(recogniser.matches, paths, workers), strict=True)))
 
-    def _in_renamed_removed_folders(self, moves: dict[str, Record], unsettled: dict[str, Stamp]) -> dict[str, Record]:
-        """Pair files with the removed records of their names, where the inode shows that it is the same folder."""
-        found, taken = dict[str, Record](), set(moves.values())
-        for root in self._roots:
-            if root.kind == Kind.REMOVED and unsettled and not os.path.isdir(root.path):
-                folders = {folder for path in unsettled for folder in lineage(os.path.dirname(path))}
-                for folder in (folder for folder in folders if replace(root, path=folder).is_same_folder):
-                    with self._store.reading() as catalogue:
-                        records = [each for each in catalogue.under([root.path]).values() if each not in taken]
-                    found |= {carried(record.label, root.path, folder) or "": record for record in records}
-        return {path: found[path] for path in found.keys() & unsettled.keys() - moves.keys() - self._records.keys()}
-
     def _follow_removed_folders(self, moves: dict[str, Record], present: list[str]) -> set[str]:
-        """The new places of removed folders. They stay out, unless one is named to bring it back."""
+        """Return the new places of removed folders. They stay out, unless one is named to bring it back."""
         moved, found, named = moved_folders(moves), set(), self._paths or () if self._restore else ()
         for folder in self._roots.of_kind(Kind.REMOVED):
             if not os.path.isdir(folder) and (there := where_it_went(folder, moved, present)):
@@ -319,19 +321,6 @@ class Survey:
                     self._plan.roots[there] = Kind.REMOVED
                     self._stays_out(there, folder)
                     found.add(there)
-        return found
-
-    def _moved_and_edited(self, moves: dict[str, Record], unsettled: dict[str, Stamp]) -> dict[str, Record]:
-        """Files with other content than before, under their old names in a folder of which most has moved."""
-        taken, found = {*moves.values(), *self._plan.drop}, dict[str, Record]()
-        with self._store.reading() as catalogue:
-            for (old, new), count in moved_folders(moves).most_common():
-                left = [record for record in catalogue.under([old]).values() if record not in taken]
-                for record in left if len(left) <= count else ():
-                    path = carried(record.label, old, new) or ""
-                    if path in unsettled and not (path in moves or path in self._records or path in found):
-                        found[path] = record
-                        taken.add(record)
         return found
 
     def _settle_vanished(self, records: list[Record]) -> None:
