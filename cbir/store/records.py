@@ -23,7 +23,9 @@ class Stamp(NamedTuple):
 
     @classmethod
     def of(cls, status: os.stat_result) -> "Stamp":
-        return cls(status.st_size, status.st_mtime_ns % 2**63, status.st_ctime_ns % 2**63)
+        # Windows gives the time of creation, which a file even takes over with a name; its file id tells them apart.
+        changed = status.st_ctime_ns ^ (status.st_ino if os.name == "nt" else 0)
+        return cls(status.st_size, status.st_mtime_ns % 2**63, changed % 2**63)
 
 
 class Record(NamedTuple):

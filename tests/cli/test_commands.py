@@ -73,7 +73,9 @@ def test_one_bad_query_does_not_stop_the_others(run, library):
 
 def test_a_list_as_windows_saves_it_with_one_photo_lost(run, tmp_path):
     first, second = album(tmp_path / "my photos", range(2))
-    (tmp_path / "list.txt").write_text(f'\ufeff{first} \r\n\r\n"{second}"\r\n{tmp_path}/lost.jpg\r\n', newline="")
+    (tmp_path / "list.txt").write_text(
+        f'\ufeff{first} \r\n\r\n"{second}"\r\n{tmp_path}/lost.jpg\r\n', "utf-8", newline=""
+    )
     assert "2 added, 1 skipped" in run("index", "--from", tmp_path / "list.txt")[1]
     run("remove", first)
     assert run("index", "--from", tmp_path / "list.txt")[1].startswith("1 image in")

@@ -1,6 +1,7 @@
 """Narrowing by place, time and metadata."""
 
 import io
+import os
 import shutil
 from datetime import date, datetime
 from pathlib import Path
@@ -45,7 +46,7 @@ def views(tmp_path_factory):
 
 
 def names(hits):
-    return {hit.id.partition("/photos/")[2] or hit.id for hit in hits}
+    return {hit.id.replace(os.sep, "/").partition("/photos/")[2] or hit.id for hit in hits}
 
 
 @pytest.mark.parametrize(
@@ -87,7 +88,7 @@ def test_a_bad_condition_is_refused(views, narrowing):
 
 def test_a_condition_that_names_nothing_is_pointed_out(views, caplog):
     assert views.search(photo(0), within="/nowhere", where={"shelve": "b"}) == []
-    assert "/nowhere" in caplog.text
+    assert os.path.abspath("/nowhere") in caplog.text
     assert "'shelve'" in caplog.text
 
 

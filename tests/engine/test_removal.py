@@ -56,7 +56,9 @@ DISGUISES = {
 
 
 @pytest.mark.parametrize("disguise", DISGUISES)
-def test_a_removed_folder_stays_out(build, top, disguise):
+def test_a_removed_folder_stays_out(build, top, disguise, request):
+    if disguise.startswith("a link"):
+        request.getfixturevalue("symlinks")
     assert build([top]).remove(top / "2020/private") == 2
     album(top / "2020/private", [4])
     where = DISGUISES[disguise](top)
@@ -131,7 +133,8 @@ def test_preview_and_tags_leave_the_disk_at_once_and_features_at_the_next_update
 
 @pytest.mark.parametrize("pattern", ["~/p/2020/private", "private [2020]", "PRIVATE [[]2020]", Path("2020/private")])
 def test_patterns_as_people_type_them(build, top, monkeypatch, pattern):
-    monkeypatch.setenv("HOME", str(top.parent))
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(top.parent))
     if "[" in str(pattern):
         (top / "2020/private").rename(top / "private [2020]")
     index = build([top], exclude=[pattern])

@@ -89,6 +89,7 @@ class Library(RuleBasedStateMachine):
 
     def teardown(self):
         damage = cbir.check(self.folder / "index").damage
+        self.index.close()
         shutil.rmtree(self.folder)
         assert damage == []
 

@@ -13,7 +13,8 @@ from tests.helpers import album, on_disk, save, tiny
 @pytest.fixture
 def photos(build, tmp_path):
     album(tmp_path / "photos", range(3))
-    build([tmp_path / "photos"]).words.learn({"0.png": "tiger", "1.png": "grass"}, segmenter="grid")
+    with build([tmp_path / "photos"]) as index:
+        index.words.learn({"0.png": "tiger", "1.png": "grass"}, segmenter="grid")
     return tmp_path / "photos"
 
 
@@ -69,6 +70,7 @@ def test_those_of_format_2_outlive_their_model_and_leave_with_their_image(tmp_pa
     folder = shutil.copytree(Path(__file__).parents[1] / "store/format-2", tmp_path / "old")
     index = cbir.Index.build(folder / "lean", thumbnails=False)  # so that its only JPEG is the preview
     before = {keyword: tagged(index, keyword) for keyword in index.words.known}
+    index.close()
     next(index.directory.glob("parts/tagger-model-*")).unlink()
     assert cbir.check(index.directory, repair=True).ok
     assert {keyword: tagged(index, keyword) for keyword in index.words.known} == before

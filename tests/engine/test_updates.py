@@ -134,7 +134,7 @@ def test_an_unplugged_drive_keeps_its_images(build, photos, tmp_path, mount_poin
     assert "5 indexed file(s) are kept" in caplog.text
 
 
-def test_an_unplugged_drive_inside_a_folder_keeps_its_images(build, photos, tmp_path):
+def test_an_unplugged_drive_inside_a_folder_keeps_its_images(build, photos, tmp_path, symlinks):
     album(tmp_path / "drive", [5])
     (photos / "linked").symlink_to(tmp_path / "drive")
     build([photos])
@@ -229,7 +229,7 @@ def test_relocating_onto_a_folder_that_is_already_indexed(build, photos, tmp_pat
     assert (len(build([tmp_path / "copy/trip"])), len(build()), index.info().folders) == (5, 5, [tmp_path / "copy"])
 
 
-def test_one_file_by_many_paths_is_indexed_once_and_a_copy_twice(build, photos, tmp_path):
+def test_one_file_by_many_paths_is_indexed_once_and_a_copy_twice(build, photos, tmp_path, symlinks):
     (photos / "-link.png").symlink_to(photos / "0.png")
     os.link(photos / "1.png", photos / "hard.png")
     (tmp_path / "alias").symlink_to(photos)

@@ -1,5 +1,6 @@
 """A picture in the forms that previews, methods and the embedder take. Queries and entries go the same way."""
 
+import base64
 import io
 from collections.abc import Mapping
 from dataclasses import replace
@@ -43,6 +44,10 @@ def reduced(image: ImageLike, side: int, region: Region | None = None) -> Pictur
 def as_jpeg(rgb: np.ndarray, quality: int = 88) -> bytes:
     Image.fromarray(rgb).save(content := io.BytesIO(), "JPEG", quality=quality, optimize=True)
     return content.getvalue()
+
+
+def data_url(jpeg: bytes) -> str:
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
 
 
 def as_preview(rgb: np.ndarray) -> bytes:
