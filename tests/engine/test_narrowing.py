@@ -71,7 +71,9 @@ def names(hits):
         ({"where": {"shelf": '"b"'}}, set()),
     ],
 )
-def test_each_condition(views, monkeypatch, narrowing, expected):
+def test_each_condition(views, monkeypatch, narrowing, expected, request):
+    if "link" in str(narrowing):
+        request.getfixturevalue("symlinks")
     monkeypatch.chdir(views.directory.parent)
     assert names(views.search(photo(0), None, verified_only=True, **narrowing)) == expected
 
