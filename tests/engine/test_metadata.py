@@ -12,12 +12,12 @@ from cbir.rows import HitRows, write_rows
 from tests.helpers import album, on_disk, save, tiny
 
 
-def test_ids_and_paths_are_looked_up(build, tmp_path, monkeypatch):
+def test_ids_and_paths_are_looked_up(build, tmp_path, monkeypatch, symlinks):
     [path] = album(tmp_path / "photos", [0])
     index = build([path, (5, tiny(5), {"n": np.int64(5), "deep": {"a": [1, None]}}), ("junk", b"no picture", {"a": 1})])
     (tmp_path / "link").symlink_to("photos")
     monkeypatch.chdir(tmp_path)
-    assert list(index) == [str(path), "5"]
+    assert list(index) == sorted([str(path), "5"])
     assert all(name in index for name in (5, "5", path, "photos/0.png", "link/0.png"))
     assert not any(name in index for name in ("junk", "photos", "", "a\0", None))
     assert (index[5].metadata, index[5].path, index[path].path) == ({"n": 5, "deep": {"a": [1, None]}}, None, path)
@@ -77,8 +77,7 @@ def test_it_leaves_the_disk_with_its_entry(build, tmp_path):
     index.annotate(deleted, {"a": "secret 3"})
     assert all(b"secret %d" % number in on_disk(index.directory) for number in range(4))
     index.annotate("twin", {"a": None})
-    index.remove(["sku", removed])
-    deleted.unlink()
+    index.remove(["sku", removed, deleted])
     assert b"secret" not in on_disk(build().directory)
 
 
@@ -89,7 +88,7 @@ def load(build, tmp_path):
     def loaded(text, encoding="utf-8"):
         (tmp_path / "table.csv").write_bytes(text.encode(encoding))
         report = index.load_metadata(tmp_path / "table.csv")
-        return [index[name].metadata for name in index], report
+        return [index[name].metadata for name in sorted(index, key="7".__eq__)], report
 
     return loaded
 
@@ -123,7 +122,7 @@ def test_a_table_as_people_save_it(load, text, encoding):
 def test_an_ambiguous_table_changes_nothing(load, build, text, cause):
     with pytest.raises(cbir.InputError, match=cause):
         load(text)
-    assert [build()[name].metadata for name in build()][:2] == [{}, {}]
+    assert [build()[name].metadata for name in build() if name != "7"] == [{}, {}]
 
 
 def test_from_a_table_to_the_rows_of_a_search(build, run, tmp_path):

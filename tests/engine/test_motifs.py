@@ -30,7 +30,7 @@ def index(tmp_path_factory):
         page[22:25, 20:-20] = page[:, -8:] = 0
         for seed, x, y, side in marks:
             page = pasted(page, emblem(seed)[:, :: -1 if number == 2 else 1], x, y, side)
-        save(folder / "pages" / f"{number}{'<b>' * (number == 2)}.png", page)
+        save(folder / "pages" / f"{number}{'&b;' * (number == 2)}.png", page)
     return cbir.Index.build(folder / "index", [folder / "pages"])
 
 
@@ -68,7 +68,7 @@ def test_the_command_lists_them_in_each_form(index, run, tmp_path):
     status, listing, _ = run("motifs", "-i", index.directory, "--html", tmp_path / "motifs.html")
     assert (status, listing.splitlines()[0]) == (0, "Motif 1: 5 places")
     page = (tmp_path / "motifs.html").read_text()
-    assert (page.count("data:image/jpeg"), "<b>" in page, "2&lt;b&gt;.png" in page) == (8, False, True)
+    assert (page.count("data:image/jpeg"), "&b;" in page, "2&amp;b;.png" in page) == (8, False, True)
     rows = list(csv.DictReader(run("motifs", "-i", index.directory, "--csv")[1].splitlines()))
     motifs = map(json.loads, run("motifs", "-i", index.directory, "--json")[1].splitlines())
     assert [

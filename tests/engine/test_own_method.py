@@ -82,6 +82,7 @@ def test_it_goes_through_add_merge_retrain_repair_and_reopen(build, monkeypatch,
     build()  # adopts what the last search derived
     state = Store(index.directory).state()
     victim = state.segments[0].part(state.models["centred-means"])
+    index.close()
     (index.directory / "parts" / victim.name).unlink()
     calls.clear()
     assert cbir.check(index.directory, repair=True).ok

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 import cbir
@@ -28,7 +30,7 @@ def test_colmap_imports_the_list(index, run, tmp_path):
         assert database.num_matched_image_pairs() == 3
 
 
-@pytest.mark.parametrize("name", ["two words.png", "#1.png", "tab\t.png"])
+@pytest.mark.parametrize("name", ["two words.png", "#1.png", *["tab\t.png"] * (os.name != "nt")])
 def test_a_name_that_the_format_cannot_hold_is_refused(build, tmp_path, name):
     index = build([save(tmp_path / "photos" / each, tiny(0)) for each in (name, "fine.png")])
     with pytest.raises(cbir.InputError, match=f"cannot name .*{name}"):

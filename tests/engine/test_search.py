@@ -82,7 +82,7 @@ def test_bad_options(library, options):
         library[0].search(photo(0), **options)
 
 
-def test_exclude_self_keeps_copies_and_ties_go_by_id(build, tmp_path):
+def test_exclude_self_keeps_copies_and_ties_go_by_id(build, tmp_path, symlinks):
     own = save(tmp_path / "photos/b.png", tiny(0))
     copies = [shutil.copy(own, tmp_path / "photos" / name) for name in ("c.png", "a.png")]
     build([*copies, own])
