@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, File, Form, HTTPException, Query, UploadFile
@@ -78,8 +79,8 @@ async def search(
     """
 
     def run(image: ImageLike | list[ImageLike] | None, region: Region | None) -> schemas.Hits:
-        hits = asked.service.index.search(image, k + (asked.key is not None), region=region, **options)
-        return hits_of(asked.service, base, hits, k, asked.key)
+        find = partial(asked.service.index.search, image, k + (asked.key is not None), region=region, **options)
+        return _current_hits(asked.service, base, find, k, asked.key)
 
     def run_together() -> schemas.Hits:
         examples = list(map(asked.content_of, asked.uploads))
@@ -169,7 +170,20 @@ async def search_words(
     q: Annotated[str, Query(max_length=500)],
     k: Annotated[int, Query(ge=1, le=500)] = 10,
 ) -> schemas.Hits:
-    return await service.searches.run(lambda: hits_of(service, base, service.index.words.search(q, k, **narrowing), k))
+    find = partial(service.index.words.search, q, k, **narrowing)
+    return await service.searches.run(lambda: _current_hits(service, base, find, k))
+
+
+def _current_hits(
+    service: Service, base: str, find: Callable[[], list[cbir.Hit]], k: int, without: int | None = None
+) -> schemas.Hits:
+    """Search, and search again if a write has replaced one of the hits before it could be looked up."""
+    while True:
+        generation, hits = service.index.store.generation(), find()
+        shown = hits_of(service, base, hits, k, without)
+        complete = len(shown.hits) == min(k, sum(hit.key != without for hit in hits))
+        if complete or service.index.store.generation() == generation:
+            return shown
 
 
 def hits_of(service: Service, base: str, hits: Iterable[cbir.Hit], k: int, without: int | None = None) -> schemas.Hits:

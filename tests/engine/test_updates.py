@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import cbir
+from cbir.engine.snapshot import Snapshot
 from cbir.engine.updating import ingest
 from cbir.images import formats
 from tests.helpers import album, best, encoded, save, tiny
@@ -315,3 +316,15 @@ def test_a_skipped_file_is_tried_again_after_an_upgrade(build, photos, monkeypat
     assert len(build()) == 5
     monkeypatch.setattr("cbir.engine.updating.update.__version__", "99.0", raising=False)
     assert (counts(index := build()), index.skipped) == ((1, 0, 0, 0, 5), [])
+
+
+def test_a_search_does_not_miss_an_entry_that_is_replaced_meanwhile(build, monkeypatch):
+    index, entries = build([(seed, tiny(seed)) for seed in range(2)]), Snapshot.entries
+
+    def replace_first(*given, **named):
+        monkeypatch.setattr(Snapshot, "entries", entries)
+        index.add([(0, encoded(tiny(0), "PNG"))])
+        return entries(*given, **named)
+
+    monkeypatch.setattr(Snapshot, "entries", replace_first)
+    assert (best(index, tiny(0)), index.last_update.changed) == ("0", 1)

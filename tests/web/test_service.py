@@ -15,6 +15,7 @@ import filelock
 import pytest
 
 import cbir
+from cbir.engine.showing.gallery import Gallery
 from cbir.engine.updating import queue
 from cbir.features import Extractor
 from cbir.images import load
@@ -259,3 +260,16 @@ def test_a_stalled_upload_does_not_hold_up_a_shutdown(index):
                 assert "Traceback" not in server.communicate(timeout=30)[1]
         finally:
             server.kill()
+
+
+def test_a_search_does_not_miss_an_entry_that_is_replaced_before_it_is_shown(client, index, monkeypatch):
+    index.add([(seed, tiny(seed)) for seed in range(2)])
+    entries = Gallery.entries
+
+    def replace_first(*given):
+        monkeypatch.setattr(Gallery, "entries", entries)
+        index.add([(0, encoded(tiny(0), "PNG"))])
+        return entries(*given)
+
+    monkeypatch.setattr(Gallery, "entries", replace_first)
+    assert (found(client, 0), index.last_update.changed) == ([("0", {})], 1)

@@ -22,7 +22,8 @@ def identical_to(query: ImageQuery) -> Iterator[Entry]:
     if query.region is not None or not snapshot.state.live:
         return
     bare = np.concatenate([np.diff(table.starts) == 0 for table in query.parts.tables]) & query.allowed[:, 0]
-    entries = [entry for entry in snapshot.entries(np.flatnonzero(bare)).values() if entry.frame[:4] == frame[:4]]
+    candidates = snapshot.entries(np.flatnonzero(bare), strict=True).values()
+    entries = [entry for entry in candidates if entry.frame[:4] == frame[:4]]
     if entries:
         digest = None if isinstance(image, Excerpt) else fingerprint(file_of(image) or detach(image))[1]  # type: ignore[arg-type]
         pixels = _one_way(reduced(image, _SIDE).pixels)

@@ -98,7 +98,8 @@ def in_order(
     depth = k
     while True:
         by_position = {result.position: result for result in best(depth)}
-        found = [(entry, by_position[position]) for position, entry in parts.snapshot.entries(by_position).items()]
+        entries = parts.snapshot.entries(by_position, strict=True)
+        found = [(entry, by_position[position]) for position, entry in entries.items()]
         ranked = sorted(found, key=lambda pair: (-pair[1].score, pair[0].order))
         kept = list(islice(one_for_each_moment(parts, ranked, is_verified), k))
         if depth is None or len(kept) == k or len(by_position) < depth:
