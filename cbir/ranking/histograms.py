@@ -119,6 +119,6 @@ class BySpatialPyramid(HistogramRanker):
 
 
 class ByTraceSignature(HistogramRanker):
-    """64 bits from the trace transform, for whole-picture copies."""
+    """64 bits from the trace transform, for uncropped copies."""
 
     needs = "trace"

@@ -104,7 +104,7 @@ def pack_signs(values: np.ndarray, half: int) -> np.uint64:
 def _binarise_residuals(
     rotated: np.ndarray, words: np.ndarray, order: np.ndarray, centroids: np.ndarray, nearest_weight: int
 ) -> tuple[np.ndarray, ...]:
-    """Return each assignment's signature, and then the fields of the `Bag`. `order` sorts the assignments by word.
+    """Return each assignment's signature, and then the bag's fields. `order` sorts the assignments by word.
 
     The residual from an odd word is mirrored, which makes it one from the even word.
     """

@@ -5,7 +5,7 @@ from scipy.spatial import distance
 
 import cbir
 from cbir.features import whole
-from cbir.features.whole import distances
+from cbir.features.whole.distances import distance_named, earth_movers
 from tests.helpers import photo
 
 OWN, *OTHERS = np.random.default_rng(0).dirichlet(np.ones(20), 4)
@@ -24,16 +24,14 @@ OWN, *OTHERS = np.random.default_rng(0).dirichlet(np.ones(20), 4)
     ],
 )
 def test_distances_match_scipy(name, reference):
-    assert np.allclose(
-        distances.distance_named(name, False)(OWN, np.array(OTHERS)), [reference(OWN, other) for other in OTHERS]
-    )
+    assert np.allclose(distance_named(name, False)(OWN, np.array(OTHERS)), [reference(OWN, other) for other in OTHERS])
 
 
 def test_the_earth_movers_distance_along_one_channel_matches_scipy():
     first, second = np.zeros((2, 8, 8, 8))
     first[::2, 0, 0], second[::2, 0, 0] = weights = [0.5, 0.2, 0.3, 0], [0.1, 0.1, 0.2, 0.6]
     expected = stats.wasserstein_distance(np.arange(4) / 3, np.arange(4) / 3, *weights)
-    assert distances.earth_movers(first.ravel(), second.reshape(1, -1)) == pytest.approx(expected, abs=1e-5)
+    assert earth_movers(first.ravel(), second.reshape(1, -1)) == pytest.approx(expected, abs=1e-5)
 
 
 def test_the_correlogram_of_stripes_worked_by_hand():
