@@ -1,10 +1,15 @@
 """`semantic=` with the user's own function, which needs no extra."""
 
+from operator import methodcaller
+
 import numpy as np
 import pytest
 
 import cbir
 from cbir.features import embedding
+from cbir.ranking import EMBEDDERS
+from cbir.ranking.embeddings import EmbeddingEncoder
+from cbir.ranking.vectors import unit
 from tests.helpers import album, tiny
 
 
@@ -58,3 +63,22 @@ def test_a_bad_result_is_named_before_anything_is_written(build, tmp_path, funct
     with pytest.raises(cbir.ModelError, match=cause):
         build([("a", tiny(0))], semantic=function)
     assert not (tmp_path / "index").exists()
+
+
+def test_one_more_row_of_the_table_gives_one_more_part(build, monkeypatch):
+    class Corners(EmbeddingEncoder):
+        option = "corners"
+
+    def corner(rgb):
+        return colours(rgb[:20])
+
+    monkeypatch.setattr(EMBEDDERS, "_rows", dict(EMBEDDERS._rows))
+    EMBEDDERS.register(corner_embeddings=Corners)
+    pictures = [tinted(seed, 1, 0.2 * seed, 0.3) for seed in range(5)]
+    directory = build([(0, pictures[0])], semantic=colours, corners=corner).directory
+    for seed in range(1, 5):  # enough segments to be merged
+        cbir.Index.open(directory).add([(seed, pictures[seed])])
+    index = cbir.Index.open(directory)
+    for part, function in (("embeddings", colours), ("corner-embeddings", corner)):
+        stored = np.concatenate([arrays["vectors"] for arrays in index.with_parts(methodcaller("parts", part))])
+        assert stored == pytest.approx(unit(np.array(list(map(function, pictures)))), abs=1e-5)
