@@ -1,7 +1,8 @@
 """The forward index: each feature's word and signature, image by image, as spatial verification reads them.
 
 A feature that has a word to itself in its image has the signature of that word's posting, and it is stored only there.
-`in_postings` has a bit set for each such feature. `feature_signatures` holds the others', in order.
+`in_postings` has a bit set for each such feature. `feature_signatures` holds the others', in order, and
+`own_counts` says how many of those each image has.
 """
 
 from functools import cached_property
@@ -22,18 +23,11 @@ class FeatureWords:
         self._postings = tuple(frozen(part[name]) for name in ("offsets", "entries", "signatures"))
 
     @cached_property
-    def own_counts(self) -> np.ndarray:
-        """Each image's rows of `feature_signatures`. Up to format 2, that held every feature's."""
-        return self._part.get("own_counts", self._part["feature_counts"])
-
-    @cached_property
     def _own_starts(self) -> np.ndarray:
-        return starts_of(self.own_counts)
+        return starts_of(self._part["own_counts"])
 
     def in_postings(self, first: int, last: int) -> np.ndarray:
         """Mark which of these features of the part have their signature in a posting."""
-        if "in_postings" not in self._part:
-            return np.zeros(last - first, bool)
         bits = self._part["in_postings"][first // 8 : last // 8 + 1]
         return np.unpackbits(bits, count=first % 8 + last - first)[first % 8 :].view(bool)
 

@@ -152,8 +152,8 @@ def _of_kept_images(part: Arrays, kept: np.ndarray) -> dict[str, np.ndarray]:
         "feature_counts": (part["feature_counts"], 1),
         "feature_words": (part["feature_words"], part["feature_counts"]),
         "in_postings": (features.in_postings(0, features.starts[-1]), part["feature_counts"]),
-        "own_counts": (features.own_counts, 1),
-        "feature_signatures": (part["feature_signatures"], features.own_counts),
+        "own_counts": (part["own_counts"], 1),
+        "feature_signatures": (part["feature_signatures"], part["own_counts"]),
         "lengths": (part["lengths"], 1),
     }
     return {

@@ -221,6 +221,7 @@ def test_a_part_that_holds_every_signature_is_read_and_merged(encoded):
     older = {name: parts[0][name] for name in ("feature_counts", "lengths", "offsets", "signatures", "counts")}
     older |= {name: parts[0][name].astype(np.uint32) for name in ("feature_words", "entries")}
     older["feature_signatures"] = np.concatenate(signatures_of(parts[0]))
+    older |= {"own_counts": older["feature_counts"], "in_postings": np.zeros_like(parts[0]["in_postings"])}  # as read
     mixed, plain = (encoder.merge([first, parts[1]], ALIVE) for first in (older, parts[0]))
     assert np.array_equal(*(np.concatenate(signatures_of(part)) for part in (mixed, plain)))
     assert np.array_equal(*(ranker(SelectiveMatchKernel, encoder, [part]).score(query) for part in (older, parts[0])))
