@@ -23,7 +23,6 @@ from cbir.vocabulary.descriptor_space import DescriptorSpace
 from cbir.vocabulary.quantiser import random_rotation
 from cbir.vocabulary.resemblance import Resemblance
 
-_MOST_PAIRS = RANKING.vocabulary.max_pairs
 DESCRIPTORS_FOR_MOST_PAIRS = RANKING.vocabulary.descriptors_per_pair * RANKING.vocabulary.max_pairs
 _BLOCK = 256  # images that are inverted at a time
 
@@ -49,14 +48,14 @@ class WordEncoder:
     def fit(cls, collection: Collection, workers: int) -> Arrays:
         parameters = cls.parameters
         wanted = collection.lengths().sum() // parameters.descriptors_per_pair
-        pairs = int(np.clip(wanted, parameters.min_pairs, most := min(parameters.max_pairs, _MOST_PAIRS)))
+        pairs = int(np.clip(wanted, parameters.min_pairs, parameters.max_pairs))
         space, exact = DescriptorSpace(collection.descriptor), collection.options.kmeans == "exact"
         sample = collection.sample(pairs * parameters.samples_per_pair)
         codebook = train_codebook(sample, pairs, space.permutation, workers, exact, space.for_training(parameters))
         return {
             **codebook,
             "rotation": random_rotation(space.dimension),
-            "full": np.array([pairs == most], np.uint8),
+            "full": np.array([pairs == parameters.max_pairs], np.uint8),
         }
 
     def likeness(self, *groups: Iterable[tuple[Arrays, int]]) -> float:
