@@ -33,11 +33,11 @@ import numpy as np
 from PIL import Image
 
 import cbir
-from cbir.engine.segments import merging
-from cbir.engine.segments.upkeep import Upkeep
+from benchmarks.generators.synthetic import scene
+from cbir.engine.segments import compaction as compaction
+from cbir.engine.segments.maintenance import Maintenance
 from cbir.engine.snapshot import Snapshot
 from cbir.engine.updating import ingest
-from cbir.evaluation.synthetic import scene
 from cbir.store import Store, Writer
 
 PHASES = ("build", "add", "remove", "merge", "retrain")
@@ -161,7 +161,7 @@ class Bench:
 
         faulthandler.dump_traceback_later(STUCK_SECONDS, exit=True)
         try:
-            hooks = {"merge": (merging, "merge"), "retrain": (Upkeep, "finish")}
+            hooks = {"merge": (compaction, "merge"), "retrain": (Maintenance, "finish")}
             owner, name = hooks.get(phase, (Bench, "work"))
             setattr(owner, name, announced(getattr(owner, name)))
             Writer.commit = reported_commit  # type: ignore[method-assign, assignment]

@@ -12,8 +12,8 @@ import numpy as np
 import cbir
 from benchmarks.common import INDEXES, THREADS, parser, print_table, read, with_own_memory
 from benchmarks.costs import sift_seconds
+from benchmarks.mark_sets import Marks
 from cbir.evaluation.datasets import Dataset
-from cbir.evaluation.marks import Marks
 from cbir.images.finding import Walk
 
 _DEPTH = 1000  # hits that are checked and scored; a positive below them counts as missed

@@ -17,10 +17,10 @@ from PIL import Image
 
 import cbir
 from benchmarks import common
+from benchmarks.mark_sets import Marks
 from cbir.evaluation.datasets import Task
-from cbir.evaluation.marks import Marks
 from cbir.features import Extractor
-from cbir.images import load_pages, runs_of
+from cbir.images import chunks_of, load_pages
 from cbir.images.readers.pdf import DPI
 from cbir.options import BuildOptions
 
@@ -121,7 +121,7 @@ def _bind(path: Path, scans: Sequence[Path]) -> Path:
 
 def _read(path: Path) -> dict[str, float]:
     scale = Extractor(BuildOptions()).scale
-    pages = (page for chunk in runs_of(path) for page in load_pages(path, scale, chunk=chunk))
+    pages = (page for chunk in chunks_of(path) for page in load_pages(path, scale, chunk=chunk))
     held = [sum(common.megabytes("RssAnon", child.pid) for child in psutil.Process().children()) for _ in pages]
     return {"worker MB": max(held)}
 

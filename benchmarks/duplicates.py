@@ -19,9 +19,9 @@ from scipy.sparse.csgraph import connected_components
 
 import cbir
 from benchmarks.common import INDEXES, PROJECT, THREADS, corel_photos, parser, print_table, read
+from benchmarks.generators.copies import EDITS, pairwise, web_copy
+from benchmarks.generators.lookalikes import LOOKALIKES
 from cbir.duplicates.keeper import ORIGINAL_UNKNOWN
-from cbir.evaluation.copies import EDITS, pairwise, web_copy
-from cbir.evaluation.lookalikes import LOOKALIKES
 from cbir.images.capture import capture_time
 
 WORK = PROJECT / "data/benchmark/duplicates"

@@ -8,8 +8,8 @@ from statistics import fmean
 
 import cbir
 from benchmarks.common import THREADS, index_of, parser, print_table, timed
+from benchmarks.mark_sets import Marks
 from cbir.evaluation.datasets import Task
-from cbir.evaluation.marks import Marks
 from cbir.images.finding import Walk
 
 

@@ -16,11 +16,10 @@ import numpy as np
 
 import cbir
 from benchmarks.common import INDEXES, PROJECT, SETS, THREADS, index_of, parser, pixels_of, print_table, read
+from benchmarks.generators.synthetic import random_crop
 from cbir.evaluation import pavlidis
-from cbir.evaluation.datasets import Dataset, Task
-from cbir.evaluation.edits import OCCLUDERS, brightened
-from cbir.evaluation.mirror import evenly
-from cbir.evaluation.synthetic import random_crop
+from cbir.evaluation.datasets import Dataset, Task, evenly
+from cbir.evaluation.pavlidis import OCCLUDERS, brightened
 from cbir.features import embedding
 from cbir.measures import Comparer
 from cbir.parallel import stream

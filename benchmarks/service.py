@@ -1,6 +1,6 @@
 """`cbir serve --writable` on 10,000 entries: eight clients add, delete and search while it is killed and restarted.
 
-It also times one client alone, and narrowed searches against whole ones. Needs Linux.
+It also times one client alone, and filtered searches against whole ones. Needs Linux.
 """
 
 import argparse
@@ -27,7 +27,7 @@ import cbir
 from benchmarks.common import INDEXES, print_table
 from cbir.images.finding import Walk
 
-_PARTS = ("narrowing", "alone", "kills")
+_PARTS = ("filters", "alone", "kills")
 _CLIENTS, _TOKEN, _SHELVES = 8, "only-for-this-benchmark", "abcdefghij"
 _KILLS = 4
 _METHODS: list[dict[str, Any]] = [{}, {"method": "lbp", "neighbours": "hnsw", "verify": False}]
@@ -109,15 +109,15 @@ def narrowed_searches(index: cbir.Index, queries: Sequence[Path]) -> None:
         index.search(queries[0], **options)
         seconds = defaultdict[str, list[float]](list)
         for query in queries:
-            for label, narrowing in _NARROWINGS.items():
+            for label, filters in _NARROWINGS.items():
                 start = time.process_time()
-                index.search(query, **options, **narrowing)
+                index.search(query, **options, **filters)
                 seconds[label].append(time.process_time() - start)
         for label, taken in seconds.items():
             first, usual = (f"{1000 * each:.0f}" for each in (taken[0], np.median(taken)))
             ratio = np.median(np.divide(taken, seconds["none"]))
             rows.append([options.get("method", "asmk"), label, first, usual, f"{ratio:.2f}"])
-    print_table(["Method", "Narrowing", "First, processor ms", "Median", "Of a whole search"], rows)
+    print_table(["Method", "Filter", "First, processor ms", "Median", "Of a whole search"], rows)
 
 
 def print_times(clients: Sequence[Client]) -> None:
@@ -179,7 +179,7 @@ def main() -> None:
     if not (kept := arguments.keep / f"service-{len(held)}").exists() or len(cbir.Index.open(kept)) < len(held):
         about = ({"shelf": _SHELVES[number % 10], "number": number} for number in range(len(held)))
         cbir.Index.build(kept, ((name, photo.read_bytes(), next(about)) for name, photo in held), progress=True)
-    if "narrowing" in arguments.only:
+    if "filters" in arguments.only:
         narrowed_searches(cbir.Index.open(kept), photos[:50])
     if not {"alone", "kills"} & set(arguments.only):
         return

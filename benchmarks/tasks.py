@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.common import read
+from benchmarks.mark_sets import Marks
 from cbir.evaluation.datasets import Dataset, Task
-from cbir.evaluation.marks import Marks
 
 
 def _within_groups(name: str, groups: Iterable[Sequence[Path]], others: Sequence[Path] = ()) -> Dataset:

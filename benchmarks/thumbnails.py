@@ -11,7 +11,7 @@ from PIL import Image
 import cbir
 from benchmarks.common import INDEXES, print_table, timed
 from benchmarks.server import served
-from cbir.engine.snapshot.sheets import THUMBNAILS
+from cbir.store.jpegs import THUMBNAILS
 
 _PAGE, _PAGES = 60, 30
 

@@ -8,7 +8,7 @@ import numpy as np
 
 import cbir
 from benchmarks.common import SETS, index_of, jpeg, parser, pixels_of, print_table, read
-from cbir.evaluation.synthetic import DISTRACTIONS, illustrated_page, random_crop
+from benchmarks.generators.synthetic import DISTRACTIONS, illustrated_page, random_crop
 
 Row = tuple[str, int, int]
 

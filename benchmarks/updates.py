@@ -18,8 +18,8 @@ from benchmarks.common import (
     read,
     timed,
 )
+from benchmarks.generators.synthetic import scene
 from cbir.evaluation.retrieval import evaluate
-from cbir.evaluation.synthetic import scene
 
 Row = tuple[str, str]
 

@@ -14,11 +14,11 @@ class InputError(Error, ValueError):
 class ImageError(Error):
     """An image cannot be read."""
 
-    def __init__(self, name: str, cause: str, passing: bool = False) -> None:
-        super().__init__(name, cause, passing)
+    def __init__(self, name: str, cause: str, transient: bool = False) -> None:
+        super().__init__(name, cause, transient)
         self.name = name
         self.cause = cause
-        self.passing = passing  # the same file may read well later: a device error, a permission, a missing extra
+        self.transient = transient  # the same file may read well later: a device error, a permission, a missing extra
 
     def __str__(self) -> str:
         return f"cannot read {self.name}: {self.cause}"

@@ -164,7 +164,7 @@ def prefetch(_context: Any, array: Any, _offset: Any) -> Any:
 
 
 @kernel
-def places_where(mask: np.ndarray) -> np.ndarray:
+def true_indices(mask: np.ndarray) -> np.ndarray:
     """Return the indices where `mask` is true. `np.flatnonzero` would make a kernel load scipy.linalg."""
     indices, count = np.empty(len(mask) + 1, np.int64), 0
     for at in range(len(mask)):

@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import Any, get_args, get_origin
 
 from cbir.errors import InputError
-from cbir.narrowing import conditions_of, paths_of, period_of
+from cbir.filters import conditions_of, paths_of, period_of
 
 DEFAULT_MAX_SIDE = 640
 DEFAULT_FEATURES = 2000
@@ -127,11 +127,11 @@ class BuildOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Narrowing:
+class Filter:
     """Which entries take part in a listing. An entry must meet every condition that is given.
 
-    >>> Narrowing.of({"taken": 2019, "where": {"shelf": ["a", "b"]}, "k": 5})
-    Narrowing(within=None, without=None, taken='2019..2019', where=(('shelf', ('a', 'b')),))
+    >>> Filter.of({"taken": 2019, "where": {"shelf": ["a", "b"]}, "k": 5})
+    Filter(within=None, without=None, taken='2019..2019', where=(('shelf', ('a', 'b')),))
     """
 
     within: tuple[str, ...] | None = _option(None, "Only images in this folder. Repeatable.", "PATH", http=True)
@@ -153,12 +153,12 @@ class Narrowing:
                 object.__setattr__(self, name, read(value))
 
     @staticmethod
-    def of(options: Mapping[str, Any]) -> "Narrowing":
+    def of(options: Mapping[str, Any]) -> "Filter":
         """From options that may hold others too."""
-        return Narrowing(**{name: options.get(name) for name in offered(Narrowing)})
+        return Filter(**{name: options.get(name) for name in offered(Filter)})
 
 
-EVERYTHING = Narrowing()
+EVERYTHING = Filter()
 
 
 def is_repeatable(option: Field) -> bool:
@@ -167,7 +167,7 @@ def is_repeatable(option: Field) -> bool:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SearchOptions(Narrowing):
+class SearchOptions(Filter):
     """The stages of one search. For `assignment` to `distance`, None is the method's own way."""
 
     verified_only: bool = _option(False, "Every verified match, and nothing else.", flag="--all", http=True)
@@ -196,8 +196,8 @@ class SearchOptions(Narrowing):
         return self.method, self.assignment, self.idf, self.neighbours, self.distance
 
     @property
-    def narrowing(self) -> Narrowing:
-        return Narrowing.of(vars(self))
+    def filters(self) -> Filter:
+        return Filter.of(vars(self))
 
     def __post_init__(self) -> None:
         super().__post_init__()

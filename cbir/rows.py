@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TextIO, TypeAlias
 
 import numpy as np
 
-from cbir.narrowing import text_of
+from cbir.filters import text_of
 from cbir.text import spreadsheet_text
 
 if TYPE_CHECKING:

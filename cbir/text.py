@@ -32,7 +32,7 @@ def read_text(file: Path, encoding: str = "utf-8") -> str:
     return text.removeprefix("\ufeff")
 
 
-def decoded(content: bytes) -> tuple[str, str]:
+def decode_guessing(content: bytes) -> tuple[str, str]:
     """Return text whose encoding nobody can name, such as a file name, with the encoding that ftfy guessed."""
     from ftfy import guess_bytes
 

@@ -21,6 +21,9 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from skimage import data
 
+from benchmarks.generators import copies, lookalikes
+from benchmarks.generators.copies import Random
+from benchmarks.generators.synthetic import scene
 from cbir.duplicates.alignment import grey_of, inverse
 from cbir.duplicates.borders import surround_of
 from cbir.duplicates.differences import Differences, artwork_of, changed_regions
@@ -28,9 +31,6 @@ from cbir.duplicates.forensics import descent_of, detail_of
 from cbir.duplicates.measurements import Pair
 from cbir.duplicates.parameters import MODEL_FILE
 from cbir.duplicates.provenance import ComparedImage, Provenance
-from cbir.evaluation import copies, lookalikes
-from cbir.evaluation.copies import Random
-from cbir.evaluation.synthetic import scene
 from cbir.images import read_metadata
 
 PHOTOS = (

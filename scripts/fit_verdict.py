@@ -23,11 +23,11 @@ from sklearn.linear_model import LogisticRegression
 import cbir
 from benchmarks import tasks
 from benchmarks.common import INDEXES, PROJECT, index_of, jpeg, parser, pixels_of, print_table, read, remembered
+from benchmarks.generators.synthetic import OVERLAYS, barred, with_picture
 from cbir.engine.searching.identify import photo_query
 from cbir.engine.searching.query import ImageQuery
 from cbir.engine.searching.shortlists import IndexedImages, shortlist_of
 from cbir.evaluation.datasets import Dataset
-from cbir.evaluation.synthetic import OVERLAYS, barred, with_picture
 from cbir.images.finding import Walk
 from cbir.options import SearchOptions
 from cbir.reranking import Pipeline, scorer, shortlist
@@ -115,7 +115,7 @@ def really_in_place(dataset: Dataset) -> Iterator[Row]:
 def drawn_in_place(photos: list[Path], name: str) -> Iterator[Row]:
     """Unrelated photos with one overlay, unrelated photos with one small picture, or copies behind bars."""
     random, pixels, pairs = np.random.default_rng(1), list(map(pixels_of, photos)), {}
-    stored = {}
+    stored: dict[str, bytes] = {}
     for at in range(0, len(pixels) - 3, 4):
         first, second, third, small = pixels[at : at + 4]
         if name == "bars":
@@ -197,6 +197,10 @@ def left_out(rows: list[Row], question: Any) -> Iterator[list[object]]:
             yield [question, name, f"{right.sum()}, {(~right).sum()}", *counts, f"{near.sum()} of {len(near)}"]
 
 
+def _listed(source: Callable[[], Iterator[Row]]) -> list[Row]:
+    return list(source())
+
+
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("distractors", type=Path, help="a folder of photos that show nothing of the other sets")
@@ -215,9 +219,8 @@ def main() -> None:
         if asks & {*arguments.only}:
             with patch.dict(vars(scorer.SCORING), clear_log_odds=np.inf):  # so that every candidate is compared densely
                 rows += [
-                    row | {"set": name}
-                    for row in remembered(folder, name.replace(":", ""), lambda source=source: list(source()))
-                ]  # type: ignore[misc]
+                    row | {"set": name} for row in remembered(folder, name.replace(":", ""), partial(_listed, source))
+                ]
     by_question = {question: [row for row in rows if row["question"] == question] for question in arguments.only}
     headings = ["question", "set left out", "right, wrong", "likely", "verified", "right at 0.8 to 0.97"]
     print_table(headings, (row for question, own in by_question.items() for row in left_out(own, question)))

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from benchmarks.generators.synthetic import scene
 from cbir.engine.showing.gallery import Gallery
-from cbir.evaluation.synthetic import scene
 from cbir.options import EVERYTHING
 
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from benchmarks.distractors import Distractors
 from cbir.engine.results import UpdateReport
-from cbir.engine.segments.upkeep import Upkeep
+from cbir.engine.segments.maintenance import Maintenance
+from cbir.engine.updating.extraction import Extraction, ImageInput, Page
 from cbir.engine.updating.ingest import ingest, store_extractions
-from cbir.engine.updating.sources import Extraction, Page, Source
 from cbir.locators import WHOLE
 from cbir.options import BuildOptions
 from cbir.store import Stamp, Store, Writer
@@ -42,11 +42,11 @@ def grow(folder: Path, size: int, real: Sequence[Path], pool: Sequence[Path], wo
             if stage == "Encoding":
                 since.update(time=time.perf_counter(), making=0.0, images=0)
 
-        upkeep = Upkeep(writer, workers, restart_after_training)
-        distractors = Distractors(pool, upkeep.extractor, folder.parent / "pool.npz", workers)
+        maintenance = Maintenance(writer, workers, restart_after_training)
+        distractors = Distractors(pool, maintenance.extractor, folder.parent / "pool.npz", workers)
         with store.reading() as catalogue:
             known = catalogue.under(None)
-        ingest(upkeep, [Source(str(path)) for path in real if str(path) not in known], None, UpdateReport())
+        ingest(maintenance, [ImageInput(str(path)) for path in real if str(path) not in known], None, UpdateReport())
 
         def made(numbers: range) -> Iterator[Extraction]:
             for number in numbers:
@@ -57,11 +57,13 @@ def grow(folder: Path, size: int, real: Sequence[Path], pool: Sequence[Path], wo
                 since["images"] += 1
                 yield extraction
 
-        upkeep.workers, numbers, start = 1, range(store.state().live, size), time.perf_counter()
+        maintenance.workers, numbers, start = 1, range(store.state().live, size), time.perf_counter()
         restart_after_training("Encoding", 0, 0)
-        store_extractions(upkeep, made(numbers), None, UpdateReport())
+        store_extractions(maintenance, made(numbers), None, UpdateReport())
         steady = (time.perf_counter() - since["time"] - since["making"], since["images"])
-        upkeep.settle(midway=False)  # not `finish`: the next size needs the descriptors, until the vocabulary is final
+        maintenance.compact_and_retrain(
+            midway=False
+        )  # not `finish`: the next size needs the descriptors, until the vocabulary is final
     return {
         "images a second": len(numbers) / (time.perf_counter() - start),
         "commit ms": 1000 * steady[0] / max(steady[1], 1),

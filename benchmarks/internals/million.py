@@ -9,15 +9,15 @@ import numpy as np
 
 from benchmarks.distractors import Distractors
 from cbir.engine.results import UpdateReport
-from cbir.engine.segments.merging import encoder_of, full_size
-from cbir.engine.segments.upkeep import Upkeep
+from cbir.engine.segments.compaction import encoder_of, full_size
+from cbir.engine.segments.maintenance import Maintenance
+from cbir.engine.updating.extraction import ImageInput
 from cbir.engine.updating.ingest import ingest
-from cbir.engine.updating.sources import Source
 from cbir.features import FeatureTable
 from cbir.locators import WHOLE
 from cbir.options import BuildOptions
 from cbir.ranking import ENCODERS, Collection
-from cbir.ranking.inverted_file import DESCRIPTORS_FOR_MOST_PAIRS
+from cbir.ranking.inverted_file import DESCRIPTORS_FOR_MAX_PAIRS
 from cbir.ranking.protocols import WORDS
 from cbir.store import FEATURES, Stamp, Store, Writer
 
@@ -29,16 +29,16 @@ def fill(folder: Path, size: int, real: Sequence[Path], pool: Sequence[Path], wo
     random, count = np.random.default_rng(0), min(size, full_size(OPTIONS))
     with Writer.locked(store := Store(folder), create=True) as writer:
         writer.create(asdict(OPTIONS))
-        upkeep = Upkeep(writer, workers, lambda *_: None)
-        distractors = Distractors(pool, upkeep.extractor, folder.parent / "pool-fast.npz", workers)
+        maintenance = Maintenance(writer, workers, lambda *_: None)
+        distractors = Distractors(pool, maintenance.extractor, folder.parent / "pool-fast.npz", workers)
         table = FeatureTable(FeatureTable.join([distractors.make(random) for _ in range(count)]))
-        sample = [(table, row) for row in range(min(count, 1 + DESCRIPTORS_FOR_MOST_PAIRS // OPTIONS.features))]
-        vocabulary = ENCODERS[WORDS].fit(Collection(sample, upkeep.extractor.descriptor, OPTIONS), workers)
+        sample = [(table, row) for row in range(min(count, 1 + DESCRIPTORS_FOR_MAX_PAIRS // OPTIONS.features))]
+        vocabulary = ENCODERS[WORDS].fit(Collection(sample, maintenance.extractor.descriptor, OPTIONS), workers)
         model = writer.install(WORDS, vocabulary, replace(ENCODERS[WORDS].declared, outgrown=False, given=True))
         words = dict(encoder_of(store.parts, model, OPTIONS).encode(table, workers))
         features = {name: array for name, array in table.arrays.items() if name != "descriptors"}
-        ingest(upkeep, [Source(os.fspath(path)) for path in real], None, UpdateReport())
-        upkeep.finish()
+        ingest(maintenance, [ImageInput(os.fspath(path)) for path in real], None, UpdateReport())
+        maintenance.finish()
         while (state := writer.state).live < size:
             flips = np.bitwise_and(*random.integers(2**64, size=(2, 1021), dtype=np.uint64))
             varied = {

@@ -108,7 +108,7 @@ def beside_asmk(folder: Path, tasks: Sequence[Task]) -> dict[str, float]:
         del query.words  # so that finding them is timed
         search(query, 10)
 
-    even = encoder.signer.codebook.centroids.astype(np.float32)
+    even = encoder.quantiser.codebook.centroids.astype(np.float32)
     centroids = np.hstack([even, even[:, encoder.space.permutation]]).reshape(-1, even.shape[1])
     binary, plain = ASMKKernel(SimpleNamespace(centroids=centroids), binary=True), SearchOptions(verify=False)
     ours = (timed(rank_ours, query)[1] for query in queries * 3)

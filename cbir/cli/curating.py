@@ -12,12 +12,12 @@ import typer
 import cbir
 from cbir.cli.common import DEFAULT_INDEX, IndexFolder, Json, Workers, counted, notify, print_json, print_rows
 from cbir.cli.options import takes
-from cbir.options import EVERYTHING, Narrowing
+from cbir.options import EVERYTHING, Filter
 from cbir.rows import copy_rows
 from cbir.text import printable
 
 
-@takes(Narrowing)
+@takes(Filter)
 def duplicates(
     directory: IndexFolder = DEFAULT_INDEX,
     against: Annotated[
@@ -33,7 +33,7 @@ def duplicates(
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, a row for each image.")] = False,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a report with thumbnails.")] = None,
     workers: Workers = None,
-    **narrowing: Any,
+    **filters: Any,
 ) -> None:
     """List the groups of copies, each with the one to keep first. It deletes nothing."""
     if as_json + as_csv + print0 > 1:
@@ -51,7 +51,7 @@ def duplicates(
         scene=scene,
         workers=workers,
         progress=True,
-        **narrowing,
+        **filters,
     )
     if print0:
         sys.stdout.buffer.writelines(os.fsencode(path) + b"\0" for path in groups.redundant)
@@ -65,7 +65,7 @@ def duplicates(
                 _print_group(f"{'Burst' if bursts else 'Group'} {number}", group, bool(against))
     sys.stdout.flush()
     notify(groups.summary(bursts))
-    if Narrowing(**narrowing) != EVERYTHING and not against:
+    if Filter(**filters) != EVERYTHING and not against:
         notify("These images were compared only with each other, and may have copies elsewhere in the index")
     if html:
         report.write_report(groups, bursts, html, workers)
@@ -84,7 +84,7 @@ def _print_group(title: str, group: "list[cbir.Copy]", with_index: bool) -> None
         print(f"  {'-' if copy.redundant else ' '} {size:>11}  {weight:>11}  {copy.description:<{width}}  {name}")
 
 
-@takes(Narrowing)
+@takes(Filter)
 def pairs(
     directory: IndexFolder = DEFAULT_INDEX,
     k: Annotated[int, typer.Option("-k", min=1, metavar="N", help="Neighbours for each image.")] = 20,
@@ -95,7 +95,7 @@ def pairs(
     scores: Annotated[bool, typer.Option("--scores", help="Add each pair's score, which hloc does not take.")] = False,
     output: Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="[default: print them]")] = None,
     workers: Workers = None,
-    **narrowing: Any,
+    **filters: Any,
 ) -> None:
     """Write each image's best neighbours as a pair list for COLMAP or hloc."""
     if output and not output.parent.is_dir():
@@ -103,7 +103,7 @@ def pairs(
     if output and output.exists() and not _is_pair_list(output):
         raise cbir.InputError(f"{output} exists and is not a pair list; choose another name")
     found = cbir.Index.open(directory).pairs(
-        k, verified_only=verified_only, root=root, scores=scores, workers=workers, progress=True, **narrowing
+        k, verified_only=verified_only, root=root, scores=scores, workers=workers, progress=True, **filters
     )
     content = "".join(" ".join([*pair[:2], *(f"{score:.6g}" for score in pair[2:])]) + "\n" for pair in found)
     if output:

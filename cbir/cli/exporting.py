@@ -8,10 +8,10 @@ import typer
 import cbir
 from cbir.cli.common import DEFAULT_INDEX, IndexFolder, Workers, counted, notify
 from cbir.cli.options import takes
-from cbir.options import Narrowing
+from cbir.options import Filter
 
 
-@takes(Narrowing)
+@takes(Filter)
 def export(
     directory: IndexFolder = DEFAULT_INDEX,
     output: Annotated[
@@ -28,11 +28,11 @@ def export(
         typer.Option(metavar="DIR", help="With --hloc, names are relative to this.  [default: the indexed folder]"),
     ] = None,
     workers: Workers = None,
-    **narrowing: Any,
+    **filters: Any,
 ) -> None:
     """Write each image's id and vector, or its local features, as HDF5."""
     output = output or Path("features.h5" if hloc else "vectors.h5")
     count = cbir.Index.open(directory).export(
-        output, method=method, hloc=hloc, root=root, workers=workers, progress=True, **narrowing
+        output, method=method, hloc=hloc, root=root, workers=workers, progress=True, **filters
     )
     notify(f"Wrote the {'local features' if hloc else 'vectors'} of {counted(count, 'image')} to {output}")

@@ -10,13 +10,13 @@ import cbir
 from cbir.cli.common import DEFAULT_INDEX, IndexFolder, Json, Workers, notify, print_json, print_rows
 from cbir.cli.options import takes
 from cbir.cli.searching import MAX_PLOTTED_QUERIES, images_named
-from cbir.options import Narrowing
+from cbir.options import Filter
 from cbir.parallel import stream, worker_count
 from cbir.rows import IdentifiedRows, box_around
 from cbir.text import printable
 
 
-@takes(Narrowing)
+@takes(Filter)
 def identify(
     photos: Annotated[list[str], typer.Argument(metavar="PHOTO|FOLDER...", help="The photos to look at.")],
     directory: IndexFolder = DEFAULT_INDEX,
@@ -27,7 +27,7 @@ def identify(
     as_json: Json = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, a row for each place.")] = False,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Outline the entries on the photos.")] = None,
-    **narrowing: Any,
+    **filters: Any,
 ) -> None:
     """Say which of the indexed entries each photo shows, and where in the photo."""
     if as_json and as_csv:
@@ -43,7 +43,7 @@ def identify(
 
     def run(photo: str) -> "list[cbir.Identified] | cbir.ImageError":
         try:
-            return index.identify(photo, by=by, **narrowing)
+            return index.identify(photo, by=by, **filters)
         except cbir.ImageError as error:
             return error
 

@@ -11,7 +11,7 @@ from cbir.cli.common import DEFAULT_INDEX, IndexFolder, Json, counted, notify, o
 from cbir.cli.metadata import Encoding, ImageColumn
 from cbir.cli.options import takes
 from cbir.keywords.segmenters import DEFAULT_SEGMENTER, SEGMENTERS
-from cbir.options import Narrowing
+from cbir.options import Filter
 from cbir.text import printable
 
 app = typer.Typer(help="Learn keywords from tagged photos, predict them, and search by them.", no_args_is_help=True)
@@ -81,18 +81,18 @@ def predict(
 
 
 @app.command()
-@takes(Narrowing)
+@takes(Filter)
 def search(
     keywords: Annotated[list[str], typer.Argument(metavar="WORD...")],
     directory: IndexFolder = DEFAULT_INDEX,
     k: Annotated[int, typer.Option("-k", min=1, metavar="N", help="Hits.")] = 10,
     likely: Annotated[bool, typer.Option("--likely", help="Every likely match, and nothing else.")] = False,
     as_json: Json = False,
-    **narrowing: Any,
+    **filters: Any,
 ) -> None:
     """Rank the collection by words: tagged images first, then those predicted to show them."""
     words, query = cbir.Index.open(directory).words, " ".join(keywords)
-    hits = words.search(query, None if likely else k, likely_only=likely, **narrowing)
+    hits = words.search(query, None if likely else k, likely_only=likely, **filters)
     for rank, hit in enumerate(hits, 1):
         if as_json:
             print_json({"query": query, **hit.to_json()})

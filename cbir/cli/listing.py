@@ -13,7 +13,7 @@ from urllib.parse import unquote_to_bytes
 from cbir.cli.common import notify
 from cbir.errors import InputError
 from cbir.images.formats import has_image_suffix
-from cbir.text import decoded
+from cbir.text import decode_guessing
 
 _QUOTED = re.compile(r"\"(.*)\"|'(.*)'|\u201c(.*)\u201d|\u2018(.*)\u2019")
 _FILE_URL = re.compile(r"file:(?://(?:localhost)?(?=/))?(/.*)", re.IGNORECASE)
@@ -23,7 +23,7 @@ _SEPARATORS = "\t,;|"
 def read_listing(file: str) -> list[str]:
     """The paths, spelled as they are on disk. One that is not there is kept, for the update to name."""
     try:
-        text, encoding = decoded(sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes())
+        text, encoding = decode_guessing(sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes())
     except OSError as error:
         raise InputError(f"cannot read the list {file}: {(error.strerror or '').lower()}") from error
     except UnicodeError as error:
@@ -112,5 +112,5 @@ class _Disk:
 
 def _reading_of(name: str) -> str:
     with suppress(UnicodeError):
-        name = decoded(os.fsencode(name))[0]
+        name = decode_guessing(os.fsencode(name))[0]
     return unicodedata.normalize("NFC", name)

@@ -15,7 +15,7 @@ def _rows() -> Iterator[tuple[str, str, str]]:
     """Yield each option with each of its choices and a line about it."""
     from cbir.engine import RANKERS
     from cbir.features import DESCRIPTORS, DETECTORS
-    from cbir.features.whole.distances import DISTANCES
+    from cbir.features.histogram_distances import DISTANCES
     from cbir.keywords.segmenters import SEGMENTERS
     from cbir.neighbours import NEIGHBOURS
 

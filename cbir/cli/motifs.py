@@ -9,21 +9,21 @@ import typer
 import cbir
 from cbir.cli.common import DEFAULT_INDEX, IndexFolder, Json, Workers, counted, notify, print_json, print_rows
 from cbir.cli.options import takes
-from cbir.options import Narrowing
+from cbir.options import Filter
 from cbir.rows import place_rows
 from cbir.text import printable
 
 _LISTED = 5  # places of each motif, in the plain listing
 
 
-@takes(Narrowing)
+@takes(Filter)
 def motifs(
     directory: IndexFolder = DEFAULT_INDEX,
     as_json: Json = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, a row for each place.")] = False,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a report with them cropped.")] = None,
     workers: Workers = None,
-    **narrowing: Any,
+    **filters: Any,
 ) -> None:
     """List what recurs in the collection, such as letterheads, stamps and logos, the most frequent first."""
     from cbir.plots import html_pages, motif_report
@@ -32,7 +32,7 @@ def motifs(
         raise typer.BadParameter("choose --json or --csv")
     if html:
         html_pages.check_target(html)
-    found = (index := cbir.Index.open(directory)).motifs(workers=workers, progress=True, **narrowing)
+    found = (index := cbir.Index.open(directory)).motifs(workers=workers, progress=True, **filters)
     if as_csv:
         print_rows(place_rows(found))
     for number, places in enumerate([] if as_csv else found, 1):

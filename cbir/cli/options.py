@@ -1,4 +1,4 @@
-"""The fields of `BuildOptions`, `SearchOptions` and `Narrowing` as options of a command."""
+"""The fields of `BuildOptions`, `SearchOptions` and `Filter` as options of a command."""
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping

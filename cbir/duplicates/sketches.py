@@ -7,7 +7,7 @@ import numpy as np
 
 from cbir.geometry.warping import MIRROR
 from cbir.neighbours import nearest_neighbours
-from cbir.ranking.pictures import PictureEncoder
+from cbir.ranking.vectors import PictureEncoder
 
 _SIDE = 12
 _EXACT_BELOW = 20_000  # images; more are searched through an HNSW graph

@@ -7,10 +7,10 @@ __all__ = ["ENCODERS", "RANKERS"]
 # The rows from stages that come after ranking.
 ENCODERS.register(
     sketches="cbir.duplicates.sketches:SketchEncoder",
-    regions_mean_shift="cbir.keywords.encoders:MeanShiftRegions",
-    regions_ncuts="cbir.keywords.encoders:CutRegions",
-    regions_iterated_ncuts="cbir.keywords.encoders:IteratedCutRegions",
-    regions_grid="cbir.keywords.encoders:GridRegions",
+    regions_mean_shift="cbir.keywords.regions:MeanShiftRegions",
+    regions_ncuts="cbir.keywords.regions:CutRegions",
+    regions_iterated_ncuts="cbir.keywords.regions:IteratedCutRegions",
+    regions_grid="cbir.keywords.regions:GridRegions",
     tagger="cbir.keywords.tagger:Tagger",
 )
 RANKERS.register(fusion="cbir.keywords.fusion:AttributeFusion")

@@ -19,8 +19,8 @@ from cbir.engine.results import IndexInfo, Item, MetadataReport, Orphan, Place, 
 from cbir.engine.searching.batch import search_each
 from cbir.engine.searching.examples import search_together
 from cbir.engine.searching.search import search
+from cbir.engine.segments.maintenance import Maintenance
 from cbir.engine.segments.parts import Parts
-from cbir.engine.segments.upkeep import Upkeep
 from cbir.engine.snapshot.entries import item_of
 from cbir.engine.snapshot.names import record_named
 from cbir.engine.updating import annotating, removing, settings
@@ -28,13 +28,13 @@ from cbir.engine.updating.update import BuildRequest, Entries, PathLike, absolut
 from cbir.errors import InputError, UnknownEntryError
 from cbir.features.embedding import Function
 from cbir.images import ImageLike, Region, excerpt_of
-from cbir.options import BuildOptions, Narrowing, SearchOptions, offered, whole_number
+from cbir.options import BuildOptions, Filter, SearchOptions, offered, whole_number
 from cbir.parallel import worker_count
 from cbir.ranking import EMBEDDERS, RANKERS
 from cbir.store import Store, Writer
 
 if TYPE_CHECKING:
-    from cbir.engine.keywords.front import Keywords
+    from cbir.engine.keywords.words import Keywords
 
 
 T = TypeVar("T")
@@ -127,8 +127,8 @@ class Index:
         >>> report.changed, report.added
         (1, 1)
         """
-        with connected(client) as client, self._writing(workers, progress) as upkeep:
-            self.last_update = report = update(upkeep, paths, restore=True, ingest=ingest_on(client))
+        with connected(client) as client, self._writing(workers, progress) as maintenance:
+            self.last_update = report = update(maintenance, paths, restore=True, ingest=ingest_on(client))
         return report
 
     def remove(self, paths: Any) -> int:
@@ -139,9 +139,9 @@ class Index:
         >>> index.remove("cup"), len(index)
         (1, 1)
         """
-        with self._writing(None, False) as upkeep:
+        with self._writing(None, False) as maintenance:
             before = len(self)
-            removing.remove(upkeep, _listed(paths))
+            removing.remove(maintenance, _listed(paths))
             return before - len(self)
 
     def relocate(self, old: PathLike, new: PathLike) -> None:
@@ -260,7 +260,7 @@ class Index:
         by: str | None = None,
         page: int | None = None,
         seconds: float | None = None,
-        **narrowing: Any,
+        **filters: Any,
     ) -> list[Identified]:
         """Say which entries a photo shows: one for each place in it, the most prominent first.
 
@@ -276,7 +276,7 @@ class Index:
         """
         from cbir.engine.searching.identify import identified
 
-        options, photo = SearchOptions(**vars(Narrowing(**narrowing))), excerpt_of(image, page, seconds)
+        options, photo = SearchOptions(**vars(Filter(**filters))), excerpt_of(image, page, seconds)
         return self.with_parts(lambda parts: identified(parts, photo, by, options))
 
     def duplicates(self, **options: Any) -> list[list[Path | str]]:
@@ -302,13 +302,13 @@ class Index:
         scene: bool = False,
         workers: int | None = None,
         progress: Progress = False,
-        **narrowing: Any,
+        **filters: Any,
     ) -> Groups:
         """Groups of copies of one picture, each with the one to keep first.
 
         `against` gives only the groups that span this index and another index or folder, for each of those in turn.
         The files in a `prefer` folder win. `bursts` gives exposures of one view in place of copies, the sharpest
-        first. `scene` also joins other views of a thing. `narrowing` applies to this index.
+        first. `scene` also joins other views of a thing. `filters` applies to this index.
 
         >>> from skimage import data
         >>> index = Index.build("index", [("crop", data.coffee()[50:]), ("cup", data.coffee())])
@@ -318,13 +318,13 @@ class Index:
         from cbir.engine.discovering.duplicates import DuplicateOptions
         from cbir.engine.leaks import duplicate_groups
 
-        wanted = DuplicateOptions(scene, bursts, tuple(map(absolute, _listed(prefer))), Narrowing(**narrowing))
+        wanted = DuplicateOptions(scene, bursts, tuple(map(absolute, _listed(prefer))), Filter(**filters))
         with reporting(progress) as report:
             return duplicate_groups(
                 self, None if against is None else _listed(against), wanted, worker_count(workers), report
             )
 
-    def motifs(self, *, workers: int | None = None, progress: Progress = False, **narrowing: Any) -> list[list[Place]]:
+    def motifs(self, *, workers: int | None = None, progress: Progress = False, **filters: Any) -> list[list[Place]]:
         """What recurs in three images or more, such as a letterhead or a stamp: its places, the most frequent first.
 
         >>> from skimage import data
@@ -336,7 +336,7 @@ class Index:
         """
         from cbir.engine.discovering.motifs.discovery import motifs_of
 
-        among, workers = Narrowing(**narrowing), worker_count(workers)
+        among, workers = Filter(**filters), worker_count(workers)
         with reporting(progress) as report:
             return self.with_parts(lambda parts: motifs_of(parts, among, workers, report))
 
@@ -349,7 +349,7 @@ class Index:
         scores: bool = False,
         workers: int | None = None,
         progress: Progress = False,
-        **narrowing: Any,
+        **filters: Any,
     ) -> list[tuple[Any, ...]]:
         """Each image with its `k` best unmirrored neighbours, named relative to `root` as COLMAP and hloc expect.
 
@@ -362,7 +362,7 @@ class Index:
         [('left', 'right')]
         """
         k, folder, workers = whole_number("k", k, 1), None if root is None else absolute(root), worker_count(workers)
-        among = Narrowing(**narrowing)
+        among = Filter(**filters)
         with reporting(progress) as report:
             found = self.with_parts(lambda parts: image_pairs(parts, k, verified_only, folder, among, workers, report))
         return [pair if scores else pair[:2] for pair in found]
@@ -376,7 +376,7 @@ class Index:
         root: PathLike | None = None,
         workers: int | None = None,
         progress: Progress = False,
-        **narrowing: Any,
+        **filters: Any,
     ) -> int:
         """Write `ids` and their (n, dimension) `vectors` to an HDF5 file, and return n.
 
@@ -394,14 +394,14 @@ class Index:
         from cbir.engine.exporting.export import export
 
         target, folder = Path(absolute(file)), None if root is None else absolute(root)
-        among, workers = Narrowing(**narrowing), worker_count(workers)
+        among, workers = Filter(**filters), worker_count(workers)
         with reporting(progress) as report:
             return self.with_parts(lambda parts: export(parts, target, method, hloc, folder, among, workers, report))
 
     @property
     def words(self) -> "Keywords":
         """Learning keywords, predicting them and searching by them."""
-        from cbir.engine.keywords.front import Keywords
+        from cbir.engine.keywords.words import Keywords
 
         return Keywords(self.with_parts)
 
@@ -478,9 +478,9 @@ class Index:
         return self._reader.with_parts(use)
 
     @contextmanager
-    def _writing(self, workers: int | None, progress: Progress) -> Iterator[Upkeep]:
+    def _writing(self, workers: int | None, progress: Progress) -> Iterator[Maintenance]:
         with Writer.locked(self.store) as writer, reporting(progress) as report:
-            yield Upkeep(writer, worker_count(workers), report)
+            yield Maintenance(writer, worker_count(workers), report)
 
 
 def _listed(one_or_many: Any) -> Sequence[Any]:

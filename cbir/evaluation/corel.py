@@ -13,7 +13,7 @@ from cbir.atomic import atomic_write
 from cbir.engine.progress import Reporter
 from cbir.engine.snapshot.pictures import reduced
 from cbir.errors import InputError
-from cbir.features.whole import PICTURE_SIDE, fitted
+from cbir.features.global_descriptors import PICTURE_SIDE, fitted
 from cbir.images.constancy import ILLUMINANTS, corrected, estimate, relit
 from cbir.keywords.lexicon import tag_matrix
 from cbir.keywords.regions import describe_regions

@@ -12,9 +12,9 @@ from scipy.spatial import KDTree
 
 from cbir.evaluation.sequences import ViewPair, centres_of, near_pairs, one_to_one, transferred
 from cbir.features import Extractor
-from cbir.features.patches import axes_of, grid
+from cbir.features.global_descriptors import fitted
+from cbir.features.patches import grid, patch_axes
 from cbir.features.pyramid import Pyramid
-from cbir.features.whole import fitted
 from cbir.geometry.placement import project
 from cbir.images import load
 
@@ -54,7 +54,7 @@ def repeatability(extractor: Extractor, pairs: Sequence[ViewPair]) -> float:
         first, second = seen_in_both(first, pair.homography, second_size), seen_in_both(second, back, first_size)
         places, axes = transferred(second, back)
         own, other, _ = near_pairs(centres_of(first), places, _STANDARD_RADIUS * _MAX_OVERLAP_ERROR)
-        errors = 1 - overlaps(places[other] - centres_of(first)[own], axes_of(first)[own], axes[other])
+        errors = 1 - overlaps(places[other] - centres_of(first)[own], patch_axes(first)[own], axes[other])
         close = errors < _MAX_OVERLAP_ERROR
         shares.append(len(one_to_one(own[close], other[close], errors[close])) / max(1, min(len(first), len(second))))
     return fmean(shares)

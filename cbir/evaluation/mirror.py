@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from cbir.engine.index import Index
-from cbir.evaluation.datasets import evenly as evenly
 from cbir.images import load
 from cbir.measures import Comparer
 from cbir.measures.own import Function

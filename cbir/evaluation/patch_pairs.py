@@ -20,10 +20,10 @@ from cbir.evaluation.sequences import (
 )
 from cbir.features import Descriptor
 from cbir.features.learned.training import Pairs, errors_at
-from cbir.features.patches import blocks_of, cut
+from cbir.features.opencv_sift import DifferenceOfGaussians
+from cbir.features.patches import resampled_blocks, sample_patches
 from cbir.features.pyramid import Pyramid
-from cbir.features.sift import DifferenceOfGaussians
-from cbir.features.spread import spread
+from cbir.features.selection import select_keypoints
 from cbir.images import load
 from cbir.parallel import stream, worker_count
 
@@ -63,7 +63,7 @@ def read_pairs(folder: Path, count: int, only: Sequence[str] = ()) -> Pairs:
 
 def _detected(grey: np.ndarray) -> Detected:
     pyramid = Pyramid(grey)
-    return pyramid, spread(DifferenceOfGaussians().detect(pyramid), grey.shape, 3000)
+    return pyramid, select_keypoints(DifferenceOfGaussians().detect(pyramid), grey.shape, 3000)
 
 
 def _of_views(pair: ViewPair, firsts: Callable[[Path], Detected], most: int) -> np.ndarray:
@@ -89,7 +89,7 @@ def _matching_patches(first: Detected, second: Detected, homography: np.ndarray,
     fits = (distances < _MAX_SHIFT * scales) & (np.abs(octaves) < _MAX_OCTAVES) & (np.abs(turns) < _MAX_TURN)
     chosen = np.random.default_rng(0).permutation(one_to_one(own[fits], other[fits], distances[fits]))[:most]
     patches = (
-        cut(pyramid, keypoints[rows], PATCH_SIDE, Descriptor.radius, 0.3)
+        sample_patches(pyramid, keypoints[rows], PATCH_SIDE, Descriptor.radius, 0.3)
         for (pyramid, keypoints), rows in zip((first, second), chosen.T, strict=True)
     )
     return np.rint(255 * np.stack(list(patches), axis=1)).astype(np.uint8)
@@ -119,9 +119,9 @@ def _brown(folder: Path, count: int) -> Pairs:
 
 def judge(descriptor: Descriptor, pairs: Pairs) -> dict[str, float]:
     """Return the descriptor's error at 95% recall, its size, and its time for a patch."""
-    descriptor.of_patches(next(blocks_of(pairs.patches[:1], descriptor.side)))  # compiled before it is timed
+    descriptor.of_patches(next(resampled_blocks(pairs.patches[:1], descriptor.side)))  # compiled before it is timed
     start = time.perf_counter()
-    rows = np.concatenate([descriptor.of_patches(block) for block in blocks_of(pairs.patches, descriptor.side)])
+    rows = np.concatenate([descriptor.of_patches(block) for block in resampled_blocks(pairs.patches, descriptor.side)])
     microseconds = 1e6 * (time.perf_counter() - start) / len(rows)
     error = float(errors_at(descriptor.as_bytes(rows), pairs))
     return {"error": error, "bytes": rows[0].nbytes, "microseconds": microseconds}

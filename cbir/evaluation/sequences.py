@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 
 from cbir.errors import InputError
 from cbir.features import Extractor
-from cbir.features.patches import axes_of
+from cbir.features.patches import patch_axes
 from cbir.features.table import positions
 from cbir.geometry.brute_force import two_nearest
 from cbir.geometry.placement import project
@@ -77,7 +77,7 @@ def transferred(keypoints: np.ndarray, homography: np.ndarray) -> tuple[np.ndarr
     """Return the centres and the ellipse axes that the keypoints have under the homography."""
     places = project(homography, own := centres_of(keypoints))
     slopes = np.stack([project(homography, own + step) - places for step in np.eye(2)], axis=2)
-    return places, slopes @ axes_of(keypoints)
+    return places, slopes @ patch_axes(keypoints)
 
 
 def near_pairs(places: np.ndarray, others: np.ndarray, reach: float) -> Iterator[np.ndarray]:

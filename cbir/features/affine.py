@@ -3,7 +3,7 @@
 import numpy as np
 
 from cbir.features.parameters import EXTRACTION, ExtractionParameters
-from cbir.features.patches import cut, gaussian_matrix, gradients, grid, shapes_of
+from cbir.features.patches import gaussian_matrix, gradients, grid, sample_patches, shapes_of
 from cbir.features.pyramid import Pyramid
 
 _SIDE = 19  # of the patch, in samples
@@ -22,7 +22,7 @@ def adapt_affine_shapes(
     longest = np.log(parameters.max_axis_ratio)
     for _ in range(parameters.affine_iterations):
         # Blurred in the patch and not in the picture, where a round blur would pull every ellipse towards a circle.
-        across, down = gradients(blur @ cut(pyramid, keypoints[moving], _SIDE, _RADIUS, blur=0.22) @ blur.T)
+        across, down = gradients(blur @ sample_patches(pyramid, keypoints[moving], _SIDE, _RADIUS, blur=0.22) @ blur.T)
         xx, xy, yy = (
             (product.reshape(-1, len(window)) @ window).astype(float) for product in (across**2, across * down, down**2)
         )

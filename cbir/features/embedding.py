@@ -30,7 +30,7 @@ _CONVERSION_VERSION = 1  # raise it when `to_quantised_onnx` changes, as its res
 _MIN_SAME_FUNCTION_COSINE = 0.99  # between one function's results on two machines
 
 Function: TypeAlias = Callable[[np.ndarray], Any]
-Record: TypeAlias = Mapping[str, Any]  # what an index keeps of its embedder: all that the vectors depend on
+EmbedderRecord: TypeAlias = Mapping[str, Any]  # what an index keeps of its embedder: all that the vectors depend on
 
 _log, _loading = logging.getLogger("cbir"), threading.RLock()
 _functions: dict[str, "FunctionEmbedder"] = {}  # by their records' revisions
@@ -58,7 +58,7 @@ class ModelEmbedder:
         self, files: ModelFiles, size: tuple[int, int], pooling: str, normalisation: Normalisation | None = None
     ) -> None:
         self._files, self._size, self._pooling = files, size, pooling
-        self._normalisation = normalisation or files.levels()
+        self._normalisation = normalisation or files.normalisation()
         inputs = repr((_CONVERSION_VERSION, files.revision, files.config, size, pooling, self._normalisation))
         self._cache_path = cache_path(hashlib.sha256(inputs.encode()).hexdigest()[:32])
         self._runners: dict[bool, Callable[[np.ndarray], np.ndarray]] = {}
@@ -80,20 +80,20 @@ class ModelEmbedder:
         if alone and (cached := self._cached_runner(threads)):  # one picture is not worth importing torch to find a GPU
             return cached
         from cbir.features.networks.onnx_export import to_quantised_onnx
-        from cbir.features.networks.vision import InTorch, Vision, accelerator
+        from cbir.features.networks.vision import TorchRunner, Vision, accelerator
 
         read = partial(Vision, self._files, self._normalisation, self._pooling)
         if accelerator():
-            return self._runners.get(not alone) or InTorch(read())
+            return self._runners.get(not alone) or TorchRunner(read())
         if cached := self._cached_runner(threads):
             return cached
         samples = [model_input(photo, self._size) for photo in _sample_photos()[:3]]
-        InTorch(vision := read())(samples[0])  # what fails here is no vision model
+        TorchRunner(vision := read())(samples[0])  # what fails here is no vision model
         try:
             graph = on_passing_thread(partial(to_quantised_onnx, vision, samples))
         except Exception as error:  # ONNX lacks some operations, and holds at most 2 GB
             _log.warning("%s runs in float32, as it cannot be converted (%s)", self._files.name, first_line(error))
-            return InTorch(read())
+            return TorchRunner(read())
         save_to_cache(graph, self._cache_path)
         return OnnxRunner(graph, threads)
 
@@ -128,7 +128,7 @@ class FunctionEmbedder:
         return (vector / (np.linalg.norm(vector) or 1)).astype(np.float32)
 
 
-def record_of(model: str | Path | Function, revision: str | None = None, with_text: bool = False) -> Record:
+def record_of(model: str | Path | Function, revision: str | None = None, with_text: bool = False) -> EmbedderRecord:
     """Make the record of an embedder for a new index. That loads the model, so an unusable one is refused here."""
     record: dict[str, Any]
     if callable(model):
@@ -146,7 +146,7 @@ def _model_record(files: ModelFiles, with_text: bool) -> dict[str, Any]:
         raise ModelError(f"{files.name} cannot search by text; that takes a SigLIP model of a fixed input size")
     with loading(files.name):
         size = _DEFAULT_SIZE if files.name == DEFAULT_MODEL else files.size
-        mean, deviation, blue_first = files.levels()
+        mean, deviation, blue_first = files.normalisation()
         if with_text:  # now, so that a model that cannot answer is refused before any picture is embedded
             from cbir.features.networks.text import TextModel
 
@@ -155,17 +155,17 @@ def _model_record(files: ModelFiles, with_text: bool) -> dict[str, Any]:
     return record | {"normalisation": [list(mean), list(deviation), blue_first]}
 
 
-def unrelated_cosine(record: Record) -> float:
+def unrelated_cosine(record: EmbedderRecord) -> float:
     """Return the cosine of two unrelated photos. It is about 0 for DINOv2, and far more for some models."""
     return record.get("unrelated", 0.0)
 
 
-def is_function(record: Record) -> bool:
+def is_function(record: EmbedderRecord) -> bool:
     """Say whether a record is of the user's own function."""
     return "probe" in record
 
 
-def supply(record: Record, function: Function) -> None:
+def supply(record: EmbedderRecord, function: Function) -> None:
     """Give this process a record's function, as an index holds no code. It is checked by its result for a picture."""
     found = (own := FunctionEmbedder(function)).embed(_sample_photos()[0])
     then = np.array(record.get("probe", ()))
@@ -174,7 +174,7 @@ def supply(record: Record, function: Function) -> None:
     _functions[record["revision"]] = FunctionEmbedder(function, len(found))
 
 
-def embedder_of(record: Record) -> Embedder:
+def embedder_of(record: EmbedderRecord) -> Embedder:
     """Return a record's embedder, which is loaded once in each process."""
     if is_function(record):
         if record["revision"] not in _functions:
@@ -190,7 +190,7 @@ def embedder_of(record: Record) -> Embedder:
         return _embedder(record["model"], record["revision"], tuple(record["size"]), record["pooling"], normalisation)
 
 
-def text_reader_of(record: Record) -> "TextModel":
+def text_model_of(record: EmbedderRecord) -> "TextModel":
     """Return the text half of a record's model, which is loaded once in each process."""
     with _loading:
         return _text_reader(record["model"], record["revision"])
@@ -212,7 +212,7 @@ def _unrecorded_normalisation(files: ModelFiles, pooling: str) -> Normalisation:
     stated = files.settings("preprocessor_config.json")
     if pooling == _FORMAT_2["pooling"]:
         stated = {key: stated.get(key) for key in ("image_mean", "image_std")}
-    if (normalisation := Normalisation.of(stated)) != files.levels():
+    if (normalisation := Normalisation.of(stated)) != files.normalisation():
         _log.warning("this index normalises pictures wrongly for %s; run `cbir index --rebuild`", files.name)
     return normalisation
 

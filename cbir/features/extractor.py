@@ -11,12 +11,12 @@ import numpy as np
 
 from cbir.errors import InputError
 from cbir.features.affine import adapt_affine_shapes
-from cbir.features.orientation import UP
+from cbir.features.orientation import UPRIGHT
 from cbir.features.parameters import EXTRACTION, ExtractionParameters
 from cbir.features.preprocessing import base_scale, in_frame, is_printed, keypoint_budget, needs_flip, zooms
 from cbir.features.protocols import DESCRIPTORS, DETECTORS, Descriptor
 from cbir.features.pyramid import Pyramid
-from cbir.features.spread import spread
+from cbir.features.selection import select_keypoints
 from cbir.features.table import Features, Frame, pack, unpack
 from cbir.images import ImageLike, Picture, Region, load
 from cbir.options import BuildOptions
@@ -64,10 +64,10 @@ class Extractor:
     def query_features(self, detection: Detection) -> Features:
         """Describe the keypoints of a query, which may need mirrored and reoriented descriptors too."""
         features = self._described(detection, self.describes_twice)
-        upright = detection._replace(keypoints=detection.keypoints[detection.keypoints["angle"] == UP])
+        upright = detection._replace(keypoints=detection.keypoints[detection.keypoints["angle"] == UPRIGHT])
         if not (self.detector.upright_fallback and len(upright.keypoints)):
             return features
-        return replace(features, with_up=partial(self._reoriented, features, upright))
+        return replace(features, reoriented=partial(self._reoriented, features, upright))
 
     def detect(self, picture: Picture) -> Detection:
         """Choose the picture's frame, and find its keypoints there."""
@@ -126,7 +126,7 @@ class Extractor:
     def keypoints(self, pyramid: Pyramid, count: int, zoom: float = 1) -> np.ndarray:
         """Detect keypoints, keep at most `count`, and give those their shape and angle."""
         found = self.detector.detect(pyramid)
-        keypoints = spread(found, pyramid.grey.shape, count, self.detector.size_power, zoom, self.parameters)
+        keypoints = select_keypoints(found, pyramid.grey.shape, count, self.detector.size_power, zoom, self.parameters)
         if self.options.affine:
             keypoints = adapt_affine_shapes(pyramid, keypoints, self.parameters)
         if len(keypoints) and (self.options.affine or not self.detector.oriented):

@@ -10,7 +10,7 @@ from cbir.features.pyramid import Pyramid
 from cbir.features.simd import LANES, broadcast, load, sqrt, store
 from cbir.kernels import kernel
 
-UP = 270  # the angle of an upright keypoint: up and down are the only directions that a mirror keeps
+UPRIGHT = 270  # the angle of an upright keypoint: up and down are the only directions that a mirror keeps
 _BINS = 36
 _SIDE = 11  # of the patch, in samples
 _HARMONICS = 8  # of the Fourier series that stands for a histogram

@@ -13,7 +13,7 @@ from cbir.kernels import frozen, kernel
 BLOCK = 256  # patches at a time, so that what is computed from them stays in the cache
 
 
-def axes_of(keypoints: np.ndarray) -> np.ndarray:
+def patch_axes(keypoints: np.ndarray) -> np.ndarray:
     """Return (n, 2, 2) matrices from each patch, in units of its scale (half its size), to offsets in the picture."""
     turn = np.radians(np.nan_to_num(keypoints["angle"]))
     cosine, sine = np.cos(turn), np.sin(turn)
@@ -99,14 +99,14 @@ def _sample(pixels: np.ndarray, planes: np.ndarray, grids: np.ndarray, patches: 
 def sample_patch_blocks(
     pyramid: Pyramid, keypoints: np.ndarray, side: int, radius: float, blur: float, mirrored: bool = False
 ) -> np.ndarray:
-    """Return the patches of `cut` as (blocks, side, side, LANES). The last patch fills up the last block."""
+    """Return the patches of `sample_patches` as (blocks, side, side, LANES). The last patch fills up the last block."""
     planes, grids = _sampling_grids(pyramid, keypoints, 2 * radius / side, blur, mirrored)
     patches = np.empty((len(planes), side, side, LANES), np.float32)
     _sample(pyramid.flat, planes, grids, patches)
     return patches
 
 
-def cut(
+def sample_patches(
     pyramid: Pyramid, keypoints: np.ndarray, side: int, radius: float, blur: float, mirrored: bool = False
 ) -> np.ndarray:
     """Sample (n, side, side) patches out to `radius`, blurred by about `blur`, both in units of a keypoint's scale.
@@ -144,7 +144,7 @@ def gaussian_matrix(side: int, blur: float) -> np.ndarray:
     return filter_matrix(side, cv2.getGaussianKernel(2 * int(3 * blur + 1) + 1, blur))
 
 
-def blocks_of(stored: np.ndarray, side: int) -> Iterator[np.ndarray]:
+def resampled_blocks(stored: np.ndarray, side: int) -> Iterator[np.ndarray]:
     """Yield stored 8-bit patches, a block at a time, as a descriptor with this `side` would have sampled them."""
     size = stored.shape[1]
     resizing = cv2.resize(gaussian_matrix(size, size / 32), (size, side), interpolation=cv2.INTER_AREA)

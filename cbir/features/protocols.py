@@ -7,7 +7,7 @@ import numpy as np
 
 from cbir.features.orientation import dominant_orientations
 from cbir.features.parameters import EXTRACTION
-from cbir.features.patches import BLOCK, cut
+from cbir.features.patches import BLOCK, sample_patches
 from cbir.features.pyramid import Pyramid
 from cbir.registry import Registry
 
@@ -72,7 +72,7 @@ class Descriptor(ABC):
         """Describe (n, side, side) float32 patches, one in each row."""
 
     def patches(self, pyramid: Pyramid, keypoints: np.ndarray, mirrored: bool = False) -> np.ndarray:
-        return cut(pyramid, keypoints, self.side, self.radius, _PATCH_BLUR, mirrored)
+        return sample_patches(pyramid, keypoints, self.side, self.radius, _PATCH_BLUR, mirrored)
 
     def describe(self, pyramid: Pyramid, keypoints: np.ndarray, mirrored: bool = False) -> np.ndarray:
         """Describe each keypoint or, if `mirrored`, its counterpart in the mirror image."""
@@ -92,7 +92,7 @@ class Descriptor(ABC):
 DETECTORS: Registry[Detector] = Registry(
     "detector",
     dog_saddles="cbir.features.detectors.blobs:BlobsAndSaddles",
-    dog="cbir.features.sift:DifferenceOfGaussians",
+    dog="cbir.features.opencv_sift:DifferenceOfGaussians",
     dog_quick="cbir.features.detectors.blobs:QuickDifferenceOfGaussians",
     dog_exact="cbir.features.detectors.blobs:ExactDifferenceOfGaussians",
     log="cbir.features.detectors.blobs:LaplacianOfGaussian",
@@ -110,10 +110,10 @@ DETECTORS: Registry[Detector] = Registry(
 )
 DESCRIPTORS: Registry[Descriptor] = Registry(
     "descriptor",
-    rootsift_quick="cbir.features.quick_sift:QuickRootSift",
-    sift_quick="cbir.features.quick_sift:QuickSift",
-    rootsift="cbir.features.sift:RootSift",
-    sift="cbir.features.sift:Sift",
+    rootsift_quick="cbir.features.descriptors.sift:QuickRootSift",
+    sift_quick="cbir.features.descriptors.sift:QuickSift",
+    rootsift="cbir.features.opencv_sift:RootSift",
+    sift="cbir.features.opencv_sift:Sift",
     pca_sift="cbir.features.descriptors.projected:PcaSift",
     gloh="cbir.features.descriptors.projected:Gloh",
     surf="cbir.features.descriptors.histograms:Surf",
@@ -125,6 +125,6 @@ DESCRIPTORS: Registry[Descriptor] = Registry(
     brisk="cbir.features.descriptors.from_opencv:Brisk",
     orb="cbir.features.descriptors.from_opencv:Orb",
     rift="cbir.features.descriptors.histograms:Rift",
-    mi_sift="cbir.features.sift:MiSift",
-    mift="cbir.features.sift:Mift",
+    mi_sift="cbir.features.opencv_sift:MiSift",
+    mift="cbir.features.opencv_sift:Mift",
 )

@@ -13,7 +13,7 @@ from cbir.features.protocols import keypoints_of
 POSITION_STEPS = 65535
 STEPS_PER_OCTAVE = 2048
 STEPS_PER_TURN = 65536
-SHAPE_STEPS, ROUND = 8192, 32768
+SHAPE_STEPS, SHAPE_ZERO = 8192, 32768
 
 
 class Frame(NamedTuple):
@@ -41,7 +41,7 @@ class Features:
     descriptors: np.ndarray  # (n, dimension)
     mirrored: np.ndarray | None = None  # a query's descriptors in its mirror image, where no permutation gives them
     # For a query that may be turned: gives these features, and then its upright ones described again at each angle.
-    with_up: "Callable[[Sequence[float]], Features] | None" = None
+    reoriented: "Callable[[Sequence[float]], Features] | None" = None
 
 
 def pack(keypoints: np.ndarray, frame: Frame, shaped: bool = False, zoom: float = 1) -> np.ndarray:
@@ -51,7 +51,7 @@ def pack(keypoints: np.ndarray, frame: Frame, shaped: bool = False, zoom: float 
         keypoints["y"] / frame.height * POSITION_STEPS,
         np.log2(keypoints["size"] * zoom) * STEPS_PER_OCTAVE,
         keypoints["angle"] % 360 / 360 * STEPS_PER_TURN,
-        *(keypoints[name] * SHAPE_STEPS + ROUND for name in ("stretch", "shear") if shaped),
+        *(keypoints[name] * SHAPE_STEPS + SHAPE_ZERO for name in ("stretch", "shear") if shaped),
     ]
     return np.stack(columns, axis=1).round().clip(0, 65535).astype(np.uint16)
 
@@ -60,7 +60,7 @@ def unpack(packed: np.ndarray, frame: Frame) -> np.ndarray:
     """Convert stored keypoints to a `KEYPOINT` array."""
     sizes, angles = 2 ** (packed[:, 2] / STEPS_PER_OCTAVE), packed[:, 3] * (360 / STEPS_PER_TURN)
     return keypoints_of(
-        *positions(packed, frame).T, sizes, 0, angles, *(packed[:, 4:].T.astype(float) - ROUND) / SHAPE_STEPS
+        *positions(packed, frame).T, sizes, 0, angles, *(packed[:, 4:].T.astype(float) - SHAPE_ZERO) / SHAPE_STEPS
     )
 
 
@@ -69,7 +69,7 @@ def positions(packed: np.ndarray, frame: Frame) -> np.ndarray:
     return packed[:, :2] * (np.array([frame.width, frame.height]) / POSITION_STEPS)
 
 
-def places_of(packed: np.ndarray, frame: Frame) -> np.ndarray:
+def positions_and_sizes(packed: np.ndarray, frame: Frame) -> np.ndarray:
     """Return the (n, 3) x, y and size of stored keypoints, in pixels of their frame."""
     return np.column_stack([positions(packed, frame), np.exp2(packed[:, 2] / STEPS_PER_OCTAVE)])
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from cbir.features import Features
-from cbir.features.table import places_of
+from cbir.features.table import positions_and_sizes
 from cbir.geometry.matching import NearestFeatures, repeat_weights
 from cbir.geometry.two_view import VERIFICATION, IsOverlay, MatchedPair
 
@@ -29,7 +29,7 @@ def match_descriptors(
     first: Features, second: Features, permutation: np.ndarray, hands: Sequence[bool], is_overlay: IsOverlay
 ) -> MatchedPair:
     """Find the tentative matches of two images. `permutation` turns a descriptor into that of its mirror image."""
-    parameters, circles = VERIFICATION, places_of(first.keypoints, first.frame)
+    parameters, circles = VERIFICATION, positions_and_sizes(first.keypoints, first.frame)
     limit, weights = parameters.matching.unrelated_distance, repeat_weights(parameters.matching)
 
     def repeats(rows: np.ndarray, distances: np.ndarray) -> np.ndarray:

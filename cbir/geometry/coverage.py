@@ -10,11 +10,11 @@ import numpy as np
 
 from cbir.features import Features
 from cbir.features.protocols import KEYPOINT
-from cbir.features.table import places_of, unpack
+from cbir.features.table import positions_and_sizes, unpack
 from cbir.geometry.two_view import CoverageParameters, TwoViewGeometry
 from cbir.geometry.verifier import IndexedFeatures
 from cbir.kernels import kernel
-from cbir.vocabulary.resemblance import Resemblance
+from cbir.vocabulary.whitened_cosine import WhitenedCosine
 
 Describe = Callable[[np.ndarray, bool, bool], np.ndarray]  # the query's descriptors at keypoints, mirrored, inverted
 
@@ -25,7 +25,7 @@ class CoverageCheck:
     def __init__(self, features: Features, parameters: CoverageParameters, images: int = 0) -> None:
         tenfolds = math.log10(max(images / parameters.small_collection, 1))
         self._parameters, self._trust = parameters, 1 / (1 + parameters.doubt_per_tenfold * tenfolds)
-        circles, self._size = places_of(features.keypoints, features.frame), features.frame[:2]
+        circles, self._size = positions_and_sizes(features.keypoints, features.frame), features.frame[:2]
         self._largest = circles[np.argsort(-circles[:, 2], kind="stable")[: parameters.query_keypoints]]
 
     def by_inliers(self, _: IndexedFeatures, found: TwoViewGeometry) -> float:
@@ -34,7 +34,7 @@ class CoverageCheck:
         return self._share(x, y, sizes, np.full(len(x), self._parameters.same_cosine, np.float32))
 
     def by_descriptors(
-        self, describe: Describe, resemblance: Resemblance, hit: IndexedFeatures, found: TwoViewGeometry
+        self, describe: Describe, resemblance: WhitenedCosine, hit: IndexedFeatures, found: TwoViewGeometry
     ) -> float:
         """Describe the query at the hit's own keypoints, and compare the descriptors with the hit's.
 

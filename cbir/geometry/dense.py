@@ -141,7 +141,9 @@ def equal_shares(own: np.ndarray, other: np.ndarray, to_other: np.ndarray, point
     """
     own, other, covered = warped(own, other, to_other, perspective=False)
     equal = cv2.absdiff(own, other).max(axis=2) < DENSE.equal_levels
-    (left, top), (right, bottom) = np.int32(np.quantile(points, (0.15, 0.85), axis=0).clip(0, 1) * (size_of(own) - 1))
+    (left, top), (right, bottom) = (np.quantile(points, (0.15, 0.85), axis=0).clip(0, 1) * (size_of(own) - 1)).astype(
+        int
+    )
     greys = (cv2.cvtColor(each, cv2.COLOR_RGB2GRAY) for each in (own, other))
     ranges = [cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, None) for grey in greys]
     detailed = covered & (np.maximum(*ranges) > DENSE.equal_levels)

@@ -11,7 +11,7 @@ import numpy as np
 
 from cbir.geometry.matching import DISTANCE, HIT_X, HIT_Y, QUERY_X, QUERY_Y, REPEATED, SCALE, SIZE, WEIGHT
 from cbir.geometry.ransac import RansacParameters, inlier_threshold, mark_inliers, scale_of
-from cbir.kernels import SIGNATURE_BITS, kernel, places_where
+from cbir.kernels import SIGNATURE_BITS, kernel, true_indices
 
 
 class CountingParameters(NamedTuple):
@@ -36,7 +36,7 @@ def effective_inliers(
     Repeated features, such as letters, prove little if as many of them match in the wrong place, so the sum is then
     reduced once for each picture.
     """
-    chosen = places_where(inliers)
+    chosen = true_indices(inliers)
     overlaps = _overlaps(matches[HIT_X][chosen], matches[HIT_Y][chosen], matches[SIZE][chosen], parameters)
     weight = repeated = 0.0
     for at in range(len(chosen)):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.features.orientation import UP
-from cbir.features.table import POSITION_STEPS, ROUND, SHAPE_STEPS, STEPS_PER_OCTAVE, STEPS_PER_TURN
+from cbir.features.orientation import UPRIGHT
+from cbir.features.table import POSITION_STEPS, SHAPE_STEPS, SHAPE_ZERO, STEPS_PER_OCTAVE, STEPS_PER_TURN
 from cbir.kernels import hamming, kernel
 
 
@@ -28,7 +28,7 @@ class MatchingParameters(NamedTuple):
 # opposite to the query's. SIZE is that of the hit's keypoint. Between two ellipses, the local transform is a
 # similarity plus [[STRETCH, SHEAR], [SHEAR, -STRETCH]]. REPEATED is 1 if both pictures have the feature elsewhere too.
 QUERY_X, QUERY_Y, HIT_X, HIT_Y, SCALE, COSINE, SINE, WEIGHT, STRETCH, SHEAR, SIZE, DISTANCE, REPEATED = range(13)
-_UP = UP * STEPS_PER_TURN // 360
+_UP = UPRIGHT * STEPS_PER_TURN // 360
 
 
 class NearestFeatures(NamedTuple):
@@ -153,8 +153,10 @@ def tentative_matches(
         matches[COSINE, at], matches[SINE, at] = math.cos(turn), math.sin(turn)
         if keypoints.shape[1] > 4:
             hand = -1.0 if opposite else 1.0
-            ours = complex(float(query_keypoints[partner, 4]) - ROUND, float(query_keypoints[partner, 5]) - ROUND)
-            theirs = complex(float(keypoints[row, 4]) - ROUND, hand * (float(keypoints[row, 5]) - ROUND))
+            ours = complex(
+                float(query_keypoints[partner, 4]) - SHAPE_ZERO, float(query_keypoints[partner, 5]) - SHAPE_ZERO
+            )
+            theirs = complex(float(keypoints[row, 4]) - SHAPE_ZERO, hand * (float(keypoints[row, 5]) - SHAPE_ZERO))
             _between_ellipses(ours / SHAPE_STEPS, theirs / SHAPE_STEPS, matches[:, at])
         alike_in_hit = max(repeats_in_hit[partner, 0] - weights[distance, 0], 0)
         alike_in_query, own = repeats_in_query[partner, 0], weights[distance, 1]

@@ -13,7 +13,7 @@ import numpy as np
 from cbir.features.table import POSITION_STEPS, STEPS_PER_OCTAVE
 from cbir.geometry.matching import HIT_X, HIT_Y, QUERY_X, QUERY_Y, REPEATED
 from cbir.geometry.ransac import scale_of
-from cbir.kernels import kernel, places_where
+from cbir.kernels import kernel, true_indices
 
 # The corners and mid-edges of a frame, from its centre, in shares of its sides.
 _RIM = (-0.5 - 0.5j, -0.5j, 0.5 - 0.5j, -0.5 + 0j, 0.5 + 0j, -0.5 + 0.5j, 0.5j, 0.5 + 0.5j)
@@ -131,7 +131,7 @@ def _repeatability(own: np.ndarray, seen: np.ndarray, other: np.ndarray, paramet
     while least > finest and sum(seen & (own[2] >= least)) < parameters.compared_keypoints:
         least /= 1.1
     count = repeated = 0
-    for at in places_where(seen & (own[2] >= least)):
+    for at in true_indices(seen & (own[2] >= least)):
         x, y, size, found = own[0, at], own[1, at], own[2, at], False
         reach, ratio = np.float32(parameters.same_position * size) ** 2, parameters.same_size_ratio
         smallest, largest = np.float32(size / ratio), np.float32(size * ratio)

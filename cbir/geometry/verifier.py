@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir.features import Frame
-from cbir.features.table import places_of, starts_of
+from cbir.features.table import positions_and_sizes, starts_of
 from cbir.geometry.matching import NearestFeatures, nearest_in_word, repeat_weights, repeats_within
 from cbir.geometry.overlays import on_overlay
 from cbir.geometry.two_view import IsOverlay, MatchedPair, TwoViewGeometry, VerificationParameters
-from cbir.vocabulary import View
+from cbir.vocabulary import QueryView
 
 
 class IndexedFeatures(NamedTuple):
@@ -30,10 +30,14 @@ class _FeaturesByWord:
     """The features of some views of a query, sorted by visual word, without those that lie on `overlays`."""
 
     def __init__(
-        self, views: Sequence[View], word_pairs: int, overlays: Sequence[np.ndarray], parameters: VerificationParameters
+        self,
+        views: Sequence[QueryView],
+        word_pairs: int,
+        overlays: Sequence[np.ndarray],
+        parameters: VerificationParameters,
     ) -> None:
         self.keypoints = np.vstack([view.features.keypoints for view in views])
-        circles = places_of(self.keypoints, views[0].features.frame)
+        circles = positions_and_sizes(self.keypoints, views[0].features.frame)
         words = np.vstack([view.words.words for view in views])
         signatures = np.vstack([view.words.signatures for view in views]).reshape(-1, 2)
         order = np.argsort(words, axis=None, kind="stable")
@@ -59,7 +63,7 @@ class SpatialVerifier:
 
     def __init__(
         self,
-        views: Sequence[View],
+        views: Sequence[QueryView],
         word_pairs: int,
         parameters: VerificationParameters,
         coverage: Coverage | None = None,

@@ -6,6 +6,7 @@ from cbir.images.decode import (
     Picture,
     Region,
     check_header,
+    chunks_of,
     clipped,
     detach,
     excerpt_of,
@@ -15,17 +16,17 @@ from cbir.images.decode import (
     load_pages,
     page_count,
     read_metadata,
-    runs_of,
 )
-from cbir.images.readers import Run
+from cbir.images.readers import Chunk
 
 __all__ = [
+    "Chunk",
     "Excerpt",
     "ImageLike",
     "Picture",
     "Region",
-    "Run",
     "check_header",
+    "chunks_of",
     "clipped",
     "detach",
     "excerpt_of",
@@ -35,5 +36,4 @@ __all__ = [
     "load_pages",
     "page_count",
     "read_metadata",
-    "runs_of",
 ]

@@ -19,7 +19,7 @@ from cbir.errors import ImageError, InputError
 from cbir.images.formats import open_reader, reading
 from cbir.images.limits import check_size, decode_in_turn
 from cbir.images.pixels import flatten, thumbnail_of, to_srgb
-from cbir.images.readers import Box, Metadata, OpenFile, Reader, Run
+from cbir.images.readers import Box, Chunk, Metadata, OpenFile, Reader
 from cbir.images.readers.pillow import ArrayReader, ImageReader
 from cbir.locators import Locator
 from cbir.options import whole_number
@@ -111,7 +111,7 @@ def load(
     return Picture(picture.pixels[top : top + height, left : left + width], *box)
 
 
-def runs_of(image: ImageLike) -> list[Run]:
+def chunks_of(image: ImageLike) -> list[Chunk]:
     """Return the chunks in which `load_pages` can read an image: one, unless it is a long document or video.
 
     It raises as `check_header` does.
@@ -122,7 +122,11 @@ def runs_of(image: ImageLike) -> list[Run]:
 
 
 def load_pages(
-    image: ImageLike, needed_scale: NeededScale, colour: bool = False, chunk: Run | None = None, thumbnail_side: int = 0
+    image: ImageLike,
+    needed_scale: NeededScale,
+    colour: bool = False,
+    chunk: Chunk | None = None,
+    thumbnail_side: int = 0,
 ) -> Iterator[tuple[Excerpt, Picture | ImageError]]:
     """Yield each page or chosen frame, of one chunk or of all. A bad page gives an error, and hides no other.
 
@@ -145,7 +149,7 @@ def load_pages(
                     raise ImageError(name, fault)
             except ImageError as error:
                 cause = f"{locator.label}: {error.cause}" if locator.label else error.cause
-                yield excerpt, ImageError(name, cause, error.passing)
+                yield excerpt, ImageError(name, cause, error.transient)
         if chunks and chunks[-1].fault:
             raise ImageError(name, chunks[-1].fault)
 

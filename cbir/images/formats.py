@@ -145,10 +145,10 @@ def reading(name: str) -> Iterator[None]:
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise ImageError(name, "larger than Pillow's limit for this format; save a smaller copy") from error
     except MemoryError as error:
-        raise ImageError(name, "not enough memory", passing=True) from error
+        raise ImageError(name, "not enough memory", transient=True) from error
     except Exception as error:  # on damaged data, decoders raise anything from SyntaxError to struct.error
         if isinstance(error, OSError) and error.errno and error.errno != errno.EINVAL:  # that is a seek to nowhere
-            raise ImageError(name, os.strerror(error.errno).lower(), passing=True) from error
+            raise ImageError(name, os.strerror(error.errno).lower(), transient=True) from error
         detail = " ".join(str(error).split()) or type(error).__name__
         raise ImageError(name, f"damaged image data ({detail})") from error
 
@@ -163,7 +163,7 @@ def open_reader(file: OpenFile) -> Reader:
     cause = "not an image in a known format"
     for row in rows:
         if row.extra and not _installed(row.extra):
-            raise ImageError(file.name, install_advice(row.extra), passing=True)
+            raise ImageError(file.name, install_advice(row.extra), transient=True)
         file.stream.seek(0)
         try:
             return row.open(file)

@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 from cbir.errors import InputError
-from cbir.features.whole import fitted
+from cbir.features.global_descriptors import fitted
 from cbir.keywords.segmenters import PARAMETERS, REGIONS, SEGMENTERS
 from cbir.keywords.segmenters.graphs import region_means
-from cbir.ranking.pictures import PictureEncoder
+from cbir.ranking.vectors import PictureEncoder
 
 _BOUNDARY_POINTS, _HARMONICS = 32, 4  # of the Fourier descriptor of an outline
 _CONTEXT_DISTANCE = 8  # pixels from a region to where the colour around it is taken

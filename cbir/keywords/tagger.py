@@ -17,7 +17,7 @@ from cbir.keywords.segmenters import REGIONS
 from cbir.keywords.semantic import SemanticTagger
 from cbir.keywords.translation import TranslationModel
 from cbir.ranking import Arrays
-from cbir.ranking.protocols import EMBEDDINGS, Tagged
+from cbir.ranking.protocols import EMBEDDINGS, TaggedImages
 from cbir.reranking.likelihood import same_kind
 
 
@@ -35,7 +35,7 @@ class Tagger:
         self.basis, self._model = EMBEDDINGS if self.semantic else self.regions_part, model
 
     @classmethod
-    def fit(cls, tagged: Tagged, workers: int) -> Arrays:
+    def fit(cls, tagged: TaggedImages, workers: int) -> Arrays:
         """Fit the models. The tags are kept by their images' content hashes, so that a copy or a query has them too."""
         if not tagged.tags:
             raise InputError("this index knows no words yet; teach it some with `cbir words learn`")

@@ -9,7 +9,7 @@ from cbir.images import read_metadata
 from cbir.images.capture import xmp_sidecars
 from cbir.images.formats import reading
 from cbir.keywords.lexicon import keyword
-from cbir.text import decoded
+from cbir.text import decode_guessing
 
 _SUBJECT = ".//{http://purl.org/dc/elements/1.1/}subject"
 _ITEM = ".//{http://www.w3.org/1999/02/22-rdf-syntax-ns#}li"
@@ -31,7 +31,7 @@ def keywords_of(path: str) -> list[str]:
 
 def _subjects(packet: bytes, name: str) -> list[str] | None:
     """Return the `dc:subject` list of an XMP packet, or None if it has none."""
-    if not (text := decoded(packet)[0].strip("\0 \t\r\n")):
+    if not (text := decode_guessing(packet)[0].strip("\0 \t\r\n")):
         return None
     try:
         subject = ElementTree.fromstring(text).find(_SUBJECT)
@@ -49,5 +49,5 @@ def _iptc_keywords(records: bytes) -> Iterator[str]:
         if length >= 0x8000:  # then it is the length of the length
             at, length = at + length - 0x8000, int.from_bytes(records[at : at + length - 0x8000])
         if tuple(field) == _IPTC_KEYWORDS:
-            yield decoded(records[at : at + length].rstrip(b"\0"))[0]
+            yield decode_guessing(records[at : at + length].rstrip(b"\0"))[0]
         at += length

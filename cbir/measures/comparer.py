@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cbir.errors import InputError
-from cbir.features.handedness import needs_flip
+from cbir.features.preprocessing import needs_flip
 from cbir.images import ImageLike, detach, load
 from cbir.measures.own import Function, OwnMeasure
 from cbir.measures.protocols import MEASURES, Measure, MeasureOptions

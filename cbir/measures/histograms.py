@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cbir.features.whole import PICTURE_SIDE, fitted
-from cbir.features.whole.distances import similarities
+from cbir.features.global_descriptors import PICTURE_SIDE, fitted
+from cbir.features.histogram_distances import similarities
 from cbir.measures.protocols import MeasureOptions
 from cbir.ranking import histograms
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir.features import Extractor, Features
-from cbir.features.quick_sift import SIFT_MIRROR
+from cbir.features.descriptors.sift import SIFT_MIRROR
 from cbir.geometry.brute_force import match_descriptors, two_nearest
 from cbir.geometry.placement import place
 from cbir.geometry.two_view import estimate_geometry

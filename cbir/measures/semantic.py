@@ -27,9 +27,9 @@ class Description(NamedTuple):
 
 @cache
 def _network(files: ModelFiles) -> Any:
-    from cbir.features.networks.vision import InTorch, Vision
+    from cbir.features.networks.vision import TorchRunner, Vision
 
-    return InTorch(Vision(files, files.levels(), "own"))
+    return TorchRunner(Vision(files, files.normalisation(), "own"))
 
 
 class SemanticMeasure:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cbir.features import Extractor, Features
-from cbir.features.quick_sift import SIFT_MIRROR
+from cbir.features.descriptors.sift import SIFT_MIRROR
 from cbir.geometry.brute_force import two_nearest
 from cbir.images import load
 from cbir.measures.matching import allowed_hands

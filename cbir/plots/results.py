@@ -65,8 +65,9 @@ def plot_identified(answers: Sequence[tuple[ImageLike, Sequence[Identified]]], f
             colour = _VERIFIED_COLOUR if found.likely else _PLAIN_COLOUR
             _outline(axes, found.outline, colour)
             label = f"{_shortened(found.path.name if found.path else found.id)}\n{found.probability:.0%}"
-            style = {"color": "white", "fontsize": 8, "bbox": {"color": colour, "pad": 1.5}, "clip_on": True}
-            axes.text(*found.outline.mean(axis=0), label, ha="center", va="center", parse_math=False, **style)
+            x, y = found.outline.mean(axis=0)
+            style: Any = {"color": "white", "fontsize": 8, "bbox": {"color": colour, "pad": 1.5}, "clip_on": True}
+            axes.text(x, y, label, ha="center", va="center", parse_math=False, **style)
     save(figure, file)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from cbir.kernels import SIGNATURE_BITS, frozen, kernel, popcount, prefetch
 from cbir.options import SearchOptions
 from cbir.ranking.bag_of_words import WordRanker, hard_assigned_bag
-from cbir.ranking.protocols import Query, Source, Support
+from cbir.ranking.protocols import IndexView, Query, Support
 from cbir.ranking.query_expansion import expand_bag
 
 _HALF = SIGNATURE_BITS // 2
@@ -20,7 +20,7 @@ class SelectiveMatchKernel(WordRanker):
     A score is the idf-weighted sum of cubed cosines over shared words, divided by the root of both word counts.
     """
 
-    def __init__(self, source: Source, options: SearchOptions) -> None:
+    def __init__(self, source: IndexView, options: SearchOptions) -> None:
         super().__init__(source, options)
         self._norms = [np.sqrt(np.maximum(part["lengths"], 1))[:, None] for part in self.parts]
         features = sum(part["feature_counts"][live].sum() for part, live in zip(self.parts, self.alive, strict=True))

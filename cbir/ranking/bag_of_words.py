@@ -8,11 +8,11 @@ import numpy as np
 from cbir.features.table import locate
 from cbir.kernels import kernel
 from cbir.options import SearchOptions
-from cbir.ranking.feature_words import FeatureWords
+from cbir.ranking.forward_index import ForwardIndex
 from cbir.ranking.inverted_file import document_frequencies, posting_list
-from cbir.ranking.protocols import WORDS, Arrays, Query, Ranker, Source, Support
+from cbir.ranking.protocols import WORDS, Arrays, IndexView, Query, Ranker, Support
 from cbir.ranking.query_expansion import discriminative_word_weights
-from cbir.vocabulary import Bag
+from cbir.vocabulary import BagOfWords
 
 
 class WordRanker(Ranker):
@@ -21,10 +21,10 @@ class WordRanker(Ranker):
     needs = WORDS
     accepts: ClassVar[frozenset[str]] = frozenset({"idf", "assignment", "discriminative"})
 
-    def __init__(self, source: Source, options: SearchOptions) -> None:
+    def __init__(self, source: IndexView, options: SearchOptions) -> None:
         super().__init__(source, options)
         self.list_lengths = document_frequencies(self.parts, self.alive, self.encoder.pairs)
-        self._features = [FeatureWords(part) for part in self.parts]
+        self._features = [ForwardIndex(part) for part in self.parts]
         self.idf = (  # for each pair of words
             lp_norm_idf(self.parts, self.alive, self.list_lengths, self.parameters.lp_idf_power)
             if options.idf == "lp"
@@ -45,11 +45,11 @@ def hard_assignment(query: Query) -> tuple[np.ndarray, np.ndarray]:
     return query.words.words[:, columns].ravel(), query.words.signatures[:, columns].reshape(-1, 2)
 
 
-def hard_assigned_bag(query: Query) -> Bag:
+def hard_assigned_bag(query: Query) -> BagOfWords:
     """Return the query's bag of words without multiple assignment. A word has its first feature's signature."""
     words, signatures = hard_assignment(query)
     distinct, first, counts = np.unique(words, return_index=True, return_counts=True)
-    return Bag(distinct, signatures[first], counts)
+    return BagOfWords(distinct, signatures[first], counts)
 
 
 def inverse_document_frequency(lengths: np.ndarray, images: int) -> np.ndarray:

@@ -12,7 +12,7 @@ from cbir.features import Descriptor, FeatureTable
 from cbir.features.embedding import DEFAULT_MODEL, DEFAULT_TEXT_MODEL
 from cbir.neighbours import NEIGHBOURS
 from cbir.options import SearchOptions
-from cbir.ranking.protocols import EMBEDDERS, EMBEDDINGS, Arrays, Collection, Query, Source, Support
+from cbir.ranking.protocols import EMBEDDERS, EMBEDDINGS, Arrays, Collection, IndexView, Query, Support
 from cbir.ranking.vectors import QueryVectors, VectorEncoder, VectorRanker, unit
 
 
@@ -21,7 +21,7 @@ def embedding_part(name: str, vectors: np.ndarray, searchable: bool = True) -> A
     return EMBEDDERS[name].arrays(vectors) if searchable else {"vectors": vectors}
 
 
-def most_of(scores: np.ndarray) -> np.ndarray:
+def fusion_candidates_of(scores: np.ndarray) -> np.ndarray:
     """Return the positions of the best positive scores, as many as fusion looks at, in no order."""
     among, count = np.flatnonzero(scores > 0), EmbeddingRanker.parameters.fusion_candidates
     return among if len(among) <= count else among[np.argpartition(-scores[among], count)[:count]]
@@ -71,7 +71,7 @@ class EmbeddingRanker(VectorRanker):
 
     needs = EMBEDDINGS
 
-    def __init__(self, source: Source, options: SearchOptions) -> None:
+    def __init__(self, source: IndexView, options: SearchOptions) -> None:
         super().__init__(source, options)
         for segment, part in enumerate(self.parts):
             if "graph" in part and not options.neighbours:
@@ -100,7 +100,7 @@ class EmbeddingRanker(VectorRanker):
         examples = np.vstack([self.vectors_of(query)[:1], self._rows(np.array(supporters, int))])
         each = self.parameters.supporters_weight / max(len(supporters), 1)
         weights = np.array([1, *[each] * len(supporters)], np.float32)
-        nearest = most_of(self._scanned(unit(weights @ examples), np.logical_or(*query.allowed.T)))
+        nearest = fusion_candidates_of(self._scanned(unit(weights @ examples), np.logical_or(*query.allowed.T)))
         chosen, likeness = np.union1d(nearest, also), np.zeros(self.starts[-1])
         likeness[chosen] = self._whitened(self._rows(chosen)) @ unit(weights @ self._whitened(examples))
         return np.maximum(likeness, 0)

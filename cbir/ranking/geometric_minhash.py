@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from cbir.features import Frame
-from cbir.features.table import places_of
+from cbir.features.table import positions_and_sizes
 from cbir.kernels import frozen, kernel
 from cbir.options import SearchOptions
 from cbir.parallel import stream, worker_count
 from cbir.ranking.bag_of_words import hard_assignment
-from cbir.ranking.feature_words import FeatureWords
+from cbir.ranking.forward_index import ForwardIndex
 from cbir.ranking.minhash import (
     NO_WORD,
     Permutations,
@@ -23,7 +23,7 @@ from cbir.ranking.minhash import (
     subdivision_bits,
 )
 from cbir.ranking.parameters import RANKING, RankingParameters
-from cbir.ranking.protocols import WORDS, Arrays, Query, Ranker, Source, Support
+from cbir.ranking.protocols import WORDS, Arrays, IndexView, Query, Ranker, Support
 
 
 def sketches_of(
@@ -34,7 +34,7 @@ def sketches_of(
     parameters: RankingParameters = RANKING,
 ) -> np.ndarray:
     """Return an image's geometric min-Hashes: for each sketch, a central feature's word and then a neighbour's."""
-    circles = np.ascontiguousarray(places_of(keypoints, frame).T, np.float32)
+    circles = np.ascontiguousarray(positions_and_sizes(keypoints, frame).T, np.float32)
     words = frozen(np.minimum(words, len(permutations.shuffled) - 1).astype(np.int64))
     limits = float(parameters.neighbourhood_radius), float(parameters.max_neighbour_size_ratio)
     return _sketches(permutations, circles, words, limits, parameters.min_neighbours)
@@ -79,7 +79,7 @@ class GeometricMinHash(Ranker):
 
     needs = WORDS
 
-    def __init__(self, source: Source, options: SearchOptions) -> None:
+    def __init__(self, source: IndexView, options: SearchOptions) -> None:
         super().__init__(source, options)
         self._bits = subdivision_bits(self.encoder.pairs, self.parameters.min_hash_pairs)
         self._permutations = random_permutations(
@@ -87,7 +87,7 @@ class GeometricMinHash(Ranker):
         )
 
         def sketch(segment: int) -> Arrays:
-            table, stored = source.tables[segment], FeatureWords(self.parts[segment])
+            table, stored = source.tables[segment], ForwardIndex(self.parts[segment])
 
             def of_row(row: int) -> np.ndarray:
                 words = subdivided(stored.words(row), stored.signatures(row), self._bits)

@@ -8,9 +8,9 @@ from cbir.features.table import starts_of
 from cbir.kernels import SIGNATURE_BITS, frozen, hamming, kernel
 from cbir.options import SearchOptions
 from cbir.ranking.bag_of_words import WordRanker, hard_assigned_bag, hard_assignment
-from cbir.ranking.feature_words import FeatureWords
+from cbir.ranking.forward_index import ForwardIndex
 from cbir.ranking.inverted_file import posting_list
-from cbir.ranking.protocols import WORDS, Arrays, Query, Source, Support
+from cbir.ranking.protocols import WORDS, Arrays, IndexView, Query, Support
 from cbir.ranking.query_expansion import expand_bag
 
 
@@ -19,7 +19,7 @@ class HammingEmbedding(WordRanker):
 
     accepts = frozenset({"idf", "assignment"})
 
-    def __init__(self, source: Source, options: SearchOptions) -> None:
+    def __init__(self, source: IndexView, options: SearchOptions) -> None:
         super().__init__(source, options)
         self._files = source.structure(WORDS, "hamming", self._invert)
         distances, parameters = np.arange(SIGNATURE_BITS + 1), self.parameters
@@ -37,7 +37,7 @@ class HammingEmbedding(WordRanker):
         return {
             "offsets": starts_of(np.bincount(words >> 1, minlength=self.encoder.pairs)),
             "entries": entries[order].astype(np.uint32),
-            "signatures": FeatureWords(part).all_signatures().take(order, axis=0),
+            "signatures": ForwardIndex(part).all_signatures().take(order, axis=0),
             "norms": np.sqrt(np.maximum(squares, 1)),
         }
 

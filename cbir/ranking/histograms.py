@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cbir.features import whole
-from cbir.features.whole.distances import Distance, distance_named, earth_movers, intersection, similarities
+from cbir.features import global_descriptors as global_descriptors
+from cbir.features.histogram_distances import Distance, distance_named, earth_movers, intersection, similarities
 from cbir.options import SearchOptions
 from cbir.ranking.protocols import ENCODERS, Query, Support
 from cbir.ranking.vectors import PictureEncoder, VectorRanker
@@ -24,32 +24,32 @@ class HistogramEncoder(PictureEncoder):
 
 
 class ColourHistograms(HistogramEncoder):
-    describe = staticmethod(whole.colour_histogram)
+    describe = staticmethod(global_descriptors.colour_histogram)
     dimension, colour_bins, by_colour = 512, True, True
 
 
 class Correlograms(HistogramEncoder):
-    describe = staticmethod(whole.correlogram)
+    describe = staticmethod(global_descriptors.correlogram)
     dimension, by_colour = 256, True
 
 
 class BinaryPatterns(HistogramEncoder):
-    describe = staticmethod(whole.binary_patterns)
+    describe = staticmethod(global_descriptors.binary_patterns)
     dimension, usual_distance = 118, "chi-square"
 
 
 class OrientedGradients(HistogramEncoder):
-    describe = staticmethod(whole.oriented_gradients)
+    describe = staticmethod(global_descriptors.oriented_gradients)
     dimension, usual_distance = 900, "chi-square"
 
 
 class SpatialPyramids(HistogramEncoder):
-    describe = staticmethod(whole.spatial_pyramid)
+    describe = staticmethod(global_descriptors.spatial_pyramid)
     dimension = 1360
 
 
 class TraceSignatures(HistogramEncoder):
-    describe = staticmethod(whole.trace_signature)
+    describe = staticmethod(global_descriptors.trace_signature)
     dimension = 128
 
 

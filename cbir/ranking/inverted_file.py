@@ -15,15 +15,15 @@ from cbir.features import Descriptor, Features, FeatureTable
 from cbir.features.table import starts_of
 from cbir.kernels import frozen, kernel
 from cbir.parallel import stream
-from cbir.ranking.feature_words import FeatureWords
+from cbir.ranking.forward_index import ForwardIndex
 from cbir.ranking.parameters import RANKING
 from cbir.ranking.protocols import Arrays, Collection
-from cbir.vocabulary import Codebook, Quantiser, Words, train_codebook
+from cbir.vocabulary import Codebook, QuantisedFeatures, Quantiser, train_codebook
 from cbir.vocabulary.descriptor_space import DescriptorSpace
 from cbir.vocabulary.quantiser import random_rotation
-from cbir.vocabulary.resemblance import Resemblance
+from cbir.vocabulary.whitened_cosine import WhitenedCosine
 
-DESCRIPTORS_FOR_MOST_PAIRS = RANKING.vocabulary.descriptors_per_pair * RANKING.vocabulary.max_pairs
+DESCRIPTORS_FOR_MAX_PAIRS = RANKING.vocabulary.descriptors_per_pair * RANKING.vocabulary.max_pairs
 _BLOCK = 256  # images that are inverted at a time
 
 
@@ -35,14 +35,14 @@ class WordEncoder:
 
     def __init__(self, model: Arrays, descriptor: Descriptor) -> None:
         self.space = DescriptorSpace(descriptor)
-        self.signer = Quantiser(Codebook(model, self.space.permutation), model["rotation"], self.parameters)
+        self.quantiser = Quantiser(Codebook(model, self.space.permutation), model["rotation"], self.parameters)
         self._model = model
-        self.pairs = self.signer.codebook.pairs
+        self.pairs = self.quantiser.codebook.pairs
         self.is_full = bool(model.get("full", False))  # by the size that was asked for, as some words end up empty
 
     @cached_property
-    def resemblance(self) -> Resemblance:
-        return Resemblance(self._model, self.space)
+    def resemblance(self) -> WhitenedCosine:
+        return WhitenedCosine(self._model, self.space)
 
     @classmethod
     def fit(cls, collection: Collection, workers: int) -> Arrays:
@@ -80,12 +80,14 @@ class WordEncoder:
         own, mirrored = self.space.with_mirror(features)
         return np.hstack([own, mirrored[:, self.space.permutation]]).reshape(-1, self.space.dimension)
 
-    def quantise_query(self, features: Features) -> Words:
+    def quantise_query(self, features: Features) -> QuantisedFeatures:
         """Quantise a query's features with multiple assignment."""
-        words, signatures, bag, _ = self.signer.quantise(self.query_points(features), self.parameters.query_assignments)
+        words, signatures, bag, _ = self.quantiser.quantise(
+            self.query_points(features), self.parameters.query_assignments
+        )
         descriptions = 2 - self.space.closed
         shape = len(features.keypoints), descriptions * words.shape[1]
-        return Words(words.reshape(shape), signatures.reshape(*shape, 2), bag, descriptions)
+        return QuantisedFeatures(words.reshape(shape), signatures.reshape(*shape, 2), bag, descriptions)
 
     def encode(self, table: FeatureTable, workers: int) -> Arrays:
         blocks = []
@@ -93,12 +95,12 @@ class WordEncoder:
             descriptors = (
                 self.space.points(table[row].descriptors) for row in range(first, min(first + _BLOCK, len(table)))
             )
-            blocks.append(self._invert(list(stream(self.signer.quantise, descriptors, workers))))
+            blocks.append(self._invert(list(stream(self.quantiser.quantise, descriptors, workers))))
         if len(blocks) == 1:
             return blocks[0]
         return self.merge(blocks, [np.ones(len(block["lengths"]), bool) for block in blocks])
 
-    def _invert(self, images: Sequence[Words]) -> Arrays:
+    def _invert(self, images: Sequence[QuantisedFeatures]) -> Arrays:
         """Build the inverted file and the forward index of some quantised images."""
         lengths = np.array([len(image.bag.words) for image in images], np.int64)
         words, signatures, counts = (
@@ -146,7 +148,7 @@ def _dtype_for(values: int) -> type[np.unsignedinteger]:
 
 def _of_kept_images(part: Arrays, kept: np.ndarray) -> dict[str, np.ndarray]:
     """Return the forward index of the kept images, with `in_postings` unpacked."""
-    features = FeatureWords(part)
+    features = ForwardIndex(part)
     ragged: dict[str, tuple[np.ndarray, np.ndarray | int]] = {
         "feature_counts": (part["feature_counts"], 1),
         "feature_words": (part["feature_words"], part["feature_counts"]),

@@ -10,9 +10,9 @@ from cbir.features.table import starts_of
 from cbir.kernels import frozen, kernel
 from cbir.options import SearchOptions
 from cbir.ranking.bag_of_words import hard_assigned_bag, hard_assignment
-from cbir.ranking.feature_words import FeatureWords
+from cbir.ranking.forward_index import ForwardIndex
 from cbir.ranking.inverted_file import posting_list
-from cbir.ranking.protocols import WORDS, Arrays, Query, Ranker, Source, Support
+from cbir.ranking.protocols import WORDS, Arrays, IndexView, Query, Ranker, Support
 from cbir.ranking.query_expansion import expand_bag
 
 NO_WORD = 2**18 - 1  # above any word; a sketch's number and its two words fit in one key
@@ -136,7 +136,7 @@ class MinHash(Ranker):
 
     needs = WORDS
 
-    def __init__(self, source: Source, options: SearchOptions) -> None:
+    def __init__(self, source: IndexView, options: SearchOptions) -> None:
         super().__init__(source, options)
         self._bits = subdivision_bits(self.encoder.pairs, self.parameters.min_hash_pairs)
         self._permutations = random_permutations(2 * self.encoder.pairs << self._bits, self.parameters.min_hashes)
@@ -146,7 +146,7 @@ class MinHash(Ranker):
         part = self.parts[segment]
         starts = starts_of(part["feature_counts"])
         if self._bits:  # the inverted file knows only the undivided words
-            words = subdivided(part["feature_words"], FeatureWords(part).all_signatures(), self._bits)
+            words = subdivided(part["feature_words"], ForwardIndex(part).all_signatures(), self._bits)
             hashes = np.array([min_hashes(self._permutations, frozen(own)) for own in np.split(words, starts[1:-1])])
         else:
             postings = part["offsets"], part["entries"]

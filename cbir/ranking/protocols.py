@@ -15,7 +15,7 @@ from cbir.options import BuildOptions, SearchOptions
 from cbir.parallel import stream, worker_count
 from cbir.ranking.parameters import RANKING, RankingParameters
 from cbir.registry import Registry
-from cbir.vocabulary import View, Words
+from cbir.vocabulary import QuantisedFeatures, QueryView
 from cbir.vocabulary.descriptor_space import DescriptorSpace
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class Collection:
 
 
 @dataclass(frozen=True)
-class Tagged:
+class TaggedImages:
     """The images that have tags. A model that reads tags is trained on these, in place of a `Collection`."""
 
     tags: Sequence[set[str]]
@@ -66,17 +66,17 @@ class Query:
     boxed = False  # it is a region of a picture
     negatives: Sequence[int] = ()  # the positions of images unlike it, for discriminative expansion
 
-    def __init__(self, features: Features, words: Words, allowed: np.ndarray) -> None:
+    def __init__(self, features: Features, words: QuantisedFeatures, allowed: np.ndarray) -> None:
         self.features, self.words = features, words
         self.allowed = allowed  # (images, 2): whether each may match as it is stored, and as its mirror image
 
     @property
-    def views(self) -> list[View]:
+    def views(self) -> list[QueryView]:
         """Its own features and words, followed by any other views of it."""
-        return [View(self.features, self.words)]
+        return [QueryView(self.features, self.words)]
 
     @property
-    def ranked_views(self) -> list[View]:
+    def ranked_views(self) -> list[QueryView]:
         """The views that its method can tell apart, and so ranks one by one."""
         return self.views
 
@@ -125,7 +125,7 @@ class Scorer(Protocol):
         """Return (images, 2) scores against the query's frame and its mirror, from 0. `support` expands the query."""
 
 
-class Source(Protocol):
+class IndexView(Protocol):
     """A read-only view of the index for a ranker. An image's position is its row, counted across the segments."""
 
     alive: list[np.ndarray]  # for each segment
@@ -171,7 +171,7 @@ class Ranker(ABC):
             if name not in cls.accepts and (options.expansion == name or getattr(options, name, None)):
                 raise InputError(f"the method {options.method} cannot be used so: {reason}")
 
-    def __init__(self, source: Source, options: SearchOptions) -> None:
+    def __init__(self, source: IndexView, options: SearchOptions) -> None:
         self.encoder, self.parts = source.encoder(self.needs), source.parts(self.needs)
         self.alive, self.starts, self.options = source.alive, source.starts, options
         self.images = sum(map(np.count_nonzero, self.alive))

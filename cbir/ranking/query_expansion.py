@@ -12,11 +12,11 @@ import numpy as np
 from cbir.kernels import SIGNATURE_BITS, kernel
 from cbir.ranking.parameters import RANKING, RankingParameters
 from cbir.ranking.protocols import Support
-from cbir.vocabulary import Bag
+from cbir.vocabulary import BagOfWords
 from cbir.vocabulary.quantiser import pack_signs
 
 
-def expand_bag(bag: Bag, support: Sequence[Support], parameters: RankingParameters = RANKING) -> Bag:
+def expand_bag(bag: BagOfWords, support: Sequence[Support], parameters: RankingParameters = RANKING) -> BagOfWords:
     """Add the words that most supporting features fall in, and give each word the majority's signature."""
     if not support:
         return bag
@@ -34,7 +34,7 @@ def expand_bag(bag: Bag, support: Sequence[Support], parameters: RankingParamete
     )
     counts = sizes.astype(bag.counts.dtype)
     counts[own] += bag.counts - 1
-    return Bag(words[firsts[chosen]], voted, counts[chosen])
+    return BagOfWords(words[firsts[chosen]], voted, counts[chosen])
 
 
 @kernel

@@ -12,17 +12,17 @@ from cbir.parallel import stream, worker_count
 from cbir.ranking.bag_of_words import WordRanker, hard_assigned_bag
 from cbir.ranking.inverted_file import WordEncoder, posting_list
 from cbir.ranking.parameters import RANKING, RankingParameters
-from cbir.ranking.protocols import WORDS, Arrays, Query, Source, Support
+from cbir.ranking.protocols import WORDS, Arrays, IndexView, Query, Support
 from cbir.ranking.query_expansion import expand_bag
 from cbir.ranking.vectors import unit
-from cbir.vocabulary import Bag
+from cbir.vocabulary import BagOfWords
 from cbir.vocabulary.dot_products import to_mirror_basis
 
 
 class TfIdf(WordRanker):
     """The cosine of weighted word histograms."""
 
-    def __init__(self, source: Source, options: SearchOptions) -> None:
+    def __init__(self, source: IndexView, options: SearchOptions) -> None:
         super().__init__(source, options)
         self._files, self._norms = self.parts, dict[int, np.ndarray]()
         if options.assignment == "soft":
@@ -34,7 +34,7 @@ class TfIdf(WordRanker):
         bag = hard_assigned_bag(query)
         if self.options.assignment == "soft":
             words, weights = soft_histogram(self.encoder, self.encoder.query_points(query.features), self.parameters)
-            bag = Bag(words, np.zeros((len(words), 2), np.uint64), weights)
+            bag = BagOfWords(words, np.zeros((len(words), 2), np.uint64), weights)
         words, _, counts = expand_bag(bag, support, self.parameters)
         idf = self.idf[words >> 1]
         return words, idf * (self.discriminate(words, query, support) if query.negatives else unit(counts * idf))
@@ -56,7 +56,7 @@ def soft_histogram(
 
     Returns the distinct words, and the weight in each. A feature's weights sum to 1.
     """
-    codebook = encoder.signer.codebook
+    codebook = encoder.quantiser.codebook
     halves = to_mirror_basis(points, codebook.permutation)
     words = codebook.nearest(
         halves, min(parameters.soft_assignments, codebook.pairs), parameters.vocabulary.query_probes

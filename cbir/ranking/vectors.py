@@ -15,7 +15,7 @@ from cbir.neighbours import NEIGHBOURS, NeighbourIndex
 from cbir.neighbours.distances import nearest_among
 from cbir.options import SearchOptions
 from cbir.ranking.parameters import RANKING, RankingParameters
-from cbir.ranking.protocols import Arrays, Collection, Query, Ranker, Source, Support
+from cbir.ranking.protocols import Arrays, Collection, IndexView, Query, Ranker, Support
 from cbir.ranking.query_expansion import separating_direction
 
 
@@ -79,7 +79,7 @@ class VectorRanker(Ranker):
             if cls.implied_neighbours not in (None, options.neighbours):
                 raise InputError(f"{options.method} is vlad with {cls.implied_neighbours}; for another index, use vlad")
 
-    def __init__(self, source: Source, options: SearchOptions) -> None:
+    def __init__(self, source: IndexView, options: SearchOptions) -> None:
         super().__init__(source, options)
         self.indexes: dict[int, NeighbourIndex] = {}
         if (name := options.neighbours or self.implied_neighbours) not in (None, "exact"):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cbir.ranking import Query, Scorer, Support
-from cbir.ranking.embeddings import EmbeddingRanker, most_of
+from cbir.ranking.embeddings import EmbeddingRanker, fusion_candidates_of
 
 _UNLIKE = 0.03  # what is left of a local score where the embeddings have nothing in common
 _HEAD_START = 0.5  # for an image with no local match, in units of the local score of unrelated images
@@ -23,5 +23,7 @@ class Fusion:
         best = np.maximum(local[:, 0], local[:, 1])
         # Local scores depend on the method and the vocabulary, so the head start follows their level.
         unrelated = np.quantile(best[best > 0], 0.25, method="lower") if best.any() else 1 / _HEAD_START
-        likeness = self._semantic.likeness(query, [hit.position for hit in support], most_of(best * allowed))
+        likeness = self._semantic.likeness(
+            query, [hit.position for hit in support], fusion_candidates_of(best * allowed)
+        )
         return (_UNLIKE * local + (local + _HEAD_START * unrelated) * likeness[:, None] ** 2) ** _TEMPER

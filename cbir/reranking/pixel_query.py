@@ -9,12 +9,12 @@ import numpy as np
 
 from cbir.features import Extractor, Features
 from cbir.features.extractor import Detection, in_frame
-from cbir.features.thing import Thing, flatness, is_graphic
+from cbir.features.object_query import ObjectQuery, flatness, is_graphic
 from cbir.geometry.placement import corners
 from cbir.images import ImageLike, Picture, Region, load
 from cbir.ranking import Query
 from cbir.ranking.inverted_file import WordEncoder
-from cbir.vocabulary import View, Words
+from cbir.vocabulary import QuantisedFeatures, QueryView
 
 T = TypeVar("T")
 
@@ -60,35 +60,37 @@ class PixelQuery(Query):
         return self.extractor.query_features(self.detection)
 
     @on_demand
-    def words(self) -> Words:
+    def words(self) -> QuantisedFeatures:
         return self.encoder.quantise_query(self.features)
 
     @on_demand
-    def object(self) -> Thing | None:
+    def object(self) -> ObjectQuery | None:
         """None for a whole-image query, any part of which may match."""
         is_object = self.may_be_object and (self.boxed or is_graphic(self.extractor, self.detection))
-        return Thing(self.extractor, self.detection) if is_object else None
+        return ObjectQuery(self.extractor, self.detection) if is_object else None
 
     @on_demand
     def flatness(self) -> float:
         return flatness(self.detection.pyramid.grey, self.extractor.parameters.graphic_tones)
 
     @on_demand
-    def _small_views(self) -> list[View]:
+    def _small_views(self) -> list[QueryView]:
         views = self.object.small_views() if self.object else ()
-        return [View(features, self.encoder.quantise_query(features), inverted) for features, inverted in views]
+        return [QueryView(features, self.encoder.quantise_query(features), inverted) for features, inverted in views]
 
     @property
-    def views(self) -> list[View]:
+    def views(self) -> list[QueryView]:
         return [*super().views, *self._small_views]
 
     def turn(self, ups: Sequence[float]) -> bool:
-        def turned(view: View) -> View:
-            if not view.features.with_up:
+        def turned(view: QueryView) -> QueryView:
+            if not view.features.reoriented:
                 return view
-            return View(features := view.features.with_up(ups), self.encoder.quantise_query(features), view.inverted)
+            return QueryView(
+                features := view.features.reoriented(ups), self.encoder.quantise_query(features), view.inverted
+            )
 
-        turnable = any(view.features.with_up for view in self.views)
+        turnable = any(view.features.reoriented for view in self.views)
         (self.features, self.words, _), *self._small_views = map(turned, self.views)
         return turnable
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbir.features.orientation import UP
+from cbir.features.orientation import UPRIGHT
 from cbir.geometry import TwoViewGeometry
 from cbir.geometry.effective_inliers import inlier_evidence
 from cbir.geometry.two_view import VERIFICATION
@@ -69,8 +69,8 @@ def up_directions(geometries: Collection[TwoViewGeometry], features: int) -> lis
     if any(map(is_strong, geometries)):
         geometries = [geometry for geometry in geometries if geometry.support >= ROTATION.min_support]
     elif features <= ROTATION.few_features:
-        return [(UP + turn) % 360 for turn in range(2 * ROTATION.min_angle, 360, 2 * ROTATION.min_angle)]
-    rotated = [geometry for geometry in geometries if abs(_up_of(geometry) - UP) >= ROTATION.min_angle]
+        return [(UPRIGHT + turn) % 360 for turn in range(2 * ROTATION.min_angle, 360, 2 * ROTATION.min_angle)]
+    rotated = [geometry for geometry in geometries if abs(_up_of(geometry) - UPRIGHT) >= ROTATION.min_angle]
     return [_up_of(max(rotated, key=lambda geometry: geometry.support))] if rotated else []
 
 

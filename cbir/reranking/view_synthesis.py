@@ -1,4 +1,4 @@
-"""View synthesis: when nothing matches, searching again with tilted views of the query.
+"""QueryView synthesis: when nothing matches, searching again with tilted views of the query.
 
 Local features bear a slant of some 40 degrees. Simulating the slant (Morel and Yu 2009), and only when it is needed
 (Mishkin et al. 2015), finds a flat thing that is seen more steeply.

@@ -181,7 +181,7 @@ class Catalogue:
     def images_after(self, key: int) -> int:
         return self._db.execute("SELECT count(*) FROM images WHERE key > ?", (key,)).fetchone()[0]
 
-    def places(self) -> int:
+    def hash_of_paths(self) -> int:
         """Return a hash of where all the files are."""
         return hash((tuple(self.roots), *map(hash, self._db.execute("SELECT root, path FROM files"))))
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from cbir.narrowing import json_of, text_of
+from cbir.filters import json_of, text_of
 from cbir.store.connection import decode_text, encode_text
 from cbir.store.roots import Root, Roots, decode_path, encode_path, is_within
 

@@ -5,6 +5,6 @@ Its words come in pairs, a centroid and its mirror image, so the mirror of word 
 
 from cbir.vocabulary.codebook import Codebook
 from cbir.vocabulary.kmeans import train_codebook
-from cbir.vocabulary.quantiser import Bag, Quantiser, View, Words
+from cbir.vocabulary.quantiser import BagOfWords, QuantisedFeatures, Quantiser, QueryView
 
-__all__ = ["Bag", "Codebook", "Quantiser", "View", "Words", "train_codebook"]
+__all__ = ["BagOfWords", "Codebook", "QuantisedFeatures", "Quantiser", "QueryView", "train_codebook"]

@@ -15,7 +15,7 @@ from cbir.vocabulary.dot_products import LANES, ROWS, multiply_block, to_blocks,
 from cbir.vocabulary.parameters import VOCABULARY, VocabularyParameters
 
 
-class Bag(NamedTuple):
+class BagOfWords(NamedTuple):
     """An image as a bag of words: its distinct words, ascending."""
 
     words: np.ndarray  # (m,) int64
@@ -23,12 +23,12 @@ class Bag(NamedTuple):
     counts: np.ndarray  # (m,) features in the word
 
 
-class Words(NamedTuple):
+class QuantisedFeatures(NamedTuple):
     """Quantised features. With multiple assignment a feature has several words, each with its own signature."""
 
     words: np.ndarray  # (n, assignments) int64
     signatures: np.ndarray  # (n, assignments, 2) uint64
-    bag: Bag
+    bag: BagOfWords
     descriptions: int = 1  # of each feature: 2 if the second half of its assignments is of its mirrored description
 
     def singletons(self) -> np.ndarray:
@@ -36,11 +36,11 @@ class Words(NamedTuple):
         return np.bincount(self.words.ravel())[self.words[:, 0]] == 1
 
 
-class View(NamedTuple):
+class QueryView(NamedTuple):
     """One view of a query, such as a smaller copy, with its features placed in the frame of the query."""
 
     features: Features
-    words: Words
+    words: QuantisedFeatures
     inverted: bool = False  # it is of the query's negative
 
 
@@ -60,7 +60,7 @@ class Quantiser:
         halves = _rotate(codebook.basis_centroids, self._rotation)
         self._rotated_centroids = halves[:, 0] + halves[:, 1]
 
-    def quantise(self, descriptors: np.ndarray, assignments: int = 1) -> Words:
+    def quantise(self, descriptors: np.ndarray, assignments: int = 1) -> QuantisedFeatures:
         """Assign each descriptor to its nearest words. More than one is multiple assignment, as for a query."""
         points = to_mirror_basis(descriptors, self.codebook.permutation)
         probes = self._parameters.query_probes if assignments > 1 else self._parameters.index_probes
@@ -68,7 +68,7 @@ class Quantiser:
         order = np.sort(words.ravel() << 32 | np.arange(words.size)) & 0xFFFFFFFF  # a far quicker argsort
         rotated, weight = _rotate(points, self._rotation), self._parameters.nearest_word_weight
         signatures, *bag = _binarise_residuals(rotated, words, order, self._rotated_centroids, weight)
-        return Words(words, signatures, Bag(*bag))
+        return QuantisedFeatures(words, signatures, BagOfWords(*bag))
 
 
 @kernel

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import Query, Response
 
 from cbir.engine import RANKERS
-from cbir.options import Narrowing, parse_region
+from cbir.options import Filter, parse_region
 from cbir.ranking.protocols import TEXT
 from cbir.web import schemas
 from cbir.web.downloads import data_url
@@ -39,22 +39,22 @@ def metadata_values(service: Served, name: Annotated[str, Query(max_length=500)]
 
 
 @routes.get("/folders")
-def folders(service: Served, narrowing: Narrowed) -> schemas.Folders:
+def folders(service: Served, filters: Narrowed) -> schemas.Folders:
     """Around the first `within`, or else in the folder that holds everything."""
-    return schemas.Folders.of(service.gallery.folders(Narrowing(**narrowing)))
+    return schemas.Folders.of(service.gallery.folders(Filter(**filters)))
 
 
 @routes.get("/images")
 def images(
     service: Served,
-    narrowing: Narrowed,
+    filters: Narrowed,
     base: Base,
     offset: Offset = 0,
     limit: Limit = 60,
     inline: Annotated[bool, Query(description="Give each stored thumbnail as a data URL.")] = False,
 ) -> schemas.Pictures:
     """The collection, in the natural order of its paths."""
-    total, page = service.gallery.page(offset, limit, Narrowing(**narrowing))
+    total, page = service.gallery.page(offset, limit, Filter(**filters))
     found = [
         schemas.Picture.of(entry, base, **{"thumbnail": data_url(jpeg)} if inline and jpeg else {})
         for entry, jpeg in page

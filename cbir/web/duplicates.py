@@ -49,17 +49,17 @@ def _stamp_of(path: str) -> Stamp | None:
 
 
 def _groups(
-    service: Service, bursts: bool, narrowing: dict[str, Any], shown: slice, afresh: bool = False
+    service: Service, bursts: bool, filters: dict[str, Any], shown: slice, afresh: bool = False
 ) -> Groups | None:
     """Return the groups, or None while they are being found. With `afresh`, every file is looked at again."""
 
     def find(report: Reporter) -> _Found:
-        groups = service.index.duplicate_groups(bursts=bursts, workers=service.workers, progress=report, **narrowing)
+        groups = service.index.duplicate_groups(bursts=bursts, workers=service.workers, progress=report, **filters)
         paths = [str(copy.path) for group in groups for copy in group if copy.path]
         paths += [error.name for error in groups.unread[:: 1 + len(groups.unread) // _MOST_WATCHED]]
         return _Found(groups, {path: _stamp_of(path) for path in paths})
 
-    found = service.duplicates.outcome((service.contents(narrowing), bursts), find, lambda old: old.is_current(shown))
+    found = service.duplicates.outcome((service.contents(filters), bursts), find, lambda old: old.is_current(shown))
     if found and afresh:
         vars(found).update(vars(find(lambda *_: None)))  # so that the next listing shows the same
     return found and found.groups
@@ -69,13 +69,13 @@ def _groups(
 def duplicates(
     service: Served,
     base: Base,
-    narrowing: Narrowed,
+    filters: Narrowed,
     offset: Offset = 0,
     limit: Annotated[int, Query(ge=1, le=200)] = 20,
     bursts: Bursts = False,
 ) -> Listing:
     """Groups of copies, the best first in each. The first request starts the work."""
-    if (groups := _groups(service, bursts, narrowing, slice(offset, offset + limit))) is None:
+    if (groups := _groups(service, bursts, filters, slice(offset, offset + limit))) is None:
         return Listing(done=False, progress=service.duplicates.progress, stage=service.duplicates.stage)
     shown = []
     for group in groups[offset : offset + limit]:
@@ -96,7 +96,7 @@ def duplicates(
 @routes.post("/duplicates/export", **FILE)
 def export(
     service: Served,
-    narrowing: Narrowed,
+    filters: Narrowed,
     bursts: Bursts = False,
     kept: Annotated[str, Form(description="A JSON object: for a copy's `group`, the keys that stay.")] = "{}",
     kind: Annotated[Literal["csv", "print0"], Form()] = "csv",
@@ -108,7 +108,7 @@ def export(
     except ValidationError:
         raise InputError('`kept` must be a JSON object, as in {"5f2a": [3, 4]}') from None
     # People delete by this list, so every file is looked at again.
-    if (groups := _groups(service, bursts, narrowing, slice(0), afresh=True)) is None:
+    if (groups := _groups(service, bursts, filters, slice(0), afresh=True)) is None:
         raise HTTPException(409, "the images are being compared again; ask when the list of groups is back")
     if version and version != version_of(groups):
         raise HTTPException(

@@ -26,7 +26,7 @@ class Typed:
     """A query with the words of a search box."""
 
     asked: Annotated[Asked, Depends()]
-    narrowing: Narrowed
+    filters: Narrowed
     q: Annotated[str, Form(max_length=500, description="Keywords or a description.")] = ""
     copies: Annotated[bool, Form(description="Only copies of this very picture.")] = False
 
@@ -37,7 +37,7 @@ class Typed:
         def run(image: ImageLike | None, region: Region | None) -> T:
             own = None if asked.key is None else service.gallery.entry(asked.key)
             name = own.locator.after(own.id) if own else asked.uploads[0].filename if asked.uploads else None
-            search = BoxSearch(service.index, self.q, image, region, own, self.copies, **self.narrowing)
+            search = BoxSearch(service.index, self.q, image, region, own, self.copies, **self.filters)
             return work(search, " + ".join(filter(None, (name, self.q))))
 
         if asked.uploads or asked.key is not None:

@@ -13,7 +13,7 @@ from fastapi import APIRouter, Depends, Form, HTTPException, Query, Request, Upl
 
 import cbir
 from cbir.images import ImageLike, check_header
-from cbir.options import Narrowing, SearchOptions, is_repeatable, offered
+from cbir.options import Filter, SearchOptions, is_repeatable, offered
 from cbir.text import printable
 from cbir.web import schemas
 
@@ -45,8 +45,8 @@ def _options_of(kind: type, place: Callable[..., Any]) -> Any:
 Offset = Annotated[int, Query(ge=0, le=_MAX_OFFSET)]
 Limit = Annotated[int, Query(ge=1, le=500)]
 Stages = Annotated[dict[str, Any], _options_of(SearchOptions, Form)]
-Narrowed = Annotated[dict[str, Any], _options_of(Narrowing, Query)]
-NarrowedInForm = Annotated[dict[str, Any], _options_of(Narrowing, Form)]
+Narrowed = Annotated[dict[str, Any], _options_of(Filter, Query)]
+NarrowedInForm = Annotated[dict[str, Any], _options_of(Filter, Form)]
 
 
 def router() -> APIRouter:

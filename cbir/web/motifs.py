@@ -16,25 +16,25 @@ from cbir.web.service import Base, Served, Service
 routes = router()
 
 
-def _motifs(service: Service, narrowing: dict[str, Any]) -> list[list[cbir.Place]] | None:
+def _motifs(service: Service, filters: dict[str, Any]) -> list[list[cbir.Place]] | None:
     def find(report: Reporter) -> list[list[cbir.Place]]:
-        return service.index.motifs(workers=service.workers, progress=report, **narrowing)
+        return service.index.motifs(workers=service.workers, progress=report, **filters)
 
-    return service.motifs.outcome(service.contents(narrowing), find)
+    return service.motifs.outcome(service.contents(filters), find)
 
 
 @routes.get("/motifs")
 def motifs(
     service: Served,
     base: Base,
-    narrowing: Narrowed,
+    filters: Narrowed,
     offset: Offset = 0,
     limit: Annotated[int, Query(ge=1, le=50)] = 12,
     first_place: Offset = 0,
     places: Limit = 6,
 ) -> schemas.Motifs:
     """The most frequent first, each with some of its places. The first request starts the work."""
-    if (found := _motifs(service, narrowing)) is None:
+    if (found := _motifs(service, filters)) is None:
         return schemas.Motifs(done=False, progress=service.motifs.progress, stage=service.motifs.stage)
 
     def shown(motif: Sequence[cbir.Place]) -> schemas.Motif:
@@ -47,8 +47,8 @@ def motifs(
 
 
 @routes.get("/motifs/export", **FILE)
-def export(service: Served, narrowing: Narrowed) -> Response:
+def export(service: Served, filters: Narrowed) -> Response:
     """As `cbir motifs --csv`."""
-    if (found := _motifs(service, narrowing)) is None:
+    if (found := _motifs(service, filters)) is None:
         raise HTTPException(409, "the motifs are being sought; ask when their list is there")
     return as_csv("motifs", place_rows(found))

@@ -116,7 +116,7 @@ async def search(
 @routes.post("/identify")
 async def identify(
     asked: Annotated[Asked, Depends()],
-    narrowing: NarrowedInForm,
+    filters: NarrowedInForm,
     base: Base,
     by: Annotated[
         str | None, Form(description="Pictures that share this metadata are one entry.", max_length=500)
@@ -127,7 +127,7 @@ async def identify(
         raise HTTPException(422, "identify looks at the whole photo; leave out `region`")
 
     def run(image: ImageLike, _: Region | None) -> schemas.Identification:
-        places = asked.service.index.identify(image, by=by, **narrowing)
+        places = asked.service.index.identify(image, by=by, **filters)
         entries = {entry.key: entry for entry in asked.service.gallery.entries(found.key for found in places)}
         known = (found for found in places if found.key in entries)
         return schemas.Identification(
@@ -165,12 +165,12 @@ def known_words(service: Served) -> schemas.KnownWords:
 @routes.get("/words/search")
 async def search_words(
     service: Served,
-    narrowing: Narrowed,
+    filters: Narrowed,
     base: Base,
     q: Annotated[str, Query(max_length=500)],
     k: Annotated[int, Query(ge=1, le=500)] = 10,
 ) -> schemas.Hits:
-    find = partial(service.index.words.search, q, k, **narrowing)
+    find = partial(service.index.words.search, q, k, **filters)
     return await service.searches.run(lambda: _current_hits(service, base, find, k))
 
 

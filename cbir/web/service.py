@@ -7,7 +7,7 @@ from fastapi import Depends, Request
 import cbir
 from cbir.engine.showing.gallery import Gallery
 from cbir.engine.updating.queue import WriteQueue
-from cbir.options import Narrowing
+from cbir.options import Filter
 from cbir.web.work import Job, Queue
 
 
@@ -20,9 +20,9 @@ class Service:
         self.searches, self.pictures, self.extractions = Queue(workers, 32), Queue(workers, 512), Queue(workers, 128)
         self.writes = WriteQueue(index.store, workers) if writable else None
 
-    def contents(self, narrowing: dict[str, Any]) -> object:
+    def contents(self, filters: dict[str, Any]) -> object:
         """Return a value that compares equal for as long as these conditions leave the same images."""
-        return self.gallery.contents(Narrowing(**narrowing))
+        return self.gallery.contents(Filter(**filters))
 
     def close(self) -> None:
         self.duplicates.stopped = self.motifs.stopped = True

@@ -5,7 +5,7 @@ import pytest
 
 import cbir
 from cbir.evaluation import pavlidis
-from cbir.evaluation.edits import OCCLUDERS
+from cbir.evaluation.pavlidis import OCCLUDERS
 from tests.helpers import album, photo, save, tiny
 
 

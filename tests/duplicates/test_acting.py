@@ -9,8 +9,8 @@ import pytest
 from PIL import ExifTags, Image, ImageDraw, ImageFilter, ImageFont
 
 import cbir
+from benchmarks.generators.lookalikes import exposed, invoice
 from cbir.engine.discovering import members
-from cbir.evaluation.lookalikes import exposed, invoice
 from tests.helpers import photo, save, tiny
 
 FAULTS = Path(__file__).parent / "faults"

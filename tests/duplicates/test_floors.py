@@ -4,7 +4,7 @@ from collections import Counter
 
 from benchmarks.common import read
 from benchmarks.duplicates import PLAIN_EDITS, library
-from cbir.evaluation.lookalikes import LOOKALIKES
+from benchmarks.generators.lookalikes import LOOKALIKES
 
 
 def test_copies_among_real_photos_are_found_and_lookalikes_are_not(data, build, tmp_path):

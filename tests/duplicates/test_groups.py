@@ -8,8 +8,8 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 
 import cbir
-from cbir.evaluation.copies import EDITS, pairwise, web_copy
-from cbir.evaluation.synthetic import text_page
+from benchmarks.generators.copies import EDITS, pairwise, web_copy
+from benchmarks.generators.synthetic import text_page
 from tests.helpers import photo, save, tiny
 
 

@@ -14,8 +14,8 @@ from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin
 from skimage import data
 
 import cbir
+from benchmarks.generators.lookalikes import exposed
 from cbir.duplicates.contents import contents_of
-from cbir.evaluation.lookalikes import exposed
 from tests.helpers import encoded, photo, save, tiny
 
 FAULTS = Path(__file__).parent / "faults"

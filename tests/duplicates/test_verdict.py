@@ -11,6 +11,8 @@ import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageFont, ImageOps
 from skimage import data
 
+from benchmarks.generators.copies import EDITS
+from benchmarks.generators.lookalikes import LOOKALIKES, exposed
 from cbir.duplicates.alignment import align, overlap_of
 from cbir.duplicates.comparison import compare
 from cbir.duplicates.keeper import FileFacts, choose_keeper, is_redundant
@@ -18,8 +20,6 @@ from cbir.duplicates.parameters import WEIGHTS
 from cbir.duplicates.provenance import ComparedImage, Provenance
 from cbir.engine.discovering.listing import changes
 from cbir.engine.snapshot.pictures import reduced
-from cbir.evaluation.copies import EDITS
-from cbir.evaluation.lookalikes import LOOKALIKES, exposed
 from cbir.geometry.warping import MIRROR
 from cbir.images import read_metadata
 from cbir.images.readers import Metadata

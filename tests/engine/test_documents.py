@@ -10,7 +10,8 @@ import pytest
 
 import cbir
 from cbir.engine.showing.gallery import Gallery
-from cbir.engine.updating import ingest, sources
+from cbir.engine.updating import extraction as extraction
+from cbir.engine.updating import ingest
 from cbir.errors import ImageError
 from cbir.images import formats
 from tests.films import film, held, scans
@@ -112,7 +113,7 @@ class TestALongFile:
     @pytest.fixture(autouse=True)
     def book(self, tmp_path, monkeypatch):
         monkeypatch.setattr(ingest, "BATCH", 2)
-        monkeypatch.setattr("cbir.images.readers._RUN_PAGES", 2)
+        monkeypatch.setattr("cbir.images.readers._CHUNK_PAGES", 2)
         return scans(tmp_path / "book.pdf", [tiny(seed) for seed in range(7)])
 
     @staticmethod
@@ -133,17 +134,17 @@ class TestALongFile:
         assert (self.pages(index), index.search(tiny(6))[0].page, index.skipped) == ([*range(1, 8)], 7, [])
         assert (build(given).last_update.unchanged, cbir.check(index.directory).ok) == (1, True)
 
-    @pytest.mark.parametrize(("passing", "pages"), [(False, [1, 2, 5, 6, 7]), (True, [1, 2])])
-    def test_names_a_fault_once(self, passing, pages, book, build, monkeypatch):
-        def failing(image, *arguments, load_pages=sources.load_pages):
+    @pytest.mark.parametrize(("transient", "pages"), [(False, [1, 2, 5, 6, 7]), (True, [1, 2])])
+    def test_names_a_fault_once(self, transient, pages, book, build, monkeypatch):
+        def failing(image, *arguments, load_pages=extraction.load_pages):
             for excerpt, picture in load_pages(image, *arguments):
-                yield excerpt, ImageError(image, "bad", passing) if excerpt.locator.page in (3, 4) else picture
+                yield excerpt, ImageError(image, "bad", transient) if excerpt.locator.page in (3, 4) else picture
 
         with monkeypatch.context() as patch:
-            patch.setattr(sources, "load_pages", failing)
+            patch.setattr(extraction, "load_pages", failing)
             index = build([book])
         assert (self.pages(index), index.last_update.added, len(index.last_update.skipped)) == (pages, 1, 1)
-        assert len(build()) == (7 if passing else 5)
+        assert len(build()) == (7 if transient else 5)
 
     def test_keeps_its_keys_through_an_interrupted_rebuild(self, book, build):
         def interrupt(stage, done, total):

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import cbir
-from cbir.features.handedness import needs_flip
+from cbir.features.preprocessing import needs_flip
 from tests.helpers import album, photo, save, tiny
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import cbir
-from cbir.evaluation.synthetic import text_page
+from benchmarks.generators.synthetic import text_page
 from tests.helpers import emblem, pasted, photo, save
 
 # For each page: the marks on it, with their places and sides.

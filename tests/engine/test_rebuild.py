@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import cbir
-from cbir.engine.segments import upkeep
+from benchmarks.generators.synthetic import text_page
+from cbir.engine.segments import maintenance as maintenance
 from cbir.engine.updating import ingest
-from cbir.evaluation.synthetic import text_page
 from cbir.options import BuildOptions
 from cbir.ranking import inverted_file
 from cbir.vocabulary.parameters import VocabularyParameters
@@ -87,7 +87,7 @@ def page(seed):
 
 @pytest.mark.parametrize(("later", "retrained"), [(photo, False), (page, True)])
 def test_a_full_vocabulary_is_trained_again_only_for_another_kind_of_picture(build, monkeypatch, later, retrained):
-    monkeypatch.setattr(upkeep, "RETRAINING", upkeep.RetrainingParameters(max_images=30))
+    monkeypatch.setattr(maintenance, "RETRAINING", maintenance.RetrainingParameters(max_images=30))
     index = build([(seed, photo(seed)) for seed in range(30)], max_side=400)
     before = index.store.state().models["words"]
     index.add([(seed, later(seed)) for seed in range(30, 60)])
@@ -103,7 +103,7 @@ def test_a_long_update_draws_its_first_images_from_all_of_them():
 def test_a_long_update_trains_once_although_some_words_end_up_empty(build, tmp_path, monkeypatch):
     monkeypatch.setattr(ingest, "BATCH", 4)
     monkeypatch.setattr(inverted_file.WordEncoder, "parameters", VocabularyParameters(max_pairs=16))
-    monkeypatch.setattr(upkeep, "RETRAINING", upkeep.RetrainingParameters(min_features_midway=16 * 100))
+    monkeypatch.setattr(maintenance, "RETRAINING", maintenance.RetrainingParameters(min_features_midway=16 * 100))
     train, stages = inverted_file.train_codebook, []
     monkeypatch.setattr(inverted_file, "train_codebook", lambda sample, pairs, *more: train(sample, pairs - 1, *more))
     index = build(album(tmp_path / "photos", range(80)), progress=lambda *step: stages.append(step))

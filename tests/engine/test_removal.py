@@ -253,7 +253,7 @@ def test_on_a_full_disk_a_removal_happens_whole_or_not_at_all(build, monkeypatch
         with pytest.raises(cbir.StorageError, match="free some space"):
             index.remove("0")
     assert (list(index), cbir.check(index.directory).ok) == (["0", "1"], True)
-    monkeypatch.setattr("cbir.engine.segments.merging._add_merged", full_disk)
+    monkeypatch.setattr("cbir.engine.segments.compaction._add_merged", full_disk)
     assert (index.remove("0"), on_disk(index.directory).count(b"JFIF")) == (1, 1)
 
 

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import cbir
-from cbir.evaluation.synthetic import DISTRACTIONS, illustrated_page, random_crop, text_page
+from benchmarks.generators.synthetic import DISTRACTIONS, illustrated_page, random_crop, text_page
 from cbir.geometry.placement import corners, project
 from tests.helpers import best, encoded, photo, save, tiny
 

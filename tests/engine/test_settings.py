@@ -7,7 +7,7 @@ import pytest
 
 import cbir
 from cbir.engine import RANKERS
-from cbir.features.sift import Sift
+from cbir.features.opencv_sift import Sift
 from cbir.images.constancy import relit
 from cbir.store import Store
 from tests.helpers import album, best, tiny

@@ -5,7 +5,7 @@ import pytest
 
 import cbir
 from cbir.engine.searching import text
-from cbir.features.embedding import model_input, text_reader_of
+from cbir.features.embedding import model_input, text_model_of
 from tests.helpers import photo, save
 
 torch = pytest.importorskip("torch")
@@ -59,7 +59,7 @@ def test_text_goes_with_narrowing_and_with_an_image(index, log_odds):
 
 
 def test_only_the_text_half_is_loaded_for_a_text(index):
-    reader = text_reader_of(index.store.state().embedders["text-embeddings"])
+    reader = text_model_of(index.store.state().embedders["text-embeddings"])
     assert not any("vision" in name or "patch" in name for name, _ in reader._model.named_parameters())
 
 

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 import cbir
-from cbir.evaluation.synthetic import watermarked
+from benchmarks.generators.synthetic import watermarked
 from cbir.geometry.placement import corners
 from tests.helpers import emblem, pasted, photo, save
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import cbir
-from cbir.evaluation.synthetic import watermarked
+from benchmarks.generators.synthetic import watermarked
 from cbir.geometry.dense import Alignment
 from cbir.geometry.placement import corners
 from cbir.reranking import STAGES

@@ -25,9 +25,9 @@ SMALL = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "i
 
 
 def in_torch(folder, device="cpu", pooling="own"):
-    from cbir.features.networks.vision import InTorch, Vision
+    from cbir.features.networks.vision import TorchRunner, Vision
 
-    return InTorch(Vision(files := ModelFiles(str(folder)), files.levels(), pooling), device)
+    return TorchRunner(Vision(files := ModelFiles(str(folder)), files.normalisation(), pooling), device)
 
 
 def saved(model, folder, **processor):
@@ -126,11 +126,11 @@ def siglip(text_model, tmp_path):
 
 def test_settings_nested_in_a_processors_file_are_read(siglip):
     (siglip / "preprocessor_config.json").unlink()
-    assert ModelFiles(str(siglip)).levels()[:2] == ((127.5,) * 3,) * 2  # SigLIP's own, where nothing is stated
+    assert ModelFiles(str(siglip)).normalisation()[:2] == ((127.5,) * 3,) * 2  # SigLIP's own, where nothing is stated
     nested = {"image_processor": {"image_mean": [0.2] * 3, "image_std": [0.4] * 3, "size": {"height": 32, "width": 48}}}
     (siglip / "processor_config.json").write_text(json.dumps(nested))
     files = ModelFiles(str(siglip))
-    assert (files.size, files.levels()[:2]) == ((48, 32), ((51,) * 3, (102,) * 3))
+    assert (files.size, files.normalisation()[:2]) == ((48, 32), ((51,) * 3, (102,) * 3))
 
 
 def test_an_older_index_keeps_the_levels_of_its_vectors_and_says_that_they_are_wrong(siglip, caplog):

@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from cbir.evaluation.synthetic import illustrated_page, text_page
+from benchmarks.generators.synthetic import illustrated_page, text_page
 from cbir.features import DETECTORS, Extractor
-from cbir.features.orientation import UP
+from cbir.features.opencv_sift import DifferenceOfGaussians, RootSift
+from cbir.features.orientation import UPRIGHT
 from cbir.features.parameters import EXTRACTION
 from cbir.features.preprocessing import needs_flip
 from cbir.features.pyramid import Pyramid
-from cbir.features.sift import DifferenceOfGaussians, RootSift
 from cbir.features.table import positions
 from cbir.geometry.placement import project
 from cbir.images import load
@@ -113,7 +113,7 @@ def test_the_parameters_reach_the_detector_its_kernel_and_the_frame():
 
     usual = detected()
     assert (usual.frame.width, detected(enlargements=((200, 2),)).frame.width) == (320, 200)
-    assert 0.2 < np.mean(usual.keypoints["angle"] == UP) < 0.9
-    assert np.mean(detected(min_orientation_clarity=0).keypoints["angle"] == UP) < 0.05
+    assert 0.2 < np.mean(usual.keypoints["angle"] == UPRIGHT) < 0.9
+    assert np.mean(detected(min_orientation_clarity=0).keypoints["angle"] == UPRIGHT) < 0.05
     for fields in ({"min_contrast": 0.1}, {"max_edge_ratio": 1.5}, {"max_peak_offset": 0.2}):
         assert len(detected(**fields).keypoints) < 0.7 * len(usual.keypoints)

@@ -4,8 +4,8 @@ from scipy import stats
 from scipy.spatial import distance
 
 import cbir
-from cbir.features import whole
-from cbir.features.whole.distances import distance_named, earth_movers
+from cbir.features import global_descriptors as global_descriptors
+from cbir.features.histogram_distances import distance_named, earth_movers
 from tests.helpers import photo
 
 OWN, *OTHERS = np.random.default_rng(0).dirichlet(np.ones(20), 4)
@@ -37,24 +37,30 @@ def test_the_earth_movers_distance_along_one_channel_matches_scipy():
 def test_the_correlogram_of_stripes_worked_by_hand():
     stripes = np.zeros((200, 200, 3), np.uint8)
     stripes[:, ::2] = 255  # at an odd distance, only the pixels above and below are alike
-    assert whole.same_colour_odds(stripes)[:, [0, 63]] == pytest.approx(np.full((4, 2), 2 / 8), abs=0.01)
+    assert global_descriptors.same_colour_odds(stripes)[:, [0, 63]] == pytest.approx(np.full((4, 2), 2 / 8), abs=0.01)
 
 
 def test_patterns_and_gradients_of_a_ramp():
     ramp = np.arange(160, dtype=np.uint8)[None, :, None].repeat(160, axis=0).repeat(3, axis=2)
-    assert (whole.binary_patterns(ramp).reshape(2, -1).max(axis=1) > 0.4).all()  # one pattern at each radius
-    assert whole.oriented_gradients(ramp).reshape(-1, 9).sum(axis=0).tolist() == pytest.approx([1] + [0] * 8)
+    assert (
+        global_descriptors.binary_patterns(ramp).reshape(2, -1).max(axis=1) > 0.4
+    ).all()  # one pattern at each radius
+    assert global_descriptors.oriented_gradients(ramp).reshape(-1, 9).sum(axis=0).tolist() == pytest.approx(
+        [1] + [0] * 8
+    )
 
 
 @pytest.mark.parametrize(("place", "kernel"), [((0, 0), 1), ((1, 1), 1 / 2), ((3, 2), 1 / 4), ((7, 0), 1 / 8)])
 def test_the_pyramid_match_of_two_points_halves_with_each_level(place, kernel):
     first, second = np.zeros((2, 8, 8, 1))
     first[0, 0] = second[place] = 1
-    assert np.minimum(*map(whole.weighted_levels, (first, second))).sum() == pytest.approx(kernel)
+    assert np.minimum(*map(global_descriptors.weighted_levels, (first, second))).sum() == pytest.approx(kernel)
 
 
 def test_the_trace_signature_survives_a_turn_and_tells_pictures_apart():
-    own, turned, other = map(whole.trace_signature, (photo(0), np.ascontiguousarray(np.rot90(photo(0))), photo(1)))
+    own, turned, other = map(
+        global_descriptors.trace_signature, (photo(0), np.ascontiguousarray(np.rot90(photo(0))), photo(1))
+    )
     assert np.minimum(own, turned).sum() > 0.95
     assert np.minimum(own, other).sum() < 0.75
 

@@ -6,14 +6,14 @@ from scipy import ndimage
 from scipy.spatial.distance import cdist
 
 from cbir.features import DETECTORS
+from cbir.features.descriptors.sift import SIFT_MIRROR, QuickRootSift
 from cbir.features.detectors.extrema import Response, find_peaks
-from cbir.features.orientation import UP, dominant_orientations
-from cbir.features.patches import axes_of, cut
+from cbir.features.opencv_sift import DifferenceOfGaussians, RootSift
+from cbir.features.orientation import UPRIGHT, dominant_orientations
+from cbir.features.patches import patch_axes, sample_patches
 from cbir.features.protocols import keypoints_of
 from cbir.features.pyramid import Octave, Pyramid
-from cbir.features.quick_sift import SIFT_MIRROR, QuickRootSift
-from cbir.features.sift import DifferenceOfGaussians, RootSift
-from cbir.features.spread import spread
+from cbir.features.selection import select_keypoints
 from cbir.images import load
 from tests.helpers import photo
 
@@ -46,11 +46,11 @@ def test_patches_are_bilinear_samples_and_repeat_the_edge():
     random = np.random.default_rng(0)
     x, y, angle, stretch, shear = random.uniform((-9, -9, 0, -0.5, -0.5), (340, 255, 360, 0.5, 0.5), (37, 5)).T
     keypoints = keypoints_of(x, y, 2.5, 0, angle, stretch, shear)
-    offsets = np.einsum("nij,jrc->inrc", axes_of(keypoints), (np.indices((9, 9))[::-1] - 4) * 8 / 9)
+    offsets = np.einsum("nij,jrc->inrc", patch_axes(keypoints), (np.indices((9, 9))[::-1] - 4) * 8 / 9)
     rows, columns = offsets[1] + y[:, None, None] - 0.5, offsets[0] + x[:, None, None] - 0.5
     expected = ndimage.map_coordinates(PYRAMID.octaves[0].levels[0], [rows, columns], order=1, mode="nearest")
-    assert np.allclose(cut(PYRAMID, keypoints, 9, 4, blur=0.1), expected, atol=1e-4)
-    assert np.allclose(cut(PYRAMID, keypoints, 9, 4, blur=0.1, mirrored=True), expected[:, ::-1], atol=1e-4)
+    assert np.allclose(sample_patches(PYRAMID, keypoints, 9, 4, blur=0.1), expected, atol=1e-4)
+    assert np.allclose(sample_patches(PYRAMID, keypoints, 9, 4, blur=0.1, mirrored=True), expected[:, ::-1], atol=1e-4)
 
 
 def test_a_quadratic_peak_is_found_exactly():
@@ -109,7 +109,7 @@ def test_a_keypoint_without_a_clear_direction_is_upright():
     x = np.indices((100, 100))[1] - 49.5
     ramp, ridge, keypoint = 128 + x, 200 - np.abs(x), keypoints_of(np.array([50]), 50, 8)
     angles = [DETECTORS["dog-saddles"]().orient(Pyramid(np.uint8(grey)), keypoint)[0] for grey in (255 - ramp, ridge)]
-    assert angles == pytest.approx([180, UP], abs=1)
+    assert angles == pytest.approx([180, UPRIGHT], abs=1)
 
 
 def test_the_descriptor_is_opencvs_at_the_same_radius_and_blur(reference):
@@ -129,4 +129,4 @@ def test_the_mirror_permutation_holds_to_rounding(reference):
 
 def test_each_cell_gets_its_strongest_before_a_busy_one_gets_more():
     x, strengths = np.array([1, 2, 3, 4, 5, 6, 40, 41, 70]), np.array([9, 8, 7, 6, 5, 4, 1, 2, 1])
-    assert spread(keypoints_of(x, 5, 2, strengths), (32, 96), 5)["x"].tolist() == [1, 2, 3, 41, 70]
+    assert select_keypoints(keypoints_of(x, 5, 2, strengths), (32, 96), 5)["x"].tolist() == [1, 2, 3, 41, 70]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cbir.features import Frame
-from cbir.features.orientation import UP
+from cbir.features.orientation import UPRIGHT
 from cbir.features.protocols import KEYPOINT
 from cbir.features.table import pack, starts_of
 from cbir.geometry import VerificationParameters
@@ -89,7 +89,7 @@ def test_evidence_counts_places_and_not_keypoints():
     assert geometry(apart, apart + 40).support == pytest.approx(5)
     crowded = apart.repeat(6, axis=0)
     assert geometry(crowded, crowded + 40).support == pytest.approx(5)
-    assert geometry(apart, apart + 40, own_angle=UP).support == pytest.approx(5 * 0.6)
+    assert geometry(apart, apart + 40, own_angle=UPRIGHT).support == pytest.approx(5 * 0.6)
     assert geometry(apart, apart + 40, repeats=3).support == pytest.approx(5 / 16**0.75)
     assert not is_strong(scattered(30), np.full((30, 2), 200.0))
 
@@ -152,4 +152,4 @@ def test_up_in_a_turned_hit_is_carried_back_to_the_query():
     straight = geometry(points, points + 40)
     assert up_directions([straight, quarter], 2000) == pytest.approx([180], abs=0.1)  # turning clockwise lifts the left
     assert up_directions([straight], 100) == up_directions([], 2000) == []
-    assert sorted([UP, *up_directions([], 100)]) == list(range(0, 360, 30))
+    assert sorted([UPRIGHT, *up_directions([], 100)]) == list(range(0, 360, 30))

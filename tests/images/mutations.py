@@ -167,7 +167,7 @@ def complaint(read, path):
     except ImageError as error:
         origin = traceback.extract_tb((error.__cause__ or error).__traceback__)[-1]
         accidental = Path(limits.__file__).parent in Path(origin.filename).parents and "raise " not in origin.line
-        if error.passing or accidental or error.cause.endswith("()") or error.name != str(path):
+        if error.transient or accidental or error.cause.endswith("()") or error.name != str(path):
             return f"{error.cause}, from {Path(origin.filename).name}:{origin.lineno}"
     except BaseException as error:
         return repr(error)

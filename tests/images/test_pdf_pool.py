@@ -115,7 +115,7 @@ def test_a_worker_that_cannot_start_leaves_the_file_to_be_read_later(monkeypatch
     monkeypatch.setattr(sys, "path", [path for path in sys.path if not os.path.isdir(f"{path}/pypdfium2")])
     with pytest.raises(cbir.ImageError, match="could not run") as raised:
         load(PLAIN)
-    assert raised.value.passing
+    assert raised.value.transient
 
 
 def test_a_daemonic_process_as_dasks_workers_are(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import cbir
-from cbir.images import check_header, excerpt_of, load, load_pages, runs_of
+from cbir.images import check_header, chunks_of, excerpt_of, load, load_pages
 from cbir.images.capture import capture_time
 from cbir.images.finding import Walk
 from tests.films import film, held
@@ -52,7 +52,7 @@ def test_each_shot_gives_one_frame_which_can_be_read_again(suffix, codec, start,
     assert [(seconds // 1.2, shot_in(pixels)) for seconds, pixels in frames.items()] == [(at, at) for at in range(5)]
     monkeypatch.setattr("cbir.images.readers.video._CHUNK_SECONDS", 2)
     in_chunks = chosen(path)
-    assert (len(runs_of(path)) > 1, {shot_in(pixels) for pixels in in_chunks.values()}) == (True, {*range(5)})
+    assert (len(chunks_of(path)) > 1, {shot_in(pixels) for pixels in in_chunks.values()}) == (True, {*range(5)})
     for seconds, pixels in (frames | in_chunks).items():
         assert np.array_equal(load(excerpt_of(path, seconds=seconds), colour=True).pixels, pixels)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cbir
-from cbir.evaluation.synthetic import stamped
+from benchmarks.generators.synthetic import stamped
 from tests.helpers import encoded, photo
 
 MARGIN = 40

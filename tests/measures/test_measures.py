@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import cbir
-from cbir.evaluation.edits import OCCLUDERS, brightened
-from cbir.evaluation.synthetic import DISTRACTIONS, random_crop
+from benchmarks.generators.synthetic import DISTRACTIONS, random_crop
+from cbir.evaluation.pavlidis import OCCLUDERS, brightened
 from cbir.features.networks import files
 from cbir.geometry.brute_force import two_nearest
 from cbir.geometry.placement import project

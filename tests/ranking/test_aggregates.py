@@ -3,7 +3,7 @@ from scipy.spatial.distance import cdist
 from skimage.feature import fisher_vector as reference_fisher_vector
 from sklearn.mixture import GaussianMixture
 
-from cbir.features.sift import SIFT_MIRROR, RootSift
+from cbir.features.opencv_sift import SIFT_MIRROR, RootSift
 from cbir.ranking.fisher import fisher_vector
 from cbir.ranking.query_expansion import discriminative_word_weights, separating_direction
 from cbir.ranking.vlad import VladEncoder

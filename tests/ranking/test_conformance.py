@@ -9,7 +9,7 @@ import pytest
 import cbir
 from cbir.declarations import Reads
 from cbir.engine import ENCODERS, RANKERS
-from cbir.engine.segments.making import Maker
+from cbir.engine.segments.builders import PartBuilder
 from cbir.neighbours import NEIGHBOURS
 from cbir.ranking.inverted_file import WordEncoder
 from cbir.ranking.protocols import EMBEDDINGS
@@ -104,8 +104,8 @@ def test_a_search_keeps_what_it_derives_without_the_lock_or_the_catalogue(method
         patch.setattr(Writer, "locked", None)
         before, first = store.catalogue.read_bytes(), index.search(tiny(2), method=method)
         assert store.catalogue.read_bytes() == before
-    monkeypatch.setattr(Maker, "fit", None)
-    monkeypatch.setattr(Maker, "encode", None)
+    monkeypatch.setattr(PartBuilder, "fit", None)
+    monkeypatch.setattr(PartBuilder, "encode", None)
     assert cbir.Index.open(index.directory).search(tiny(2), method=method) == first
     index.add(paths)
     assert RANKERS[method].needs in store.state().models

@@ -5,21 +5,21 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from cbir.features import Extractor, Features, FeatureTable, Frame
-from cbir.features.quick_sift import SIFT_MIRROR
+from cbir.features.descriptors.sift import SIFT_MIRROR
 from cbir.features.table import starts_of
 from cbir.images import load
 from cbir.options import BuildOptions, SearchOptions
 from cbir.ranking import Collection, Query, Support, minhash
 from cbir.ranking.asmk import SelectiveMatchKernel
 from cbir.ranking.bag_of_words import lp_norm_idf
-from cbir.ranking.feature_words import FeatureWords
+from cbir.ranking.forward_index import ForwardIndex
 from cbir.ranking.geometric_minhash import sketches_of
 from cbir.ranking.hamming_embedding import HammingEmbedding
 from cbir.ranking.inverted_file import WordEncoder
 from cbir.ranking.query_expansion import expand_bag
 from cbir.ranking.tfidf import TfIdf, soft_histogram
 from cbir.reranking.shortlist import top_positions
-from cbir.vocabulary import Bag
+from cbir.vocabulary import BagOfWords
 from tests.helpers import tiny
 
 ALIVE = [np.array([True, False, True]), np.array([True, True, True])]
@@ -49,7 +49,7 @@ def ranker(kind, encoder, parts, **options):
 
 
 def bags_and_idf(encoder, images):
-    bags = [encoder.signer.quantise(image.descriptors).bag for image in images]
+    bags = [encoder.quantiser.quantise(image.descriptors).bag for image in images]
     live = np.concatenate([bag.words for bag, alive in zip(bags, np.concatenate(ALIVE), strict=True) if alive])
     return bags, np.log(11 / np.maximum(np.bincount(live >> 1, minlength=encoder.pairs), 1)).repeat(2)
 
@@ -104,7 +104,7 @@ def test_expansion_votes_on_bits_and_adds_the_most_frequent_new_words():
         Support(0, False, np.array([4, 8, 7, 9]), signatures(0b0110, 3, 1, 5)),
         Support(1, False, np.array([4, 9]), signatures(0b1010, 5)),
     ]
-    bag = expand_bag(Bag(np.array([4]), signatures(0b0101), np.array([1])), support)
+    bag = expand_bag(BagOfWords(np.array([4]), signatures(0b0101), np.array([1])), support)
     assert (bag.words.tolist(), bag.signatures[:, 0].tolist()) == ([4, 8, 9], [0b0110, 3, 5])
 
 
@@ -113,7 +113,7 @@ def test_hamming_embedding_equals_the_formula(encoded):
     weights = bags_and_idf(encoder, images)[1][query.words.words] ** 2
     expected = np.zeros((6, 2))
     for (image, hand), _ in np.ndenumerate(expected):
-        theirs = encoder.signer.quantise(images[image].descriptors)
+        theirs = encoder.quantiser.quantise(images[image].descriptors)
         distances = np.bitwise_count(query.words.signatures[:, :, None] ^ theirs.signatures[:, 0]).sum(axis=3)
         matches = np.exp(-((distances / 26) ** 2)) * (distances <= 50)
         matches *= query.words.words[..., None] ^ hand == theirs.words[:, 0]
@@ -126,7 +126,7 @@ def test_hamming_embedding_equals_the_formula(encoded):
 
 def test_soft_assignment_equals_brute_force(encoded):
     encoder, images, _, _ = encoded
-    even, points = encoder.signer.codebook.centroids.astype(float), images[0].descriptors.astype(float)
+    even, points = encoder.quantiser.codebook.centroids.astype(float), images[0].descriptors.astype(float)
     squares = np.stack([cdist(points, words, "sqeuclidean") for words in (even, even[:, SIFT_MIRROR])], axis=2)
     # Distances are integers, and where two of the nearest words tie, either is right.
     untied = np.diff(np.sort(squares.reshape(len(points), -1))[:, :7]).all(axis=1)
@@ -200,7 +200,7 @@ def test_geometric_sketches_need_the_same_neighbours_and_not_just_the_same_words
 
 
 def signatures_of(part):
-    stored = FeatureWords(part)
+    stored = ForwardIndex(part)
     return [stored.signatures(row) for row in range(len(part["lengths"]))]
 
 
@@ -210,7 +210,7 @@ def test_each_signature_is_stored_once_and_read_back(encoded):
     chosen = [(images[at % 6], slice(at, at + 5 + at % 40)) for at in range(300)]
     images = [Features(image.frame, image.keypoints[rows], image.descriptors[rows]) for image, rows in chosen]
     part = encoder.encode(FeatureTable(FeatureTable.join(images)), 1)
-    expected = [encoder.signer.quantise(image.descriptors) for image in images]
+    expected = [encoder.quantiser.quantise(image.descriptors) for image in images]
     assert all(map(np.array_equal, signatures_of(part), (words.signatures[:, 0] for words in expected)))
     shared = sum(words.bag.counts[words.bag.counts > 1].sum() for words in expected)
     assert 0 < len(part["feature_signatures"]) == shared < len(part["feature_words"]) / 2
@@ -233,7 +233,7 @@ def test_rows_past_sixteen_bits_survive_a_merge(encoded):
     part = encoder.encode(FeatureTable(FeatureTable.join([one] * 200)), 1)
     merged = encoder.merge([part] * 170, [np.ones(200, bool)] * 170)
     assert np.array_equal(merged["entries"] >> 1, np.arange(34_000))
-    assert np.array_equal(FeatureWords(merged).signatures(33_999), part["signatures"][:1])
+    assert np.array_equal(ForwardIndex(merged).signatures(33_999), part["signatures"][:1])
 
 
 @pytest.mark.parametrize("k", [1, 7, 200, 20_000, None])

@@ -10,7 +10,7 @@ import pytest
 
 import cbir
 from cbir.engine import ENCODERS
-from cbir.engine.segments import merging
+from cbir.engine.segments import compaction as compaction
 from cbir.options import BuildOptions
 from cbir.store import Store
 from cbir.store.schema import FORMAT_VERSION
@@ -77,7 +77,7 @@ def test_what_format_2_removed_leaves_the_disk_at_the_next_update(copied, monkey
         db.execute("DELETE FROM images WHERE file IN (SELECT id FROM files WHERE path = ?)", [b"0.png"])
         db.execute("UPDATE files SET removed = 1 WHERE path = ?", [b"0.png"])
     assert b"new york" in on_disk(folder)
-    monkeypatch.setattr(merging, "COMPACTION", merging.CompactionParameters(max_deleted_share=1))  # as if large
+    monkeypatch.setattr(compaction, "COMPACTION", compaction.CompactionParameters(max_deleted_share=1))  # as if large
     index = cbir.Index.build(folder)
     assert (b"new york" in on_disk(folder), index.info().tombstones, "blue" in index.words.known) == (False, 0, True)
 

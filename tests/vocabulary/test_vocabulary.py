@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cbir.features.sift import RootSift
+from cbir.features.opencv_sift import RootSift
 from cbir.vocabulary import Codebook, Quantiser, train_codebook
 from cbir.vocabulary.dot_products import to_mirror_basis
 from cbir.vocabulary.quantiser import random_rotation
@@ -57,7 +57,7 @@ def test_signatures_are_the_signs_of_rotated_residuals():
 
 
 def test_a_mirrored_feature_has_the_other_word_and_the_same_signature():
-    signer = Quantiser(Codebook(train_codebook(descriptors(1500), 600, MIRROR, 1), MIRROR), random_rotation(128))
-    plain, mirrored = (signer.quantise(points) for points in (descriptors(50, 1), descriptors(50, 1)[:, MIRROR]))
+    quantiser = Quantiser(Codebook(train_codebook(descriptors(1500), 600, MIRROR, 1), MIRROR), random_rotation(128))
+    plain, mirrored = (quantiser.quantise(points) for points in (descriptors(50, 1), descriptors(50, 1)[:, MIRROR]))
     assert np.array_equal(plain.words ^ 1, mirrored.words)
     assert np.array_equal(plain.signatures, mirrored.signatures)

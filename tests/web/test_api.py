@@ -11,17 +11,13 @@ import pytest
 from PIL import Image
 
 from tests.helpers import album, encoded, photo, save, tiny
+from tests.web.clients import client_of
 
 pytest.importorskip("fastapi")
 httpx = pytest.importorskip("httpx")
 
-from starlette.testclient import TestClient  # noqa: E402
 
-from cbir.web import app, forms, guard, work  # noqa: E402
-
-
-def client_of(index, **options):
-    return TestClient(app.create_app(index, **options), base_url="http://127.0.0.1:8000")
+from cbir.web import forms, guard, work  # noqa: E402
 
 
 @pytest.fixture

@@ -14,17 +14,10 @@ from PIL import Image
 
 from cbir.engine.searching import text
 from tests.helpers import album, encoded, landscape, photo, save, tiny
+from tests.web.clients import client_of
 
 pytest.importorskip("fastapi")
 pytest.importorskip("httpx")
-
-from starlette.testclient import TestClient
-
-from cbir.web import create_app
-
-
-def client_of(index, **options):
-    return TestClient(create_app(index, **options), base_url="http://127.0.0.1:8000")
 
 
 def when_done(client, path):

@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 import cbir
-from cbir.evaluation.synthetic import text_page
+from benchmarks.generators.synthetic import text_page
 from tests.films import scans
 from tests.helpers import album, emblem, encoded, pasted, photo, save, tiny
 

@@ -148,7 +148,7 @@ def test_what_is_deleted_leaves_the_disk(build, monkeypatch):
     traces = preview, b"confidential", b"the secret id", Extractor(index.options).extract(load(tiny(0))).keypoints
     assert all(bytes(trace) in on_disk(index.directory) for trace in traces)
     writes, answered, tidy = queue.WriteQueue(index.store, 1), threading.Event(), queue.WriteQueue._compact
-    monkeypatch.setattr(writes, "_compact", lambda upkeep: answered.wait() and tidy(writes, upkeep))
+    monkeypatch.setattr(writes, "_compact", lambda maintenance: answered.wait() and tidy(writes, maintenance))
     writes.submit(queue.Write("the secret id")).result()
     worker, left = writes._thread, [bytes(trace) in on_disk(index.directory) for trace in traces]
     answered.set()

@@ -12,11 +12,11 @@ from typing import Any
 
 from cbir.engine.cluster import connection
 from cbir.engine.results import UpdateReport
-from cbir.engine.segments.merging import encoder_of
-from cbir.engine.segments.upkeep import Upkeep
+from cbir.engine.segments.compaction import encoder_of
+from cbir.engine.segments.maintenance import Maintenance
 from cbir.engine.updating import ingest as local
 from cbir.engine.updating.batches import Batch, BatchWriter
-from cbir.engine.updating.sources import Extraction, Source, extract
+from cbir.engine.updating.extraction import Extraction, ImageInput, extract
 from cbir.errors import ClusterError, ImageError, IndexDamagedError
 from cbir.features import Extractor, FeatureTable
 from cbir.store import DESCRIPTORS, FEATURES, Stamp
@@ -30,12 +30,12 @@ _ATTEMPTS = 12  # at one task; Dask itself tries a few times within each
 @dataclass(frozen=True)
 class _Task:
     writer: BatchWriter
-    sources: dict[int, Source]  # by their number in this update
+    sources: dict[int, ImageInput]  # by their number in this update
     first_key: int
     incoming: Path
     mark: str  # a file that begins so names a source that was being read when a worker died
 
-    def __call__(self) -> tuple[Batch, dict[int, Source]]:
+    def __call__(self) -> tuple[Batch, dict[int, ImageInput]]:
         """Extract and write one segment on a worker. Returns it with the inputs that were left out as suspects."""
         extractor, items, suspects = Extractor(self.writer.options), [], {}
         with translated(self.incoming):
@@ -58,26 +58,28 @@ class _Task:
 def ingest_on(client: connection.Client | None) -> local.Ingest:
     """Return the function that ingests on this cluster, or on this machine if there is none."""
 
-    def ingest(upkeep: Upkeep, sources: Iterable[Source], total: int | None, report: UpdateReport) -> None:
-        with closing(_ClusterIngestion(client, upkeep, report)) as ingestion:
+    def ingest(
+        maintenance: Maintenance, sources: Iterable[ImageInput], total: int | None, report: UpdateReport
+    ) -> None:
+        with closing(_ClusterIngestion(client, maintenance, report)) as ingestion:
             for done in ingestion.commit_all(enumerate(sources)):
                 if done % local.BATCH == 0:
-                    upkeep.settle()
-                upkeep.report("Extracting", done, total)
+                    maintenance.compact_and_retrain()
+                maintenance.report("Extracting", done, total)
 
     return local.ingest if client is None else ingest
 
 
 class _ClusterIngestion:
-    def __init__(self, client: connection.Client, upkeep: Upkeep, report: UpdateReport) -> None:
-        self._client, self._upkeep, self._report = client, upkeep, report
-        self._store = upkeep.store
+    def __init__(self, client: connection.Client, maintenance: Maintenance, report: UpdateReport) -> None:
+        self._client, self._upkeep, self._report = client, maintenance, report
+        self._store = maintenance.store
         # Outside `parts`, where a merge would take an uncommitted file for garbage.
         self._incoming = self._store.incoming / os.urandom(8).hex()
         self._keys = count(self._upkeep.writer.state.last_key + 1, _KEYS_PER_TASK)
         self._pending: deque[tuple[_Task, Any]] = deque()
 
-    def commit_all(self, sources: Iterator[tuple[int, Source]]) -> Iterator[int]:
+    def commit_all(self, sources: Iterator[tuple[int, ImageInput]]) -> Iterator[int]:
         """Commit in the order of the sources, and yield how many are done."""
         done, ahead = 0, 0
         while True:
@@ -110,7 +112,7 @@ class _ClusterIngestion:
             self._store.parts.mkdir(exist_ok=True)
         return 2 * sum(connection.threads_by_worker(self._client).values())
 
-    def _outcome(self, task: _Task, future: Any) -> tuple[Batch, dict[int, Source]]:
+    def _outcome(self, task: _Task, future: Any) -> tuple[Batch, dict[int, ImageInput]]:
         for _ in range(_ATTEMPTS):
             if result := connection.result_of(self._client, future):
                 return result

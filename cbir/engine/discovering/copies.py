@@ -20,7 +20,7 @@ from cbir.engine.searching.query import ImageQuery
 from cbir.engine.searching.search import hit_of
 from cbir.engine.snapshot.pictures import reduced
 from cbir.errors import ImageError
-from cbir.features.orientation import UP
+from cbir.features.orientation import UPRIGHT
 from cbir.geometry.placement import Placement, project
 from cbir.geometry.warping import UNIT_SQUARE
 from cbir.images import read_metadata
@@ -42,7 +42,7 @@ def search_copies(query: ImageQuery, k: int | None) -> list[Hit]:
             parts, sketch, np.array([flipped]), np.zeros(1), allowed, 8 * int(allowed.sum())
         )
     )
-    if not search.found and query.turn([(UP + turn) % 360 for turn in range(30, 360, 30)]):
+    if not search.found and query.turn([(UPRIGHT + turn) % 360 for turn in range(30, 360, 30)]):
         search.follow(links.by_features(parts, query, PARAMETERS.query_patience, search.found.__contains__))
     for error in search.members.unread.values():
         _log.warning("not compared: %s", error)

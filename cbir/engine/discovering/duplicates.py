@@ -18,7 +18,7 @@ from cbir.engine.progress import Reporter
 from cbir.engine.segments.parts import Parts
 from cbir.errors import ImageError, InputError
 from cbir.locators import WHOLE
-from cbir.options import EVERYTHING, Narrowing
+from cbir.options import EVERYTHING, Filter
 from cbir.parallel import in_batches
 
 
@@ -27,7 +27,7 @@ class DuplicateOptions:
     scene: bool = False
     bursts: bool = False
     prefer: tuple[str, ...] = ()
-    among: Narrowing = EVERYTHING  # in the own index
+    among: Filter = EVERYTHING  # in the own index
 
     def __post_init__(self) -> None:
         if self.scene and self.bursts:
@@ -47,7 +47,7 @@ class Grouping:
         self.members, self._image_sets = Members(options.prefer), []
         for parts, among in [(own, options.among), *([(other, EVERYTHING)] if other else [])]:
             self.members.read_catalogue(parts.snapshot)
-            entries = parts.snapshot.entries(np.flatnonzero(parts.snapshot.narrowed(among)))
+            entries = parts.snapshot.entries(np.flatnonzero(parts.snapshot.filtered(among)))
             self._image_sets.append(
                 (parts, {at: self.members.add(parts.snapshot, entry) for at, entry in entries.items()})
             )

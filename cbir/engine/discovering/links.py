@@ -10,7 +10,7 @@ from cbir.duplicates.sketches import POSES, SketchEncoder, nearest_sketches
 from cbir.engine.searching.shortlists import shortlist_of
 from cbir.engine.segments.parts import Parts
 from cbir.errors import ImageError
-from cbir.features.whole import PICTURE_SIDE
+from cbir.features.global_descriptors import PICTURE_SIDE
 from cbir.geometry import TwoViewGeometry
 from cbir.ranking import Query
 from cbir.reranking.scorer import is_strong

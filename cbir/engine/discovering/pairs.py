@@ -11,7 +11,7 @@ from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot import Snapshot
 from cbir.errors import InputError
 from cbir.locators import WHOLE
-from cbir.options import Narrowing, SearchOptions
+from cbir.options import Filter, SearchOptions
 from cbir.parallel import stream
 from cbir.reranking import Pipeline
 from cbir.reranking.scorer import is_strong
@@ -23,11 +23,11 @@ _MIRRORED_RATIO = 2
 
 
 def image_pairs(
-    parts: Parts, k: int, verified_only: bool, root: str | None, narrowing: Narrowing, workers: int, report: Reporter
+    parts: Parts, k: int, verified_only: bool, root: str | None, filters: Filter, workers: int, report: Reporter
 ) -> list[tuple[str, str, float]]:
     """List each pair once, named as a pair list names it, with the score of the second in a search for the first."""
     snapshot, options = parts.snapshot, SearchOptions(mirror=False, expand=False)
-    names = listed_names(snapshot, root, narrowing)
+    names = listed_names(snapshot, root, filters)
     named = np.isin(np.arange(len(snapshot.live)), list(names))[:, None]
 
     def neighbours(position: int) -> dict[int, float]:
@@ -54,9 +54,9 @@ def image_pairs(
     return list(pairs.values())
 
 
-def listed_names(snapshot: Snapshot, root: str | None, narrowing: Narrowing) -> dict[int, str]:
+def listed_names(snapshot: Snapshot, root: str | None, filters: Filter) -> dict[int, str]:
     """Return, by position, the names that COLMAP and hloc know the images by."""
-    asked, names = snapshot.entries(snapshot.narrowed(narrowing).nonzero()[0]), {}
+    asked, names = snapshot.entries(snapshot.filtered(filters).nonzero()[0]), {}
     entries = {position: entry for position, entry in asked.items() if entry.locator == WHOLE}
     if left_out := len(asked) - len(entries):
         _log.warning("left out %d page(s) and video frame(s), as a pair list can name only whole files", left_out)

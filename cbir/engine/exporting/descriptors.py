@@ -7,8 +7,8 @@ from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot import Entry, Snapshot
 from cbir.engine.snapshot.pictures import as_seen
 from cbir.errors import InputError
+from cbir.features.global_descriptors import PICTURE_SIDE
 from cbir.features.table import locate
-from cbir.features.whole import PICTURE_SIDE
 from cbir.ranking import ENCODERS, RANKERS
 from cbir.ranking.vectors import VectorRanker, unit
 

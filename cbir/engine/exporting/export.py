@@ -20,7 +20,7 @@ from cbir.engine.progress import Reporter
 from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot import Entry
 from cbir.errors import ImageError, InputError, StorageError
-from cbir.options import Narrowing
+from cbir.options import Filter
 from cbir.parallel import stream
 from cbir.ranking.protocols import EMBEDDINGS
 from cbir.version import __version__
@@ -37,7 +37,7 @@ def export(
     method: str | None,
     hloc: bool,
     root: str | None,
-    narrowing: Narrowing,
+    filters: Filter,
     workers: int,
     report: Reporter,
 ) -> int:
@@ -45,13 +45,13 @@ def export(
     _check_target(file)
     snapshot = parts.snapshot
     if hloc:
-        names = listed_names(snapshot, root, narrowing)
+        names = listed_names(snapshot, root, filters)
         entries = sorted(snapshot.entries(names).values(), key=lambda entry: names[entry.position])
     elif root:
         raise InputError("a root is for the names that hloc reads; without hloc, ids are written whole")
     else:
         method = method or ("embedding" if EMBEDDINGS in snapshot.state.models else "vlad")
-        entries = sorted(snapshot.entries(snapshot.narrowed(narrowing).nonzero()[0]).values(), key=attrgetter("order"))
+        entries = sorted(snapshot.entries(snapshot.filtered(filters).nonzero()[0]).values(), key=attrgetter("order"))
     if not entries:
         raise InputError("there is no image to export")
     vectors = Vectors(parts, method) if method else None

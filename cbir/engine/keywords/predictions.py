@@ -14,8 +14,8 @@ from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot.identity import fingerprint, short_hash
 from cbir.engine.snapshot.pictures import as_seen, embedding_of, reduced
 from cbir.errors import ImageError
-from cbir.features.handedness import needs_flip
-from cbir.features.whole import PICTURE_SIDE
+from cbir.features.global_descriptors import PICTURE_SIDE
+from cbir.features.preprocessing import needs_flip
 from cbir.images import Excerpt, ImageLike, Region, detach, file_of
 from cbir.keywords.lexicon import parse_words
 from cbir.keywords.parameters import PARAMETERS
@@ -54,7 +54,7 @@ class KeywordQuery(ImageQuery):
 
 def search_text(parts: Parts, options: SearchOptions, k: int | None) -> list[Hit]:
     """Search by a description alone, among the images that pass the filter and probably show the keywords."""
-    fit = fit_of(parts, options.text or "") * parts.snapshot.narrowed(options.narrowing)
+    fit = fit_of(parts, options.text or "") * parts.snapshot.filtered(options.filters)
     if options.words is not None:
         fit *= keyword_scores(parts, options.words)[1]
     return listed_by(parts, fit, fit >= FITS, k, options.likely_only)

@@ -10,7 +10,7 @@ from cbir.engine.snapshot import Entry
 from cbir.engine.snapshot.identity import fingerprint
 from cbir.engine.snapshot.pictures import reduced
 from cbir.errors import ImageError
-from cbir.features.handedness import needs_flip
+from cbir.features.preprocessing import needs_flip
 from cbir.images import Excerpt, detach, file_of
 
 _SIDE = 256

@@ -9,13 +9,13 @@ from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot.identity import records_of_image
 from cbir.engine.snapshot.pictures import as_seen, embedding_of, reduced
 from cbir.errors import InputError
-from cbir.features.whole import PICTURE_SIDE
+from cbir.features.global_descriptors import PICTURE_SIDE
 from cbir.images import Excerpt, ImageLike, Region
 from cbir.options import SearchOptions
 from cbir.ranking import ENCODERS, RANKERS
 from cbir.ranking.protocols import EMBEDDINGS, WORDS
 from cbir.reranking.pixel_query import PixelQuery, on_demand
-from cbir.vocabulary import View
+from cbir.vocabulary import QueryView
 
 
 class ImageQuery(PixelQuery):
@@ -34,8 +34,8 @@ class ImageQuery(PixelQuery):
         return self.parts.encoder(WORDS)
 
     @property
-    def ranked_views(self) -> list[View]:
-        return self.views if self.reads is Reads.DESCRIPTORS else [View(self.features, self.words)]
+    def ranked_views(self) -> list[QueryView]:
+        return self.views if self.reads is Reads.DESCRIPTORS else [QueryView(self.features, self.words)]
 
     @on_demand
     def allowed(self) -> np.ndarray:
@@ -51,7 +51,7 @@ class ImageQuery(PixelQuery):
                 ]
         without = np.flatnonzero(np.isin(self._snapshot.keys, own)) if own else ()
         return self._snapshot.allowed(
-            bool(self.features.frame.flipped), self.options.mirror, without, self.options.narrowing
+            bool(self.features.frame.flipped), self.options.mirror, without, self.options.filters
         )
 
     @on_demand

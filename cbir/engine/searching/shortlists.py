@@ -8,17 +8,17 @@ import cv2
 import numpy as np
 
 from cbir.engine.segments.parts import Parts
-from cbir.engine.snapshot.sheets import THUMBNAILS
 from cbir.errors import ImageError
 from cbir.features import Features
 from cbir.features.table import locate
 from cbir.geometry import IndexedFeatures
 from cbir.options import SearchOptions
 from cbir.ranking import RANKERS, Query, Scorer
-from cbir.ranking.feature_words import FeatureWords
+from cbir.ranking.forward_index import ForwardIndex
 from cbir.ranking.protocols import WORDS
 from cbir.reranking.shortlist import Shortlist
-from cbir.vocabulary import Bag, Words
+from cbir.store.jpegs import THUMBNAILS
+from cbir.vocabulary import BagOfWords, QuantisedFeatures
 
 _DEFAULT = SearchOptions()
 
@@ -42,7 +42,7 @@ class IndexedImages:
         parts = self._parts
         segment, row = locate(parts.starts, position)
         table = parts.tables[segment]
-        stored = parts.once((FeatureWords, segment), lambda: FeatureWords(parts.parts(WORDS)[segment]))
+        stored = parts.once((ForwardIndex, segment), lambda: ForwardIndex(parts.parts(WORDS)[segment]))
         return IndexedFeatures(
             table.frame(row), table.keypoints(row), stored.words(row), partial(stored.signatures, row)
         )
@@ -85,5 +85,7 @@ def query_of_words(features: Features, words: np.ndarray, signatures: np.ndarray
     """Make a query from one stored word and signature for each feature."""
     distinct, first, counts = np.unique(words := words.astype(np.int64), return_index=True, return_counts=True)
     return Query(
-        features, Words(words[:, None], signatures[:, None], Bag(distinct, signatures[first], counts)), allowed
+        features,
+        QuantisedFeatures(words[:, None], signatures[:, None], BagOfWords(distinct, signatures[first], counts)),
+        allowed,
     )

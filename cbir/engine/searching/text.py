@@ -6,7 +6,7 @@ import numpy as np
 
 from cbir.engine.segments.parts import Parts
 from cbir.errors import InputError
-from cbir.features.embedding import text_reader_of
+from cbir.features.embedding import text_model_of
 from cbir.ranking import Query, Scorer, Support
 from cbir.ranking.protocols import TEXT
 
@@ -23,7 +23,7 @@ def fit_of(parts: Parts, text: str) -> np.ndarray:
         return np.zeros(len(parts.snapshot.live))
     from scipy.special import expit  # slow to import, and no other search needs it
 
-    weights = (reader := text_reader_of(record)).weights(text).astype(np.float32)
+    weights = (reader := text_model_of(record)).weights(text).astype(np.float32)
     products = np.concatenate([np.einsum("nd,d->n", part["vectors"], weights) for part in parts.parts(TEXT)])
     return expit(products.astype(float) + reader.bias - _FITTING_LOG_ODDS) * (products != 0)  # 0 if not embedded
 

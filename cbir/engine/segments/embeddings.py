@@ -10,7 +10,7 @@ from cbir.engine.progress import Reporter
 from cbir.engine.snapshot import Entry, Snapshot
 from cbir.engine.snapshot.pictures import embedding_of
 from cbir.errors import ImageError
-from cbir.features.embedding import Record
+from cbir.features.embedding import EmbedderRecord
 from cbir.parallel import stream
 from cbir.ranking.embeddings import EmbeddingEncoder, embedding_part
 from cbir.store import Model, Writer
@@ -21,7 +21,7 @@ _IMAGES_PER_COMMIT = 128
 class Embeddings:
     """Fills in the embeddings of the part `name`. Its `embedder` is loaded only when there is something to embed."""
 
-    def __init__(self, writer: Writer, name: str, embedder: Record, workers: int, report: Reporter) -> None:
+    def __init__(self, writer: Writer, name: str, embedder: EmbedderRecord, workers: int, report: Reporter) -> None:
         self._writer, self.name, self._embedder, self._workers, self._report = writer, name, embedder, workers, report
 
     @cached_property

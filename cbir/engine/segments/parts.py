@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from cbir.declarations import Reads
-from cbir.engine.segments.making import Maker, StructureMaker, described
+from cbir.engine.segments.builders import PartBuilder, StructureBuilder, described
 from cbir.engine.snapshot import Snapshot
 from cbir.errors import StorageError
 from cbir.features import FeatureTable
@@ -49,72 +49,72 @@ class Parts:
         return self._made[key]
 
     def encoder(self, name: str) -> Any:
-        return self._encoding(name, self._maker(name)).encoder
+        return self._encoding(name, self._builder(name)).encoder
 
     def parts(self, name: str) -> list[Arrays]:
-        return self._parts(name, self._maker(name))
+        return self._parts(name, self._builder(name))
 
     def structure(self, part: str, name: str, build: Callable[[int], Arrays]) -> list[Arrays]:
         """Return what a ranker builds on each segment of a part, such as a nearest-neighbour index."""
         incomplete, basis = self._basis(part)[1], self._encodings[part]
         if basis.model.declared.reads is Reads.EMBEDDER:  # an update may have filled it in
             self._encodings.pop(f"{name}-of-{part}", None)
-        return self._parts(f"{name}-of-{part}", StructureMaker(build, basis.model.file.name, incomplete))
+        return self._parts(f"{name}-of-{part}", StructureBuilder(build, basis.model.file.name, incomplete))
 
     def described(self, segment: int) -> FeatureTable:
         return described(self.snapshot, [segment])[segment]
 
-    def _maker(self, name: str) -> Maker:
-        return self.once(("maker", name), lambda: Maker(self.snapshot, name, self._basis))
+    def _builder(self, name: str) -> PartBuilder:
+        return self.once(("builder", name), lambda: PartBuilder(self.snapshot, name, self._basis))
 
     def _basis(self, name: str) -> tuple[list[Arrays], set[int]]:
-        return self.parts(name), self._maker(name).incomplete
+        return self.parts(name), self._builder(name).incomplete
 
-    def _encoding(self, name: str, maker: Maker) -> _Encoding:
+    def _encoding(self, name: str, builder: PartBuilder) -> _Encoding:
         def load() -> _Encoding:
-            self._encodings[name] = self._stored(name, maker) or self._unstored(name, maker)
+            self._encodings[name] = self._stored(name, builder) or self._unstored(name, builder)
             return self._encodings[name]
 
         return self.once(("model", name), load)
 
-    def _stored(self, name: str, maker: Maker) -> _Encoding | None:
+    def _stored(self, name: str, builder: PartBuilder) -> _Encoding | None:
         store, state, before = self.snapshot.store, self.snapshot.state, self._encodings.get(name)
         pending = pending_parts(store.parts, state.generation, name)
         model = state.models.get(name) or (pending[0].model if pending else None)
-        if model is None or model.follows != maker.follows:
+        if model is None or model.follows != builder.follows:
             return None
         files = {segment.id: file for segment in state.segments if (file := segment.part(model))}
         files |= pending[0].parts if pending and pending[0].model == model else {}
         if before and before.model == model:
             return replace(before, files=files)
-        return _Encoding(model, maker.encoder(store.read(model.file, thorough=True)), files)
+        return _Encoding(model, builder.encoder(store.read(model.file, thorough=True)), files)
 
-    def _unstored(self, name: str, maker: Maker) -> _Encoding:
+    def _unstored(self, name: str, builder: PartBuilder) -> _Encoding:
         state, before = self.snapshot.state, self._encodings.get(name)
-        before = None if maker.declared.reads is Reads.TAGS else before  # the tags may have changed
-        if before and before.model.follows == maker.follows and state.live < 2 * before.model.images:
+        before = None if builder.declared.reads is Reads.TAGS else before  # the tags may have changed
+        if before and before.model.follows == builder.follows and state.live < 2 * before.model.images:
             return replace(before, files=None)
-        arrays, in_memory = _as_stored(maker.fit()), PartFile(uuid.uuid4().hex, 0, "")
-        model = Model(name, in_memory, maker.declared, state.live, state.last_key, maker.follows)
+        arrays, in_memory = _as_stored(builder.fit()), PartFile(uuid.uuid4().hex, 0, "")
+        model = Model(name, in_memory, builder.declared, state.live, state.last_key, builder.follows)
         with suppress(StorageError):
             self._require_latest()
             written = replace(model, file=write_part(self.snapshot.store.parts, f"{name}-model", arrays))
             record_pending(self.snapshot.store.parts, state.generation, PendingParts(written, {}))
-            return _Encoding(written, maker.encoder(arrays), {})
-        return _Encoding(model, maker.encoder(arrays), None)
+            return _Encoding(written, builder.encoder(arrays), {})
+        return _Encoding(model, builder.encoder(arrays), None)
 
-    def _parts(self, name: str, maker: Maker) -> list[Arrays]:
+    def _parts(self, name: str, builder: PartBuilder) -> list[Arrays]:
         def load() -> list[Arrays]:
-            encoding, ids = self._encoding(name, maker), [segment.id for segment in self.snapshot.state.segments]
+            encoding, ids = self._encoding(name, builder), [segment.id for segment in self.snapshot.state.segments]
             stored = {number: self.snapshot.read(file) for number, file in (encoding.files or {}).items()}
             known = {number: encoding.derived[number] for number in {*ids} - {*stored} if number in encoding.derived}
             lacking = [at for at, number in enumerate(ids) if number not in stored and number not in known]
             made = (
-                dict(zip(lacking, map(_as_stored, maker.encode(encoding.encoder, lacking)), strict=True))
+                dict(zip(lacking, map(_as_stored, builder.encode(encoding.encoder, lacking)), strict=True))
                 if lacking
                 else {}
             )
-            complete = {ids[at]: part for at, part in made.items() if at not in maker.incomplete}
+            complete = {ids[at]: part for at, part in made.items() if at not in builder.incomplete}
             encoding.derived = known | complete
             self._leave_pending(encoding, complete)
             return [made[at] if at in made else (stored | known)[number] for at, number in enumerate(ids)]

@@ -16,14 +16,14 @@ from cbir.engine.searching.shortlists import shortlist_of
 from cbir.engine.segments.parts import Parts
 from cbir.engine.showing.shelves import Shelves, Surroundings
 from cbir.engine.snapshot import Entry
-from cbir.engine.snapshot.items import item_of
+from cbir.engine.snapshot.entries import item_of
 from cbir.engine.snapshot.pictures import THUMBNAIL_SIDE, as_jpeg, as_thumbnail, reduced
-from cbir.engine.snapshot.sheets import THUMBNAILS
 from cbir.errors import ImageError, UnknownEntryError
 from cbir.images import Excerpt, ImageLike, Region, clipped, load
 from cbir.measures.matching import Match, match_in
-from cbir.options import Narrowing, SearchOptions
+from cbir.options import Filter, SearchOptions
 from cbir.reranking import Pipeline
+from cbir.store.jpegs import THUMBNAILS
 
 T = TypeVar("T")
 
@@ -32,20 +32,20 @@ class Gallery:
     def __init__(self, index: Index) -> None:
         self._index = index
 
-    def page(self, first: int, count: int, narrowing: Narrowing) -> tuple[int, list[tuple[Entry, bytes]]]:
+    def page(self, first: int, count: int, filters: Filter) -> tuple[int, list[tuple[Entry, bytes]]]:
         """How many there are, and some of them in natural order, each with its thumbnail if one is stored."""
 
         def read(parts: Parts) -> tuple[int, list[tuple[Entry, bytes]]]:
-            positions = _shelves(parts).in_order((snapshot := parts.snapshot).narrowed(narrowing))
+            positions = _shelves(parts).in_order((snapshot := parts.snapshot).filtered(filters))
             entries = snapshot.entries(positions[first : first + count])
             return len(positions), [(entry, snapshot.jpeg(THUMBNAILS, at)) for at, entry in entries.items()]
 
         return self._index.with_parts(read)
 
-    def folders(self, narrowing: Narrowing) -> Surroundings:
+    def folders(self, filters: Filter) -> Surroundings:
         """Of its first `within`."""
-        path, elsewhere = next(iter(narrowing.within or ()), None), replace(narrowing, within=None)
-        return self._index.with_parts(lambda parts: _shelves(parts).around(path, parts.snapshot.narrowed(elsewhere)))
+        path, elsewhere = next(iter(filters.within or ()), None), replace(filters, within=None)
+        return self._index.with_parts(lambda parts: _shelves(parts).around(path, parts.snapshot.filtered(elsewhere)))
 
     def beside(self, key: int) -> tuple[int | None, int | None]:
         """The keys before and after it in natural order."""
@@ -128,11 +128,11 @@ class Gallery:
 
         return self._with_entry(key, check)
 
-    def contents(self, narrowing: Narrowing) -> object:
+    def contents(self, filters: Filter) -> object:
         """Compares equal for as long as it leaves the same images, and no file moves."""
-        keys = self._index.with_parts(lambda parts: parts.snapshot.keys[parts.snapshot.narrowed(narrowing)])
+        keys = self._index.with_parts(lambda parts: parts.snapshot.keys[parts.snapshot.filtered(filters)])
         with self._index.store.reading() as catalogue:
-            return hash((keys.tobytes(), catalogue.places()))
+            return hash((keys.tobytes(), catalogue.hash_of_paths()))
 
     def _with_entry(self, key: int, use: Callable[[Parts, Entry], T]) -> T:
         def find(parts: Parts) -> T:

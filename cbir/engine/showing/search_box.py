@@ -11,7 +11,7 @@ from cbir.engine.snapshot import Entry
 from cbir.errors import InputError
 from cbir.images import ImageLike, Region
 from cbir.keywords.lexicon import terms_in
-from cbir.options import Narrowing
+from cbir.options import Filter
 from cbir.ranking.protocols import TEXT
 
 _SPELLED_ALIKE = 0.7  # difflib's ratio
@@ -32,12 +32,12 @@ class BoxSearch:
         region: Region | None = None,
         own: Entry | None = None,
         copies: bool = False,
-        **narrowing: Any,
+        **filters: Any,
     ) -> None:
         if image is None and (copies or region or not typed.strip()):
             raise InputError("give an image to search for" + ", some words, or both" * (not (copies or region)))
-        Narrowing(**narrowing)
-        self._index, self._image, self._region, self._copies, self._among = index, image, region, copies, narrowing
+        Filter(**filters)
+        self._index, self._image, self._region, self._copies, self._among = index, image, region, copies, filters
         self._own = {(own.id, own.locator)} if own else set()
         self._words: list[str] = []
         self._text: str | None = None

@@ -62,10 +62,10 @@ class Entry:
         if self.record.path is None:
             raise ImageError(self.id, "it was added without a file")
         if not os.path.isfile(self.record.path):
-            raise ImageError(self.id, "the file is out of reach", passing=True)
+            raise ImageError(self.id, "the file is out of reach", transient=True)
         with reading(path := self.record.path):
             if Stamp.of(os.stat(path)) != self.record.stamp and fingerprint(path)[1] != self.record.digest:
-                raise ImageError(self.id, "the file has changed since it was indexed", passing=True)
+                raise ImageError(self.id, "the file has changed since it was indexed", transient=True)
         return Excerpt(path, self.locator)
 
 
@@ -79,7 +79,7 @@ def read_taken(image: ImageLike) -> str | None:
     try:
         taken = capture_time(image)
     except ImageError as error:
-        return None if error.passing else ""
+        return None if error.transient else ""
     return taken.isoformat() if taken else ""
 
 

@@ -32,7 +32,8 @@ class Names:
     def __init__(self, catalogue: Catalogue, folder: Path) -> None:
         indexed = {record.label: record for record in catalogue.indexed()}
         self._indexed, self._folder = {record.id for record in indexed.values()}, folder
-        self._by_label, self._by_file_name = catalogue.under(None) | indexed, defaultdict(list)
+        gone = {record.label: record for record in catalogue.left_out() if record.path}
+        self._by_label, self._by_file_name = gone | catalogue.under(None) | indexed, defaultdict(list)
         self._folders = {os.path.dirname(record.path) for record in self._by_label.values() if record.path}
         self._endings: dict[str, dict[str, list[Record]]] = {}  # for each file name that was asked for
         for label, record in self._by_label.items():

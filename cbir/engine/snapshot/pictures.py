@@ -12,14 +12,14 @@ from PIL import Image
 
 from cbir.errors import ImageError
 from cbir.features import Extractor, Frame
-from cbir.features.embedding import Record, embedder_of
-from cbir.features.handedness import needs_flip
+from cbir.features.embedding import EmbedderRecord, embedder_of
+from cbir.features.preprocessing import needs_flip
 from cbir.images import ImageLike, Picture, Region, load
 from cbir.images.constancy import corrected
 from cbir.options import BuildOptions
 from cbir.ranking import EMBEDDERS
 
-Embedders: TypeAlias = Mapping[str, Record]  # by the part that each makes
+Embedders: TypeAlias = Mapping[str, EmbedderRecord]  # by the part that each makes
 
 MIN_PREVIEW_SIDE, THUMBNAIL_SIDE = 480, 256
 _MAX_THUMBNAIL_BYTES = 9900
@@ -80,7 +80,7 @@ def as_seen(rgb: np.ndarray, flipped: int, by_colour: bool, options: BuildOption
 
 
 def embedding_of(
-    image: ImageLike, flipped: int, part: str, record: Record, region: Region | None = None, alone: bool = False
+    image: ImageLike, flipped: int, part: str, record: EmbedderRecord, region: Region | None = None, alone: bool = False
 ) -> np.ndarray:
     """Embed a picture in the handedness of its local features. For text it stays as it is, as it may show writing."""
     embedder = embedder_of(record)

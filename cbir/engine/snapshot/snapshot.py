@@ -7,13 +7,13 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from cbir.engine.snapshot.entries import Entry
-from cbir.engine.snapshot.narrowing import admitted
+from cbir.engine.snapshot.filters import admitted
 from cbir.engine.snapshot.pictures import preview_as_picture, reduced
 from cbir.errors import ImageError
 from cbir.features import Extractor, FeatureTable
 from cbir.features.table import locate, starts_of
 from cbir.images import Excerpt, Picture
-from cbir.options import EVERYTHING, BuildOptions, Narrowing
+from cbir.options import EVERYTHING, BuildOptions, Filter
 from cbir.ranking import Arrays
 from cbir.store import State, Store
 from cbir.store.jpegs import PREVIEWS, JpegParts
@@ -42,7 +42,7 @@ class Snapshot:
         self._mapped: dict[PartFile, Arrays] = {file: mapped[file] for file in self.state.files() if file in mapped}
         self._tables: dict[int, FeatureTable] = {}
         this = weakref.proxy(self)  # a cycle would keep the files mapped
-        self._admitted = lru_cache(32)(lambda narrowing: this.live & admitted(store, this.keys, narrowing))
+        self._admitted = lru_cache(32)(lambda filters: this.live & admitted(store, this.keys, filters))
 
     def read(self, file: PartFile, thorough: bool = False) -> Arrays:
         """Map a part. `thorough` checks the whole file, as is needed before anything is copied or trained from it."""
@@ -131,15 +131,15 @@ class Snapshot:
             return lambda: preview_as_picture(entry.id, self.preview(entry.position), entry.frame, self.extractor)
         return lambda: self.extractor.read(source)
 
-    def narrowed(self, narrowing: Narrowing) -> np.ndarray:
+    def filtered(self, filters: Filter) -> np.ndarray:
         """Return for each position whether its entry is live and meets the conditions. The mask must not be changed."""
-        return self.live if narrowing == EVERYTHING else self._admitted(narrowing)
+        return self.live if filters == EVERYTHING else self._admitted(filters)
 
     def allowed(
-        self, flipped: bool = False, mirror: bool = True, without: Iterable[int] = (), narrowing: Narrowing = EVERYTHING
+        self, flipped: bool = False, mirror: bool = True, without: Iterable[int] = (), filters: Filter = EVERYTHING
     ) -> np.ndarray:
         """Return an (images, 2) mask: whether each may match a query as it is stored, and as its mirror image."""
-        allowed = (self.narrowed(narrowing) * np.uint16(0x0101)).view(bool).reshape(-1, 2)  # quicker than `repeat`
+        allowed = (self.filtered(filters) * np.uint16(0x0101)).view(bool).reshape(-1, 2)  # quicker than `repeat`
         allowed[list(without)] = False
         if not mirror:  # frames that were flipped oppositely must match as mirror images, and only so
             allowed &= (self.flipped != flipped)[:, None] == [False, True]

@@ -7,8 +7,8 @@ from pathlib import Path
 from cbir.engine.results import MetadataReport
 from cbir.engine.snapshot.names import Names, record_named
 from cbir.errors import InputError, UnknownEntryError
+from cbir.filters import json_of
 from cbir.keywords.tables import read_metadata_table
-from cbir.narrowing import json_of
 from cbir.store import Writer
 
 _log = logging.getLogger("cbir")

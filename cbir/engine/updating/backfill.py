@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from functools import partial
 
-from cbir.engine.segments.upkeep import Upkeep
+from cbir.engine.segments.maintenance import Maintenance
 from cbir.engine.snapshot import Snapshot
 from cbir.engine.snapshot.entries import taken_of
 from cbir.engine.snapshot.pictures import THUMBNAIL_SIDE, as_thumbnail, reduced
@@ -17,21 +17,21 @@ from cbir.store.jpegs import THUMBNAILS
 _FILES_PER_COMMIT = 8192
 
 
-def fill_in_records(upkeep: Upkeep) -> None:
+def fill_in_records(maintenance: Maintenance) -> None:
     """Record the capture times and perceptual hashes that an earlier cbir did not."""
-    with upkeep.store.reading() as catalogue:
+    with maintenance.store.reading() as catalogue:
         lacking = list(dict.fromkeys([*catalogue.undated(), *(unhashed := dict.fromkeys(catalogue.unhashed()))]))
     for first in range(0, len(lacking), _FILES_PER_COMMIT):
         some = lacking[first : first + _FILES_PER_COMMIT]
         undated = [record for record in some if record.taken is None and not record.removed]
-        read = zip(undated, stream(taken_of, undated, upkeep.workers), strict=True)
+        read = zip(undated, stream(taken_of, undated, maintenance.workers), strict=True)
         times = {record.id: taken for record, taken in read if taken is not None}
-        hashes = phashes_of(upkeep.store, [record for record in some if record in unhashed], upkeep.workers)
+        hashes = phashes_of(maintenance.store, [record for record in some if record in unhashed], maintenance.workers)
         if times or hashes:
-            with upkeep.writer.commit() as changes:
+            with maintenance.writer.commit() as changes:
                 changes.note_taken(times)
                 changes.note_phashes(hashes)
-            upkeep.report("Reading older files", first + len(some), len(lacking))
+            maintenance.report("Reading older files", first + len(some), len(lacking))
 
 
 def phashes_of(store: Store, records: Sequence[Record], workers: int) -> dict[int, bytes]:
@@ -52,23 +52,23 @@ def _is_in_place(record: Record) -> bool:
     return os.path.isfile(record.label) and os.path.getsize(record.label) == record.stamp.size
 
 
-def fill_in_thumbnails(upkeep: Upkeep) -> None:
+def fill_in_thumbnails(maintenance: Maintenance) -> None:
     """Make the thumbnails that are due. Those of files that are out of reach stay due."""
-    writer, done, left = upkeep.writer, 0, False
-    if not (writer.state.thumbnails_due and upkeep.options.thumbnails):
+    writer, done, left = maintenance.writer, 0, False
+    if not (writer.state.thumbnails_due and maintenance.options.thumbnails):
         return
-    snapshot = Snapshot(upkeep.store)
+    snapshot = Snapshot(maintenance.store)
     for at, segment in enumerate(snapshot.state.segments):
         for first in range(0, segment.size, THUMBNAILS.rows):
             positions = range(snapshot.starts[at] + first, snapshot.starts[at + 1])[: THUMBNAILS.rows]
-            jpegs = list(stream(partial(_thumbnail, snapshot), positions, upkeep.workers))
+            jpegs = list(stream(partial(_thumbnail, snapshot), positions, maintenance.workers))
             left |= None in jpegs
             if any(jpeg and not snapshot.jpeg(THUMBNAILS, each) for each, jpeg in zip(positions, jpegs, strict=True)):
                 arrays = THUMBNAILS.joined([jpeg or b"" for jpeg in jpegs], snapshot.table(at).arrays, first)
                 part = writer.write(name := THUMBNAILS.part_name(first), arrays)
                 with writer.commit() as changes:
                     changes.replace_own(segment, {name: part})
-            upkeep.report("Making thumbnails", done := done + len(positions), int(snapshot.starts[-1]))
+            maintenance.report("Making thumbnails", done := done + len(positions), int(snapshot.starts[-1]))
     if not left:
         with writer.commit() as changes:
             changes.set_thumbnails_due(False)

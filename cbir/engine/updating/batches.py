@@ -7,11 +7,11 @@ from typing import Self
 
 import numpy as np
 
-from cbir.engine.segments.merging import encoder_of
-from cbir.engine.segments.upkeep import Upkeep
+from cbir.engine.segments.compaction import encoder_of
+from cbir.engine.segments.maintenance import Maintenance
 from cbir.engine.snapshot.identity import short_hash
 from cbir.engine.snapshot.pictures import Embedders
-from cbir.engine.updating.sources import Extraction
+from cbir.engine.updating.extraction import Extraction
 from cbir.features import FeatureTable
 from cbir.options import BuildOptions
 from cbir.ranking.embeddings import embedding_part
@@ -41,11 +41,13 @@ class BatchWriter:
     embedded: list[Model]  # of their parts
 
     @classmethod
-    def of(cls, upkeep: Upkeep) -> Self:
-        embedded = [embeddings.model for embeddings in upkeep.embeddings]
-        state = upkeep.writer.state
-        models, hold_descriptors = upkeep.encoding_now(state), upkeep.needs_descriptors(state)
-        return cls(upkeep.store.parts, upkeep.options, models, hold_descriptors, upkeep.embedders, embedded)
+    def of(cls, maintenance: Maintenance) -> Self:
+        embedded = [embeddings.model for embeddings in maintenance.embeddings]
+        state = maintenance.writer.state
+        models, hold_descriptors = maintenance.encoding_now(state), maintenance.needs_descriptors(state)
+        return cls(
+            maintenance.store.parts, maintenance.options, models, hold_descriptors, maintenance.embedders, embedded
+        )
 
     def encode(self, batch: Batch, table: FeatureTable, folder: Path, workers: int) -> None:
         """Add to a batch the parts of the models that it lacks."""
@@ -57,7 +59,7 @@ class BatchWriter:
     def write(self, items: list[Extraction], first_key: int, folder: Path, workers: int) -> Batch:
         """Write the extractions' parts into `folder`, giving their images keys from `first_key`."""
         for item in items:
-            if item.problem and item.problem.passing:
+            if item.problem and item.problem.transient:
                 item.pages = []  # keep what the index has until the whole file reads
         unused = count(first_key)
         emptied = [

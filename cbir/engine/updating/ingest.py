@@ -9,9 +9,9 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 
 from cbir.engine.results import Skipped, UpdateReport
-from cbir.engine.segments.upkeep import Upkeep
+from cbir.engine.segments.maintenance import Maintenance
 from cbir.engine.updating.batches import Batch, BatchWriter
-from cbir.engine.updating.sources import Extraction, Source, extract_in_chunks
+from cbir.engine.updating.extraction import Extraction, ImageInput, extract_in_chunks
 from cbir.images.formats import is_readable_video
 from cbir.store import Changes, Writer
 
@@ -19,7 +19,7 @@ _log = logging.getLogger("cbir")
 BATCH = 128  # images: the most work that a crash can undo
 _MIN_FILES_TO_SHUFFLE, _SHUFFLED_FILES = 1024, 16_384
 T = TypeVar("T")
-Ingest: TypeAlias = Callable[[Upkeep, Iterable[Source], int | None, UpdateReport], None]
+Ingest: TypeAlias = Callable[[Maintenance, Iterable[ImageInput], int | None, UpdateReport], None]
 
 
 def sample_first(sources: list[T]) -> list[T]:
@@ -30,7 +30,7 @@ def sample_first(sources: list[T]) -> list[T]:
     return [sources[at] for at in (*sample, *np.setdiff1d(np.arange(len(sources)), sample))]
 
 
-def announce_videos(sources: Iterable[Source]) -> None:
+def announce_videos(sources: Iterable[ImageInput]) -> None:
     """Say how many videos are about to be read, as a few can take longer than all the photos around them."""
     paths = [source.path for source in sources if source.path and is_readable_video(source.path)]
     if paths:
@@ -40,40 +40,42 @@ def announce_videos(sources: Iterable[Source]) -> None:
         )
 
 
-def ingest(upkeep: Upkeep, sources: Iterable[Source], total: int | None, report: UpdateReport) -> None:
-    extractions = extract_in_chunks(upkeep.extractor, upkeep.embedders, sources, upkeep.workers)
-    store_extractions(upkeep, extractions, total, report)
+def ingest(maintenance: Maintenance, sources: Iterable[ImageInput], total: int | None, report: UpdateReport) -> None:
+    extractions = extract_in_chunks(maintenance.extractor, maintenance.embedders, sources, maintenance.workers)
+    store_extractions(maintenance, extractions, total, report)
 
 
 def store_extractions(
-    upkeep: Upkeep, extractions: Iterable[Extraction], total: int | None, report: UpdateReport
+    maintenance: Maintenance, extractions: Iterable[Extraction], total: int | None, report: UpdateReport
 ) -> None:
     """Write and commit extractions in batches.
 
     Compaction and retraining come after each `BATCH` of them, whatever they held, so that a cluster trains at the same
     moments.
     """
-    store, waiting = upkeep.store, list[Extraction]()
+    store, waiting = maintenance.store, list[Extraction]()
 
     def flush() -> None:
         if waiting:
-            batch = BatchWriter.of(upkeep).write(waiting, upkeep.writer.state.last_key + 1, store.parts, upkeep.workers)
-            commit(upkeep.writer, batch, report)
+            batch = BatchWriter.of(maintenance).write(
+                waiting, maintenance.writer.state.last_key + 1, store.parts, maintenance.workers
+            )
+            commit(maintenance.writer, batch, report)
             waiting.clear()
 
     if total:
-        upkeep.report("Extracting", 0, total)
+        maintenance.report("Extracting", 0, total)
     files, chunks = 0, 0
     for done, extraction in enumerate(extractions, 1):
         waiting.append(extraction)
-        if done % BATCH == 0 or sum(_weight(item, upkeep.options.features) for item in waiting) >= BATCH:
+        if done % BATCH == 0 or sum(_weight(item, maintenance.options.features) for item in waiting) >= BATCH:
             flush()
         if done % BATCH == 0:
-            upkeep.settle()
+            maintenance.compact_and_retrain()
         if extraction.continues or extraction.chunks_left:
             chunks = chunks if extraction.continues else extraction.chunks_left
-            upkeep.report("A long file", chunks - extraction.chunks_left, chunks)
-        upkeep.report("Extracting", files := files + (not extraction.chunks_left), total)
+            maintenance.report("A long file", chunks - extraction.chunks_left, chunks)
+        maintenance.report("Extracting", files := files + (not extraction.chunks_left), total)
     flush()
 
 
@@ -110,7 +112,7 @@ def _record(changes: Changes, item: Extraction, report: UpdateReport) -> int:
             previous if item.name is not None and previous else changes.under([item.path or ""])[item.path or ""]
         ).id
     # A failure takes nothing away, unless the file itself has been overwritten with something unreadable.
-    elif previous and item.problem and not item.keys and (item.problem.passing or item.name is not None):
+    elif previous and item.problem and not item.keys and (item.problem.transient or item.name is not None):
         file = previous.id
     else:
         report.changed += bool(item.keys and previous and changes.keys_of(previous))
@@ -123,6 +125,6 @@ def _record(changes: Changes, item: Extraction, report: UpdateReport) -> int:
     if item.continues or item.chunks_left:  # until its last chunk, it is one that the next update must read again
         changes.note_problem(file, None, retry=item.chunks_left > 0)
     if item.problem:
-        changes.note_problem(file, item.problem.cause, item.problem.passing)
+        changes.note_problem(file, item.problem.cause, item.problem.transient)
         report.skipped.append(Skipped(item.problem.name, Path(item.path) if item.path else None, item.problem.cause))
     return file

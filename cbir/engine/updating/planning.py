@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cbir.engine.results import Skipped, UpdateReport
 from cbir.engine.snapshot.identity import fingerprint, same_file
+from cbir.engine.updating.extraction import ImageInput
 from cbir.engine.updating.moves import (
     carried,
     in_renamed_removed_folders,
@@ -19,7 +20,6 @@ from cbir.engine.updating.moves import (
     where_it_went,
 )
 from cbir.engine.updating.perceptual import Recogniser, is_another_exposure, thumbnails_of
-from cbir.engine.updating.sources import Source
 from cbir.errors import ImageError, InputError
 from cbir.images.finding import Exclusions, Walk, is_litter
 from cbir.images.formats import has_image_suffix
@@ -38,7 +38,7 @@ class Plan:
     gone: list[Record] = field(default_factory=list)  # removed files that have vanished
     absent: list[Record] = field(default_factory=list)
     keep_out: list[tuple[str, Stamp, bytes | None]] = field(default_factory=list)  # further paths of removed files
-    extract: list[Source] = field(default_factory=list)
+    extract: list[ImageInput] = field(default_factory=list)
 
     @property
     def changes_records(self) -> bool:
@@ -237,7 +237,7 @@ class UpdatePlanner:
         if previous is None or (previous.removed and self._is_restored(path)):
             self._drop(previous)
             if admitted or self._is_restored(path):
-                self._plan.extract.append(Source(path))
+                self._plan.extract.append(ImageInput(path))
             return
         moved, edited = previous.gone or previous.path != path, digest != previous.digest
         if previous.removed:
@@ -250,7 +250,7 @@ class UpdatePlanner:
         else:
             if moved:  # with all other moves, so that an interruption leaves no two records at one path
                 self._plan.follow.append((previous, path, previous.stamp, previous.digest))
-            self._plan.extract.append(Source(path, previous=previous))
+            self._plan.extract.append(ImageInput(path, previous=previous))
 
     def _is_another_photo(self, record: Record, path: str, digest: bytes | None, renumbered: set[str]) -> bool:
         """Return whether an unrecognised file must not get the metadata and tags that were given under its name."""

@@ -10,14 +10,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cbir.engine.results import Item, UpdateReport
-from cbir.engine.segments.merging import erase_pictures, merge
-from cbir.engine.segments.upkeep import Upkeep
+from cbir.engine.segments.compaction import erase_pictures, merge
+from cbir.engine.segments.maintenance import Maintenance
 from cbir.engine.snapshot.entries import item_of
 from cbir.engine.snapshot.pictures import Embedders
 from cbir.engine.updating.batches import BatchWriter
+from cbir.engine.updating.extraction import Extraction, ImageInput, extract
 from cbir.engine.updating.ingest import BATCH, enter
 from cbir.engine.updating.removing import remove_in
-from cbir.engine.updating.sources import Extraction, Source, extract
 from cbir.errors import IndexLockedError, UnknownEntryError
 from cbir.features import Extractor
 from cbir.options import BuildOptions
@@ -73,7 +73,7 @@ class WriteQueue:
         """Extract the image, which is the slow part, on the caller's thread. Raises `ImageError` for a bad image."""
         settings = self._settings
         if write.content is not None and (not write.extracted or write.extracted[0] != settings):
-            source = Source(None, write.name, write.content, metadata=write.metadata)
+            source = ImageInput(None, write.name, write.content, metadata=write.metadata)
             if (item := extract(Extractor(settings.options), settings.embedders, source)).problem:
                 raise item.problem
             write.extracted = settings, item
@@ -104,16 +104,18 @@ class WriteQueue:
         while (writes := self._next()) is not None:
             try:
                 with Writer.locked(self._store) as writer:
-                    upkeep = Upkeep(writer, self._workers, lambda *_: None)
+                    maintenance = Maintenance(writer, self._workers, lambda *_: None)
                     self._settings = _ExtractionSettings.of(writer.state)
-                    self._commit(upkeep, writes)
-                    self._compact(upkeep)
+                    self._commit(maintenance, writes)
+                    self._compact(maintenance)
             except Exception as error:
                 unanswered = [write for write in writes if not write.done.done()]
                 for write in unanswered:
                     write.done.set_exception(error)
                 if not unanswered and not isinstance(error, IndexLockedError):
-                    _log.warning("the upkeep of the index failed, and is tried again after the next write: %s", error)
+                    _log.warning(
+                        "the maintenance of the index failed, and is tried again after the next write: %s", error
+                    )
                 with self._changed:
                     if self._is_purge_due():
                         self._purge_at = None if self._closed else time.monotonic() + PURGE_SECONDS
@@ -135,11 +137,14 @@ class WriteQueue:
     def _is_purge_due(self) -> bool:
         return self._purge_at is not None and (self._closed or self._purge_at <= time.monotonic())
 
-    def _commit(self, upkeep: Upkeep, writes: list[Write]) -> None:
+    def _commit(self, maintenance: Maintenance, writes: list[Write]) -> None:
         if not writes:
             return
-        writer, items = upkeep.writer, [write.extracted[1] for write in map(self.prepare, writes) if write.extracted]
-        batch = BatchWriter.of(upkeep).write(items, writer.state.last_key + 1, self._store.parts, self._workers)
+        writer, items = (
+            maintenance.writer,
+            [write.extracted[1] for write in map(self.prepare, writes) if write.extracted],
+        )
+        batch = BatchWriter.of(maintenance).write(items, writer.state.last_key + 1, self._store.parts, self._workers)
         with writer.commit() as changes:
             enter(changes, batch, UpdateReport())
             outcomes = [_carry_out(writer, changes, write) for write in writes]
@@ -147,7 +152,7 @@ class WriteQueue:
         try:
             writer.collect_garbage()
             if WORDS not in writer.state.models:  # or the next search would train a vocabulary of its own
-                upkeep.finish(purge=False)
+                maintenance.finish(purge=False)
         finally:  # the writes have taken effect, whatever fails here
             for write, outcome in zip(writes, outcomes, strict=True):
                 if outcome:
@@ -155,12 +160,12 @@ class WriteQueue:
                 else:
                     write.done.set_exception(UnknownEntryError(f"the index has no entry {write.name}"))
 
-    def _compact(self, upkeep: Upkeep) -> None:
+    def _compact(self, maintenance: Maintenance) -> None:
         """Compact and retrain. Writes wait meanwhile, so it purges one segment at a time, and then rests."""
-        upkeep.finish(purge=False)
-        for notice in upkeep.notices:
+        maintenance.finish(purge=False)
+        for notice in maintenance.notices:
             _log.warning("%s", notice)
-        writer, start = upkeep.writer, time.monotonic()
+        writer, start = maintenance.writer, time.monotonic()
         marked, due = [segment for segment in writer.state.segments if segment.purge], self._is_purge_due()
         if marked and due:
             with writer.commit() as changes:

@@ -11,12 +11,12 @@ from dataclasses import replace
 from itertools import chain
 
 from cbir.engine.results import UpdateReport
-from cbir.engine.segments.upkeep import Upkeep
+from cbir.engine.segments.maintenance import Maintenance
 from cbir.engine.snapshot import Entry, Snapshot
 from cbir.engine.snapshot.pictures import Embedders
+from cbir.engine.updating.extraction import Extraction, ImageInput, extract_in_chunks, extract_previews
 from cbir.engine.updating.ingest import sample_first, store_extractions
 from cbir.engine.updating.settings import apply, renewed
-from cbir.engine.updating.sources import Extraction, Source, extract_in_chunks, extract_previews
 from cbir.errors import Error, ImageError, InputError
 from cbir.options import BuildOptions, offered
 from cbir.parallel import stream
@@ -25,21 +25,21 @@ from cbir.store import Record, Store, Writer
 _log = logging.getLogger("cbir")
 
 
-def rebuild_with(options: BuildOptions, upkeep: Upkeep) -> None:
+def rebuild_with(options: BuildOptions, maintenance: Maintenance) -> None:
     """Rebuild an index that is up to date. Nothing changes unless each image has a readable file or a preview."""
-    old, records = Snapshot(upkeep.store), defaultdict[Record, list[Entry]](list)
+    old, records = Snapshot(maintenance.store), defaultdict[Record, list[Entry]](list)
     for entry in sorted(old.entries().values(), key=lambda entry: entry.order):
         records[entry.record].append(entry)
     _require_pixels(old, records)
     embedders = renewed(old.state.embedders)
-    with Writer.locked(_resumable(upkeep.writer, options, embedders), create=True) as writer:
+    with Writer.locked(_resumable(maintenance.writer, options, embedders), create=True) as writer:
         apply(writer, options, embedders)
-        fresh = Upkeep(writer, upkeep.workers, upkeep.report)
+        fresh = Maintenance(writer, maintenance.workers, maintenance.report)
         done = {entry.key for entry in Snapshot(writer.store).entries().values()}
         waiting = sample_first([entries for entries in records.values() if entries[-1].key not in done])
         store_extractions(fresh, _extractions(old, fresh, waiting, done), len(waiting), UpdateReport())
         fresh.finish()
-    upkeep.writer.take_over(writer.store)
+    maintenance.writer.take_over(writer.store)
     values = ((name, getattr(options, name), getattr(old.options, name)) for name in offered(options))
     if changed := [f"{name} {new} (was {was})" for name, new, was in values if new != was]:
         _log.warning("rebuilt with %s", ", ".join(changed))
@@ -70,7 +70,7 @@ def _resumable(writer: Writer, options: BuildOptions, embedders: Embedders) -> S
 
 
 def _extractions(
-    old: Snapshot, fresh: Upkeep, waiting: list[list[Entry]], done: Container[int]
+    old: Snapshot, fresh: Maintenance, waiting: list[list[Entry]], done: Container[int]
 ) -> Iterator[Extraction]:
     """Extract each record again, from its file or its previews. `waiting` holds each record's entries."""
     filed, previewed = list[list[Entry]](), list[list[Entry]]()
@@ -81,7 +81,7 @@ def _extractions(
         previews = {entry.locator: (old.preview(entry.position), entry.frame) for entry in entries}
         return extract_previews(fresh.extractor, fresh.embedders, entries[0].record, previews)
 
-    sources = (Source(entries[0].record.path, entries[0].record.name) for entries in filed)
+    sources = (ImageInput(entries[0].record.path, entries[0].record.name) for entries in filed)
     items = chain(
         extract_in_chunks(fresh.extractor, fresh.embedders, sources, fresh.workers),
         stream(from_previews, previewed, fresh.workers),
@@ -94,7 +94,7 @@ def _under_their_keys(items: Iterator[Extraction], entries: list[Entry], done: C
     """Yield the chunks of one record with their old keys. In the rebuild, the record's id is its name."""
     name, begun, left = str(entries[0].record.id), entries[0].key in done, iter(entries)
     for item in items:
-        if item.problem and (item.problem.passing or not (item.pages or item.continues)):
+        if item.problem and (item.problem.transient or not (item.pages or item.continues)):
             raise InputError(f"{item.problem}; mend or `cbir remove` it, and the same command carries on from here")
         paired = zip(item.pages, left, strict=False)  # pages beyond those that it had wait for a change
         pages = [page._replace(key=entry.key) for page, entry in paired if entry.key not in done]

@@ -4,8 +4,8 @@ import logging
 import os
 from collections.abc import Iterable, Iterator
 
-from cbir.engine.segments.merging import erase_pictures
-from cbir.engine.segments.upkeep import Upkeep
+from cbir.engine.segments.compaction import erase_pictures
+from cbir.engine.segments.maintenance import Maintenance
 from cbir.engine.snapshot.identity import records_of_image, same_file
 from cbir.engine.updating.backfill import phashes_of
 from cbir.engine.updating.update import PathLike, absolute
@@ -17,14 +17,14 @@ from cbir.text import composed
 _log = logging.getLogger("cbir")
 
 
-def remove(upkeep: Upkeep, targets: Iterable[object]) -> None:
+def remove(maintenance: Maintenance, targets: Iterable[object]) -> None:
     """Remove ids, files and folders: all of them or, if one is unknown or the disk is full, none."""
-    with (writer := upkeep.writer).commit() as changes:
+    with (writer := maintenance.writer).commit() as changes:
         remove_in(writer, changes, targets)
-        erase_pictures(writer, changes, upkeep.workers)
+        erase_pictures(writer, changes, maintenance.workers)
     writer.collect_garbage()
     try:
-        upkeep.finish(purge=False)  # purging can take a while, so it waits for the next update
+        maintenance.finish(purge=False)  # purging can take a while, so it waits for the next update
     except StorageError as error:
         _log.warning("removed, but compacting the index has to wait for the next update: %s", error)
 

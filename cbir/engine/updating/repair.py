@@ -8,13 +8,13 @@ from pathlib import Path
 from cbir.declarations import Reads
 from cbir.engine.progress import Progress, reporting
 from cbir.engine.results import CheckReport, UpdateReport
-from cbir.engine.segments.upkeep import Upkeep
+from cbir.engine.segments.maintenance import Maintenance
 from cbir.engine.snapshot import Snapshot
 from cbir.engine.snapshot.identity import fingerprint
 from cbir.engine.updating.backfill import fill_in_thumbnails
 from cbir.engine.updating.batches import BatchWriter
+from cbir.engine.updating.extraction import Extraction, ImageInput, extract_previews
 from cbir.engine.updating.ingest import BATCH, commit, ingest
-from cbir.engine.updating.sources import Extraction, Source, extract_previews
 from cbir.engine.updating.update import PathLike, update
 from cbir.errors import ImageError, IndexDamagedError
 from cbir.features import Frame
@@ -55,46 +55,46 @@ def check(
         damaged = store.faults(thorough=True)
         result.damage += [f"{store.parts / file.name} {fault}" for file, fault in damaged.items()]
         if result.damage:
-            upkeep = Upkeep(writer, worker_count(workers), report)
-            _repair_parts(upkeep, set(damaged), result)
+            maintenance = Maintenance(writer, worker_count(workers), report)
+            _repair_parts(maintenance, set(damaged), result)
             if behind:
-                update(upkeep, None)
+                update(maintenance, None)
             result.repaired = True
         return result
 
 
-def _repair_parts(upkeep: Upkeep, damaged: set[PartFile], result: CheckReport) -> None:
+def _repair_parts(maintenance: Maintenance, damaged: set[PartFile], result: CheckReport) -> None:
     """Replace the damaged parts. No step loses anything intact, so an interrupted repair can be started again."""
-    writer, state = upkeep.writer, upkeep.writer.state
+    writer, state = maintenance.writer, maintenance.writer.state
     for model in (model for model in state.every_model if model.file in damaged):
         if model.declared.given:
             result.lost.append(f"the model `{model.name}`, which was given to this index")
         elif model.declared.reads is Reads.TAGS and not state.tagging:  # an older format had the tags in it
             result.lost.append("the given tags; run `cbir words learn` again")
     ruined = [segment for segment in state.segments if segment.features in damaged]
-    without_preview = _without_preview(Snapshot(upkeep.store), damaged)
+    without_preview = _without_preview(Snapshot(maintenance.store), damaged)
     with writer.commit() as changes:
         for record in without_preview:
             changes.note_problem(record.id, _PREVIEW_LOST, retry=True)
         changes.drop_files(damaged - {segment.features for segment in ruined})
         if any(damaged.intersection(THUMBNAILS.files(segment).values()) for segment in state.segments):
             changes.set_thumbnails_due(True)
-    _extract_from_previews(upkeep, ruined, damaged)
+    _extract_from_previews(maintenance, ruined, damaged)
     with writer.commit() as changes:
         lost = [record for segment in ruined for record in changes.by_row(segment).values()]
         changes.lose_images(lost, _FEATURES_LOST)
         changes.drop_segments(ruined)
-    if undescribable := _undescribable(Snapshot(upkeep.store)):
+    if undescribable := _undescribable(Snapshot(maintenance.store)):
         with writer.commit() as changes:
             changes.lose_images(undescribable, _FEATURES_LOST)
     again = {record.id: record._replace(problem=_FEATURES_LOST) for record in (*without_preview, *lost, *undescribable)}
-    sources = [Source(record.path, record.name, previous=record) for record in again.values() if record.path]
-    ingest(upkeep, sources, len(sources), UpdateReport())
-    upkeep.finish()
-    for embeddings in upkeep.embeddings:
+    sources = [ImageInput(record.path, record.name, previous=record) for record in again.values() if record.path]
+    ingest(maintenance, sources, len(sources), UpdateReport())
+    maintenance.finish()
+    for embeddings in maintenance.embeddings:
         embeddings.fill_in()
-    fill_in_thumbnails(upkeep)
-    with upkeep.store.reading() as catalogue:
+    fill_in_thumbnails(maintenance)
+    with maintenance.store.reading() as catalogue:
         still = sorted(
             (record for record in catalogue.skipped() if record.id in again), key=lambda record: record.label
         )
@@ -152,9 +152,9 @@ def _readable(paths: Sequence[Path]) -> Iterator[tuple[Path, Arrays]]:
             yield path, read_unrecorded(path)
 
 
-def _extract_from_previews(upkeep: Upkeep, ruined: Sequence[Segment], damaged: Collection[PartFile]) -> None:
+def _extract_from_previews(maintenance: Maintenance, ruined: Sequence[Segment], damaged: Collection[PartFile]) -> None:
     """Extract entries of these segments again from their previews, unless they still have a file for that."""
-    store = upkeep.store
+    store = maintenance.store
     holders = [
         arrays
         for _, arrays in _readable(sorted(store.unclaimed.glob("*.h5")) if ruined else [])
@@ -175,10 +175,12 @@ def _extract_from_previews(upkeep: Upkeep, ruined: Sequence[Segment], damaged: C
             for record, keys in wanted.items()
             if all(key in places for key in keys.values())
         ]
-        extracted = filter(None, stream(lambda each: _from_previews(upkeep, *each), complete, upkeep.workers))
+        extracted = filter(None, stream(lambda each: _from_previews(maintenance, *each), complete, maintenance.workers))
         while items := list(islice(extracted, BATCH)):
-            batch = BatchWriter.of(upkeep).write(items, upkeep.writer.state.last_key + 1, store.parts, upkeep.workers)
-            commit(upkeep.writer, batch, UpdateReport())
+            batch = BatchWriter.of(maintenance).write(
+                items, maintenance.writer.state.last_key + 1, store.parts, maintenance.workers
+            )
+            commit(maintenance.writer, batch, UpdateReport())
 
 
 def _has_its_file(record: Record) -> bool:
@@ -187,11 +189,13 @@ def _has_its_file(record: Record) -> bool:
     return False
 
 
-def _from_previews(upkeep: Upkeep, record: Record, places: dict[Locator, tuple[Arrays, int]]) -> Extraction | None:
+def _from_previews(
+    maintenance: Maintenance, record: Record, places: dict[Locator, tuple[Arrays, int]]
+) -> Extraction | None:
     pages = {
         page: (PREVIEWS.jpeg_in(arrays, row), Frame(*arrays["frames"][row].tolist()))
         for page, (arrays, row) in places.items()
     }
     with suppress(ImageError):
-        return extract_previews(upkeep.extractor, upkeep.embedders, record, pages)
+        return extract_previews(maintenance.extractor, maintenance.embedders, record, pages)
     return None

@@ -12,16 +12,16 @@ from PIL import Image
 
 from cbir.engine.progress import Reporter
 from cbir.engine.results import UpdateReport
-from cbir.engine.segments.upkeep import Upkeep
+from cbir.engine.segments.maintenance import Maintenance
 from cbir.engine.snapshot.entries import read_taken
 from cbir.engine.snapshot.pictures import Embedders
 from cbir.engine.updating import settings
 from cbir.engine.updating.annotating import as_stored
 from cbir.engine.updating.backfill import fill_in_records, fill_in_thumbnails
+from cbir.engine.updating.extraction import ImageInput
 from cbir.engine.updating.ingest import Ingest, announce_videos, ingest, sample_first
 from cbir.engine.updating.planning import UpdatePlanner
 from cbir.engine.updating.rebuild import rebuild_with
-from cbir.engine.updating.sources import Source
 from cbir.errors import ImageError, InputError
 from cbir.images import ImageLike, detach, file_of, is_open_file
 from cbir.images.finding import Exclusions
@@ -45,43 +45,43 @@ def absolute(path: PathLike) -> str:
 
 
 def update(
-    upkeep: Upkeep,
+    maintenance: Maintenance,
     entries: Entries | None,
     exclude: Sequence[PathLike] | None = None,
     restore: bool = False,
     ingest: Ingest = ingest,
 ) -> UpdateReport:
     """Index `entries`, or bring everything recorded up to date if that is None. `exclude` replaces the globs."""
-    store, report = upkeep.store, UpdateReport()
-    recorded = upkeep.writer.state.exclude
+    store, report = maintenance.store, UpdateReport()
+    recorded = maintenance.writer.state.exclude
     globs = recorded if exclude is None else list(dict.fromkeys(map(_glob_of, exclude)))
-    upkeep.writer.collect_garbage()
+    maintenance.writer.collect_garbage()
     with store.reading() as catalogue:
         upgraded = catalogue.last_version() != __version__
     if upgraded:
-        with upkeep.writer.commit() as changes:
+        with maintenance.writer.commit() as changes:
             changes.note_version(__version__)
-    fill_in_records(upkeep)
+    fill_in_records(maintenance)
     paths: dict[str, None] = {}
     if entries is not None:
-        ingest(upkeep, _named_sources(upkeep, entries, paths), None, report)
+        ingest(maintenance, _named_sources(maintenance, entries, paths), None, report)
     exclusions = Exclusions(globs)
     plan = UpdatePlanner(store, None if entries is None else list(paths), exclusions, restore, report).plan(
-        upkeep.workers
+        maintenance.workers
     )
     for glob in (glob for glob in globs if glob not in recorded and glob not in exclusions.matched):
         report.notices.append(f"the pattern to exclude {glob} matches nothing so far")
     with store.reading() as catalogue:
         index_moved = catalogue.roots.index_moved
     if plan.changes_records or index_moved or globs != recorded:
-        with upkeep.writer.commit() as changes:
+        with maintenance.writer.commit() as changes:
             changes.set_exclude(globs)
             plan.apply(changes, report)
     announce_videos(plan.extract)
-    ingest(upkeep, sample_first(plan.extract), len(plan.extract), report)
-    upkeep.finish()
-    report.notices += upkeep.notices
-    if left := max((embeddings.fill_in() for embeddings in upkeep.embeddings), default=0):
+    ingest(maintenance, sample_first(plan.extract), len(plan.extract), report)
+    maintenance.finish()
+    report.notices += maintenance.notices
+    if left := max((embeddings.fill_in() for embeddings in maintenance.embeddings), default=0):
         report.notices.append(
             f"{left} image(s) have no embedding, as their pixels are out of reach; they are found by local features"
             " alone until their files are back or they are added again"
@@ -96,7 +96,7 @@ def _glob_of(pattern: object) -> str:
     return os.path.expanduser(os.fsdecode(pattern))
 
 
-def _named_sources(upkeep: Upkeep, entries: Any, paths: dict[str, None]) -> Iterator[Source]:
+def _named_sources(maintenance: Maintenance, entries: Any, paths: dict[str, None]) -> Iterator[ImageInput]:
     """Yield the (id, image) pairs as they come, so that a generator is never held whole, and collect the paths."""
     seen = set()
     for entry in _one_by_one(entries):
@@ -109,8 +109,8 @@ def _named_sources(upkeep: Upkeep, entries: Any, paths: dict[str, None]) -> Iter
             )
         name, image, given = str(entry[0]), entry[1], entry[2] if len(entry) == 3 else None
         metadata = None if given is None else as_stored(name, given)
-        lacking = [embeddings.lacking for embeddings in upkeep.embeddings]
-        with upkeep.store.reading() as catalogue:
+        lacking = [embeddings.lacking for embeddings in maintenance.embeddings]
+        with maintenance.store.reading() as catalogue:
             previous = None if name in seen else catalogue.named(name)
             if previous and any(keys.intersection(catalogue.keys_of(previous).values()) for keys in lacking):
                 previous = None  # this is the only chance to see its pixels
@@ -121,7 +121,7 @@ def _named_sources(upkeep: Upkeep, entries: Any, paths: dict[str, None]) -> Iter
         except ImageError as error:
             content = error
         taken = read_taken(image) if isinstance(image, Image.Image) else None
-        yield Source(file_of(image), name, content, previous, metadata, taken)
+        yield ImageInput(file_of(image), name, content, previous, metadata, taken)
 
 
 def _one_by_one(entries: Any) -> Iterable[Any]:
@@ -180,12 +180,12 @@ def build(store: Store, request: BuildRequest, ingest: Ingest, workers: int, rep
         settings.apply(writer, recorded if rebuild else chosen, request.embedders)
         globs = [*(() if request.clear_exclude else writer.state.exclude), *request.exclude]
         try:
-            updated = update(Upkeep(writer, workers, report), request.paths, globs, request.restore, ingest)
+            updated = update(Maintenance(writer, workers, report), request.paths, globs, request.restore, ingest)
         except InputError:
             if new and not writer.state.segments:
                 writer.discard()
             raise
         if rebuild:
-            rebuild_with(chosen, Upkeep(writer, workers, report))
-        fill_in_thumbnails(Upkeep(writer, workers, report))
+            rebuild_with(chosen, Maintenance(writer, workers, report))
+        fill_in_thumbnails(Maintenance(writer, workers, report))
     return updated

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cbir.features.detectors.extrema import Response, find_peaks
-from cbir.features.orientation import UP, dominant_orientations
+from cbir.features.orientation import UPRIGHT, dominant_orientations
 from cbir.features.parameters import ExtractionParameters
 from cbir.features.protocols import Detector, concatenate_keypoints
 from cbir.features.pyramid import LEVELS, Octave, Pyramid
@@ -55,7 +55,9 @@ class BlobsAndSaddles(Detector):
         clear ones, about 40%, are those that would match in a turned picture anyway. An ellipse is never left upright.
         """
         angles, clarities = dominant_orientations(pyramid, keypoints, self.parameters)
-        return np.where((clarities < self.parameters.min_orientation_clarity) & (keypoints["stretch"] == 0), UP, angles)
+        return np.where(
+            (clarities < self.parameters.min_orientation_clarity) & (keypoints["stretch"] == 0), UPRIGHT, angles
+        )
 
 
 class QuickDifferenceOfGaussians(Detector):

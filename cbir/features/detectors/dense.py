@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from cbir.features.orientation import UP
+from cbir.features.orientation import UPRIGHT
 from cbir.features.protocols import Detector, keypoints_of
 from cbir.features.pyramid import Pyramid
 
@@ -24,7 +24,7 @@ class DenseGrid(Detector):
             variance = cv2.blur(grey**2, (step + 1,) * 2) - cv2.blur(grey, (step + 1,) * 2) ** 2
             found.append(
                 keypoints_of(
-                    x.ravel(), y.ravel(), size, np.sqrt(np.abs(variance[y.astype(int), x.astype(int)])).ravel(), UP
+                    x.ravel(), y.ravel(), size, np.sqrt(np.abs(variance[y.astype(int), x.astype(int)])).ravel(), UPRIGHT
                 )
             )
         keypoints = np.concatenate(found)

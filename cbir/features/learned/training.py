@@ -11,7 +11,7 @@ from cbir.errors import InputError
 from cbir.features.descriptors.pooling import SIDE
 from cbir.features.learned.model import BITS, POOLINGS, Layout, Learned, quantised
 from cbir.features.learned.transforms import TRANSFORMS, maps_of
-from cbir.features.patches import blocks_of
+from cbir.features.patches import resampled_blocks
 
 _RANGE = 0.4  # of each parameter's logarithm, either way
 _LEAST_VARIANCE = 1.5  # of the mean, added to each, so that the quiet directions are not blown up
@@ -53,7 +53,7 @@ def check_design(transform: str, pooling: str, dimensions: int, bits: int) -> No
 
 
 def _maps(pairs: Pairs, transform: str, blur: float) -> np.ndarray:
-    return np.concatenate([maps_of(block, transform, blur) for block in blocks_of(pairs.patches, SIDE)])
+    return np.concatenate([maps_of(block, transform, blur) for block in resampled_blocks(pairs.patches, SIDE)])
 
 
 def _projection(vectors: np.ndarray, pairs: Pairs, dimensions: int) -> np.ndarray:

@@ -97,7 +97,7 @@ class ModelFiles:
         height, width = np.broadcast_to(size, 2).tolist()
         return width, height
 
-    def levels(self) -> Normalisation:
+    def normalisation(self) -> Normalisation:
         """Return the normalisation that its processor states, or else the one that is usual for its kind."""
         return Normalisation.of((_SIGLIP if self.config.get("model_type") == "siglip" else {}) | self._processor)
 

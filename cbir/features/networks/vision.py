@@ -47,7 +47,7 @@ class Vision(torch.nn.Module):
         return tokens[:, 0] if by_first else tokens.mean(dim=1), tokens
 
 
-class InTorch:
+class TorchRunner:
     """Runs one picture for each caller. Those that arrive while it is busy go together, as the next batch."""
 
     def __init__(self, vision: Vision, device: str | None = None) -> None:

@@ -9,7 +9,7 @@ from PIL import ExifTags, Image
 
 from cbir.locators import WHOLE, Locator
 
-_RUN_PAGES = 8  # the pages of a document that are extracted together
+_CHUNK_PAGES = 8  # the pages of a document that are extracted together
 
 
 class OpenFile(NamedTuple):
@@ -42,7 +42,7 @@ class Box(NamedTuple):
     height: int
 
 
-class Run(NamedTuple):
+class Chunk(NamedTuple):
     """A piece of a file that can be read by itself: pages counted from 0, or seconds."""
 
     start: float
@@ -79,12 +79,12 @@ class Reader(ABC):
         """Go to the frame that is on screen at this time."""
         raise NotImplementedError
 
-    def chunks(self) -> list[Run]:
+    def chunks(self) -> list[Chunk]:
         """Split the file into chunks whose features fit in memory."""
         count = self.page_count()
-        return [Run(first, min(first + _RUN_PAGES, count)) for first in range(0, count, _RUN_PAGES)]
+        return [Chunk(first, min(first + _CHUNK_PAGES, count)) for first in range(0, count, _CHUNK_PAGES)]
 
-    def locators(self, chunk: Run) -> Iterator[Locator]:
+    def locators(self, chunk: Chunk) -> Iterator[Locator]:
         """Yield the pages or times of a chunk that are to be indexed."""
         if self.always_paged or self.page_count() > 1:
             return (Locator(index + 1) for index in range(int(chunk.start), int(chunk.stop)))

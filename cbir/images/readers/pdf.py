@@ -9,7 +9,7 @@ from PIL import Image
 
 from cbir.errors import ImageError
 from cbir.images.formats import has_image_suffix
-from cbir.images.readers import Box, Decoded, Metadata, OpenFile, Reader, Run, pdf_pool
+from cbir.images.readers import Box, Chunk, Decoded, Metadata, OpenFile, Reader, pdf_pool
 from cbir.locators import Locator
 
 DPI = 300  # of coordinates: that of most scans, so a page's size says how much detail there is to ask for
@@ -36,7 +36,7 @@ class Pdf(Reader):
     def page_count(self) -> int:
         return self._count
 
-    def chunks(self) -> list[Run]:
+    def chunks(self) -> list[Chunk]:
         """Split the pages into chunks. The last names any attached pictures and documents, as in a portfolio."""
         *chunks, last = super().chunks()
         if names := list(filter(has_image_suffix, self._attachments)):
@@ -44,7 +44,7 @@ class Pdf(Reader):
             last = last._replace(fault=f"the files inside it are not read ({listed}); save them as files of their own")
         return [*chunks, last]
 
-    def locators(self, chunk: Run) -> Iterator[Locator]:
+    def locators(self, chunk: Chunk) -> Iterator[Locator]:
         excessive = _excessive_pages(self._file.identity())
         for index in range(int(chunk.start), int(chunk.stop)):
             earlier = sorted(page for page in excessive.copy() if page < index)[: pdf_pool.LIMITS.excessive_pages]

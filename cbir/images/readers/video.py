@@ -13,7 +13,7 @@ from PIL import Image
 from cbir.errors import ImageError
 from cbir.images import shots
 from cbir.images.pixels import flatten
-from cbir.images.readers import Decoded, Metadata, OpenFile, Reader, Run
+from cbir.images.readers import Chunk, Decoded, Metadata, OpenFile, Reader
 from cbir.images.readers.containers import clean_aperture, mp4_xmp
 from cbir.images.readers.video_track import CLOCK_TOLERANCE, TimedFrame, Track
 from cbir.locators import Locator, clock
@@ -46,16 +46,16 @@ class Video(Reader):
         self.size = self._shown_size(*self._aperture[2:] if self._aperture else self._stored_size)
         self._current: TimedFrame | None = None
 
-    def chunks(self) -> list[Run]:
+    def chunks(self) -> list[Chunk]:
         """Split the video at keyframes into chunks of about a minute. The last says if the file is cut short."""
         (keyframes, end), stated, starts = self._track.scan(), self._track.stated_length, [0.0]
         for seconds in keyframes:
             if seconds >= starts[-1] + _CHUNK_SECONDS:
                 starts.append(seconds)
         fault = f"it is cut short, at {clock(end)} of {clock(stated)}" if end < stated - CLOCK_TOLERANCE else ""
-        return [*(Run(*span) for span in pairwise(starts)), Run(starts[-1], math.inf, fault)]
+        return [*(Chunk(*span) for span in pairwise(starts)), Chunk(starts[-1], math.inf, fault)]
 
-    def locators(self, chunk: Run) -> Iterator[Locator]:
+    def locators(self, chunk: Chunk) -> Iterator[Locator]:
         self._current = None
         for sample in shots.representative_frames(self._samples(chunk)):
             self._current = TimedFrame(sample.seconds, sample.frame)
@@ -111,7 +111,7 @@ class Video(Reader):
         aspect = self._track.stream.sample_aspect_ratio
         return round(width * aspect) if aspect and 0.25 <= aspect <= 4 else width, height
 
-    def _samples(self, chunk: Run) -> Iterator[shots.Sample]:
+    def _samples(self, chunk: Chunk) -> Iterator[shots.Sample]:
         """Yield the frame that is on screen at each tick of the sampling. One that stays comes twice, to show that."""
         scaler, (width, height), shown = VideoReformatter(), shots.PARAMETERS.miniature_size, None
         for following in chain(self._track.frames_from(chunk.start), [None]):

@@ -16,7 +16,7 @@ from cbir.engine.results import Place
 from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot import Entry
 from cbir.geometry.placement import project
-from cbir.options import Narrowing
+from cbir.options import Filter
 from cbir.parallel import stream
 
 
@@ -34,8 +34,8 @@ class _Claims:
         return any(patch.overlap(own) > share * min(patch.area, own.area) for own in self._patches[patch.position])
 
 
-def motifs_of(parts: Parts, narrowing: Narrowing, workers: int, report: Reporter) -> list[list[Place]]:
-    allowed = parts.snapshot.allowed(narrowing=narrowing)
+def motifs_of(parts: Parts, filters: Filter, workers: int, report: Reporter) -> list[list[Place]]:
+    allowed = parts.snapshot.allowed(filters=filters)
     entries, seeds = parts.snapshot.entries(np.flatnonzero(allowed[:, 0])), []
     if len(entries) <= MOTIFS.other_images:
         return []

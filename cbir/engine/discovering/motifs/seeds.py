@@ -11,7 +11,7 @@ from cbir.engine.discovering.motifs.patches import Patch, PatchSearch, query_in
 from cbir.engine.searching.shortlists import IndexedImages, query_of_words, ranker_of, shortlist_of
 from cbir.engine.segments.parts import Parts
 from cbir.features import Features
-from cbir.features.table import places_of, positions
+from cbir.features.table import positions, positions_and_sizes
 from cbir.kernels import frozen, hamming, kernel
 from cbir.ranking.protocols import WORDS
 from cbir.reranking.shortlist import rank
@@ -64,11 +64,11 @@ def seeds_in(parts: Parts, position: int, allowed: np.ndarray) -> list[Seed]:
 def is_motif(parts: Parts, search: PatchSearch, showing: Collection[int]) -> bool:
     """Say whether a patch's features occur mostly in the images `showing` it. The thinner it is, the more must.
 
-    Words, rules and page edges fail this, as they are made of parts that are found everywhere.
+    QuantisedFeatures, rules and page edges fail this, as they are made of parts that are found everywhere.
     """
     patch, query = search.patch, search.query
     image = IndexedImages(parts).features(patch.position)
-    places = places_of(image.keypoints, image.frame)
+    places = positions_and_sizes(image.keypoints, image.frame)
     if self_repeats(parts, patch.position, query.allowed)[inside := patch.holds(places)].mean() > MOTIFS.max_repeated:
         return False
     counts, words, signatures = [], query.words.words[:, 0].copy(), query.words.signatures[:, 0].copy()

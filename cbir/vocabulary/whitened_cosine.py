@@ -11,7 +11,7 @@ _SHRINKAGE = 0.3  # of the mean variance, so that whitening does not amplify noi
 _RESIDUAL = 0.45  # assumed along each direction of a signature, as a share of the centroids' own deviation
 
 
-class Resemblance:
+class WhitenedCosine:
     """The cosine after whitening, which plays down what most features share, such as being a bar or a blob."""
 
     def __init__(self, model: Mapping[str, np.ndarray], space: DescriptorSpace) -> None:

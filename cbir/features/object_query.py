@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from cbir.features.extractor import Detection, Extractor
-from cbir.features.orientation import UP
+from cbir.features.orientation import UPRIGHT
 from cbir.features.pyramid import Pyramid
 from cbir.features.table import Features
 
@@ -25,7 +25,7 @@ def is_graphic(extractor: Extractor, detection: Detection) -> bool:
     return len(detection.keypoints) <= extractor.options.features and flat
 
 
-class Thing:
+class ObjectQuery:
     """The pixels of an object query. A hit may show the object tiny or as its negative, so it has several views."""
 
     def __init__(self, extractor: Extractor, detection: Detection) -> None:
@@ -44,7 +44,7 @@ class Thing:
                 pyramid = self._extractor.pyramid(small)
                 if len(keypoints := self._extractor.keypoints(pyramid, parameters.object_view_keypoints)):
                     opposed = keypoints.copy()
-                    opposed["angle"] += 180 * (keypoints["angle"] != UP)
+                    opposed["angle"] += 180 * (keypoints["angle"] != UPRIGHT)
                     for inverted, seen, own in ((False, pyramid, keypoints), (True, _negative(pyramid), opposed)):
                         yield self._extractor.query_features(Detection(self._frame, seen, own)), inverted
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from cbir.declarations import Reads
 from cbir.engine.progress import Reporter
+from cbir.engine.segments.compaction import compact, encoder_of, erase_pictures, prune_rebuild
 from cbir.engine.segments.embeddings import Embeddings
-from cbir.engine.segments.merging import compact, encoder_of, erase_pictures, prune_rebuild
 from cbir.engine.snapshot import Snapshot
 from cbir.engine.snapshot.descriptors import collection_of, with_descriptors
 from cbir.errors import ImageError
@@ -17,7 +17,7 @@ from cbir.features import Extractor, FeatureTable
 from cbir.features.table import locate
 from cbir.options import BuildOptions
 from cbir.ranking import ENCODERS, Arrays
-from cbir.ranking.inverted_file import DESCRIPTORS_FOR_MOST_PAIRS
+from cbir.ranking.inverted_file import DESCRIPTORS_FOR_MAX_PAIRS
 from cbir.ranking.protocols import WORDS
 from cbir.store import Model, State, Writer
 
@@ -27,7 +27,7 @@ class RetrainingParameters:
     """When a model, such as the vocabulary, is trained again."""
 
     max_images: int = 32_768  # a model that was trained on this many grows no further
-    min_features_midway: int = DESCRIPTORS_FOR_MOST_PAIRS  # to train before an update has ended
+    min_features_midway: int = DESCRIPTORS_FOR_MAX_PAIRS  # to train before an update has ended
     growth_to_check: float = 0.5  # of the collection, so that all retraining together costs at most three builds
     min_likeness: float = 0.5  # of new images to old; sets of photos have 0.7 to 1, and photos and letters about 0.2
     sample_images: int = 500  # of each, to measure that
@@ -36,7 +36,7 @@ class RetrainingParameters:
 RETRAINING = RetrainingParameters()
 
 
-class Upkeep:
+class Maintenance:
     """Compacts the segments and retrains the models during one write, whose writer, options and workers it holds."""
 
     def __init__(self, writer: Writer, workers: int, report: Reporter) -> None:
@@ -65,7 +65,7 @@ class Upkeep:
         """Return whether the vocabulary is still to be trained, or to grow."""
         return (model := state.models.get(WORDS)) is None or self._may_grow(model)
 
-    def settle(self, midway: bool = True) -> None:
+    def compact_and_retrain(self, midway: bool = True) -> None:
         """Compact, and train the models that are due.
 
         `midway` through an update, one is trained only when there is enough for a vocabulary of full size.
@@ -79,7 +79,7 @@ class Upkeep:
 
     def finish(self, purge: bool = True) -> None:
         """End a write: compact, retrain, erase what was deleted, and drop the models that have gone stale."""
-        self.settle(midway=False)
+        self.compact_and_retrain(midway=False)
         self._drop_held()
         compact(self.writer, self.workers, purge)
         if any(len(segment.dead) != segment.erased for segment in self.writer.state.segments):

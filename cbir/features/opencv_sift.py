@@ -6,10 +6,10 @@ They are the reference that the kernels are tested against, and the default of i
 import cv2
 import numpy as np
 
+from cbir.features.descriptors.sift import NORM, SIFT_MIRROR, root_sift_to_sift
 from cbir.features.opencv import describe_tiles, from_opencv, to_opencv
 from cbir.features.protocols import Descriptor, Detector
 from cbir.features.pyramid import Pyramid
-from cbir.features.quick_sift import NORM, SIFT_MIRROR, root_sift_to_sift
 
 _LEVELS = 3  # in an octave
 _BLUR = 1.6  # of each octave's first level, in its pixels

@@ -26,7 +26,7 @@ from cbir.engine.snapshot.pictures import (
 from cbir.engine.updating.perceptual import perceptual_hash
 from cbir.errors import ImageError
 from cbir.features import Extractor, Features, Frame
-from cbir.images import ImageLike, Run, load_pages, runs_of
+from cbir.images import Chunk, ImageLike, chunks_of, load_pages
 from cbir.images.formats import reading
 from cbir.locators import Locator
 from cbir.parallel import stream
@@ -34,7 +34,7 @@ from cbir.store import Record, Stamp
 
 
 @dataclass(frozen=True)
-class Source:
+class ImageInput:
     """A file, or an image under the user's own id."""
 
     path: str | None
@@ -86,10 +86,10 @@ class _Waiting(NamedTuple):
 
     result: Extraction
     image: ImageLike
-    chunk: Run
+    chunk: Chunk
 
 
-def extract(extractor: Extractor, embedders: Embedders, source: Source) -> Extraction:
+def extract(extractor: Extractor, embedders: Embedders, source: ImageInput) -> Extraction:
     """Extract a whole input at once.
 
     A bad image does not raise: the result has the problem, and any pages that read.
@@ -101,12 +101,12 @@ def extract(extractor: Extractor, embedders: Embedders, source: Source) -> Extra
 
 
 def extract_in_chunks(
-    extractor: Extractor, embedders: Embedders, sources: Iterable[Source], workers: int
+    extractor: Extractor, embedders: Embedders, sources: Iterable[ImageInput], workers: int
 ) -> Iterator[Extraction]:
     """Extract each input on all workers. The chunks of a long file are shared among them, and come one by one."""
     cores = threading.Semaphore(workers)  # that the two stages share
 
-    def begin(source: Source) -> Sequence[Extraction | _Waiting]:
+    def begin(source: ImageInput) -> Sequence[Extraction | _Waiting]:
         with cores:
             return _begin(extractor, embedders, source)
 
@@ -124,7 +124,7 @@ def extract_in_chunks(
         yield from _in_order(finished)
 
 
-def _begin(extractor: Extractor, embedders: Embedders, source: Source) -> Sequence[Extraction | _Waiting]:
+def _begin(extractor: Extractor, embedders: Embedders, source: ImageInput) -> Sequence[Extraction | _Waiting]:
     """Return an input's one extraction or, for a long file, its chunks."""
     result, previous = Extraction(source.path, source.name, source.previous, metadata=source.metadata), source.previous
     try:
@@ -134,7 +134,7 @@ def _begin(extractor: Extractor, embedders: Embedders, source: Source) -> Sequen
         if isinstance(image, str):
             with reading(image):
                 result.stamp = Stamp.of(os.stat(image))
-        chunks = runs_of(image)  # which may refuse it, before hashing what may be gigabytes
+        chunks = chunks_of(image)  # which may refuse it, before hashing what may be gigabytes
         result.stamp, result.digest = fingerprint(image)
     except ImageError as error:
         return [_with_problem(result, error)]
@@ -173,11 +173,11 @@ def _finish(extractor: Extractor, embedders: Embedders, waiting: Extraction | _W
 
 def _with_problem(result: Extraction, error: ImageError | None) -> Extraction:
     """Add a problem to an extraction. A transient one outweighs any other, as it has the file read again."""
-    if error is None or (result.problem and result.problem.passing):
+    if error is None or (result.problem and result.problem.transient):
         return result
     # A fresh error, as the traceback would keep the decoder's buffers alive.
     label = (result.path or "") if result.name is None else result.name
-    return replace(result, problem=ImageError(label, error.cause, error.passing))
+    return replace(result, problem=ImageError(label, error.cause, error.transient))
 
 
 def _in_order(chunks: Iterator[Extraction]) -> Iterator[Extraction]:
@@ -186,7 +186,7 @@ def _in_order(chunks: Iterator[Extraction]) -> Iterator[Extraction]:
         rest, problem, continues = islice(chunks, first.chunks_left), None, False
         for chunk in chain([first], rest):
             problem = (chunk := _with_problem(chunk, problem)).problem
-            if not chunk.chunks_left or (problem and problem.passing):
+            if not chunk.chunks_left or (problem and problem.transient):
                 yield replace(chunk, continues=continues, chunks_left=0)
                 deque(rest, 0)  # the next update reads the whole file again
             elif chunk.pages:

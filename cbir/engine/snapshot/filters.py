@@ -1,4 +1,4 @@
-"""The entries that a `Narrowing` leaves."""
+"""The entries that a `Filter` leaves."""
 
 import logging
 import os
@@ -8,7 +8,7 @@ import numpy as np
 
 from cbir.engine.snapshot.entries import taken_of
 from cbir.images.finding import Exclusions
-from cbir.options import Narrowing
+from cbir.options import Filter
 from cbir.parallel import stream, worker_count
 from cbir.store import Catalogue, Store
 from cbir.store.roots import Kind
@@ -19,7 +19,7 @@ _MIN_FILES_FOR_NOTICE = 1000  # fewer are read too quickly to mention
 _log = logging.getLogger("cbir")
 
 
-def admitted(store: Store, keys: np.ndarray, narrowing: Narrowing) -> np.ndarray:
+def admitted(store: Store, keys: np.ndarray, filters: Filter) -> np.ndarray:
     """Return whether each of `keys` meets every condition."""
 
     def among(found: Iterable[np.ndarray]) -> np.ndarray:
@@ -27,14 +27,14 @@ def admitted(store: Store, keys: np.ndarray, narrowing: Narrowing) -> np.ndarray
 
     mask = np.ones(len(keys), bool)
     with store.reading() as catalogue:
-        if narrowing.within is not None:
-            mask &= among(found for path in narrowing.within for found in _within(catalogue, path))
-        if narrowing.without:
-            mask &= ~among(_excluded(catalogue, Exclusions(narrowing.without)))
-        for name, texts in narrowing.where or ():
+        if filters.within is not None:
+            mask &= among(found for path in filters.within for found in _within(catalogue, path))
+        if filters.without:
+            mask &= ~among(_excluded(catalogue, Exclusions(filters.without)))
+        for name, texts in filters.where or ():
             mask &= among(some for each in _spellings(catalogue, name) for some in catalogue.select.having(each, texts))
-    if narrowing.taken:
-        mask &= among(_taken_in(store, narrowing.taken))
+    if filters.taken:
+        mask &= among(_taken_in(store, filters.taken))
     return mask
 
 

@@ -1,4 +1,4 @@
-"""Reading the values of `options.Narrowing`, as programs give them and as people type them."""
+"""Reading the values of `options.Filter`, as programs give them and as people type them."""
 
 import json
 import os

@@ -6,7 +6,7 @@ from cbir.features.parameters import EXTRACTION, ExtractionParameters
 from cbir.kernels import kernel
 
 
-def spread(
+def select_keypoints(
     keypoints: np.ndarray,
     shape: tuple[int, ...],
     count: int,

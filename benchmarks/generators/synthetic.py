@@ -184,8 +184,8 @@ def badged(photo: np.ndarray, random: np.random.Generator) -> np.ndarray:
 def with_picture(photo: np.ndarray, random: np.random.Generator, picture: np.ndarray) -> np.ndarray:
     """With a real thing at a place that the generator decides, away from the rim."""
     image, share = Image.fromarray(photo), random.uniform(0.2, 0.4)
-    small = ImageOps.contain(Image.fromarray(picture), [round(share * image.width)] * 2)
-    image.paste(small, np.int32(random.uniform(0.3, 0.7, 2) * image.size - np.divide(small.size, 2)).tolist())
+    small = ImageOps.contain(Image.fromarray(picture), (side := round(share * image.width), side))
+    image.paste(small, (random.uniform(0.3, 0.7, 2) * image.size - np.divide(small.size, 2)).astype(int).tolist())
     return np.asarray(image)
 
 

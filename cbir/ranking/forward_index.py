@@ -14,7 +14,7 @@ from cbir.kernels import frozen, kernel, prefetch
 from cbir.ranking.protocols import Arrays
 
 
-class FeatureWords:
+class ForwardIndex:
     """Reads the forward index of one `words` part."""
 
     def __init__(self, part: Arrays) -> None:

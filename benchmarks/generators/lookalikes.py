@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
-from cbir.evaluation.copies import Random, any_font
-from cbir.evaluation.synthetic import text_page
+from benchmarks.generators.copies import Random, any_font
+from benchmarks.generators.synthetic import text_page
 
 Two = tuple[Image.Image, Image.Image]
 Lookalike = Callable[[Image.Image, Image.Image, Random], Two]  # from a photo, and another to take things from

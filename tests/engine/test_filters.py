@@ -1,4 +1,4 @@
-"""Narrowing by place, time and metadata."""
+"""Filter by place, time and metadata."""
 
 import io
 import os
@@ -50,7 +50,7 @@ def names(hits):
 
 
 @pytest.mark.parametrize(
-    ("narrowing", "expected"),
+    ("filters", "expected"),
     [
         ({"within": "photos/2020"}, {"2020/b.jpg"}),
         ({"within": [Path("link/2020/"), "photos/2019/a.jpg"]}, {"2020/b.jpg", "2019/a.jpg"}),
@@ -71,21 +71,21 @@ def names(hits):
         ({"where": {"shelf": '"b"'}}, set()),
     ],
 )
-def test_each_condition(views, monkeypatch, narrowing, expected, request):
-    if "link" in str(narrowing):
+def test_each_condition(views, monkeypatch, filters, expected, request):
+    if "link" in str(filters):
         request.getfixturevalue("symlinks")
     monkeypatch.chdir(views.directory.parent)
-    assert names(views.search(photo(0), None, verified_only=True, **narrowing)) == expected
+    assert names(views.search(photo(0), None, verified_only=True, **filters)) == expected
 
 
 @pytest.mark.parametrize(
-    "narrowing",
+    "filters",
     [{"taken": text} for text in ("", "..", "2020..2019", "01/02/2020", "2019-13", "2019..2020..2021")]
     + [{"where": "shelf"}, {"where": {"shelf": object()}}, {"within": [3]}, {"without": ""}],
 )
-def test_a_bad_condition_is_refused(views, narrowing):
+def test_a_bad_condition_is_refused(views, filters):
     with pytest.raises(cbir.InputError):
-        views.search(photo(0), **narrowing)
+        views.search(photo(0), **filters)
 
 
 def test_a_condition_that_names_nothing_is_pointed_out(views, caplog):

@@ -12,7 +12,7 @@ from cbir.engine.hit import Hit
 from cbir.engine.keywords import predictions
 from cbir.engine.results import Regions, WordsReport
 from cbir.engine.searching.search import listed_by
-from cbir.engine.segments.making import tagged_images
+from cbir.engine.segments.builders import tagged_images
 from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot.names import Names
 from cbir.engine.updating.update import PathLike
@@ -26,7 +26,7 @@ from cbir.keywords.segmenters.graphs import merged_by_keywords
 from cbir.keywords.tag_files import TagRow, read_tags
 from cbir.keywords.tagger import Tagger
 from cbir.keywords.xmp_iptc import keywords_of
-from cbir.options import Narrowing, whole_number
+from cbir.options import Filter, whole_number
 from cbir.parallel import stream, worker_count
 from cbir.ranking.protocols import TAGGER
 from cbir.store import Catalogue, Model, Record, Writer
@@ -135,19 +135,19 @@ class Keywords:
         return self._with_parts(label)
 
     def search(
-        self, words: str | Iterable[str], k: int | None = 10, *, likely_only: bool = False, **narrowing: Any
+        self, words: str | Iterable[str], k: int | None = 10, *, likely_only: bool = False, **filters: Any
     ) -> list[Hit]:
         """Return the images that are tagged with the words, then those likeliest to show them.
 
         `likely_only` leaves out those that probably do not.
-        `narrowing` is any of `within`, `without`, `taken` and `where`.
+        `filters` is any of `within`, `without`, `taken` and `where`.
         """
-        among = Narrowing(**narrowing)
+        among = Filter(**filters)
         k, asked = None if k is None else whole_number("k", k, 1), words if isinstance(words, str) else list(words)
 
         def rank(parts: Parts) -> list[Hit]:
             scores, likely = predictions.keyword_scores(parts, asked)
-            return listed_by(parts, scores * parts.snapshot.narrowed(among), likely, k, likely_only)
+            return listed_by(parts, scores * parts.snapshot.filtered(among), likely, k, likely_only)
 
         return self._with_parts(rank)
 

@@ -1,4 +1,4 @@
-"""Under every method and index, narrowing comes before any cut."""
+"""Under every method and index, filters comes before any cut."""
 
 import numpy as np
 import pytest
@@ -38,7 +38,7 @@ def ranking(index, **options):
     return [(hit.id, pytest.approx(hit.score, 1e-5)) for hit in index.search(tiny(0), None, verify=False, **options)]
 
 
-def filtered(hits):
+def only_rare(hits):
     kept = [(name, score.expected) for name, score in hits if int(name) % 6 == 0]
     assert kept
     return kept
@@ -47,7 +47,7 @@ def filtered(hits):
 @pytest.mark.parametrize("method", [name for name in RANKERS if name not in ("faiss", "lsh")])
 def test_each_method_gives_its_full_ranking_filtered(request, method):
     index = request.getfixturevalue("semantic" if RANKERS[method].needs == EMBEDDINGS else "plain")
-    assert ranking(index, method=method, **RARE) == filtered(ranking(index, method=method))
+    assert ranking(index, method=method, **RARE) == only_rare(ranking(index, method=method))
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_each_method_gives_its_full_ranking_filtered(request, method):
 )
 def test_each_index_proposes_among_those_left(plain, tune_ranking, method, neighbours):
     tune_ranking(neighbours_per_segment=6)
-    expected = filtered(ranking(plain, method=method if neighbours else "vlad"))
+    expected = only_rare(ranking(plain, method=method if neighbours else "vlad"))
     assert ranking(plain, method=method, neighbours=neighbours, **RARE) == expected
     if neighbours != "exact":  # the cut is real
         assert len(ranking(plain, method=method, neighbours=neighbours)) <= 12
@@ -71,20 +71,20 @@ def test_one_that_is_left_out_takes_no_place_among_the_proposed(plain, tune_rank
 def test_the_earth_movers_shortlist_is_of_those_left(plain, tune_ranking):
     options = {"method": "colour-histogram", "distance": "emd"}
     tune_ranking(emd_shortlist=6)
-    narrowed = ranking(plain, **options, **RARE)
+    filtered = ranking(plain, **options, **RARE)
     tune_ranking(emd_shortlist=36)
-    assert narrowed == filtered(ranking(plain, **options))
+    assert filtered == only_rare(ranking(plain, **options))
 
 
 def test_both_channels_of_a_semantic_search(semantic, build, small_model, tune_ranking):
-    expected = filtered(ranking(semantic))
+    expected = only_rare(ranking(semantic))
     tune_ranking(neighbours_per_segment=1, fusion_candidates=6, min_graph_images=1)
     in_graph = build(crowd(), semantic=small_model)
     assert ranking(in_graph, **RARE) == expected
 
 
 def test_augmented_images_keep_what_the_others_give_them(plain):
-    expected = filtered(ranking(plain, method="vlad", augment=True))
+    expected = only_rare(ranking(plain, method="vlad", augment=True))
     assert ranking(plain, method="faiss", augment=True, **RARE) == expected
 
 

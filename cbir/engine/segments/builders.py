@@ -12,11 +12,11 @@ from cbir.engine.snapshot.descriptors import collection_of, with_descriptors
 from cbir.engine.snapshot.pictures import as_seen
 from cbir.errors import ImageError, InputError
 from cbir.features import FeatureTable
-from cbir.features.whole import PICTURE_SIDE
+from cbir.features.global_descriptors import PICTURE_SIDE
 from cbir.images import load
 from cbir.parallel import in_batches, worker_count
 from cbir.ranking import ENCODERS, Arrays, Collection
-from cbir.ranking.protocols import Tagged
+from cbir.ranking.protocols import TaggedImages
 from cbir.store.jpegs import THUMBNAILS
 
 _MIN_FILES_FOR_NOTICE = 1000  # fewer are read too quickly to mention
@@ -24,7 +24,7 @@ _MIN_FILES_FOR_NOTICE = 1000  # fewer are read too quickly to mention
 _log = logging.getLogger("cbir")
 
 
-class Maker:
+class PartBuilder:
     """Makes the part of an encoder in `ENCODERS`. `basis` gives another part, and where that is incomplete."""
 
     follows = ""
@@ -81,19 +81,19 @@ class Maker:
                 small = encoder.coarse and snapshot.jpeg(THUMBNAILS, entry.position)
                 rgb = (load(small, colour=True) if small else snapshot.picture(entry, PICTURE_SIDE)).pixels
             except ImageError as error:
-                return ImageError(error.name, error.cause, error.passing)
+                return ImageError(error.name, error.cause, error.transient)
             vectors[row] = encoder.describe(as_seen(rgb, entry.frame.flipped, encoder.by_colour, snapshot.options))
             return None
 
         if errors := list(
             filter(None, in_batches(describe, list(snapshot.entries_in(segment).items()), self._workers))
         ):
-            self.incomplete |= {segment for error in errors if error.passing}
+            self.incomplete |= {segment for error in errors if error.transient}
             _log.warning("%d image(s) are left out of %s; %s", len(errors), self._name, errors[0])
         return {"vectors": vectors}
 
 
-class StructureMaker(Maker):
+class StructureBuilder(PartBuilder):
     """Makes what a ranker builds on one of its parts. It has no model of its own."""
 
     declared = Declaration(Reads.PART, outgrown=True, merges=False)
@@ -113,7 +113,7 @@ class StructureMaker(Maker):
 
 def tagged_images(
     snapshot: Snapshot, tags: Mapping[int, set[str]], how: Mapping[str, Any], parts: Callable[[str], list[Arrays]]
-) -> Tagged:
+) -> TaggedImages:
     """Collect the tagged images by content hash, so that training does not depend on the order of tagging."""
     hashes = snapshot.column("hashes", np.empty(0, np.uint64))
     entries = sorted(
@@ -125,7 +125,7 @@ def tagged_images(
     def vectors(name: str) -> np.ndarray:
         return np.concatenate([part["vectors"] for part in parts(name)])[positions]
 
-    return Tagged([tags[entry.record.id] for entry in entries], hashes[positions], vectors, how)
+    return TaggedImages([tags[entry.record.id] for entry in entries], hashes[positions], vectors, how)
 
 
 def described(snapshot: Snapshot, segments: list[int]) -> dict[int, FeatureTable]:

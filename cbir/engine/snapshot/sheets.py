@@ -1,3 +1,0 @@
-from cbir.store.jpegs import PREVIEWS, THUMBNAILS
-
-__all__ = ["PREVIEWS", "THUMBNAILS"]
