@@ -7,6 +7,8 @@ import signal
 import sys
 import threading
 
+from cbir.parallel import start_no_blas_threads
+
 
 def _keep_ctrl_c(dropped: "sys.UnraisableHookArgs") -> None:
     """Python drops an exception inside a clean-up callback, and h5py runs many. Send it again once outside."""
@@ -22,6 +24,7 @@ def run() -> None:
     atexit.register(gc.freeze)
     sys.unraisablehook = _keep_ctrl_c
     logging.getLogger("cbir").setLevel(logging.INFO)
+    start_no_blas_threads()
     # First, as deep in a chain of imports its loops straddle two chunks of Python's stack, and map one at each call.
     import numba  # noqa: F401
 

@@ -1,16 +1,22 @@
-"""Running work on threads. Decoders, OpenCV and the kernels all release the GIL."""
+"""Running work on threads, and controlling the threads of the libraries that it calls.
+
+Decoders, OpenCV and the kernels all release the GIL, so each core takes its own picture or query.
+"""
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import partial
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache, partial
 from queue import SimpleQueue
 from signal import SIGINT, getsignal, signal
 from types import FrameType
 from typing import TypeVar
+
+from threadpoolctl import LibController, ThreadpoolController
 
 from cbir.errors import InputError
 
@@ -39,7 +45,7 @@ def stream(
     try:
         for item in items:
             work = partial(function, item)
-            pending.append((True, work) if is_quick(item) else (False, start(pool, work)))
+            pending.append((True, work) if is_quick(item) else (False, start(pool, without_library_threads()(work))))
             while pending and (pending[0][0] or len(pending) > 4 * workers):
                 yield pending.popleft()[1]()
         while pending:
@@ -54,6 +60,92 @@ def in_batches(function: Callable[[T], R], items: Sequence[T], workers: int) -> 
     batches = (items[first : first + size] for first in range(0, len(items), size))
     done = stream(lambda batch: list(map(function, batch)), batches, workers)
     return list(map(function, items)) if len(items) < 2 else [result for batch in done for result in batch]
+
+
+class _LibraryThreads:
+    """Keeps BLAS and OpenCV to the calling thread for as long as any thread asks for that.
+
+    Both have one setting for the whole process, so the first to ask changes it and the last to finish puts it back.
+    """
+
+    def __init__(self) -> None:
+        self._undo, self._limited = ExitStack(), set[str]()
+        self.forget_holders()
+
+    def forget_holders(self) -> None:
+        self._lock, self._holders = threading.Lock(), set[object]()
+
+    def acquire(self, holder: object) -> None:
+        with self._lock:
+            self._holders.add(holder)
+            self._limit()
+
+    def release(self, holder: object) -> None:
+        with self._lock:
+            self._holders.discard(holder)
+            if not self._holders:
+                self._limited.clear()
+                self._undo.close()
+
+    def _limit(self) -> None:
+        if "cv2" not in self._limited:
+            import cv2
+
+            self._limited.add("cv2")
+            self._undo.callback(cv2.setNumThreads, cv2.getNumThreads())
+            cv2.setNumThreads(0)  # unlike 1, this does not end the threads that the host program has started
+        for library in _thread_pools(len(sys.modules)).lib_controllers:
+            is_global = library.user_api == "blas" and getattr(library, "threading_layer", None) != "openmp"
+            if is_global and library.filepath not in self._limited:
+                self._limited.add(library.filepath)
+                self._undo.callback(_set_blas_threads, library, library.num_threads)
+                _set_blas_threads(library, 1)
+
+
+def _set_blas_threads(library: LibController, count: int) -> None:
+    library.set_num_threads(count)
+    if hasattr(library, "clear_controlling_thread"):  # or threadpoolctl 3.8 would ignore every other thread
+        library.clear_controlling_thread()
+
+
+_LIBRARY_THREADS = _LibraryThreads()
+if hasattr(os, "register_at_fork"):  # a child has none of the other threads
+    os.register_at_fork(after_in_child=_LIBRARY_THREADS.forget_holders)
+
+
+@lru_cache(1)
+def _thread_pools(modules: int) -> ThreadpoolController:
+    """Find the loaded libraries that have threads. That is slow, so it is done again only after an import."""
+    return ThreadpoolController()
+
+
+@contextmanager
+def without_library_threads() -> Iterator[None]:
+    """Keep BLAS and OpenCV from using threads of their own, and then restore the host program's settings.
+
+    Their threads gain little on one picture, and they spin while they wait, on cores that other work needs.
+    """
+    holder = object()
+    try:
+        _LIBRARY_THREADS.acquire(holder)
+        yield
+    finally:
+        _LIBRARY_THREADS.release(holder)
+
+
+@contextmanager
+def without_openmp() -> Iterator[None]:
+    """Keep OpenMP to the calling thread, whose own setting this is. Otherwise a child that it forks would hang."""
+    with _thread_pools(len(sys.modules)).select(user_api="openmp").limit(limits=1):
+        yield
+
+
+def start_no_blas_threads() -> None:
+    """Keep OpenBLAS from starting threads as it loads, unless the user asks for some. It is for a program of our own.
+
+    Several libraries bring a copy, and each copy starts a spinning thread for every core.
+    """
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def on_passing_thread(work: Callable[[], R]) -> R:

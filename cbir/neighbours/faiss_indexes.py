@@ -1,8 +1,6 @@
 """HNSW and IVF-PQ, by faiss."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,20 +8,9 @@ import faiss
 import numpy as np
 
 from cbir.neighbours.interface import PARAMETERS, Arrays, NeighbourIndex
-from cbir.parallel import on_passing_thread
+from cbir.parallel import on_passing_thread, without_openmp
 
 _MIN_VECTORS_FOR_PQ = 32  # a product quantiser has 16 centroids to train
-
-
-@contextmanager
-def _without_openmp() -> Iterator[None]:
-    """Keep faiss to this thread, or a child that it forks would hang. `search` shares out a batch by itself."""
-    before = faiss.omp_get_max_threads()
-    faiss.omp_set_num_threads(1)
-    try:
-        yield
-    finally:
-        faiss.omp_set_num_threads(before)
 
 
 class HNSW(NeighbourIndex):
@@ -32,7 +19,7 @@ class HNSW(NeighbourIndex):
     default_effort = 64
 
     @classmethod
-    @_without_openmp()
+    @without_openmp()
     def build(cls, vectors: np.ndarray) -> Arrays:
         graph = faiss.IndexHNSWFlat(vectors.shape[1], PARAMETERS.hnsw_links)
         for row in range(len(vectors)):  # added together, threads would link them in a different order each time
@@ -43,7 +30,7 @@ class HNSW(NeighbourIndex):
     def _index(self) -> Any:
         return faiss.deserialize_index(self.structure["graph"])
 
-    @_without_openmp()
+    @without_openmp()
     def candidates(self, queries: np.ndarray, k: int, effort: int) -> np.ndarray:
         return self._index.search(queries, k, params=faiss.SearchParametersHNSW(efSearch=max(k, effort)))[1]
 
@@ -74,7 +61,7 @@ class IVFPQ(NeighbourIndex):
     def _index(self) -> Any:
         return faiss.deserialize_index(self.structure["codes"])
 
-    @_without_openmp()
+    @without_openmp()
     def candidates(self, queries: np.ndarray, k: int, effort: int) -> np.ndarray:
         if not self.structure:
             return np.tile(np.arange(len(self.vectors)), (len(queries), 1))
