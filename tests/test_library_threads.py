@@ -23,9 +23,8 @@ def host():
         pytest.skip("this OpenCV does not report the threads that were set")
     before = cv2.getNumThreads()
     cv2.setNumThreads(3)
-    limits = on_passing_thread(lambda: threadpool_limits(3, "blas"))  # so that no thread is left in control of them
-    yield
-    limits.restore_original_limits()
+    with on_passing_thread(lambda: threadpool_limits(3, "blas")):  # so that no thread is left in control of them
+        yield
     cv2.setNumThreads(before)
 
 
