@@ -220,7 +220,7 @@ def _side(image: ComparedImage, to_other: np.ndarray, marks: list[Box]) -> Side 
     beyond, framed, maybe_banner = (1 - shared) * min(image.pixels.shape[:2]) > 1, False, False
     if beyond and (surround := surround_of(grey_of(image.pixels), to_other)):
         seam, plainness = surround.quantities["seam"], surround.quantities["plainness"]
-        framed = 1 - shared > PARAMETERS.min_border and log_odds("a border", surround.quantities) > 0
+        framed = log_odds("a border", surround.quantities) > 0
         left, top, right, bottom = surround.ink or (0, 0, 0, 0)
         in_collage = seam > PARAMETERS.min_inset_seam and plainness < PARAMETERS.max_inset_plainness
         on_page = framed and (right - left) * (bottom - top) > shared  # there is more print than picture

@@ -20,7 +20,7 @@ class DuplicateParameters:
     max_failures: int = 6  # comparisons by features that find no copy, for each image
     max_failures_for_views: int = 16  # the same, when bursts or scenes are options too
     query_patience: int = 20  # both limits, in a search for the copies of one query
-    max_regrouped: int = 12  # so many leftover images are compared with each other again
+    max_rivals: int = 12  # a doubtful copy is compared with the best of each linked group, if there are no more
 
     # Resolution
     first_side: int = 640  # at which every pair is compared
@@ -62,7 +62,6 @@ class DuplicateParameters:
     min_recolouring: float = 3.0  # the typical change of a pixel
     max_grey_saturation: float = 2.0
     min_softness: float = 0.2  # a difference in blur that is worth naming
-    min_border: float = 0.025  # a thinner plain strip may as well be scene that was trimmed off the other
     min_banner_plainness: float = 0.6  # marks on so plain a ground may be a caption, though no seam shows
     max_mark_breadth: float = 0.35  # of a side; it cannot be told which picture bears a broader one, such as a veil
     min_added_noise: float = 5.0  # its standard deviation

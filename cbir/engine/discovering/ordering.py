@@ -46,14 +46,13 @@ def groups_in(members: Members, graph: Graph, component: dict[int, np.ndarray]) 
     groups, pending = [], [component]
     while pending:
         groups.append(group := led_by_best(members, to_root := pending.pop()))
-        left = {number: to_root[number] for number in to_root if number != group.best and number not in group.copies}
-        # They may have been linked only through one that has gone. Of many, that is too costly to find out.
-        pending.extend([left] if 0 < len(left) <= PARAMETERS.max_regrouped else components(graph, left))
+        left = [number for number in to_root if number != group.best and number not in group.copies]
+        pending.extend(components(graph, left))
     led = {group.best: group for group in groups}
     for group in groups:  # a copy that would do for several goes to the one that it fits best
         for number, found in list(group.copies.items()):
             rivals = {other: link for other, link in graph[number].items() if other in led}
-            for other in led if found.doubtful and len(led) <= PARAMETERS.max_regrouped else ():
+            for other in led if found.doubtful and len(led) <= PARAMETERS.max_rivals else ():
                 if link := _copy_of(members, component, number, other):
                     rivals[other] = link
             rivals[group.best] = found
@@ -95,10 +94,6 @@ def led_by_best(members: Members, to_root: Mapping[int, np.ndarray]) -> Group:
         return Group(best, copies)
 
     group = led_by(best)
-    # Which of two pictures bears a mark can be misjudged. The clean one is a copy of far more of the others.
-    needed = 2 * (len(group.copies) + 1)
-    rivals = (led_by(number) for number, found in group.copies.items() if found.first.mark and needed < len(ranked))
-    group = next((rival for rival in rivals if len(rival.copies) >= needed), group)
     return group if (typical := _most_typical(members, group)) == group.best else led_by(typical)
 
 
