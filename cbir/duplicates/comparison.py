@@ -143,7 +143,10 @@ def _verdict(pair: Pair, loaders: tuple[Loader, Loader] | None) -> Comparison | 
         reworked=moved > 0,
         doubtful=not proven and max(moved, noise) > PARAMETERS.doubtful_log_odds,
     )
-    if not (proven or pair.icon) and moved + PARAMETERS.log_odds_per_edit * (_count_edits(same, pair) - 1) > 0:
+    if (
+        not (proven or pair.icon)
+        and moved + PARAMETERS.log_odds_per_edit * (_count_edits(same, pair, colours.shift) - 1) > 0
+    ):
         return two_exposures()
     return same
 
@@ -159,10 +162,11 @@ def _overlaid_one(pair: Pair, found: Differences, region: ChangedRegion, proven:
     )
 
 
-def _count_edits(same: Comparison, pair: Pair) -> int:
+def _count_edits(same: Comparison, pair: Pair, shift: float) -> int:
+    recolourings = same.recoloured * math.ceil(shift / PARAMETERS.recolouring_per_edit)
     resized = abs(math.log(same.scale(pair.own.size, pair.other.size))) >= math.log(PARAMETERS.same_scale)
     turned = min(abs(same.transform[0]), abs(same.transform[1])) > 0.01
-    return sum(side.wider + bool(side.mark) for side in (same.first, same.second)) + resized + turned + same.recoloured
+    return sum(side.wider + bool(side.mark) for side in (same.first, same.second)) + resized + turned + recolourings
 
 
 def _as_burst(same: Comparison, pair: Pair) -> Comparison | None:

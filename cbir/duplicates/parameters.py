@@ -44,6 +44,7 @@ class DuplicateParameters:
     sure_log_odds: float = 2.0
     doubtful_log_odds: float = -3.0  # of being two exposures; above it, neither is redundant
     log_odds_per_edit: float = 0.7  # against a copy, as enough edits explain any likeness
+    recolouring_per_edit: float = 40.0  # a stronger change of colours counts as several edits
     min_print: float = 0.35  # by `printed`, for a picture to count as print
     min_page: float = 0.5  # likewise, for any local difference to be one of content
     min_burst_overlap: float = 0.6

@@ -315,8 +315,8 @@ class Index:
         >>> [(copy.id, copy.description) for copy in index.duplicate_groups()[0]]
         [('cup', 'best: it shows the most'), ('crop', 'cropped to 88%')]
         """
+        from cbir.engine.cross_index import duplicate_groups
         from cbir.engine.discovering.duplicates import DuplicateOptions
-        from cbir.engine.leaks import duplicate_groups
 
         wanted = DuplicateOptions(scene, bursts, tuple(map(absolute, _listed(prefer))), Filter(**filters))
         with reporting(progress) as report:

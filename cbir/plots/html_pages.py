@@ -1,10 +1,10 @@
 """What the HTML reports share. Each is one file that needs nothing else."""
 
-import base64
 import html
 from collections.abc import Callable
 from pathlib import Path
 
+from cbir.engine.snapshot.pictures import data_url
 from cbir.errors import ImageError, InputError
 from cbir.plots.saving import MARK, check_replaceable
 from cbir.text import printable
@@ -34,8 +34,9 @@ small {{ display: block; opacity: .75; overflow-wrap: anywhere }}
 
 
 def picture(jpeg: Callable[[], bytes]) -> str:
+    """Return an element that holds the picture, or one that says that it cannot be read."""
     try:
-        return f'<img alt="" src="data:image/jpeg;base64,{base64.b64encode(jpeg()).decode()}">'
+        return f'<img alt="" src="{data_url(jpeg())}">'
     except (ImageError, InputError):
         return '<img alt="Out of reach">'
 

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 from fastapi import Query, Response
 
 from cbir.engine import RANKERS
+from cbir.engine.snapshot.pictures import data_url
 from cbir.options import Filter, parse_region
 from cbir.ranking.protocols import TEXT
 from cbir.web import schemas
-from cbir.web.downloads import data_url
 from cbir.web.forms import Limit, Narrowed, Offset, router
 from cbir.web.service import Base, Served
 

@@ -9,11 +9,10 @@ from fastapi import Depends, File, Form, HTTPException, Query, UploadFile
 
 import cbir
 from cbir.engine import RANKERS
-from cbir.engine.snapshot.pictures import as_jpeg, reduced
+from cbir.engine.snapshot.pictures import as_jpeg, data_url, reduced
 from cbir.images import ImageLike, Region, excerpt_of, page_count
 from cbir.options import SearchOptions, parse_region
 from cbir.web import schemas
-from cbir.web.downloads import data_url
 from cbir.web.forms import Narrowed, NarrowedInForm, Stages, check_pixels, reading_upload, router
 from cbir.web.service import Base, Served, Service
 

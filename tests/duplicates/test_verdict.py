@@ -182,6 +182,13 @@ def test_pictures_with_different_parts_in_focus_are_not_copies():
     assert not (found and found.copies)
 
 
+def test_a_small_part_in_more_detail_may_be_another_shot():
+    whole, to_whole = Image.fromarray(data.stereo_motorcycle()[0]), np.array([[0.3, 0, 0.4], [0, 0.3, 0.3], [0, 0, 1]])
+    box = (0.4 * whole.width, 0.3 * whole.height, 0.7 * whole.width, 0.6 * whole.height)
+    assert compared(jpeg(whole.resize((222, 150), box=box)), jpeg(PHOTO), to_whole) is None
+    assert compared(jpeg(PHOTO.crop((160, 82, 280, 163))), jpeg(PHOTO), to_whole).copies
+
+
 def test_a_page_with_more_print_than_picture_is_no_copy_of_it():
     (page := Image.new("RGB", (1000, 800), "white")).paste(PHOTO, (560, 100))
     to_page = np.array([[0.4, 0, 0.56], [0, 0.34, 0.125], [0, 0, 1]])
