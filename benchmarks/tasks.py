@@ -63,6 +63,28 @@ def groceries(data: Path, fitting: bool = False) -> Dataset:
     return Dataset("groceries", list(catalogue.values()), tasks)
 
 
+def night(data: Path, fitting: bool = False) -> Dataset:
+    """A walk by night, against the same walk by day. A frame at most two away is right."""
+    day, dark = (sorted((data / "night" / name).resolve().glob("*.jpg")) for name in ("day_left", "night_right"))
+    tasks = [Task(path.name, path, frozenset(day[max(at - 2, 0) : at + 3])) for at, path in enumerate(dark)]
+    return Dataset("night", day, tasks[fitting::2])
+
+
+def thermal(data: Path, fitting: bool = False) -> Dataset:
+    """Infrared pictures of roads, against the same scenes in visible light."""
+    folder = (data / "thermal").resolve()
+    visible = {path.stem: path for path in sorted(folder.glob("crop_HR_visible/*.jpg"))}
+    tasks = [Task(path.name, path, frozenset([visible[path.stem]])) for path in sorted(folder.glob("infrared/*.png"))]
+    return Dataset("thermal", list(visible.values()), tasks[fitting::2])
+
+
+def subjects(data: Path) -> Dataset:
+    """Pets and toys in other poses, some of them in the same places, among holiday photos."""
+    folders = sorted(path for path in (data / "subjects").resolve().iterdir() if path.is_dir())
+    others = [path for path in read(data, "holidays").images if path.stem.endswith("00")][:150]
+    return _within_groups("subjects", [sorted(folder.glob("*.jpg")) for folder in folders], others)
+
+
 def unboxed(dataset: Dataset) -> Dataset:
     """The same queries as whole images."""
     return replace(dataset, tasks=[replace(task, region=None) for task in dataset.tasks])

@@ -1,4 +1,4 @@
-"""Embedding a picture as one learned vector, by a pretrained model or the user's own function."""
+"""Embedding a picture as one learned vector and its patch tokens, by a pretrained model or the user's own function."""
 
 import hashlib
 import logging
@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 import cv2
 import numpy as np
@@ -16,6 +16,7 @@ import numpy as np
 from cbir.errors import ModelError
 from cbir.features.networks.files import ModelFiles, Normalisation, first_line, full_name, loading
 from cbir.features.networks.onnx_runtime import OnnxRunner, cache_path, save_to_cache
+from cbir.features.tokens import NO_TOKENS, TOKENS, codes_of
 from cbir.options import DEFAULT_MAX_SIDE
 from cbir.parallel import on_passing_thread, worker_count
 
@@ -24,26 +25,34 @@ if TYPE_CHECKING:
 
 DEFAULT_MODEL = "facebook/dinov2-small"
 DEFAULT_TEXT_MODEL = "google/siglip2-base-patch16-224"
-_DEFAULT_SIZE = (196, 196)  # of the default model's input: a quarter fewer patches than its processor's 224 give
 _FORMAT_2 = {"size": (224, 224), "pooling": "first"}  # how its indexes read every model
-_CONVERSION_VERSION = 1  # raise it when `to_quantised_onnx` changes, as its results are cached
+_CONVERSION_VERSION = 2  # raise it when the networks or their export change, as the results are cached
 _MIN_SAME_FUNCTION_COSINE = 0.99  # between one function's results on two machines
 
 Function: TypeAlias = Callable[[np.ndarray], Any]
+Runner: TypeAlias = Callable[[np.ndarray], tuple[np.ndarray, ...]]
 EmbedderRecord: TypeAlias = Mapping[str, Any]  # what an index keeps of its embedder: all that the vectors depend on
 
 _log, _loading = logging.getLogger("cbir"), threading.RLock()
 _functions: dict[str, "FunctionEmbedder"] = {}  # by their records' revisions
 
 
+class Embedding(NamedTuple):
+    """What one forward pass gives of a picture."""
+
+    vector: np.ndarray  # of length 1
+    tokens: np.ndarray = NO_TOKENS  # each patch's binary code, row by row
+    salience: np.ndarray = np.empty(0)  # each patch's cosine with `vector`, which is high on the subject; not stored
+
+
 class Embedder(Protocol):
-    """Turns a picture into one vector."""
+    """Turns a picture into one vector and, if it can, patch tokens."""
 
     def needed_scale(self, width: int, height: int) -> float:
         """Return the least factor by which a picture of this size may be decoded."""
 
-    def embed(self, rgb: np.ndarray, alone: bool = False) -> np.ndarray:
-        """Return a unit vector. It takes one core, so that many threads can call it, or all cores if `alone`."""
+    def embed(self, rgb: np.ndarray, alone: bool = False) -> Embedding:
+        """Embed a picture. It takes one core, so that many threads can call it, or all cores if `alone`."""
 
 
 def model_input(rgb: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -59,35 +68,40 @@ class ModelEmbedder:
     ) -> None:
         self._files, self._size, self._pooling = files, size, pooling
         self._normalisation = normalisation or files.normalisation()
-        inputs = repr((_CONVERSION_VERSION, files.revision, files.config, size, pooling, self._normalisation))
+        self._has_tokens = _has_tokens(files, size)
+        inputs = repr((_CONVERSION_VERSION, TOKENS, files.revision, files.config, size, pooling, self._normalisation))
         self._cache_path = cache_path(hashlib.sha256(inputs.encode()).hexdigest()[:32])
-        self._runners: dict[bool, Callable[[np.ndarray], np.ndarray]] = {}
+        self._runners: dict[bool, Runner] = {}
 
     def needed_scale(self, width: int, height: int) -> float:
         """Ask for plenty, so that an ordinary JPEG is decoded whole and gives the same embedding as its pixels do."""
         return max(max(self._size) / min(width, height), DEFAULT_MAX_SIDE / max(width, height))
 
-    def embed(self, rgb: np.ndarray, alone: bool = False) -> np.ndarray:
+    def embed(self, rgb: np.ndarray, alone: bool = False) -> Embedding:
         if alone not in self._runners:
             with _loading, loading(self._files.name):
                 self._runners[alone] = self._runners.get(alone) or self._runner(alone)
-        vector = self._runners[alone](model_input(rgb, self._size))
-        return vector / max(np.linalg.norm(vector), 1e-12)
+        vector, *patches = self._runners[alone](model_input(rgb, self._size))
+        vector = vector / max(np.linalg.norm(vector), 1e-12)
+        return Embedding(vector, codes_of(patches[0]), patches[1]) if self._has_tokens else Embedding(vector)
 
-    def _runner(self, alone: bool) -> Callable[[np.ndarray], np.ndarray]:
+    def _runner(self, alone: bool) -> Runner:
         """Choose how to run the model: torch on a GPU, else ONNX Runtime, else torch on the processor."""
         threads = worker_count(None) if alone else 1
         if alone and (cached := self._cached_runner(threads)):  # one picture is not worth importing torch to find a GPU
             return cached
         from cbir.features.networks.onnx_export import to_quantised_onnx
-        from cbir.features.networks.vision import TorchRunner, Vision, accelerator
+        from cbir.features.networks.vision import TokenVision, TorchRunner, Vision, accelerator
 
-        read = partial(Vision, self._files, self._normalisation, self._pooling)
+        def read() -> Vision:
+            settings = self._files, self._normalisation, self._pooling
+            return TokenVision(*settings, _sample_inputs(self._size)) if self._has_tokens else Vision(*settings)
+
         if accelerator():
             return self._runners.get(not alone) or TorchRunner(read())
         if cached := self._cached_runner(threads):
             return cached
-        samples = [model_input(photo, self._size) for photo in _sample_photos()[:3]]
+        samples = _sample_inputs(self._size)[:3]
         TorchRunner(vision := read())(samples[0])  # what fails here is no vision model
         try:
             graph = on_passing_thread(partial(to_quantised_onnx, vision, samples))
@@ -113,7 +127,7 @@ class FunctionEmbedder:
     def needed_scale(self, width: int, height: int) -> float:
         return 1.0
 
-    def embed(self, rgb: np.ndarray, alone: bool = False) -> np.ndarray:
+    def embed(self, rgb: np.ndarray, alone: bool = False) -> Embedding:
         with self._lock:
             result = self._function(np.array(rgb))
             try:
@@ -125,18 +139,18 @@ class FunctionEmbedder:
             raise ModelError(f"{self.name} must return a vector of {wanted} numbers, not the shape {vector.shape}")
         if not np.isfinite(vector).all():
             raise ModelError(f"{self.name} returned a vector with NaN or infinity in it")
-        return (vector / (np.linalg.norm(vector) or 1)).astype(np.float32)
+        return Embedding((vector / (np.linalg.norm(vector) or 1)).astype(np.float32))
 
 
 def record_of(model: str | Path | Function, revision: str | None = None, with_text: bool = False) -> EmbedderRecord:
     """Make the record of an embedder for a new index. That loads the model, so an unusable one is refused here."""
     record: dict[str, Any]
     if callable(model):
-        probe = (own := FunctionEmbedder(model)).embed(_sample_photos()[0]).tolist()
+        probe = (own := FunctionEmbedder(model)).embed(_sample_photos()[0]).vector.tolist()
         supply(record := {"model": own.name, "revision": uuid.uuid4().hex, "probe": probe}, model)
     else:
         record = _model_record(files_of(full_name(model), revision), with_text)
-    vectors = np.array([embedder_of(record).embed(photo) for photo in _sample_photos()])
+    vectors = np.array([embedder_of(record).embed(photo).vector for photo in _sample_photos()])
     cosines = (vectors @ vectors.T)[np.triu_indices(len(vectors), 1)]
     return record | {"dimension": vectors.shape[1], "unrelated": round(min(float(np.median(cosines)), 0.99), 2)}
 
@@ -145,7 +159,7 @@ def _model_record(files: ModelFiles, with_text: bool) -> dict[str, Any]:
     if with_text and files.config.get("model_type") != "siglip":
         raise ModelError(f"{files.name} cannot search by text; that takes a SigLIP model of a fixed input size")
     with loading(files.name):
-        size = _DEFAULT_SIZE if files.name == DEFAULT_MODEL else files.size
+        size = files.size
         mean, deviation, blue_first = files.normalisation()
         if with_text:  # now, so that a model that cannot answer is refused before any picture is embedded
             from cbir.features.networks.text import TextModel
@@ -165,9 +179,20 @@ def is_function(record: EmbedderRecord) -> bool:
     return "probe" in record
 
 
+def has_tokens(record: EmbedderRecord) -> bool:
+    """Say whether a record's embedder gives patch tokens. That reads the model's settings, but not its weights."""
+    if is_function(record):
+        return False
+    return _has_tokens(files_of(record["model"], record["revision"]), {**_FORMAT_2, **record}["size"])
+
+
+def _has_tokens(files: ModelFiles, size: tuple[int, int]) -> bool:
+    return files.config.get("model_type") in TOKENS.model_types and size[0] == size[1]
+
+
 def supply(record: EmbedderRecord, function: Function) -> None:
     """Give this process a record's function, as an index holds no code. It is checked by its result for a picture."""
-    found = (own := FunctionEmbedder(function)).embed(_sample_photos()[0])
+    found = (own := FunctionEmbedder(function)).embed(_sample_photos()[0]).vector
     then = np.array(record.get("probe", ()))
     if found.shape != then.shape or np.sum((found - then) ** 2) > 2 * (1 - _MIN_SAME_FUNCTION_COSINE):
         raise ModelError(f"{own.name} does not give the vectors of {record['model']}, with which the index was built")
@@ -223,6 +248,13 @@ def _text_reader(name: str, revision: str) -> "TextModel":
     from cbir.features.networks.text import TextModel
 
     return TextModel(files)
+
+
+def _sample_inputs(size: tuple[int, int]) -> list[np.ndarray]:
+    """Return the sample photos, and then their quarters, as a model's inputs."""
+    photos = _sample_photos()
+    quarters = [part for photo in photos for half in np.array_split(photo, 2) for part in np.array_split(half, 2, 1)]
+    return [model_input(picture, size) for picture in (*photos, *quarters)]
 
 
 @cache

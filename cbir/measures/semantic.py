@@ -41,7 +41,7 @@ class SemanticMeasure:
             self._network(np.zeros((*self._size[::-1], 3), np.uint8))  # what fails here is no vision model
 
     def describe(self, rgb: np.ndarray) -> Description:
-        vector, tokens = map(unit, self._network.with_tokens(model_input(rgb, self._size)))
+        vector, tokens = map(unit, self._network(model_input(rgb, self._size)))
         side = math.isqrt(len(tokens))
         subject = np.maximum(tokens[-side * side :] @ vector, 0).reshape(side, side) ** 2 + 1e-6
         return Description(self._local.describe(rgb), vector, subject)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain, compress
 from typing import ClassVar
 
 import numpy as np
@@ -9,16 +10,24 @@ import numpy as np
 from cbir.declarations import Declaration, Reads
 from cbir.errors import InputError
 from cbir.features import Descriptor, FeatureTable
-from cbir.features.embedding import DEFAULT_MODEL, DEFAULT_TEXT_MODEL
+from cbir.features.embedding import DEFAULT_MODEL, DEFAULT_TEXT_MODEL, Embedding
+from cbir.features.tokens import NO_TOKENS
 from cbir.neighbours import NEIGHBOURS
 from cbir.options import SearchOptions
 from cbir.ranking.protocols import EMBEDDERS, EMBEDDINGS, Arrays, Collection, IndexView, Query, Support
+from cbir.ranking.tokens import rows_with_tokens, token_arrays
 from cbir.ranking.vectors import QueryVectors, VectorEncoder, VectorRanker, unit
 
 
-def embedding_part(name: str, vectors: np.ndarray, searchable: bool = True) -> Arrays:
+def embedding_part(name: str, embeddings: Sequence[Embedding], searchable: bool = True) -> Arrays:
     """Return the arrays of the embedder `name`'s part. `searchable` is false while more rows are on their way."""
-    return EMBEDDERS[name].arrays(vectors) if searchable else {"vectors": vectors}
+    return EMBEDDERS[name].arrays(embeddings, searchable)
+
+
+def embeddings_in(part: Arrays) -> list[Embedding]:
+    """Return the rows of an embedder's part."""
+    rows = enumerate(zip(part["vectors"], rows_with_tokens(part), strict=True))
+    return [Embedding(vector, part["tokens"][row] if has else NO_TOKENS) for row, (vector, has) in rows]
 
 
 def fusion_candidates_of(scores: np.ndarray) -> np.ndarray:
@@ -50,14 +59,17 @@ class EmbeddingEncoder(VectorEncoder):
         return {"vectors": np.zeros((len(table), self._dimension), np.float32)}
 
     def merge(self, parts: Sequence[Arrays], keep: Sequence[np.ndarray]) -> Arrays:
-        return self.arrays(super().merge(parts, keep)["vectors"])
+        rows = (compress(embeddings_in(part), kept) for part, kept in zip(parts, keep, strict=True))
+        return self.arrays(list(chain.from_iterable(rows)))
 
     @classmethod
-    def arrays(cls, vectors: np.ndarray) -> Arrays:
-        """Return the part that holds these vectors, with an HNSW graph if they are many."""
+    def arrays(cls, embeddings: Sequence[Embedding], searchable: bool = True) -> Arrays:
+        """Return the part that holds these embeddings, with indexes to search it by if they are many."""
+        vectors = np.array([embedding.vector for embedding in embeddings])
         # A text lies far from all pictures, where a graph of their neighbours is a poor guide.
-        exact = cls.reads_text or len(vectors) < cls.parameters.min_graph_images
-        return {"vectors": vectors, **({} if exact else NEIGHBOURS["hnsw"].build(vectors))}
+        exact = not searchable or cls.reads_text or len(vectors) < cls.parameters.min_graph_images
+        tokens = token_arrays([embedding.tokens for embedding in embeddings], searchable)
+        return {"vectors": vectors, **tokens, **({} if exact else NEIGHBOURS["hnsw"].build(vectors))}
 
 
 class TextEmbeddingEncoder(EmbeddingEncoder):

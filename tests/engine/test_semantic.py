@@ -7,6 +7,7 @@ from scipy.linalg import sqrtm
 
 import cbir
 from cbir.features import embedding
+from cbir.features.embedding import Embedding
 from cbir.features.networks import files
 from cbir.options import SearchOptions
 from cbir.ranking import embeddings
@@ -107,7 +108,7 @@ def test_a_large_segment_is_searched_by_graph_and_still_scores_local_candidates(
     tune_ranking(min_graph_images=100, neighbours_per_segment=50)
     vectors = np.abs(np.random.default_rng(0).normal(size=(1000, 16))).astype(np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    parts, alive = [embeddings.embedding_part("embeddings", vectors)], [np.ones(1000, bool)]
+    parts, alive = [embeddings.embedding_part("embeddings", list(map(Embedding, vectors)))], [np.ones(1000, bool)]
     source = SimpleNamespace(encoder=lambda name: None, parts=lambda name: parts, alive=alive, starts=[0, 1000])
     ranker = embeddings.EmbeddingRanker(source, SearchOptions(method="embedding"))
     exact = vectors @ vectors[7]

@@ -27,7 +27,8 @@ SMALL = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "i
 def in_torch(folder, device="cpu", pooling="own"):
     from cbir.features.networks.vision import TorchRunner, Vision
 
-    return TorchRunner(Vision(files := ModelFiles(str(folder)), files.normalisation(), pooling), device)
+    run = TorchRunner(Vision(files := ModelFiles(str(folder)), files.normalisation(), pooling), device)
+    return lambda pixels: run(pixels)[0]
 
 
 def saved(model, folder, **processor):
@@ -44,7 +45,7 @@ def test_swin_is_read_by_its_pooled_output_and_its_processor(tmp_path):
     with torch.no_grad():
         output = model(torch.from_numpy((pixels / 255 - 0.2) / 0.4).float().permute(2, 0, 1)[None])
     record = embedding.record_of(tmp_path)
-    found = embedding.embedder_of(record).embed(photo(0))
+    found = embedding.embedder_of(record).embed(photo(0)).vector
     assert record["size"] == [64, 64]
     assert found @ unit(output.pooler_output[0].numpy()) > 0.99 > found @ unit(output.last_hidden_state[0, 0].numpy())
 
@@ -73,8 +74,8 @@ def test_every_precision_gives_the_same_vectors(small_model):
     expected = unit(np.array(list(map(exact, inputs))))
     with ThreadPoolExecutor(6) as pool:  # in batches
         halved = unit(np.array(list(pool.map(half, inputs))))
-    converted = np.array(list(map(embedding.embedder_of(embedding.record_of(small_model)).embed, inputs)))
-    assert next(half._vision.parameters()).dtype == torch.float16
+    converted = np.array([embedding.embedder_of(embedding.record_of(small_model)).embed(rgb).vector for rgb in inputs])
+    assert not np.array_equal(halved, expected)
     for found in (halved, converted):
         assert (found @ expected.T).argmax(axis=1).tolist() == list(range(6))
         assert (found * expected).sum(axis=1).min() > 0.95
@@ -82,18 +83,18 @@ def test_every_precision_gives_the_same_vectors(small_model):
 
 def test_a_model_that_cannot_be_converted_runs_in_torch(small_model, monkeypatch, caplog):
     monkeypatch.setattr(torch.onnx, "export", lambda *_, **__: 1 / 0)
-    found = embedding.ModelEmbedder(ModelFiles(str(small_model)), (112, 112), "own").embed(photo(0))
+    found = embedding.ModelEmbedder(ModelFiles(str(small_model)), (112, 112), "own").embed(photo(0)).vector
     assert np.allclose(found, unit(in_torch(small_model)(embedding.model_input(photo(0), (112, 112)))), atol=1e-5)
     assert "runs in float32" in caplog.text
 
 
 def test_a_damaged_conversion_is_made_again(small_model, monkeypatch, tmp_path):
-    expected = embedding.embedder_of(embedding.record_of(small_model)).embed(photo(0))
+    expected = embedding.embedder_of(embedding.record_of(small_model)).embed(photo(0)).vector
     monkeypatch.setenv("CBIR_MODELS", str(tmp_path))
     (embedder := embedding.ModelEmbedder(ModelFiles(str(small_model)), (224, 224), "own"))._cache_path.write_bytes(
         b"cut"
     )
-    assert np.allclose(embedder.embed(photo(0), alone=True), expected, atol=1e-5)
+    assert np.allclose(embedder.embed(photo(0), alone=True).vector, expected, atol=1e-5)
 
 
 def test_a_search_needs_no_torch_once_the_model_is_converted(build, small_model):

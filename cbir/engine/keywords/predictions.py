@@ -73,7 +73,8 @@ def predict(parts: Parts, image: ImageLike, region: Region | None = None) -> np.
     tagger, (_, features, flipped) = parts.encoder(TAGGER), regions_of(parts, image, region)
     if not (tagger.semantic and (chosen := parts.snapshot.state.embedder)):
         return tagger.translation.of_images(features[None])[0]
-    return tagger.semantic.of_images(embedding_of(image, flipped, EMBEDDINGS, chosen, region, alone=True)[None])[0]
+    embedding = embedding_of(image, flipped, EMBEDDINGS, chosen, region, alone=True)
+    return tagger.semantic.of_images(embedding.vector[None])[0]
 
 
 def keyword_scores(parts: Parts, text: str | Iterable[str]) -> tuple[np.ndarray, np.ndarray]:

@@ -71,4 +71,4 @@ class ImageQuery(PixelQuery):
         if not state.embedder or asked is False or not (needed or EMBEDDINGS in state.models):
             return None
         flipped = self.features.frame.flipped
-        return embedding_of(self.image, flipped, EMBEDDINGS, state.embedder, self.region, alone=True)
+        return embedding_of(self.image, flipped, EMBEDDINGS, state.embedder, self.region, alone=True).vector

@@ -12,7 +12,7 @@ from PIL import Image
 
 from cbir.errors import ImageError
 from cbir.features import Extractor, Frame
-from cbir.features.embedding import EmbedderRecord, embedder_of
+from cbir.features.embedding import EmbedderRecord, Embedding, embedder_of
 from cbir.features.preprocessing import needs_flip
 from cbir.images import ImageLike, Picture, Region, load
 from cbir.images.constancy import corrected
@@ -81,12 +81,12 @@ def as_seen(rgb: np.ndarray, flipped: int, by_colour: bool, options: BuildOption
 
 def embedding_of(
     image: ImageLike, flipped: int, part: str, record: EmbedderRecord, region: Region | None = None, alone: bool = False
-) -> np.ndarray:
+) -> Embedding:
     """Embed a picture in the handedness of its local features. For text it stays as it is, as it may show writing."""
     embedder = embedder_of(record)
     rgb = load(image, region=region, needed_scale=embedder.needed_scale, colour=True).pixels
     return embedder.embed(cv2.flip(rgb, 1) if flipped and not EMBEDDERS[part].reads_text else rgb, alone)
 
 
-def embeddings_of(image: ImageLike, flipped: int, embedders: Embedders) -> dict[str, np.ndarray]:
+def embeddings_of(image: ImageLike, flipped: int, embedders: Embedders) -> dict[str, Embedding]:
     return {part: embedding_of(image, flipped, part, record) for part, record in embedders.items()}

@@ -77,7 +77,7 @@ class BatchWriter:
             batch.own[name] = write_part(folder, name, part)
         self.encode(batch, FeatureTable(arrays), folder, workers)
         for model in self.embedded:
-            part = embedding_part(model.name, np.array([page.embeddings[model.name] for _, page in images]))
+            part = embedding_part(model.name, [page.embeddings[model.name] for _, page in images])
             batch.derived[model] = write_part(folder, model.name, part, model.file.name)
         if not self.options.keep_descriptors:
             descriptors = arrays.pop("descriptors")

@@ -26,6 +26,7 @@ from cbir.engine.snapshot.pictures import (
 from cbir.engine.updating.perceptual import perceptual_hash
 from cbir.errors import ImageError
 from cbir.features import Extractor, Features, Frame
+from cbir.features.embedding import Embedding
 from cbir.images import Chunk, ImageLike, chunks_of, load_pages
 from cbir.images.formats import reading
 from cbir.locators import Locator
@@ -54,7 +55,7 @@ class Page(NamedTuple):
 
     locator: Locator
     features: Features
-    embeddings: dict[str, np.ndarray]  # by part
+    embeddings: dict[str, Embedding]  # by part
     preview: bytes = b""  # a JPEG, of an image under an id
     thumbnail: bytes = b""  # of any other
     key: int | None = None  # if it must keep the one that it has

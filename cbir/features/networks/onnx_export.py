@@ -69,7 +69,7 @@ def _wrap_outlier_layers(vision: Vision, batch: torch.Tensor) -> torch.Tensor:
             uneven.append(layer)
 
     hooks = [layer.register_forward_pre_hook(note) for layer in layers]
-    results = vision(batch)
+    results = vision(batch)[0]
     for hook in hooks:
         hook.remove()
     for layer in uneven:

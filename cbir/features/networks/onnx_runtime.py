@@ -48,8 +48,8 @@ class OnnxRunner:
         self._graph, self._threads, self._lock = graph, threads, threading.Lock()
         self._sessions = {os.getpid(): create_session(graph, threads)}  # a forked child lacks its parent's threads
 
-    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+    def __call__(self, pixels: np.ndarray) -> tuple[np.ndarray, ...]:
         with self._lock:
             if (process := os.getpid()) not in self._sessions:
                 self._sessions[process] = create_session(self._graph, self._threads)
-        return self._sessions[process].run(None, {"pixels": pixels[None]})[0][0]
+        return tuple(output[0] for output in self._sessions[process].run(None, {"pixels": pixels[None]}))

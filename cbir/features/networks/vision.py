@@ -1,13 +1,16 @@
-"""A transformers vision model in torch, from bytes to one vector, on a GPU if there is one."""
+"""A transformers vision model in torch, from bytes to one vector and its tokens, on a GPU if there is one."""
 
+import math
 import threading
 from collections import deque
 from concurrent.futures import Future
+from typing import Any
 
 import numpy as np
 import torch
 
 from cbir.features.networks.files import ModelFiles, Normalisation
+from cbir.features.tokens import TOKENS, hyperplanes
 from cbir.parallel import on_passing_thread
 
 _LARGEST_BATCH = 32
@@ -31,13 +34,15 @@ class Vision(torch.nn.Module):
         self.register_buffer("deviation", torch.tensor(normalisation.deviation, dtype=torch.float32))
         self.eval()
 
-    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
-        return self.with_tokens(pixels)[0]
-
-    def with_tokens(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, ...]:
         """Return (n, dimension) vectors and (n, tokens, dimension), whose last tokens are the patches, row by row."""
+        return self._pooled(self._output(pixels))
+
+    def _output(self, pixels: torch.Tensor, **options: bool) -> Any:
         levels = (pixels.to(self.mean.dtype) - self.mean) / self.deviation
-        output = self.model(pixel_values=(levels.flip(3) if self._reversed else levels).permute(0, 3, 1, 2))
+        return self.model(pixel_values=(levels.flip(3) if self._reversed else levels).permute(0, 3, 1, 2), **options)
+
+    def _pooled(self, output: Any) -> tuple[torch.Tensor, torch.Tensor]:
         tokens, pooled = output.last_hidden_state, getattr(output, "pooler_output", None)
         if convolutional := tokens.ndim == 4:
             tokens = tokens.flatten(2).transpose(1, 2)
@@ -45,6 +50,32 @@ class Vision(torch.nn.Module):
             return pooled.flatten(1), tokens
         by_first = self._has_class_token or (self._pooling == "first" and not convolutional)
         return tokens[:, 0] if by_first else tokens.mean(dim=1), tokens
+
+
+class TokenVision(Vision):
+    """A DINO model whose patch tokens are projected for hashing. The projection is fitted to the `samples`."""
+
+    def __init__(
+        self, files: ModelFiles, normalisation: Normalisation, pooling: str, samples: list[np.ndarray]
+    ) -> None:
+        super().__init__(files, normalisation, pooling)
+        self._patches = math.prod(side // self.model.config.patch_size for side in samples[0].shape[:2])
+        tokens = on_passing_thread(lambda: torch.cat([self._layers(torch.tensor(each[None]))[1] for each in samples]))
+        centres, normals = hyperplanes(tokens.flatten(0, 1).numpy())
+        self.register_buffer("centres", torch.tensor(centres, dtype=torch.float32))
+        self.register_buffer("normals", torch.tensor(normals, dtype=torch.float32))
+
+    def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        """Return the vectors, (n, patches, bits) projections, and each patch's cosine with its picture's vector."""
+        vectors, tokens = self._layers(pixels)
+        projected = torch.einsum("nplk,lkb->nplb", tokens - self.centres, self.normals)  # a MatMul would be quantised
+        return vectors, projected.flatten(2), torch.cosine_similarity(tokens[:, :, -1], vectors[:, None], dim=2)
+
+    def _layers(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """Return the vectors, and (n, patches, 2, dimension) tokens of an earlier layer and of the last."""
+        vectors, last = self._pooled(output := self._output(pixels, output_hidden_states=True))
+        earlier = self.model.layernorm(output.hidden_states[-TOKENS.earlier_layer :][0])
+        return vectors, torch.stack([earlier, last], dim=2)[:, -self._patches :]
 
 
 class TorchRunner:
@@ -55,10 +86,7 @@ class TorchRunner:
         self._vision = vision.to(self._device, torch.float32 if self._device == "cpu" else torch.float16)
         self._waiting, self._running = deque[tuple[np.ndarray, Future]](), threading.Lock()
 
-    def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        return self.with_tokens(pixels)[0]
-
-    def with_tokens(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, pixels: np.ndarray) -> tuple[np.ndarray, ...]:
         self._waiting.append((pixels, result := Future[tuple]()))
         with self._running:
             while not result.done():
@@ -78,7 +106,7 @@ class TorchRunner:
 
     def _run(self, pixels: torch.Tensor) -> list[np.ndarray]:
         with torch.no_grad():
-            outputs = self._vision.with_tokens(pixels)
+            outputs = self._vision(pixels)
             if not outputs[0].isfinite().all():  # some models overflow in half precision
-                outputs = self._vision.float().with_tokens(pixels)
+                outputs = self._vision.float()(pixels)
         return [output.cpu().float().numpy() for output in outputs]
