@@ -10,6 +10,7 @@ class KeywordParameters:
     max_nodes: int = 4000
     em_iterations: int = 8
     min_variance: float = 0.25
+    competition: float = 0.5  # an image's regions share a keyword by this power of its probability in each
     temperature: float = 1.5  # features are correlated, so a diagonal Gaussian is surer than it should be
 
     # Kernel ridge regression on embeddings.

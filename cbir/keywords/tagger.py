@@ -45,7 +45,7 @@ class Tagger:
         about = np.frombuffer(json.dumps({"words": keywords, "segmenter": segmenter}).encode(), np.uint8)
         rows, columns = matrix.nonzero()
         model = {"about": about, "tag_hashes": tagged.hashes[rows], "tag_words": columns}
-        model |= asdict(TranslationModel.fit(regions, matrix, np.array(tagged.how["columns"])))
+        model |= asdict(TranslationModel.fit(regions, matrix, np.array(tagged.how["columns"]), workers=workers))
         if tagged.how["semantic"] and (embedded := (embeddings := tagged.vectors(EMBEDDINGS)).any(axis=1)).any():
             model |= asdict(SemanticTagger.fit(embeddings[embedded], matrix[embedded]))
             model["unrelated"] = np.array([tagged.how.get("unrelated", 0.0)])

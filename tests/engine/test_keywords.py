@@ -26,7 +26,8 @@ def test_learn_predict_and_search_through_updates(tagged, build, tmp_path):
         index.words.search("sky")
     assert index.words.learn(tagged / "train.tsv", features=["colour"]) == cbir.WordsReport(24, 4, "translation", [])
     query = landscape("sand", "new york", 50)
-    assert {word for word, _ in index.words.predict(query, 2)} == {"sand", "new york"}
+    predicted = dict(index.words.predict(query, None))
+    assert min(predicted["sand"], predicted["new york"]) > 2 * max(predicted["sky"], predicted["grass"])
     assert index.words.predict(query[:, ::-1], None) == index.words.predict(query, None)
     regions = index.words.regions(query)
     assert [regions.words[regions.labels[y, 60]][0][0] for y in (5, -5)] == ["sand", "new york"]

@@ -34,14 +34,28 @@ def test_em_recovers_a_planted_model_and_its_likelihood_never_falls():
     assert np.abs(mass @ (model.means * model.scale + model.centre) / mass.sum(axis=1)[:, None] - CENTRES).max() < 0.2
 
 
+def test_without_competition_the_likelihood_of_several_regions_never_falls(monkeypatch):
+    monkeypatch.setattr("cbir.keywords.translation.PARAMETERS", KeywordParameters(competition=0.0))
+    model = TranslationModel.fit(*planted(800, 2), np.arange(2), nodes=12, iterations=30, workers=2)
+    assert (np.diff(model.likelihoods) > -1e-5).all()
+
+
 def test_it_works_out_which_word_belongs_to_which_region():
     regions, tags = planted(800, 2)
     model = TranslationModel.fit(regions, tags, np.arange(2), nodes=12, iterations=30)
-    assert (np.diff(model.likelihoods) > -1e-5).all()
     assert model.of_regions(np.float32(CENTRES)).argmax(axis=1).tolist() == [0, 1, 2, 3]
     assert np.allclose(
         model.of_images(np.pad(regions[:1], ((0, 0), (0, 1), (0, 0)))), model.of_regions(regions[0]).mean(axis=0)
     )
+
+
+def test_a_few_images_teach_the_same_in_any_order():
+    regions, tags = planted(30, 2)
+    orders = (np.random.default_rng(seed).permutation(30) for seed in range(4))
+    models = [TranslationModel.fit(regions[order], tags[order], np.arange(2)) for order in orders]
+    posteriors = np.array([model.of_regions(np.float32(CENTRES)) for model in models])
+    assert np.ptp(posteriors, axis=0).max() < 1e-3
+    assert posteriors[0].diagonal().min() > 0.6  # without competition, the image's other keyword would take half
 
 
 @pytest.mark.parametrize("anchors", [100, 59])
