@@ -11,6 +11,7 @@ from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot import Snapshot
 from cbir.engine.snapshot.snapshot import OutdatedSnapshotError
 from cbir.errors import IndexDamagedError
+from cbir.parallel import without_library_threads
 from cbir.ranking.protocols import TEXT, WORDS
 from cbir.store import Store
 from cbir.store.folder import MAPPERS
@@ -76,6 +77,7 @@ class Reader:
         self.unmap()
         gc.collect()  # cached rankers and their parts refer to each other
 
+    @without_library_threads()
     def with_parts(self, use: Callable[[Parts], T]) -> T:
         """Use the latest snapshot, and start over if a writer meanwhile deletes a file or an entry that is needed."""
         while True:

@@ -62,6 +62,7 @@ class Store:
         self.incoming = self.folder / "incoming"  # parts from a cluster's workers, until they are committed
         self.rebuilding = self.folder / "rebuild"  # an index with new options, until it takes this one's place
         self.comparisons = self.folder / "duplicates.json.gz"  # what readers have found; it may go at any time
+        self.motifs = self.folder / "motifs.json.gz"  # likewise
         self.unclaimed = self.folder / "unclaimed"  # what a repair could not account for
         self._cached: _CachedCommit | None = None
         self._sharing = threading.RLock()

@@ -41,7 +41,8 @@ def remove_in(writer: Writer, changes: Changes, targets: Iterable[object]) -> No
         elif not records or any(is_within(os.path.dirname(record.label), path) for record in records):
             _remove_folder(changes, path, records)
     writer.discard_rebuild()  # it may hold them too
-    writer.store.comparisons.unlink(missing_ok=True)
+    for results in (writer.store.comparisons, writer.store.motifs):
+        results.unlink(missing_ok=True)
 
 
 def forget_orphans(writer: Writer, paths: Iterable[PathLike] | None) -> int:

@@ -27,6 +27,7 @@ from cbir.images import ImageLike, detach, file_of, is_open_file
 from cbir.images.finding import Exclusions
 from cbir.images.formats import install_advice, missing_extra, suffix_of
 from cbir.options import BuildOptions
+from cbir.parallel import without_library_threads
 from cbir.store import Store, Writer
 from cbir.store.jpegs import THUMBNAILS
 from cbir.version import __version__
@@ -44,6 +45,7 @@ def absolute(path: PathLike) -> str:
     return file_of(path) or ""
 
 
+@without_library_threads()
 def update(
     maintenance: Maintenance,
     entries: Entries | None,
@@ -168,6 +170,7 @@ class BuildRequest:
     rebuild: bool
 
 
+@without_library_threads()
 def build(store: Store, request: BuildRequest, ingest: Ingest, workers: int, report: Reporter) -> UpdateReport:
     """Carry out the request under the writer's lock. A first build that is refused leaves no index behind."""
     with Writer.locked(store, create=request.paths is not None) as writer:
