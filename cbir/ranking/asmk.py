@@ -35,9 +35,8 @@ class SelectiveMatchKernel(WordRanker):
             words, signatures = words[kept], signatures[kept]
         weights = self.idf[words >> 1]
         if query.negatives:
-            floor = self.parameters.min_discriminative_weight / np.sqrt(len(words))
-            weights = np.maximum(self.discriminate(words, query, support), 0) + floor
-        return words, signatures, weights / weights.mean() / np.sqrt(len(words))
+            weights = np.maximum(self.discriminate(words, query, support), 0)
+        return words, signatures, weights / (weights.mean() or 1) / np.sqrt(len(words))
 
     def scan(self, prepared: tuple[np.ndarray, ...], segment: int) -> np.ndarray:
         (words, signatures, weights), part = map(frozen, prepared), self.parts[segment]

@@ -18,12 +18,9 @@ class RankingParameters:
     scan_budget_images: int = 7000
     scan_budget_grows_from: int = 100_000  # images; beyond them, the budget grows with the root of their number
     supporter_word_value: float = 0.5  # when words must be dropped, that of a hit's feature; the query's own have 1
-    min_discriminative_weight: float = 0.25  # a word that the SVM has not met keeps this, as its signature may match
 
     # Query expansion over words.
     new_words_per_word: float = 2  # the expanded query gains at most this many words for each of its own
-    query_vote: int = 3  # on each bit of a word's signature; the query outvotes one supporting feature, but not two
-    supporter_vote: int = 2
 
     # tf-idf weighting.
     lp_idf_power: float = 3.5  # the p of Lp-norm idf (Zheng et al. 2013)

@@ -29,9 +29,7 @@ def expand_bag(bag: BagOfWords, support: Sequence[Support], parameters: RankingP
     # Among equally frequent words, those of better hits come first.
     priority = np.where(own, 0, (len(words) - sizes) << 32 | firsts)
     chosen = np.sort(np.argsort(priority)[: round(len(bag.words) * (1 + parameters.new_words_per_word))])
-    voted = _majority_signatures(
-        signatures, order, starts[chosen], sizes[chosen], parameters.query_vote, parameters.supporter_vote
-    )
+    voted = _majority_signatures(signatures, order, starts[chosen], sizes[chosen])
     counts = sizes.astype(bag.counts.dtype)
     counts[own] += bag.counts - 1
     return BagOfWords(words[firsts[chosen]], voted, counts[chosen])
@@ -39,16 +37,16 @@ def expand_bag(bag: BagOfWords, support: Sequence[Support], parameters: RankingP
 
 @kernel
 def _majority_signatures(
-    signatures: np.ndarray, order: np.ndarray, starts: np.ndarray, sizes: np.ndarray, first_vote: int, other_vote: int
+    signatures: np.ndarray, order: np.ndarray, starts: np.ndarray, sizes: np.ndarray
 ) -> np.ndarray:
-    """Return a signature for each word, by a weighted vote of its features on each bit."""
+    """Return a signature for each word, by a vote of its features on each bit."""
     voted = np.empty((len(starts), 2), np.uint64)
     votes = np.empty(SIGNATURE_BITS, np.int64)
     for word in range(len(starts)):
         votes[:] = 0
         for place in range(sizes[word]):
             voter = order[starts[word] + place]
-            weight = other_vote if place else first_vote  # the first voter is the query, or else the best hit
+            weight = 2 if place else 3  # the first voter, the query or else the best hit, breaks a tie
             for half in range(2):
                 bits, tally = signatures[voter, half], votes[64 * half :]
                 for bit in range(64):
