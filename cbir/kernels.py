@@ -138,15 +138,28 @@ def _announce_compiling() -> None:
 
 def frozen(array: np.ndarray) -> np.ndarray:
     """Return a read-only view. Stored arrays are read-only, and a writable one would compile a kernel a second time."""
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view
+    if (array := np.ascontiguousarray(array)).flags.writeable:
+        (array := array.view()).setflags(False)
+    return array
 
 
 @intrinsic
 def popcount(_context: Any, _value: Any) -> Any:
     """Count the set bits of a uint64, in one instruction."""
     return numba.int64(numba.uint64), lambda _context, builder, _signature, arguments: builder.ctpop(arguments[0])
+
+
+@intrinsic
+def positive_bits(_context: Any, values: Any, _half: Any) -> Any:
+    """Return a uint64 with a bit for each of the integers `values[64 * half :][:64]`, set where it is positive."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(context.get_data_type(values.dtype), 64)
+        start = builder.bitcast(context.make_array(values)(context, builder, arguments[0]).data, vector.as_pointer())
+        loaded = builder.load(builder.gep(start, [arguments[1]]), align=1)
+        return builder.bitcast(builder.icmp_signed(">", loaded, vector(None)), ir.IntType(64))
+
+    return numba.uint64(values, numba.int64), generate
 
 
 @intrinsic

@@ -14,7 +14,7 @@ from functools import lru_cache, partial
 from queue import SimpleQueue
 from signal import SIGINT, getsignal, signal
 from types import FrameType
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 from threadpoolctl import LibController, ThreadpoolController
 
@@ -31,6 +31,16 @@ def worker_count(workers: int | None) -> int:
     if workers < 1:
         raise InputError(f"workers must be at least 1, not {workers}")
     return workers
+
+
+def on_demand(make: Callable[[Any], T]) -> T:
+    """Cache a property. Python 3.11's own has one lock for all instances, which makes threads take turns."""
+
+    class Attribute:
+        def __get__(self, instance: object, _owner: type) -> object:
+            return self if instance is None else vars(instance).setdefault(make.__name__, make(instance))
+
+    return cast(T, Attribute())
 
 
 def stream(

@@ -1,7 +1,6 @@
 """Object queries: a search for one object, such as a boxed letterhead or a logo, and not for a whole image."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import cv2
 import numpy as np
@@ -10,6 +9,7 @@ from cbir.features.extractor import Detection, Extractor
 from cbir.features.orientation import UPRIGHT
 from cbir.features.pyramid import Pyramid
 from cbir.features.table import Features
+from cbir.parallel import on_demand
 
 
 def flatness(grey: np.ndarray, tones: int) -> float:
@@ -45,17 +45,13 @@ class ObjectQuery:
                 if len(keypoints := self._extractor.keypoints(pyramid, parameters.object_view_keypoints)):
                     opposed = keypoints.copy()
                     opposed["angle"] += 180 * (keypoints["angle"] != UPRIGHT)
-                    for inverted, seen, own in ((False, pyramid, keypoints), (True, _negative(pyramid), opposed)):
+                    for inverted, seen, own in ((False, pyramid, keypoints), (True, pyramid.negative(), opposed)):
                         yield self._extractor.query_features(Detection(self._frame, seen, own)), inverted
 
     def describe(self, keypoints: np.ndarray, mirrored: bool, inverted: bool) -> np.ndarray:
         """Describe its pixels, or those of its negative, at the given keypoints."""
         return self._extractor.descriptor.describe(self._inverted if inverted else self._pyramid, keypoints, mirrored)
 
-    @cached_property
+    @on_demand
     def _inverted(self) -> Pyramid:
-        return _negative(self._pyramid)
-
-
-def _negative(pyramid: Pyramid) -> Pyramid:
-    return Pyramid(255 - pyramid.pixels, pyramid.first_blur)
+        return self._pyramid.negative()

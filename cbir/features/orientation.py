@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from cbir.features.parameters import EXTRACTION, ExtractionParameters
-from cbir.features.patches import grid, sample_patch_blocks
+from cbir.features.patches import PatchSource, grid, patch_source, sample_blocks
 from cbir.features.pyramid import Pyramid
 from cbir.features.simd import LANES, broadcast, load, sqrt, store
 from cbir.kernels import kernel
@@ -35,24 +35,25 @@ def orientation_histograms(
     """Return a smooth histogram of gradient directions for each keypoint, under a Gaussian window."""
     unturned = keypoints.copy()
     unturned["angle"] = 0
-    patches = sample_patch_blocks(pyramid, unturned, _SIDE + 2, radius * (_SIDE + 2) / _SIDE, blur=0.9)
-    return (
-        _histograms(patches, *_fourier_tables(bins, radius, window))
-        .transpose(0, 2, 1)
-        .reshape(-1, bins)[: len(keypoints)]
-    )
+    source = patch_source(pyramid, unturned, _SIDE + 2, radius * (_SIDE + 2) / _SIDE, blur=0.9)
+    _histograms(source, *_fourier_tables(bins, radius, window), votes := np.empty((len(keypoints), bins), np.float32))
+    return votes
 
 
 @kernel
-def _histograms(patches: np.ndarray, pixels: np.ndarray, weights: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Sum the histograms as Fourier series, which takes no arctangent and no scattered write."""
-    side, terms = patches.shape[1], shares.shape[1]
-    votes, series = np.empty((len(patches), len(shares), LANES), np.float32), np.empty((terms, LANES), np.float32)
-    for block in range(len(patches)):
+def _histograms(
+    source: PatchSource, pixels: np.ndarray, weights: np.ndarray, shares: np.ndarray, votes: np.ndarray
+) -> None:
+    """Fill `votes`, summing the histograms as Fourier series, which takes no arctangent and no scattered write."""
+    side, terms = _SIDE + 2, shares.shape[1]
+    patches, series = np.empty((1, side, side, LANES), np.float32), np.empty((terms, LANES), np.float32)
+    totals = np.empty((len(shares), LANES), np.float32)
+    for first in range(0, len(votes), LANES):
+        sample_blocks(source, first, patches)
         for term in range(terms):
             store(series, term * LANES, broadcast(0))
         for pixel in range(len(pixels)):
-            at = (block * side * side + pixels[pixel]) * LANES
+            at = pixels[pixel] * LANES
             across = load(patches, at + LANES) - load(patches, at - LANES)
             down = load(patches, at + side * LANES) - load(patches, at - side * LANES)
             length = sqrt(across * across + down * down + 1e-18)
@@ -68,8 +69,10 @@ def _histograms(patches: np.ndarray, pixels: np.ndarray, weights: np.ndarray, sh
             total = broadcast(0)
             for term in range(2 * _HARMONICS + 1):
                 total += shares[direction, term] * load(series, term * LANES)
-            store(votes, (block * len(shares) + direction) * LANES, total)
-    return votes
+            store(totals, direction * LANES, total)
+        for lane in range(min(LANES, len(votes) - first)):
+            for direction in range(len(shares)):
+                votes[np.uint64(first + lane), direction] = totals[direction, lane]
 
 
 def dominant_orientations(
@@ -77,7 +80,7 @@ def dominant_orientations(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each keypoint's angle in degrees, and its clarity: from 0, if another peak is as high, to 1."""
     radius, window = parameters.orientation_radius, parameters.orientation_window
-    return _highest_peaks(np.ascontiguousarray(orientation_histograms(pyramid, keypoints, _BINS, radius, window)))
+    return _highest_peaks(orientation_histograms(pyramid, keypoints, _BINS, radius, window))
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -11,6 +12,17 @@ from cbir.features.simd import LANES, bilinear, load, maximum, minimum, store
 from cbir.kernels import frozen, kernel
 
 BLOCK = 256  # patches at a time, so that what is computed from them stays in the cache
+
+
+class PatchSource(NamedTuple):
+    """A pyramid and keypoints in it, as a kernel takes them."""
+
+    pixels: np.ndarray  # the pyramid's `flat`
+    octaves: np.ndarray  # its `layout`
+    keypoints: np.ndarray  # (n, 7) float32: the fields of `KEYPOINT`
+    pitch: float  # between samples, in units of a keypoint's scale
+    y_sign: float  # -1 for the mirror image's patches
+    blur: float  # wanted, in units of a keypoint's scale and of the pyramid's first blur
 
 
 def patch_axes(keypoints: np.ndarray) -> np.ndarray:
@@ -29,17 +41,24 @@ def shapes_of(stretch: np.ndarray, shear: np.ndarray) -> np.ndarray:
     return np.stack(entries, axis=1).reshape(-1, 2, 2)
 
 
-def _sampling_grids(
-    pyramid: Pyramid, keypoints: np.ndarray, pitch: float, blur: float, mirrored: bool = False
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return, for each block of `LANES` keypoints, their levels of the pyramid and their grids of samples in those.
+def patch_source(
+    pyramid: Pyramid, keypoints: np.ndarray, side: int, radius: float, blur: float, mirrored: bool = False
+) -> PatchSource:
+    """Say where patches, as `sample_patches` describes them, are to be sampled.
 
-    Samples are `pitch` apart and blurred by about `blur`, both in units of a keypoint's scale. A patch's x axis points
-    along its keypoint's angle, so the mirror image's patch is this one upside down.
+    A patch's x axis points along its keypoint's angle, so the mirror image's patch is this one upside down.
     """
-    octaves = np.array([(*octave.levels.shape[1:], octave.step, *octave.origin) for octave in pyramid.octaves])
-    columns = np.ascontiguousarray(keypoints).view(np.float32).reshape(-1, keypoints.itemsize // 4)
-    return _compute_grids(frozen(columns), octaves, pitch, -1.0 if mirrored else 1.0, blur / pyramid.first_blur)
+    columns = frozen(keypoints).view(np.float32).reshape(-1, keypoints.itemsize // 4)
+    y_sign = -1.0 if mirrored else 1.0
+    return PatchSource(pyramid.flat, pyramid.layout, columns, 2 * radius / side, y_sign, blur / pyramid.first_blur)
+
+
+@kernel
+def sample_blocks(source: PatchSource, first: int, patches: np.ndarray) -> None:
+    """Fill (blocks, side, side, LANES) `patches`, from keypoint `first` on. The last one fills up the last block."""
+    keypoints = source.keypoints[first : first + len(patches) * LANES]
+    planes, grids = _compute_grids(keypoints, source.octaves, source.pitch, source.y_sign, source.blur)
+    _sample(source.pixels, planes, grids, patches)
 
 
 @kernel
@@ -96,16 +115,6 @@ def _sample(pixels: np.ndarray, planes: np.ndarray, grids: np.ndarray, patches: 
                 store(patches, to + (row * side + column) * LANES, bilinear(pixels, own, across, down))
 
 
-def sample_patch_blocks(
-    pyramid: Pyramid, keypoints: np.ndarray, side: int, radius: float, blur: float, mirrored: bool = False
-) -> np.ndarray:
-    """Return the patches of `sample_patches` as (blocks, side, side, LANES). The last patch fills up the last block."""
-    planes, grids = _sampling_grids(pyramid, keypoints, 2 * radius / side, blur, mirrored)
-    patches = np.empty((len(planes), side, side, LANES), np.float32)
-    _sample(pyramid.flat, planes, grids, patches)
-    return patches
-
-
 def sample_patches(
     pyramid: Pyramid, keypoints: np.ndarray, side: int, radius: float, blur: float, mirrored: bool = False
 ) -> np.ndarray:
@@ -113,12 +122,13 @@ def sample_patches(
 
     Each is read from the level whose blur suits it, without aliasing. Beyond its border, a picture repeats its edge.
     """
-    patches = sample_patch_blocks(pyramid, keypoints, side, radius, blur, mirrored)
+    patches = np.empty((-(-len(keypoints) // LANES), side, side, LANES), np.float32)
+    sample_blocks(patch_source(pyramid, keypoints, side, radius, blur, mirrored), 0, patches)
     return np.ascontiguousarray(patches.transpose(0, 3, 1, 2)).reshape(-1, side, side)[: len(keypoints)]
 
 
 def as_patch_blocks(patches: np.ndarray) -> np.ndarray:
-    """Lay (n, side, side) patches out as `sample_patch_blocks` does."""
+    """Lay (n, side, side) patches out as `sample_blocks` does."""
     padded = np.pad(patches.astype(np.float32), ((0, -len(patches) % LANES), (0, 0), (0, 0)))
     return np.ascontiguousarray(padded.reshape(-1, LANES, *patches.shape[1:]).transpose(0, 2, 3, 1))
 

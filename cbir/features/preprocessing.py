@@ -18,9 +18,10 @@ def needs_flip(pixels: np.ndarray) -> bool:
     recompression rarely changes its sign.
     """
     width = pixels.shape[1]
-    columns = pixels.sum(axis=0, dtype=np.int64).reshape(width, -1).sum(axis=1)
-    offsets = np.arange(1 - width, width, 2).astype(object)  # Python integers: a long strip overflows 64 bits
-    if moment := np.dot(columns.astype(object), offsets):
+    exact: type = np.uint32 if len(pixels) < 2**24 else np.int64  # the narrower sums are quicker
+    columns = pixels.sum(axis=0, dtype=exact).reshape(width, -1).sum(axis=1, dtype=np.int64)
+    exact = np.int64 if 255 * pixels.size * width < 2**63 else object  # a long strip needs Python's integers
+    if moment := np.dot(columns.astype(exact), np.arange(1 - width, width, 2).astype(exact)):
         return bool(moment > 0)
     mirror = pixels[:, ::-1]
     first_difference = np.unravel_index(np.argmax(pixels != mirror), pixels.shape)

@@ -1,7 +1,7 @@
 """The Gaussian scale space (Lindeberg 1998; Lowe 2004), sampled alike from the left and from the right."""
 
 import math
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple
 
 import cv2
@@ -9,6 +9,7 @@ import numpy as np
 
 from cbir.features.parameters import EXTRACTION
 from cbir.features.simd import LANES
+from cbir.parallel import on_demand
 
 LEVELS = 3  # for each doubling of the blur
 DEPTH = LEVELS + 3  # levels in an octave: their differences can then peak at `LEVELS` scales
@@ -43,14 +44,29 @@ class Pyramid:
 
     @property
     def flat(self) -> np.ndarray:
-        """All levels end to end, then enough zeros for a kernel to read a row and some lanes too far."""
+        """All levels end to end, then enough padding for a kernel to read a row and some lanes too far."""
         return self._built[0]
 
     @property
     def octaves(self) -> list[Octave]:
         return self._built[1]
 
-    @cached_property
+    @on_demand
+    def layout(self) -> np.ndarray:
+        """The octaves as a kernel takes them: rows of height, width, step and origin."""
+        return np.array([(*octave.levels.shape[1:], octave.step, *octave.origin) for octave in self.octaves])
+
+    def negative(self) -> "Pyramid":
+        """Return the pyramid of the picture's negative. Blurring is linear, so that need not be done again."""
+        other, flat, at = Pyramid(255 - self.pixels, self.first_blur, self._doubled, self._dtype), 1 - self.flat, 0
+        octaves = [
+            octave._replace(levels=flat[at : (at := at + octave.levels.size)].reshape(octave.levels.shape))
+            for octave in self.octaves
+        ]
+        other._built = flat, octaves
+        return other
+
+    @on_demand
     def _built(self) -> tuple[np.ndarray, list[Octave]]:
         base, step, origin, blur = np.multiply(self.grey, 1 / 255, dtype=self._dtype), 1.0, (0.5, 0.5), _CAMERA_BLUR
         if self._doubled:

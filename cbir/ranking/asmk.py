@@ -11,7 +11,7 @@ from cbir.ranking.protocols import IndexView, Query, Support
 from cbir.ranking.query_expansion import expand_bag
 
 _HALF = SIGNATURE_BITS // 2
-_PREFETCH_LISTS = 2  # ahead of the scan; lists are short and scattered, so the processor cannot foresee them
+_PREFETCH_LISTS = 6  # ahead of the scan; lists are short and scattered, so the processor cannot foresee them
 
 
 class SelectiveMatchKernel(WordRanker):
@@ -72,14 +72,17 @@ def _scan(
     While it adds up one list, it prefetches a later one, a cache line for every four postings.
     """
     firsts, sizes = np.zeros(len(words) + _PREFETCH_LISTS, np.int64), np.zeros(len(words) + _PREFETCH_LISTS, np.int64)
-    for at in range(len(words)):
-        firsts[at] = min(max(offsets[words[at] >> 1], 0), len(entries))
-        sizes[at] = max(min(offsets[(words[at] >> 1) + 1], len(entries)) - firsts[at], 0)
+    found, lists = np.empty(len(words), np.int64), 0
+    for at in range(len(words)):  # a small segment has few of the words, so its empty lists are dropped first
+        first = min(max(offsets[words[at] >> 1], 0), len(entries))
+        size = max(min(offsets[(words[at] >> 1) + 1], len(entries)) - first, 0)
+        found[lists], firsts[lists], sizes[lists] = at, first, size
+        lists += size > 0
     gains, last = np.empty(max(sizes)), np.uint64(len(sums) - 1)
-    for at in range(len(words)):
-        first, size, coming = firsts[at], sizes[at], firsts[at + _PREFETCH_LISTS]
-        low, high, weight = query_signatures[at, 0], query_signatures[at, 1], weights[at] / _HALF**3
-        bits, slots, parity = signatures[2 * first :], entries[first:], np.uint64(words[at] & 1)
+    for at in range(lists):
+        own, first, size, coming = found[at], firsts[at], sizes[at], firsts[at + _PREFETCH_LISTS]
+        low, high, weight = query_signatures[own, 0], query_signatures[own, 1], weights[own] / _HALF**3
+        bits, slots, parity = signatures[2 * first :], entries[first:], np.uint64(words[own] & 1)
         for posting in range(size):  # on its own, so that it vectorises
             cosine = np.int32(
                 max(_HALF - popcount(low ^ bits[2 * posting]) - popcount(high ^ bits[2 * posting + 1]), 0)

@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from cbir.kernels import SIGNATURE_BITS, kernel
+from cbir.kernels import SIGNATURE_BITS, kernel, positive_bits
 from cbir.ranking.parameters import RANKING, RankingParameters
 from cbir.ranking.protocols import Support
 from cbir.vocabulary import BagOfWords
-from cbir.vocabulary.quantiser import pack_signs
 
 
 def expand_bag(bag: BagOfWords, support: Sequence[Support], parameters: RankingParameters = RANKING) -> BagOfWords:
@@ -22,13 +21,14 @@ def expand_bag(bag: BagOfWords, support: Sequence[Support], parameters: RankingP
         return bag
     words = np.concatenate([bag.words, *(hit.words for hit in support)])
     signatures = np.concatenate([bag.signatures, *(hit.signatures for hit in support)])
-    order = np.argsort(words << 32 | np.arange(len(words)))
+    order = np.sort(words << 32 | np.arange(len(words))) & 0xFFFFFFFF  # a far quicker argsort
     starts = np.flatnonzero(np.diff(words[order], prepend=-1))
     sizes, firsts = np.diff(starts, append=len(words)), order[starts]
     own = firsts < len(bag.words)
     # Among equally frequent words, those of better hits come first.
     priority = np.where(own, 0, (len(words) - sizes) << 32 | firsts)
-    chosen = np.sort(np.argsort(priority)[: round(len(bag.words) * (1 + parameters.new_words_per_word))])
+    count = min(round(len(bag.words) * (1 + parameters.new_words_per_word)), len(priority))
+    chosen = np.flatnonzero(priority <= np.partition(priority, count - 1)[count - 1]) if count else starts[:0]
     voted = _majority_signatures(signatures, order, starts[chosen], sizes[chosen])
     counts = sizes.astype(bag.counts.dtype)
     counts[own] += bag.counts - 1
@@ -41,8 +41,11 @@ def _majority_signatures(
 ) -> np.ndarray:
     """Return a signature for each word, by a vote of its features on each bit."""
     voted = np.empty((len(starts), 2), np.uint64)
-    votes = np.empty(SIGNATURE_BITS, np.int64)
+    votes = np.empty(SIGNATURE_BITS, np.int32)
     for word in range(len(starts)):
+        if sizes[word] == 1:
+            voted[word, 0], voted[word, 1] = signatures[order[starts[word]], 0], signatures[order[starts[word]], 1]
+            continue
         votes[:] = 0
         for place in range(sizes[word]):
             voter = order[starts[word] + place]
@@ -51,7 +54,7 @@ def _majority_signatures(
                 bits, tally = signatures[voter, half], votes[64 * half :]
                 for bit in range(64):
                     tally[bit] += weight if (bits >> np.uint64(bit)) & np.uint64(1) else -weight
-        voted[word, 0], voted[word, 1] = pack_signs(votes, 0), pack_signs(votes, 1)
+        voted[word, 0], voted[word, 1] = positive_bits(votes, 0), positive_bits(votes, 1)
     return voted
 
 

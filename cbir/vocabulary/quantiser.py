@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir.features import Features
-from cbir.kernels import SIGNATURE_BITS, kernel
+from cbir.kernels import SIGNATURE_BITS, kernel, positive_bits, prefetch
 from cbir.vocabulary.codebook import Codebook
 from cbir.vocabulary.dot_products import LANES, ROWS, multiply_block, to_blocks, to_mirror_basis
 from cbir.vocabulary.parameters import VOCABULARY, VocabularyParameters
+
+_PREFETCHED = 4  # assignments ahead, whose centroids are fetched meanwhile
 
 
 class BagOfWords(NamedTuple):
@@ -91,16 +93,6 @@ def _rotate(points: np.ndarray, rotation: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def pack_signs(values: np.ndarray, half: int) -> np.uint64:
-    """Return one bit for each of `values[64 * half:][:64]`, set where it is positive."""
-    bits = np.uint64(0)
-    part = values[64 * half :]
-    for bit in range(64):
-        bits |= np.uint64(part[bit] > 0) << np.uint64(bit)
-    return bits
-
-
-@kernel
 def _binarise_residuals(
     rotated: np.ndarray, words: np.ndarray, order: np.ndarray, centroids: np.ndarray, nearest_weight: int
 ) -> tuple[np.ndarray, ...]:
@@ -108,25 +100,32 @@ def _binarise_residuals(
 
     The residual from an odd word is mirrored, which makes it one from the even word.
     """
-    assignments = words.shape[1]
+    assignments, flat_words = words.shape[1], words.reshape(-1)
     signatures = np.empty((len(words), assignments, 2), np.uint64)
     bag_words, counts = np.empty(len(order), np.int64), np.zeros(len(order), np.int64)
     bag_signatures = np.empty((len(order), 2), np.uint64)
-    residual, total = np.empty(SIGNATURE_BITS, np.int64), np.empty(SIGNATURE_BITS, np.int64)
+    residual, total = np.empty(SIGNATURE_BITS, np.int32), np.zeros(SIGNATURE_BITS, np.int64)
     size = 0
-    for assignment in order:
-        row, column = assignment // assignments, assignment % assignments
-        word = words[row, column]
-        if not size or bag_words[size - 1] != word:
-            bag_words[size] = word
-            size += 1
-            total[:] = 0
-        sign, weight = 1 - 2 * (word & 1), 1 if column else nearest_weight
+    for at, assignment in enumerate(order):
+        coming = order[min(at + _PREFETCHED, len(order) - 1)]
+        for line in range(0, 4 * SIGNATURE_BITS, 64):
+            prefetch(centroids, (flat_words[coming] >> 1) * centroids.strides[0] + line)
+        row, word = np.uint32(assignment) // np.uint32(assignments), flat_words[assignment]
+        even, odd, centroid = rotated[row, 0], rotated[row, 1], centroids[word >> 1]
+        column = assignment - row * assignments
+        sign, weight = np.int32(1 - 2 * (word & 1)), np.int32(1 if column else nearest_weight)
         for bit in range(SIGNATURE_BITS):
-            residual[bit] = rotated[row, 0, bit] + sign * rotated[row, 1, bit] - centroids[word >> 1, bit]
-            total[bit] += weight * residual[bit]
-        counts[size - 1] += 1
-        for half in range(2):
-            signatures[row, column, half] = pack_signs(residual, half)
-            bag_signatures[size - 1, half] = pack_signs(total, half)
+            residual[bit] = even[bit] + sign * odd[bit] - centroid[bit]
+        signatures[row, column, 0], signatures[row, column, 1] = positive_bits(residual, 0), positive_bits(residual, 1)
+        counts[size] += 1
+        is_last = at + 1 == len(order) or flat_words[order[at + 1]] != word
+        if is_last and counts[size] == 1:
+            bag_signatures[size, 0], bag_signatures[size, 1] = signatures[row, column, 0], signatures[row, column, 1]
+        else:
+            for bit in range(SIGNATURE_BITS):
+                total[bit] += weight * residual[bit]
+            if is_last:
+                bag_signatures[size, 0], bag_signatures[size, 1] = positive_bits(total, 0), positive_bits(total, 1)
+                total[:] = 0
+        bag_words[size], size = word, size + is_last
     return signatures, bag_words[:size], bag_signatures[:size], counts[:size]

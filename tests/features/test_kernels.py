@@ -130,3 +130,9 @@ def test_the_mirror_permutation_holds_to_rounding(reference):
 def test_each_cell_gets_its_strongest_before_a_busy_one_gets_more():
     x, strengths = np.array([1, 2, 3, 4, 5, 6, 40, 41, 70]), np.array([9, 8, 7, 6, 5, 4, 1, 2, 1])
     assert select_keypoints(keypoints_of(x, 5, 2, strengths), (32, 96), 5)["x"].tolist() == [1, 2, 3, 41, 70]
+
+
+def test_a_pyramid_s_negative_is_the_pyramid_of_the_negative():
+    for derived, built in zip(PYRAMID.negative().octaves, Pyramid(255 - GREY).octaves, strict=True):
+        assert np.allclose(derived.levels, built.levels, atol=1e-5)
+        assert (derived.step, derived.origin) == (built.step, built.origin)

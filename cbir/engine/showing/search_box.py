@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from functools import cached_property
 from typing import Any
 
 from cbir.engine.hit import Hit
@@ -12,6 +11,7 @@ from cbir.errors import InputError
 from cbir.images import ImageLike, Region
 from cbir.keywords.lexicon import terms_in
 from cbir.options import Filter
+from cbir.parallel import on_demand
 from cbir.ranking.protocols import TEXT
 
 _SPELLED_ALIKE = 0.7  # difflib's ratio
@@ -62,7 +62,7 @@ class BoxSearch:
                 some = get_close_matches(unknown[0], known, _SUGGESTED, 0)
                 self._hopeless, self.notice = True, f"No image is tagged {_quoted(unknown)}. Try {', '.join(some)}."
 
-    @cached_property
+    @on_demand
     def tiers(self) -> tuple[list[Hit], list[Hit]]:
         """All that are verified or tagged, and all others that are likely."""
         sure, likely = self._found(None, likely_only=True)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cbir.features.patches import BLOCK, as_patch_blocks, sample_patch_blocks
+from cbir.features.patches import PatchSource, as_patch_blocks, patch_source, sample_blocks
 from cbir.features.protocols import Descriptor
 from cbir.features.pyramid import Pyramid
 from cbir.features.simd import LANES, broadcast, load, maximum, minimum, sqrt, store
@@ -41,14 +41,11 @@ class QuickRootSift(Descriptor):
 
     def describe(self, pyramid: Pyramid, keypoints: np.ndarray, mirrored: bool = False) -> np.ndarray:
         described = np.empty((len(keypoints), self.dimension), np.uint8)
-        for first in range(0, len(keypoints), BLOCK):
-            block = slice(first, first + BLOCK)
-            patches = sample_patch_blocks(pyramid, keypoints[block], self.side, self.radius, self.blur, mirrored)
-            _describe(patches, _POOL, described[block])
+        describe_keypoints(patch_source(pyramid, keypoints, self.side, self.radius, self.blur, mirrored), described)
         return described
 
     def of_patches(self, patches: np.ndarray) -> np.ndarray:
-        _describe(as_patch_blocks(patches), _POOL, described := np.empty((len(patches), self.dimension), np.uint8))
+        _describe(as_patch_blocks(patches), described := np.empty((len(patches), self.dimension), np.uint8))
         return described
 
 
@@ -67,7 +64,16 @@ def root_sift_to_sift(rooted: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _describe(patches: np.ndarray, pool: np.ndarray, described: np.ndarray) -> None:
+def describe_keypoints(source: PatchSource, described: np.ndarray) -> None:
+    """Fill `described` with the RootSIFT of each keypoint, a block at a time so that the patches stay in the cache."""
+    patches = np.empty((1, _INNER + 2, _INNER + 2, LANES), np.float32)
+    for first in range(0, len(described), LANES):
+        sample_blocks(source, first, patches)
+        _describe(patches, described[first : first + LANES])
+
+
+@kernel
+def _describe(patches: np.ndarray, described: np.ndarray) -> None:
     """Fill `described` with the RootSIFT of each patch: bin the gradients, pool them in cells, clip, take the root."""
     side, step = _INNER + 2, _BINS * LANES
     maps, rows = np.empty((_INNER, _BINS, LANES), np.float32), np.empty((_INNER, 4, _BINS, LANES), np.float32)
@@ -88,8 +94,8 @@ def _describe(patches: np.ndarray, pool: np.ndarray, described: np.ndarray) -> N
                 store(maps, to + 3 * LANES, maximum(minimum(-x, y), 0))
                 store(maps, to + 5 * LANES, maximum(minimum(-x, -y), 0))
                 store(maps, to + 7 * LANES, maximum(minimum(x, -y), 0))
-            _pool_cells(maps, step, pool, rows, row * 4 * step)
-        _pool_cells(rows, 4 * step, pool, sums, 0)
+            _pool_cells(maps, step, rows, row * 4 * step)
+        _pool_cells(rows, 4 * step, sums, 0)
         squares, total = broadcast(0), broadcast(1e-12)
         for at in range(0, 128 * LANES, LANES):
             squares += load(sums, at) * load(sums, at)
@@ -105,11 +111,11 @@ def _describe(patches: np.ndarray, pool: np.ndarray, described: np.ndarray) -> N
 
 
 @kernel
-def _pool_cells(samples: np.ndarray, step: int, pool: np.ndarray, cells: np.ndarray, to: int) -> None:
+def _pool_cells(samples: np.ndarray, step: int, cells: np.ndarray, to: int) -> None:
     """Sum samples into four cells along one axis. Each sample has `step` values."""
     for cell in range(4):
         for at in range(0, step, LANES):
             total = broadcast(0)
             for sample in range(2 * _CELL):
-                total += pool[cell, sample] * load(samples, (cell * _CELL + sample) * step + at)
+                total += _POOL[cell, sample] * load(samples, (cell * _CELL + sample) * step + at)
             store(cells, to + cell * step + at, total)

@@ -5,12 +5,13 @@ from enum import IntEnum
 import numpy as np
 
 from cbir.features.parameters import EXTRACTION, ExtractionParameters
-from cbir.features.protocols import keypoints_of
+from cbir.features.protocols import KEYPOINT
 from cbir.features.pyramid import Octave
 from cbir.features.simd import LANES, at_least_mask, load, maximum, store
 from cbir.kernels import kernel, popcount
 
 _BORDER = 3  # samples along each edge that hold no keypoint
+_FIELDS = len(KEYPOINT)
 _RING = 4  # rows of responses that are held at a time, so that they stay in the cache
 
 
@@ -39,17 +40,23 @@ def find_peaks(
     if response == Response.GIVEN:  # a pyramid's own levels can be read past their end, but others cannot
         levels = np.append(levels.astype(np.float32), np.zeros(2 * LANES, np.float32))[: levels.size]
     limits = float(parameters.max_edge_ratio), float(parameters.max_peak_offset)
-    found = _local_maxima(levels.reshape(octave.levels.shape), int(response), scales.astype(float), threshold, limits)
-    x, y, scale, strength = found.T
-    step = octave.step
-    return keypoints_of(octave.origin[0] + step * x, octave.origin[1] + step * y, 2 * step * scale, strength)
+    levels, placing = levels.reshape(octave.levels.shape), map(float, (octave.step, *octave.origin))
+    found = _local_maxima(levels, int(response), scales.astype(float), threshold, limits, *placing)
+    return found.view(KEYPOINT).ravel()
 
 
 @kernel
 def _local_maxima(
-    levels: np.ndarray, response: int, scales: np.ndarray, threshold: float, limits: tuple[float, float]
+    levels: np.ndarray,
+    response: int,
+    scales: np.ndarray,
+    threshold: float,
+    limits: tuple[float, float],
+    spacing: float,
+    origin_x: float,
+    origin_y: float,
 ) -> np.ndarray:
-    """Return rows of x, y, scale and strength, for the samples that none of their 26 neighbours exceeds."""
+    """Return the fields of `KEYPOINT` as rows, for the samples that none of their 26 neighbours exceeds."""
     height, width, depth = levels.shape[1], levels.shape[2], len(scales)
     pitch = width + 2 * LANES
     ring, highest = np.zeros((_RING, depth, pitch), np.float32), np.zeros((depth, pitch), np.float32)
@@ -76,7 +83,11 @@ def _local_maxima(
                     lanes &= lanes - 1
                     if x < width - _BORDER and count < len(found):
                         count += _refine(ring, level, y, x, scales, limits, found, count)
-    return found[:count]
+    keypoints = np.zeros((count, _FIELDS), np.float32)
+    for row in range(count):
+        keypoints[row, 0], keypoints[row, 1] = origin_x + spacing * found[row, 0], origin_y + spacing * found[row, 1]
+        keypoints[row, 2], keypoints[row, 3] = 2 * spacing * found[row, 2], found[row, 3]
+    return keypoints
 
 
 @kernel
