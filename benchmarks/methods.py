@@ -1,12 +1,12 @@
 """Every method on UKBench, Holidays and Oxford, in one table. `fusion` needs corel5k/ too."""
 
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
-from statistics import fmean, median
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,6 @@ from benchmarks.common import (
     SETS,
     THREADS,
     index_of,
-    jpeg,
     label_of,
     parser,
     pixels_of,
@@ -25,12 +24,10 @@ from benchmarks.common import (
     read,
     remembered,
 )
-from benchmarks.internals.probes import lend_tagger, method_bytes, search_seconds
-from benchmarks.keywords import learned
+from benchmarks.internals.probes import lend_tagger, method_bytes
 from cbir.engine import RANKERS
 from cbir.evaluation.datasets import Dataset, Task
 from cbir.neighbours import NEIGHBOURS
-from cbir.options import SearchOptions
 from cbir.parallel import stream
 
 Options = dict[str, Any]
@@ -54,17 +51,15 @@ BUILDS: list[tuple[Options, list[str]]] = [
     ({"descriptor": "sift-quick"}, ["asmk", "tfidf"]),
     ({"vocabulary": True}, ["asmk"]),
     ({"kmeans": "exact"}, ["asmk"]),
-    *([({"semantic": True}, ["asmk", "embedding"])] if find_spec("transformers") else []),
 ]
+SEMANTIC_BUILD: tuple[Options, list[str]] = ({"semantic": True}, ["asmk", "embedding"])
 HALVES = 10
 WORK = INDEXES / "methods"
 
 
-def ranked(index: cbir.Index, dataset: Dataset, options: Options, mirrored: bool = False) -> list[list[cbir.Hit]]:
+def ranked(index: cbir.Index, dataset: Dataset, options: Options) -> list[list[cbir.Hit]]:
     def search(task: Task) -> list[cbir.Hit]:
-        pixels = pixels_of(task.image, task.region)
-        # A lossless mirror gives the very same hits, as the tests show.
-        return index.search(jpeg(pixels[:, ::-1]) if mirrored else pixels, None, refine=False, **options)
+        return index.search(task.image, None, region=task.region, refine=False, **options)
 
     return list(stream(search, dataset.tasks, THREADS))
 
@@ -77,61 +72,67 @@ def score_of(dataset: Dataset, rankings: Sequence[list[cbir.Hit]], paths: Mappin
     )
 
 
-def row_of(folder: Path, dataset: Dataset, search: Options) -> dict[str, float]:
+def figures_of(folder: Path, dataset: Dataset, search: Options) -> dict[str, float]:
+    """Score the ranking alone and the whole search. The first also derives what the method needs, so is not timed."""
     index, paths = cbir.Index.open(folder), {str(path): path for path in dataset.images}
-    figures = {
-        "alone": score_of(dataset, ranked(index, dataset, search | {"verify": False, "expansion": "average"}), paths),
-        "score": score_of(dataset, ranked(index, dataset, search), paths),
+    alone = ranked(index, dataset, search | {"verify": False, "expansion": "average"})
+    start = time.process_time()
+    whole = ranked(index, dataset, search)
+    return {
+        "seconds": (time.process_time() - start) / len(whole),
+        "alone": score_of(dataset, alone, paths),
+        "whole": score_of(dataset, whole, paths),
+        "bytes": method_bytes(index) / len(index),
     }
-    if dataset.name == "holidays":
-        figures["mirrored"] = score_of(dataset, ranked(index, dataset, search, mirrored=True), paths)
-    if dataset.name == "oxford":
-        times = stream(lambda task: search_seconds(index, task, refine=False, **search)[1], dataset.tasks, THREADS)
-        figures |= {"seconds": median(times), "bytes": method_bytes(index) / len(index)}
-    return figures
 
 
 def with_keywords(index: cbir.Index, data: Path) -> cbir.Index:
-    """These sets have no tags, so `fusion` gets its attributes from a tagger that was learned on Corel."""
+    """These sets have no tags, so `fusion` gets its attributes from a tagger learned on Corel's 500 test photos."""
     if not index.words.known:
-        lend_tagger(learned(data), index)
+        tags = data.resolve() / "corel5k" / "test.tsv"
+        photos = [tags.parent / row.split("\t")[0] for row in tags.read_text().splitlines()]
+        teacher = cbir.Index.build(WORK / "corel", filter(Path.is_file, photos), preset="fast", workers=THREADS)
+        if not teacher.words.known:
+            teacher.words.learn(tags)
+        lend_tagger(teacher, index)
     return index
 
 
-def rows(datasets: Sequence[Dataset], data: Path) -> Iterator[list[str]]:
-    for dataset in datasets:
-        with_keywords(index_of(dataset), data)
+def column(dataset: Dataset, data: Path, builds: Sequence[tuple[Options, list[str]]]) -> Iterator[dict[str, Any]]:
+    """Yield each row's label and its figures on one set."""
+    folder, changed = WORK / dataset.name, WORK / "changed"
+    with_keywords(cbir.Index.build(folder, dataset.images, keep_descriptors=True, workers=THREADS), data)
 
-    def rebuilt(methods: list[str], dataset: Dataset, change: Options) -> list[dict[str, float]]:
-        shutil.rmtree(folder := WORK / "changed", ignore_errors=True)
-        shutil.copytree(INDEXES / dataset.name, folder)
-        lender = INDEXES / ("holidays" if dataset.name == "oxford" else "oxford")
-        cbir.Index.build(folder, workers=THREADS, **({"vocabulary": lender} if "vocabulary" in change else change))
-        return [row_of(folder, dataset, {"method": method}) for method in methods]
+    def row(index: Path, build: Options, search: Options) -> dict[str, Any]:
+        return {"label": label_of(build | search)} | figures_of(index, dataset, search)
 
-    def cells(label: str, found: Sequence[dict[str, float]]) -> list[str]:
-        scores = [
-            f"{each[column]:.{digits}f}"
-            for column in ("alone", "score")
-            for each, digits in zip(found, (2, 1, 1), strict=True)
-        ]
-        return [
-            f"`{label}`",
-            *scores,
-            f"{found[1]['mirrored']:.1f}",
-            f"{1000 * found[2]['seconds']:.0f}",
-            f"{found[2]['bytes']:,.0f}",
-        ]
+    def rows(build: Options, searches: Sequence[Options]) -> list[dict[str, Any]]:
+        if not build:
+            return [row(folder, build, search) for search in searches]
+        shutil.rmtree(changed, ignore_errors=True)
+        shutil.copytree(folder, changed)
+        if "vocabulary" in build:
+            lender = index_of(read(data, "holidays" if dataset.name == "oxford" else "oxford"))
+            cbir.Index.build(changed, workers=THREADS, vocabulary=lender.directory)
+        else:
+            cbir.Index.build(changed, workers=THREADS, **build)
+        return [row(changed, build, search) for search in searches]
 
-    def on_each_set(work: Callable[[Dataset, Options], Any], options: Options) -> Any:
-        return remembered(WORK, label_of(options), lambda: [work(dataset, options) for dataset in datasets])
+    plan: list[tuple[Options, list[Options]]] = [({}, [search]) for search in SEARCHES]
+    plan += [(build, [{"method": method} for method in methods]) for build, methods in builds]
+    for build, searches in plan:
+        name = f"{dataset.name} {len(dataset.tasks)} {label_of(build or searches[0])}"
+        yield from remembered(WORK, name, partial(rows, build, searches))
 
-    for search in SEARCHES:
-        yield cells(label_of(search), on_each_set(lambda each, how: row_of(INDEXES / each.name, each, how), search))
-    for change, methods in BUILDS:
-        found = on_each_set(partial(rebuilt, methods), change)
-        for method, figures in zip(methods, zip(*found, strict=True), strict=True):
-            yield cells(label_of(change if method == SearchOptions.method else change | {"method": method}), figures)
+
+def cells(row: Sequence[dict[str, Any]], datasets: Sequence[Dataset]) -> list[str]:
+    """Format one row of the table. Its time and size are those on the last set."""
+    scores = [
+        f"{figures[stage]:.{2 if dataset.name == 'ukbench' else 1}f}"
+        for figures, dataset in zip(row, datasets, strict=True)
+        for stage in ("alone", "whole")
+    ]
+    return [f"`{row[0]['label']}`", *scores, f"{1000 * row[-1]['seconds']:.0f}", f"{row[-1]['bytes']:,.0f}"]
 
 
 def handedness(dataset: Dataset, data: Path) -> dict[str, list[float]]:
@@ -163,18 +164,21 @@ def handedness(dataset: Dataset, data: Path) -> dict[str, list[float]]:
 
 
 def main() -> None:
-    arguments = parser(__doc__, ("table", "handedness")).parse_args()
+    options = parser(__doc__, ("table", "handedness"))
+    options.add_argument("--sets", nargs="+", choices=SETS, default=SETS, help="the sets of the table")
+    options.add_argument("--every", type=int, default=1, metavar="N", help="take every N-th query of the table's sets")
+    options.add_argument("--semantic", action="store_true", help="add the rows that need the semantic extra")
+    arguments = options.parse_args()
     WORK.mkdir(parents=True, exist_ok=True)
-    datasets = [read(arguments.data, name) for name in SETS]
-    datasets[0] = replace(datasets[0], tasks=datasets[0].tasks[::4])
     if "table" in arguments.only:
-        sets = ["UKBench", "Holidays", "Oxford"]
-        print_table(
-            ["", *(f"{name}, ranking alone" for name in sets), *sets, "Holidays, mirrored", "ms", "Bytes"],
-            rows(datasets, arguments.data),
-        )
+        whole_sets = [read(arguments.data, name) for name in arguments.sets]
+        datasets = [replace(dataset, tasks=dataset.tasks[:: arguments.every]) for dataset in whole_sets]
+        builds = [*BUILDS, SEMANTIC_BUILD] if arguments.semantic else BUILDS
+        columns = [list(column(dataset, arguments.data, builds)) for dataset in datasets]
+        headings = [f"{name}, {stage}" for name in arguments.sets for stage in ("ranking alone", "whole search")]
+        print_table(["", *headings, "ms", "Bytes"], (cells(row, datasets) for row in zip(*columns, strict=True)))
     if "handedness" in arguments.only:
-        found = remembered(WORK, "handedness", lambda: handedness(datasets[1], arguments.data))
+        found = remembered(WORK, "handedness", lambda: handedness(read(arguments.data, "holidays"), arguments.data))
         print_table(
             ["Holidays", "As it is", "Half mirrored", f"The worst of {HALVES} halves"],
             ([f"`{name}`", *(f"{value:.1f}" for value in both)] for name, both in found.items()),
