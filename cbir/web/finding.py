@@ -1,12 +1,13 @@
 """The routes of the page's search, whose hits come in tiers."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, Form, Response
 
-from cbir.engine.showing.search_box import BoxSearch
+from cbir.engine.showing.search_box import BoxSearch, Found
 from cbir.images import ImageLike, Region
 from cbir.rows import HitRows
 from cbir.web import schemas
@@ -37,12 +38,21 @@ class Typed:
         def run(image: ImageLike | None, region: Region | None) -> T:
             own = None if asked.key is None else service.gallery.entry(asked.key)
             name = own.locator.after(own.id) if own else asked.uploads[0].filename if asked.uploads else None
-            search = BoxSearch(service.index, self.q, image, region, own, self.copies, **self.filters)
+            search = BoxSearch(service.index, self.q, image, region, own, self.copies, self._found(), **self.filters)
             return work(search, " + ".join(filter(None, (name, self.q))))
 
         if asked.uploads or asked.key is not None:
             return await asked.answer(run)
         return await service.searches.run(lambda: run(None, asked.box))
+
+    def _found(self) -> Found:
+        """Return what was found for the same query since the last commit, so that a further page needs no search."""
+        asked, digests = self.asked, []
+        for upload in asked.uploads:
+            upload.file.seek(0)
+            digests.append(hashlib.sha256(upload.file.read()).digest())
+        query = repr((digests, asked.key, asked.box, asked.page, asked.seconds, self.q, self.copies, self.filters))
+        return asked.service.gallery.found_for(query)
 
 
 @routes.post("/find")

@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -43,7 +44,18 @@ def test_the_marks_on_three_pages_or_more_are_found_and_nothing_else(index):
         for (number, x, y, side), (page, left, top, width, height) in zip(planted, found, strict=True):
             shared = max(min(x + side, left + width) - max(x, left), 0) * (min(y + side, top + height) - max(y, top))
             assert (page, shared / (side**2 + width * height - shared) > 0.5) == (number, True)
+    index.store.motifs.unlink()
     assert index.motifs(workers=1) == motifs
+
+
+def test_they_are_remembered_until_the_images_change(index):
+    motifs, stages = index.motifs(), set()
+    copy = cbir.Index.open(shutil.copytree(index.directory, index.directory.with_name("copy")))
+    assert copy.motifs(progress=lambda stage, *_: stages.add(stage)) == motifs
+    assert not stages
+    copy.add([("another", photo(0))])
+    copy.motifs(progress=lambda stage, *_: stages.add(stage))
+    assert "Seeding" in stages
 
 
 def test_a_place_is_a_region_to_search_with(index):

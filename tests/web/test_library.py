@@ -12,7 +12,9 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+import cbir
 from cbir.engine.searching import text
+from cbir.engine.showing import shelves
 from tests.helpers import album, encoded, landscape, photo, save, tiny
 from tests.web.clients import client_of
 
@@ -75,6 +77,36 @@ def test_hits_are_counted_in_full_and_the_rest_is_apart(build):
     assert [row["id"] for row in rows_of(client.post("/api/find/export", data=query))] == listed
     rows = rows_of(client.post("/api/find/export", files={"image": ("@q.png", encoded(photo(1), "PNG"))}))
     assert [(row["query"], row["id"]) for row in rows] == [("'@q.png", "'=other")]
+
+
+def test_further_pages_need_no_search_until_the_next_commit(build, monkeypatch):
+    index, searches = build({f"crop {at}": photo(0)[at:] for at in range(3)} | {"other": photo(1)}, max_side=320), []
+    monkeypatch.setattr(cbir.Index, "search", lambda *a, own=cbir.Index.search, **k: searches.append(1) or own(*a, **k))
+    client = client_of(index)
+
+    def listed(seed, query="offset=0"):
+        found = client.post(f"/api/find?{query}", files={"image": encoded(photo(seed), "PNG")}).json()
+        return [hit["id"] for hit in found["hits"]]
+
+    assert [*listed(0, "limit=2"), *listed(0, "limit=2&offset=2")] == listed(0)
+    assert (listed(0, "rest=1&limit=1"), listed(0, "rest=1&offset=1"), len(searches)) == (["other"], [], 2)
+    assert listed(1) == ["other"]
+    index.add([("later", photo(1)[5:])])
+    assert listed(1) == ["other", "later"]
+
+
+def test_a_commit_sorts_only_the_new_and_renamed_images(build, tmp_path, monkeypatch):
+    files = [save(tmp_path / f"photos/{2 * at}.png", tiny(at)[:16, :16]) for at in range(40)]
+    client, sorts = client_of(index := build([tmp_path / "photos"], max_side=32)), []
+    client.get("/api/images")
+    files.pop(5).unlink()
+    files[7] = files[7].rename(files[7].with_name("71.png"))
+    files.append(save(tmp_path / "photos/9.png", tiny(99)))
+    cbir.Index.build(index.directory)
+    monkeypatch.setattr(shelves, "natural", lambda name, own=shelves.natural: sorts.append(name) or own(name))
+    names = [each["name"] for each in client.get("/api/images").json()["images"]]
+    assert names == [file.name for file in sorted(files, key=lambda file: int(file.stem))]
+    assert len(sorts) < 25
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import TypeVar
 
 import cv2
@@ -14,6 +14,7 @@ from cbir.engine.results import Item
 from cbir.engine.searching.query import ImageQuery
 from cbir.engine.searching.shortlists import shortlist_of
 from cbir.engine.segments.parts import Parts
+from cbir.engine.showing.search_box import Found
 from cbir.engine.showing.shelves import Shelves, Surroundings
 from cbir.engine.snapshot import Entry
 from cbir.engine.snapshot.entries import item_of
@@ -26,17 +27,19 @@ from cbir.reranking import Pipeline
 from cbir.store.jpegs import THUMBNAILS
 
 T = TypeVar("T")
+_RECENT_QUERIES = 16  # whose hits are kept for further pages
 
 
 class Gallery:
     def __init__(self, index: Index) -> None:
         self._index = index
+        self._last_shelves: Shelves | None = None
 
     def page(self, first: int, count: int, filters: Filter) -> tuple[int, list[tuple[Entry, bytes]]]:
         """How many there are, and some of them in natural order, each with its thumbnail if one is stored."""
 
         def read(parts: Parts) -> tuple[int, list[tuple[Entry, bytes]]]:
-            positions = _shelves(parts).in_order((snapshot := parts.snapshot).filtered(filters))
+            positions = self._shelves(parts).in_order((snapshot := parts.snapshot).filtered(filters))
             entries = snapshot.entries(positions[first : first + count])
             return len(positions), [(entry, snapshot.jpeg(THUMBNAILS, at)) for at, entry in entries.items()]
 
@@ -45,13 +48,15 @@ class Gallery:
     def folders(self, filters: Filter) -> Surroundings:
         """Of its first `within`."""
         path, elsewhere = next(iter(filters.within or ()), None), replace(filters, within=None)
-        return self._index.with_parts(lambda parts: _shelves(parts).around(path, parts.snapshot.filtered(elsewhere)))
+        return self._index.with_parts(
+            lambda parts: self._shelves(parts).around(path, parts.snapshot.filtered(elsewhere))
+        )
 
     def beside(self, key: int) -> tuple[int | None, int | None]:
         """The keys before and after it in natural order."""
 
         def read(parts: Parts, entry: Entry) -> tuple[int | None, int | None]:
-            keys = parts.snapshot.keys[_shelves(parts).in_order(parts.snapshot.live)]
+            keys = parts.snapshot.keys[self._shelves(parts).in_order(parts.snapshot.live)]
             at = int((keys == key).argmax())
             return int(keys[at - 1]) if at else None, int(keys[at + 1]) if at + 1 < len(keys) else None
 
@@ -128,11 +133,21 @@ class Gallery:
 
         return self._with_entry(key, check)
 
+    def found_for(self, query: str) -> Found:
+        """What has been found since the last commit for a recent query, which is any text that stands for it."""
+        return self._index.with_parts(
+            lambda parts: parts.once("found", lambda: lru_cache(_RECENT_QUERIES)(lambda _: Found()))(query)
+        )
+
     def contents(self, filters: Filter) -> object:
         """Compares equal for as long as it leaves the same images, and no file moves."""
         keys = self._index.with_parts(lambda parts: parts.snapshot.keys[parts.snapshot.filtered(filters)])
         with self._index.store.reading() as catalogue:
             return hash((keys.tobytes(), catalogue.hash_of_paths()))
+
+    def _shelves(self, parts: Parts) -> Shelves:
+        self._last_shelves = shelves = parts.once("shelves", lambda: Shelves(parts.snapshot, self._last_shelves))
+        return shelves
 
     def _with_entry(self, key: int, use: Callable[[Parts, Entry], T]) -> T:
         def find(parts: Parts) -> T:
@@ -141,10 +156,6 @@ class Gallery:
             raise UnknownEntryError(f"the index has no image {key}; it may have been removed")
 
         return self._index.with_parts(find)
-
-
-def _shelves(parts: Parts) -> Shelves:
-    return parts.once("shelves", lambda: Shelves(parts.snapshot))
 
 
 def _entries(parts: Parts, keys: Iterable[int]) -> list[Entry]:

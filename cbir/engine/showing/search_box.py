@@ -1,6 +1,7 @@
 """A search as a person makes it: words as they are typed, and hits in tiers that end where the evidence does."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any
 
@@ -11,17 +12,25 @@ from cbir.errors import InputError
 from cbir.images import ImageLike, Region
 from cbir.keywords.lexicon import terms_in
 from cbir.options import Filter
-from cbir.parallel import on_demand
 from cbir.ranking.protocols import TEXT
 
 _SPELLED_ALIKE = 0.7  # difflib's ratio
 _SUGGESTED = 5
+_FIRST_NEAREST = 180  # that are sought for the first page of the rest; a later search seeks four times as many
+
+
+@dataclass
+class Found:
+    """What a `BoxSearch` has found so far. It holds nothing of the query's image."""
+
+    tiers: tuple[list[Hit], list[Hit]] | None = None
+    rest: tuple[int, list[Hit]] = field(default_factory=lambda: (0, []))  # how many were sought, and the hits
 
 
 class BoxSearch:
     """`typed` is read as keywords where the index knows them, and as a description if it has a model for that.
 
-    `own` is the query's entry, which is no hit.
+    `own` is the query's entry, which is no hit. `found` is shared with any earlier search for just the same.
     """
 
     def __init__(
@@ -32,6 +41,7 @@ class BoxSearch:
         region: Region | None = None,
         own: Entry | None = None,
         copies: bool = False,
+        found: Found | None = None,
         **filters: Any,
     ) -> None:
         if image is None and (copies or region or not typed.strip()):
@@ -39,6 +49,7 @@ class BoxSearch:
         Filter(**filters)
         self._index, self._image, self._region, self._copies, self._among = index, image, region, copies, filters
         self._own = {(own.id, own.locator)} if own else set()
+        self._found = found or Found()
         self._words: list[str] = []
         self._text: str | None = None
         self._all_known, self._hopeless, self.notice = False, False, ""
@@ -62,19 +73,24 @@ class BoxSearch:
                 some = get_close_matches(unknown[0], known, _SUGGESTED, 0)
                 self._hopeless, self.notice = True, f"No image is tagged {_quoted(unknown)}. Try {', '.join(some)}."
 
-    @on_demand
+    @property
     def tiers(self) -> tuple[list[Hit], list[Hit]]:
         """All that are verified or tagged, and all others that are likely."""
-        sure, likely = self._found(None, likely_only=True)
-        return self._fresh(sure), self._fresh(likely, sure)
+        if self._found.tiers is None:
+            sure, likely = self._search(None, likely_only=True)
+            self._found.tiers = self._fresh(sure), self._fresh(likely, sure)
+        return self._found.tiers
 
     def rest(self, count: int) -> list[Hit]:
         """The nearest of those in neither tier."""
-        shown = [hit for tier in self.tiers for hit in tier]
-        sure, others = self._found(len(shown) + len(self._own) + count, likely_only=False)
-        return self._fresh([*sure, *others], shown)[:count]
+        sought, hits = self._found.rest
+        if count > sought == len(hits):
+            sought, shown = max(count, 4 * sought, _FIRST_NEAREST), [hit for tier in self.tiers for hit in tier]
+            sure, others = self._search(len(shown) + len(self._own) + sought, likely_only=False)
+            self._found.rest = sought, (hits := self._fresh([*sure, *others], shown)[:sought])
+        return hits[:count]
 
-    def _found(self, k: int | None, likely_only: bool) -> tuple[list[Hit], list[Hit]]:
+    def _search(self, k: int | None, likely_only: bool) -> tuple[list[Hit], list[Hit]]:
         index, options = self._index, {"likely_only": likely_only, **self._among}
         if self._hopeless:
             return [], []

@@ -2,8 +2,10 @@
 
 import os
 import re
+from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +39,8 @@ def natural(name: str) -> str:
 
 
 class Shelves:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, previous: "Shelves | None" = None) -> None:
+        """Only what has been added or renamed since `previous` is sorted."""
         labels: dict[int, str] = {}  # by key
         with snapshot.store.reading() as catalogue:
             for root in catalogue.roots:
@@ -46,16 +49,32 @@ class Shelves:
             folders = {key: os.path.dirname(path) for key, path in labels.items()}
             keys, names = catalogue.select.names()
         labels |= zip(keys.tolist(), names, strict=True)
-        all_keys = snapshot.keys.tolist()
-        # A file's pages and frames get their keys in order.
-        order = [(natural(label := labels.get(key, "")), label, key) for key in all_keys]
-        self._order = np.array(sorted(range(len(order)), key=order.__getitem__), int)
-        self._folders, self._folder_of = np.unique(
-            np.array([folders.get(key, "") for key in all_keys], object), return_inverse=True
-        )
+        self._keys, all_keys = snapshot.keys.copy(), snapshot.keys.tolist()
+        self._order = self._sorted([labels.get(key, "") for key in all_keys], previous)
+        numbers = defaultdict[str, int](count().__next__)
+        self._folder_of = np.array([numbers[folders.get(key, "")] for key in all_keys], int)
+        self._folders = list(numbers)
         self._totals, self._inner = self._counts(snapshot.live), defaultdict[str, list[str]](list)
         for folder in filter(None, self._totals):
             self._inner[parent if (parent := os.path.dirname(folder)) != folder else ""].append(folder)
+
+    def _sorted(self, labels: list[str], previous: "Shelves | None") -> np.ndarray:
+        """Return the positions in natural order."""
+
+        def rank(position: int) -> tuple[str, str, int]:  # a file's pages and frames get their keys in order
+            return natural(labels[position]), labels[position], int(self._keys[position])
+
+        self._hashes: np.ndarray = np.fromiter(map(hash, labels), np.int64, len(labels))
+        kept = np.empty(0, int)
+        if previous:
+            _, before, now = np.intersect1d(previous._keys[previous._order], self._keys, return_indices=True)
+            same = previous._hashes[previous._order[before]] == self._hashes[now]
+            kept = now[same][np.argsort(before[same])]
+        if (len(labels) - len(kept)) * len(kept).bit_length() > len(kept):  # more work than sorting all
+            kept = kept[:0]
+        added = sorted(np.setdiff1d(np.arange(len(labels)), kept, assume_unique=True).tolist(), key=rank)
+        places = [bisect(kept, rank(position), key=rank) for position in added] if len(kept) else [0] * len(added)
+        return np.insert(kept, np.array(places, int), added)
 
     def in_order(self, mask: np.ndarray) -> np.ndarray:
         """The positions that it has."""
@@ -79,8 +98,8 @@ class Shelves:
     def _counts(self, mask: np.ndarray) -> Counter[str]:
         """By folder, at any depth. The empty one holds the drives."""
         counts, own = Counter[str](), np.bincount(self._folder_of[mask], minlength=len(self._folders)).tolist()
-        for folder, count in zip(self._folders, own, strict=True):
-            counts.update(dict.fromkeys([*lineage(folder), ""] if folder and count else (), count))
+        for folder, images in zip(self._folders, own, strict=True):
+            counts.update(dict.fromkeys([*lineage(folder), ""] if folder and images else (), images))
         return counts
 
     def _inside(self, folder: str) -> list[str]:

@@ -1,5 +1,6 @@
 """All the motifs of a collection: the strongest seeds are grown first, and each claims its places."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
@@ -7,6 +8,7 @@ from statistics import fmean, median
 
 import numpy as np
 
+from cbir.engine.discovering.kept import keep, read_kept
 from cbir.engine.discovering.motifs.growing import extent_of, further_occurrences, occurrences_of
 from cbir.engine.discovering.motifs.parameters import MOTIFS
 from cbir.engine.discovering.motifs.patches import Patch
@@ -18,6 +20,10 @@ from cbir.engine.snapshot import Entry
 from cbir.geometry.placement import project
 from cbir.options import Filter
 from cbir.parallel import stream
+from cbir.ranking.protocols import WORDS
+from cbir.version import __version__
+
+_MAX_KEPT = 4  # answers, each for the images of one filter
 
 
 class _Claims:
@@ -35,8 +41,29 @@ class _Claims:
 
 
 def motifs_of(parts: Parts, filters: Filter, workers: int, report: Reporter) -> list[list[Place]]:
-    allowed = parts.snapshot.allowed(filters=filters)
-    entries, seeds = parts.snapshot.entries(np.flatnonzero(allowed[:, 0])), []
+    """Return the places of each motif. They are kept beside the index for as long as it has the same images."""
+    snapshot = parts.snapshot
+    allowed, vocabulary = snapshot.allowed(filters=filters), snapshot.state.models.get(WORDS)
+    entries = snapshot.entries(np.flatnonzero(allowed[:, 0]))
+    by_key = {entry.key: entry for entry in entries.values()}
+    images = sorted(snapshot.keys[snapshot.live].tolist())  # all of them weigh the words
+    method = [__version__, repr(MOTIFS), _digest(images, vocabulary and vocabulary.file, snapshot.options)]
+    answers, question = read_kept(snapshot.store.motifs, method).get("answers", {}), _digest(sorted(by_key))
+    if question not in answers:
+        motifs = _discover(parts, allowed, entries, workers, report)
+        answers[question] = [[_boxed(patch, entries[patch.position]) for patch in motif] for motif in motifs]
+        keep(snapshot.store.motifs, method, answers=dict(list(answers.items())[-_MAX_KEPT:]))
+    return [[_place_of(by_key[key], *box) for key, *box in motif] for motif in answers[question]]
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()
+
+
+def _discover(
+    parts: Parts, allowed: np.ndarray, entries: dict[int, Entry], workers: int, report: Reporter
+) -> list[list[Patch]]:
+    seeds = []
     if len(entries) <= MOTIFS.other_images:
         return []
     for done, some in enumerate(stream(partial(seeds_in, parts, allowed=allowed), entries, workers), 1):
@@ -53,7 +80,7 @@ def motifs_of(parts: Parts, filters: Filter, workers: int, report: Reporter) -> 
                 places = further_occurrences(parts, search, places)
                 motifs.append(_one_for_each_video([patch for own in places.values() for patch in own], entries))
             claims.add(patch for own in places.values() for patch in own)
-    return [[_place_of(patch, entries[patch.position]) for patch in motif] for motif in _listed(motifs, entries)]
+    return _listed(motifs, entries)
 
 
 def _one_for_each_video(patches: list[Patch], entries: dict[int, Entry]) -> list[Patch]:
@@ -80,7 +107,11 @@ def _listed(motifs: list[list[Patch]], entries: dict[int, Entry]) -> list[list[P
     return kept
 
 
-def _place_of(patch: Patch, entry: Entry) -> Place:
+def _boxed(patch: Patch, entry: Entry) -> list[int]:
+    """Return the key of a patch's image, and its x, y, width and height in the upright original."""
     corners = project(entry.frame.to_source(), patch.corners).round().astype(int)
-    (x, y), (width, height) = corners.min(axis=0).tolist(), np.ptp(corners, axis=0).tolist()
+    return [entry.key, *corners.min(axis=0).tolist(), *np.ptp(corners, axis=0).tolist()]
+
+
+def _place_of(entry: Entry, x: int, y: int, width: int, height: int) -> Place:
     return Place(entry.id, entry.path, entry.page, entry.seconds, (x, y, width, height), entry.key)
