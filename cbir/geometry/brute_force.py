@@ -6,8 +6,9 @@ import numpy as np
 
 from cbir.features import Features
 from cbir.features.table import positions_and_sizes
-from cbir.geometry.matching import NearestFeatures, repeat_weights
-from cbir.geometry.two_view import VERIFICATION, IsOverlay, MatchedPair
+from cbir.geometry.matching import repeat_weights, tentative_matches
+from cbir.geometry.two_view import VERIFICATION, IsOverlay, MatchedPair, hypotheses_of
+from cbir.kernels import frozen
 
 _BITS_PER_UNIT = 0.2  # the Hamming distance of two signatures, per unit of distance between their descriptors
 _BLOCK = 1024  # rows that are compared at once, to bound the memory
@@ -38,17 +39,20 @@ def match_descriptors(
 
     rows, others, distances = _close_pairs(first.descriptors, first.descriptors, limit)
     elsewhere = np.hypot(*(circles[rows, :2] - circles[others, :2]).T) > circles[rows, 2]
-    in_query, nearest = repeats(rows[elsewhere], distances[elsewhere]), {}
+    in_query, matches = repeats(rows[elsewhere], distances[elsewhere]), {}
+    sizes, keypoints = (
+        np.array([*first.frame[:2], *second.frame[:2]], float),
+        (frozen(first.keypoints), frozen(second.keypoints)),
+    )
     for opposite in hands:
         seen = second.descriptors[:, permutation] if opposite else second.descriptors
         rows, others, distances = _close_pairs(first.descriptors, seen, limit)
         keys = np.full(len(seen), limit << 32)
         np.minimum.at(keys, others, distances << 32 | rows)
         closest = np.column_stack([keys & 0xFFFFFFFF, keys >> 32]).astype(np.int32)
-        nearest[opposite] = NearestFeatures(closest, repeats(rows, distances), in_query)
-    return MatchedPair(
-        nearest, (first.frame, second.frame), (first.keypoints, second.keypoints), parameters, is_overlay=is_overlay
-    )
+        found = closest, repeats(rows, distances), in_query
+        matches[int(opposite)] = tentative_matches(*found, *keypoints, sizes, opposite, weights, parameters.matching)
+    return MatchedPair(matches, hypotheses_of(matches, sizes), sizes, keypoints, is_overlay=is_overlay)
 
 
 def _close_pairs(first: np.ndarray, second: np.ndarray, limit: int) -> tuple[np.ndarray, ...]:

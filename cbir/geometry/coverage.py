@@ -10,13 +10,23 @@ import numpy as np
 
 from cbir.features import Features
 from cbir.features.protocols import KEYPOINT
-from cbir.features.table import positions_and_sizes, unpack
+from cbir.features.table import (
+    POSITION_STEPS,
+    SHAPE_STEPS,
+    SHAPE_ZERO,
+    STEPS_PER_OCTAVE,
+    STEPS_PER_TURN,
+    positions_and_sizes,
+)
+from cbir.geometry.ransac import largest
 from cbir.geometry.two_view import CoverageParameters, TwoViewGeometry
 from cbir.geometry.verifier import IndexedFeatures
-from cbir.kernels import kernel
+from cbir.kernels import kernel, true_indices
 from cbir.vocabulary.whitened_cosine import WhitenedCosine
 
 Describe = Callable[[np.ndarray, bool, bool], np.ndarray]  # the query's descriptors at keypoints, mirrored, inverted
+Coverage = Callable[[IndexedFeatures, TwoViewGeometry], float]
+_KEYPOINT_FIELDS = len(KEYPOINT.names or ())
 
 
 class CoverageCheck:
@@ -40,17 +50,13 @@ class CoverageCheck:
 
         So the two pictures need not have found the same keypoints, or quantised them alike.
         """
-        theirs = unpack(hit.keypoints, hit.frame).view(np.float32).reshape(len(hit.keypoints), -1)
-        limits = self._parameters.min_size, self._parameters.max_size
-        rows, carried = _in_query(theirs, hit.frame.width if found.opposite else 0, found.affine, *self._size, *limits)
+        rows, carried = _in_query(hit.keypoints, found.opposite, found.affine, found.sizes, self._parameters)
         if not len(rows):
             return 0.0
-        largest = np.argsort(-carried[:, 2], kind="stable")[: self._parameters.hit_keypoints]
-        rows, keypoints = rows[largest], carried[largest].view(KEYPOINT).ravel()
-        (wanted := np.zeros(len(theirs), bool))[rows] = True
-        descriptors = describe(keypoints, found.opposite, found.inverted)
+        (wanted := np.zeros(len(hit.keypoints), bool))[rows] = True
+        descriptors = describe(carried.view(KEYPOINT).ravel(), found.opposite, found.inverted)
         cosines = resemblance(descriptors, hit.words[rows], hit.signatures(wanted)[rows])
-        x, y, sizes = carried[largest, :3].T.copy()
+        x, y, sizes = carried[:, :3].T.copy()
         return self._share(x, y, sizes, cosines)
 
     def _share(self, x: np.ndarray, y: np.ndarray, sizes: np.ndarray, cosines: np.ndarray) -> float:
@@ -82,35 +88,43 @@ def _mean_agreement(
 
 @kernel
 def _in_query(
-    keypoints: np.ndarray,
-    mirror: float,
-    affine: np.ndarray,
-    width: float,
-    height: float,
-    min_size: float,
-    max_size: float,
+    packed: np.ndarray, opposite: bool, affine: np.ndarray, sizes: np.ndarray, parameters: CoverageParameters
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Back-project a hit's keypoints into the query, as ellipses. Return the rows that land on it, and the ellipses.
+    """Back-project a hit's keypoints. Return the rows of the largest that land on the query, and their ellipses there.
 
-    `mirror` is the hit's width if it is mirrored. With points as complex z, a linear map is z -> p z + q conj(z).
+    With points as complex numbers z, a linear map is z -> p z + q conj(z).
     """
     (a, b, c), (d, e, f) = affine
-    area = a * e - b * d
-    zoom = 1 / math.sqrt(area)
+    area, hand = a * e - b * d, -1.0 if opposite else 1.0
+    zoom, max_size = 1 / math.sqrt(area), parameters.max_size * math.sqrt(sizes[0] * sizes[1])
+    least, most = (
+        STEPS_PER_OCTAVE * math.log2(parameters.min_size / zoom),
+        STEPS_PER_OCTAVE * math.log2(max_size / zoom),
+    )
+    points, lands = np.empty((2, len(packed)), np.float32), np.empty(len(packed), np.bool_)
+    for row in range(len(packed)):
+        u = (opposite + hand * packed[row, 0] / POSITION_STEPS) * sizes[2] - c
+        v = packed[row, 1] / POSITION_STEPS * sizes[3] - f
+        x, y = (e * u - b * v) / area, (a * v - d * u) / area
+        points[0, row], points[1, row] = x, y
+        lands[row] = (0 < x < sizes[0]) & (0 < y < sizes[1]) & (least < packed[row, 2] < most)
+    rows = true_indices(lands)
+    rows = rows[largest(packed[:, 2][rows].astype(np.float32), parameters.hit_keypoints)]
     p, q = complex(a + e, b - d) * zoom / 2, complex(e - a, -b - d) * zoom / 2
-    rows, carried, count = np.empty(len(keypoints), np.int64), np.zeros(keypoints.shape, np.float32), 0
-    for row in range(len(keypoints)):
-        x, y, size, _, angle, stretch, shear = keypoints[row]
-        if mirror:
-            x, angle, shear = mirror - x, 180 - angle, -shear
-        x, y, size = (e * (x - c) - b * (y - f)) / area, (a * (y - f) - d * (x - c)) / area, size * zoom
-        if 0 < x < width and 0 < y < height and min_size < size < max_size * math.sqrt(width * height):
-            length = math.hypot(stretch, shear) + 1e-9
-            own = complex(stretch, shear) * math.sinh(length) / length
-            turn, skew = p * math.cosh(length) + q * own.conjugate(), p * own + q * math.cosh(length)
-            shape = skew * turn / abs(turn) * math.asinh(abs(skew)) / (abs(skew) + 1e-12)
-            angle += math.degrees(math.atan2(turn.imag, turn.real))
-            carried[count, 0], carried[count, 1], carried[count, 2], carried[count, 4] = x, y, size, angle
-            carried[count, 5], carried[count, 6], rows[count] = shape.real, shape.imag, row
-            count += 1
-    return rows[:count], carried[:count]
+    carried = np.zeros((len(rows), _KEYPOINT_FIELDS), np.float32)
+    for at, row in enumerate(rows):
+        stored = 0j
+        if packed.shape[1] > 4:
+            stored = (
+                complex(float(packed[row, 4]) - SHAPE_ZERO, hand * (float(packed[row, 5]) - SHAPE_ZERO)) / SHAPE_STEPS
+            )
+        length = abs(stored) + 1e-9
+        own = stored * math.sinh(length) / length
+        turn, skew = p * math.cosh(length) + q * own.conjugate(), p * own + q * math.cosh(length)
+        shape = skew * turn / abs(turn) * math.asinh(abs(skew)) / (abs(skew) + 1e-12)
+        angle = 180 * opposite + hand * packed[row, 3] * (360 / STEPS_PER_TURN)
+        carried[at, 0], carried[at, 1] = points[0, row], points[1, row]
+        carried[at, 2] = 2 ** (packed[row, 2] / STEPS_PER_OCTAVE) * zoom
+        carried[at, 4] = angle + math.degrees(math.atan2(turn.imag, turn.real))
+        carried[at, 5], carried[at, 6] = shape.real, shape.imag
+    return rows, carried

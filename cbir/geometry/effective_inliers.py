@@ -10,7 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir.geometry.matching import DISTANCE, HIT_X, HIT_Y, QUERY_X, QUERY_Y, REPEATED, SCALE, SIZE, WEIGHT
-from cbir.geometry.ransac import RansacParameters, inlier_threshold, mark_inliers, scale_of
+from cbir.geometry.ransac import (
+    RansacParameters,
+    covariance,
+    errors_of,
+    inlier_threshold,
+    mark_inliers,
+    median,
+    scale_of,
+    total,
+)
 from cbir.kernels import SIGNATURE_BITS, kernel, true_indices
 
 
@@ -67,18 +76,18 @@ def _share_misplaced(
     matches: np.ndarray, chosen: np.ndarray, affine: np.ndarray, threshold: float, ransac: RansacParameters
 ) -> float:
     """Among the matches with the right scale and angle that are as close as the median inlier, the share far off."""
-    histogram, placed, median = np.zeros(SIGNATURE_BITS, np.int64), 0, -1
+    histogram, placed, middle = np.zeros(SIGNATURE_BITS, np.int64), 0, -1
     for at in chosen:
         histogram[int(matches[DISTANCE, at])] += 1
     while 2 * placed < len(chosen):
-        median += 1
-        placed += histogram[median]
+        middle += 1
+        placed += histogram[middle]
     alike, near = np.empty(matches.shape[1], np.bool_), np.empty(matches.shape[1], np.bool_)
     mark_inliers(matches, affine, np.inf, 0, 0.0, alike, ransac)
     mark_inliers(matches, affine, threshold, 0, 0.0, near, ransac)
     misplaced = 0
     for at in range(len(near)):
-        misplaced += alike[at] & (not near[at]) & (matches[DISTANCE, at] <= median)
+        misplaced += alike[at] & (not near[at]) & (matches[DISTANCE, at] <= middle)
     return misplaced / max(misplaced + placed, 1)
 
 
@@ -87,30 +96,37 @@ def inlier_evidence(
 ) -> dict[str, float]:
     """Measure how the inliers lie, and how well they stand out from the other tentative matches."""
     own = matches.compress(inliers, axis=1)
-    overlaps = _overlaps(own[HIT_X], own[HIT_Y], own[SIZE], parameters)
-    points, size = own[QUERY_X : QUERY_Y + 1], float(np.exp(np.log(own[SIZE] / own[SCALE]).mean()))
-    errors = np.hypot(*(affine[:, :2] @ points + affine[:, 2:] - own[HIT_X : HIT_Y + 1])) / own[SIZE]
-    (xx, xy), (_, yy) = np.cov(points) + np.eye(2) * size**2
-    sample = points[:, :: len(errors) // parameters.overlap_sample + 1]
-    near = np.hypot(*(sample[:, :, None] - sample[:, None])) < parameters.cluster_radius * size
+    weight, error, extent, cluster = _layout(own, affine, parameters)
     return {
-        "log_weight": math.log((own[WEIGHT] / overlaps).sum()),  # as the support, without its reduction for repeats
-        "log_outliers": math.log(matches[WEIGHT].sum() - own[WEIGHT].sum() + 3),  # by weight
-        "log_error": math.log(np.sort(errors)[len(errors) // 2] + 0.02),  # the median, in keypoint sizes
-        "log_extent": math.log((xx * yy - xy**2) / (sizes[0] * sizes[1]) ** 2) / 4,  # as a share of the query's side
-        "log_cluster": math.log(near.sum(axis=1).max() * len(errors) / len(near)),  # the most inliers close together
-        "repeated": float(own[REPEATED].mean()),
+        "log_weight": math.log(weight),  # as the support, without its reduction for repeats
+        "log_outliers": math.log(matches[WEIGHT] @ ~inliers + 3),  # by weight
+        "log_error": math.log(error + 0.02),  # the median, in keypoint sizes
+        "log_extent": math.log(extent / math.sqrt(sizes[0] * sizes[1])),  # as a share of the query's side
+        "log_cluster": math.log(cluster),  # the most inliers close together
+        "repeated": float(own[REPEATED].sum() / own.shape[1]),
         "rotated": float(affine[0, 0] + affine[1, 1] < 2 * abs(affine[1, 0] - affine[0, 1])),  # by over 26 degrees
     }
 
 
 @kernel
-def subpixel_inliers(matches: np.ndarray, inliers: np.ndarray, affine: np.ndarray, error: float) -> int:
-    """Count the inliers that fit within `error` pixels of the coarser picture."""
-    count, most = 0, (error * max(1.0, scale_of(affine))) ** 2
-    (a, b, c), (d, e, f) = affine
-    for at in range(len(inliers)):
-        x, y = matches[QUERY_X, at], matches[QUERY_Y, at]
-        across, down = a * x + b * y + c - matches[HIT_X, at], d * x + e * y + f - matches[HIT_Y, at]
-        count += inliers[at] & (across**2 + down**2 <= most)
-    return count
+def _layout(
+    inliers: np.ndarray, affine: np.ndarray, parameters: CountingParameters
+) -> tuple[float, float, float, float]:
+    count, x, y = inliers.shape[1], inliers[QUERY_X], inliers[QUERY_Y]
+    weight = total(inliers[WEIGHT] / _overlaps(inliers[HIT_X], inliers[HIT_Y], inliers[SIZE], parameters))
+    size, (xx, xy, yy) = math.exp(total(np.log(inliers[SIZE] / inliers[SCALE])) / count), covariance(x, y)
+    sample, cluster = range(0, count, count // parameters.overlap_sample + 1), 0
+    for at in sample:
+        near = 0
+        for other in sample:
+            near += (x[at] - x[other]) ** 2 + (y[at] - y[other]) ** 2 < (parameters.cluster_radius * size) ** 2
+        cluster = max(cluster, near)
+    extent = ((xx + size**2) * (yy + size**2) - xy**2) ** 0.25
+    return weight, median(errors_of(inliers, affine) / inliers[SIZE]), extent, cluster * count / len(sample)
+
+
+@kernel
+def exactness(matches: np.ndarray, inliers: np.ndarray, affine: np.ndarray, error: float) -> float:
+    """Return nearly 1 for a copy, whose inliers fit within `error` pixels, and far less for another view."""
+    exact = total(inliers & (errors_of(matches, affine) <= error * max(1.0, scale_of(affine))))
+    return min(1.0, exact / (1.2 * total(inliers) + 10))

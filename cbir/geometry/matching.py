@@ -31,12 +31,17 @@ QUERY_X, QUERY_Y, HIT_X, HIT_Y, SCALE, COSINE, SINE, WEIGHT, STRETCH, SHEAR, SIZ
 _UP = UPRIGHT * STEPS_PER_TURN // 360
 
 
-class NearestFeatures(NamedTuple):
-    """The nearest query feature to each of a hit's features, in one handedness, and how often each one repeats."""
+# An image can match a query in four ways, or channels: as it is or mirrored, and against the query or its negative.
+CHANNELS, OPPOSITE, INVERTED = 4, 1, 2
 
-    nearest: np.ndarray  # (hit's features, 2) int32: the query's row and the distance
-    repeats_in_hit: np.ndarray  # (query's features, 2): the sum of `repeat_weights` over the hit's features
-    repeats_in_query: np.ndarray  # the same sum over the features elsewhere in the query
+
+class WordLists(NamedTuple):
+    """A query's features, sorted by visual word. A feature is listed once for each word that it was assigned to."""
+
+    offsets: np.ndarray  # where each pair of mirror words starts
+    rows: np.ndarray  # of the features
+    channels: np.ndarray  # in which each matches a feature that has the pair's even word
+    signatures: np.ndarray
 
 
 @cache
@@ -56,57 +61,44 @@ def repeat_weights(parameters: MatchingParameters) -> np.ndarray:
 
 @kernel
 def nearest_in_word(
-    offsets: np.ndarray,
-    query_rows: np.ndarray,
-    query_words: np.ndarray,
-    query_signatures: np.ndarray,
-    query_count: int,
-    words: np.ndarray,
-    signatures: np.ndarray,
-    weights: np.ndarray,
+    query: WordLists, query_count: int, words: np.ndarray, signatures: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Compute the first two fields of `NearestFeatures` for both handednesses.
+    """For each channel, find the query's nearest feature to each of a hit's, and count the query's repeats in the hit.
 
-    The query's features are sorted by word, and `offsets` says where each pair of mirror words starts.
+    The first result has the query's row and the distance. The second sums `repeat_weights` for each query feature.
     """
-    unrelated = len(weights) - 1
-    nearest, repeats = np.full((2, len(words), 2), unrelated, np.int32), np.zeros((2, query_count, 2), np.float32)
+    unrelated, offsets = len(weights) - 1, query.offsets
+    nearest = np.full((CHANNELS, len(words), 2), unrelated, np.int32)
+    repeats = np.zeros((CHANNELS, query_count, 2), np.float32)
     for row in range(len(words)):
         pair = words[row] >> 1
         if pair + 1 >= len(offsets):  # a damaged file
             continue
         for entry in range(offsets[pair], offsets[pair + 1]):
-            distance = hamming(query_signatures, entry, signatures, row)
+            distance = hamming(query.signatures, entry, signatures, row)
             if distance < unrelated:
-                hand = (words[row] ^ query_words[entry]) & 1
-                repeats[hand, query_rows[entry], 0] += weights[distance, 0]
-                repeats[hand, query_rows[entry], 1] += weights[distance, 1]
-                if distance < nearest[hand, row, 1]:
-                    nearest[hand, row, 0], nearest[hand, row, 1] = query_rows[entry], distance
+                channel, partner = query.channels[entry] ^ (words[row] & OPPOSITE), query.rows[entry]
+                repeats[channel, partner, 0] += weights[distance, 0]
+                repeats[channel, partner, 1] += weights[distance, 1]
+                if distance < nearest[channel, row, 1]:
+                    nearest[channel, row, 0], nearest[channel, row, 1] = partner, distance
     return nearest, repeats
 
 
 @kernel
-def repeats_within(
-    offsets: np.ndarray,
-    rows: np.ndarray,
-    words: np.ndarray,
-    signatures: np.ndarray,
-    assignments: np.ndarray,
-    circles: np.ndarray,
-    weights: np.ndarray,
-) -> np.ndarray:
-    """Compute `NearestFeatures.repeats_in_query`. `circles` has each keypoint's x, y and size.
+def repeats_within(query: WordLists, is_nearest: np.ndarray, circles: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Sum `repeat_weights` for each query feature over those elsewhere in the query. `circles` has x, y and size.
 
-    One spot may be described several times, so the count is divided by the number of like features at that spot.
+    One spot may be described several times, so the sum is divided by the number of like features at that spot.
     """
     near, far = np.zeros((len(circles), 1), np.float32), np.zeros((len(circles), 2), np.float32)
-    for own in range(len(words)):
-        if assignments[own] == 0:
-            pair, row = words[own] >> 1, rows[own]
-            for entry in range(offsets[pair], offsets[pair + 1]):
-                if words[entry] == words[own]:
-                    other, distance = rows[entry], min(hamming(signatures, entry, signatures, own), len(weights) - 1)
+    offsets, rows, channels, signatures = query
+    for pair in range(len(offsets) - 1):
+        for own in range(offsets[pair], offsets[pair + 1]):
+            for entry in range(offsets[pair], offsets[pair + 1] * is_nearest[own]):
+                if channels[entry] == channels[own]:
+                    row, other = rows[own], rows[entry]
+                    distance = min(hamming(signatures, entry, signatures, own), len(weights) - 1)
                     apart = (circles[other, 0] - circles[row, 0]) ** 2 + (circles[other, 1] - circles[row, 1]) ** 2
                     if apart > circles[row, 2] ** 2:
                         far[other, 0] += weights[distance, 0]

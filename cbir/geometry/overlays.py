@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir.features.table import POSITION_STEPS, STEPS_PER_OCTAVE
-from cbir.geometry.matching import HIT_X, HIT_Y, QUERY_X, QUERY_Y, REPEATED
-from cbir.geometry.ransac import scale_of
+from cbir.geometry.matching import QUERY_X, QUERY_Y, REPEATED
+from cbir.geometry.ransac import covariance, errors_of, largest, median, scale_of
 from cbir.kernels import kernel, true_indices
 
 # The corners and mid-edges of a frame, from its centre, in shares of its sides.
@@ -76,15 +76,15 @@ def overlay_evidence(
     An overlay fits exactly, and is thin, tiled or at the rim. The pictures under it do not share their large keypoints.
     """
     shares = inliers[QUERY_X : QUERY_Y + 1] / sizes[:2, None] - 0.5
-    inner = shares[:, (np.abs(shares) < parameters.inner_extent).all(axis=0)]
-    variance = np.linalg.eigvalsh(np.cov(inner))[0] if inner.shape[1] > 2 else 0
-    errors = np.hypot(*(affine[:, :2] @ inliers[QUERY_X : QUERY_Y + 1] + affine[:, 2:] - inliers[HIT_X : HIT_Y + 1]))
+    inner = shares.compress((np.abs(shares) < parameters.inner_extent).all(axis=0), axis=1)
+    xx, xy, yy = covariance(*inner) if inner.shape[1] > 2 else (0, 0, 0)
+    variance = (xx + yy) / 2 - math.hypot((xx - yy) / 2, xy)  # across their long axis
     inner_share, repeated = inner.shape[1] / shares.shape[1], float(inliers[REPEATED].mean())
     return {
         "inner_share": inner_share,
         "breadth": math.sqrt(max(variance, 0) * inner_share) * (1 - repeated),
         "repeated": repeated,
-        "log_best_error": math.log(np.sort(errors)[len(errors) // 4] + 0.2),
+        "log_best_error": math.log(median(errors_of(inliers, affine), 0.25) + 0.2),
         "same_picture": _same_picture(affine, sizes, *keypoints, opposite, parameters),
     }
 
@@ -127,17 +127,14 @@ def _circles(packed: np.ndarray, width: float, height: float, mirrored: bool) ->
 @kernel
 def _repeatability(own: np.ndarray, seen: np.ndarray, other: np.ndarray, parameters: OverlayParameters) -> float:
     """Return the share of the largest `seen` keypoints of `own` that `other` has at the same position and size."""
-    least, finest = 64.0, min(other[2])  # a reduced copy has lost the finest keypoints
-    while least > finest and sum(seen & (own[2] >= least)) < parameters.compared_keypoints:
-        least /= 1.1
-    count = repeated = 0
-    for at in true_indices(seen & (own[2] >= least)):
+    rows, count, repeated = true_indices(seen & (own[2] >= min(other[2]))), 0, 0  # a reduced copy has lost the finest
+    for at in rows[largest(own[2][rows], parameters.compared_keypoints)]:
         x, y, size, found = own[0, at], own[1, at], own[2, at], False
         reach, ratio = np.float32(parameters.same_position * size) ** 2, parameters.same_size_ratio
-        smallest, largest = np.float32(size / ratio), np.float32(size * ratio)
+        low, high = np.float32(size / ratio), np.float32(size * ratio)
         for to in range(other.shape[1]):
             close = (other[0, to] - x) ** 2 + (other[1, to] - y) ** 2 <= reach
-            found |= close & (other[2, to] >= smallest) & (other[2, to] <= largest)
+            found |= close & (other[2, to] >= low) & (other[2, to] <= high)
         count, repeated = count + 1, repeated + found
     return repeated / max(count, min(parameters.compared_keypoints, own.shape[1]) / 2)  # a corner says little
 

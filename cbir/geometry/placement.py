@@ -3,13 +3,13 @@
 import math
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from cbir.features import Frame
-from cbir.geometry.matching import HIT_X, QUERY_X
-from cbir.geometry.ransac import inlier_threshold, scale_of
+from cbir.geometry.matching import HIT_X, HIT_Y, QUERY_X, QUERY_Y
+from cbir.geometry.ransac import RansacParameters, inlier_threshold, median, scale_of, total
 from cbir.geometry.two_view import VERIFICATION, TwoViewGeometry
+from cbir.kernels import kernel, true_indices
 
 
 class RefinementParameters(NamedTuple):
@@ -44,7 +44,7 @@ def place(geometry: TwoViewGeometry, query: Frame, hit: Frame, origin: tuple[int
     """
     between = np.vstack([geometry.affine, [0, 0, 1]])
     if refine and geometry.inlier_count:
-        between = _refined(geometry, query)
+        between = _refined(geometry.matches, geometry.inliers, between, geometry.sizes, VERIFICATION.ransac, REFINEMENT)
     seen = hit._replace(flipped=hit.flipped ^ geometry.opposite)
     from_query = np.linalg.inv(query.to_source()) @ np.array([[1, 0, -origin[0]], [0, 1, -origin[1]], [0, 0, 1]])
     transform = seen.to_source() @ between @ from_query
@@ -52,50 +52,109 @@ def place(geometry: TwoViewGeometry, query: Frame, hit: Frame, origin: tuple[int
     return Placement(bool(seen.flipped ^ query.flipped), transform / (transform[2, 2] or 1), outline)
 
 
-def _refined(geometry: TwoViewGeometry, query: Frame) -> np.ndarray:
+@kernel
+def _refined(
+    matches: np.ndarray,
+    inliers: np.ndarray,
+    best: np.ndarray,
+    sizes: np.ndarray,
+    ransac: RansacParameters,
+    parameters: RefinementParameters,
+) -> np.ndarray:
     """Fit the simplest of a similarity, an affine transform and a homography that explains the matches.
 
     Freedom that the matches do not call for would swing the outline about, far from where they are.
     """
-    sources, targets = (geometry.matches[x : x + 2].T.astype(float) for x in (QUERY_X, HIT_X))
-    radius = inlier_threshold(scale_of(geometry.affine), geometry.sizes, VERIFICATION.ransac)
-    inliers, best = geometry.inliers, np.vstack([geometry.affine, [0, 0, 1]])
-    for _ in range(REFINEMENT.rounds):
-        fits = _fits(sources[inliers], targets[inliers], query)
-        errors = [np.hypot(*(project(fit, sources) - targets).T) for fit, _ in fits]
-        noise = max(REFINEMENT.min_noise, min(float(np.median(error[inliers])) for error in errors))
-        # The Bayesian information criterion, with outliers capped, and doubled as keypoint noise has heavy tails.
-        costs = [
-            np.minimum(error[inliers] / noise, 4) @ np.minimum(error[inliers] / noise, 4)
-            + 2 * freedom * math.log(2 * inliers.sum())
-            for error, (_, freedom) in zip(errors, fits, strict=True)
-        ]
-        chosen = int(np.argmin(costs))
-        best, close = fits[chosen][0], errors[chosen] <= min(radius, 4 * noise)
-        if close.sum() < 4 or np.array_equal(close, inliers):
+    threshold = inlier_threshold(scale_of(best), sizes, ransac)
+    for _ in range(parameters.rounds):
+        rows, fits, errors, noise = (
+            true_indices(inliers),
+            np.empty((3, 3, 3)),
+            np.empty((3, len(inliers)), np.float32),
+            np.inf,
+        )
+        models = 0  # of 4, 6 and 8 degrees of freedom, as far as they are sound
+        while models < 2 + (len(rows) >= parameters.min_inliers_for_homography):
+            if not (_fit(matches, rows, 4 + 2 * models, fits[models]) and _is_sound(fits[models], sizes, parameters)):
+                break
+            _set_errors(matches, fits[models], errors[models])
+            noise, models = max(min(noise, median(errors[models][rows])), parameters.min_noise), models + 1
+        chosen, least = -1, np.inf
+        for model in range(models):
+            # The Bayesian information criterion, with outliers capped, and doubled as keypoint noise has heavy tails.
+            cost = 2 * (4 + 2 * model) * math.log(2 * len(rows))
+            for row in rows:
+                cost += min(errors[model, row] / noise, 4.0) ** 2
+            if cost < least:
+                chosen, least = model, cost
+        if chosen < 0:
+            break
+        best, close = fits[chosen], errors[chosen] <= min(threshold, 4 * noise)
+        if total(close) < 4 or not total(close != inliers):
             break
         inliers = close
     return best
 
 
-def _fits(sources: np.ndarray, targets: np.ndarray, query: Frame) -> list[tuple[np.ndarray, int]]:
-    """Return least-squares transforms with their degrees of freedom, but none that folds the query over."""
-    source_mean, target_mean = sources.mean(axis=0), targets.mean(axis=0)
-    centred = sources - source_mean
-    own, cross = centred.T @ centred, (targets - target_mean).T @ centred
-    cosine, sine = cross[0, 0] + cross[1, 1], cross[1, 0] - cross[0, 1]
-    linear = [(np.array([[cosine, -sine], [sine, cosine]]) / max(np.trace(own), 1e-9), 4)]
-    if np.linalg.det(own) > 1e-4 * np.trace(own) ** 2 and np.linalg.det(cross) > 0:
-        linear.append((cross @ np.linalg.inv(own), 6))
-    fits = []
-    for matrix, freedom in linear:
-        fit = np.eye(3)
-        fit[:2, :2], fit[:2, 2] = matrix, target_mean - matrix @ source_mean
-        fits.append((fit, freedom))
-    if len(fits) == 2 and len(sources) >= REFINEMENT.min_inliers_for_homography:
-        homography = cv2.findHomography(sources, targets)[0]
-        if homography is not None and np.linalg.det(homography) > 0:
-            depths = corners(0, 0, query.width, query.height) @ homography[2, :2] + homography[2, 2]
-            if depths.min() * REFINEMENT.max_foreshortening > depths.max() > 0:
-                fits.append((homography, 8))
-    return fits
+@kernel
+def _fit(matches: np.ndarray, rows: np.ndarray, freedom: int, fit: np.ndarray) -> bool:
+    """Fit by linear least squares in normalised coordinates (Hartley 1997), and say whether the points fix the fit."""
+    mean, spread = np.zeros(4), 1e-9
+    for row in rows:
+        for axis in range(4):
+            mean[axis] += matches[axis, row] / len(rows)
+    for row in rows:
+        spread += math.hypot(matches[QUERY_X, row] - mean[QUERY_X], matches[QUERY_Y, row] - mean[QUERY_Y]) / len(rows)
+    system = np.zeros((freedom, freedom + 1))
+    for row in rows:
+        x, y = (matches[QUERY_X, row] - mean[QUERY_X]) / spread, (matches[QUERY_Y, row] - mean[QUERY_Y]) / spread
+        u, v = (matches[HIT_X, row] - mean[HIT_X]) / spread, (matches[HIT_Y, row] - mean[HIT_Y]) / spread
+        # The unknowns: a shift, a rotation with its scale, a stretch and a shear, and the perspective.
+        for terms, target in (
+            ((1.0, 0.0, x, -y, x, y, -u * x, -u * y), u),
+            ((0.0, 1.0, y, x, -y, x, -v * x, -v * y), v),
+        ):
+            for first in range(freedom):
+                system[first, freedom] += terms[first] * target / len(rows)
+                for second in range(freedom):
+                    system[first, second] += terms[first] * terms[second] / len(rows)
+    solved = np.zeros(8)
+    for pivot in range(freedom):  # Gauss-Jordan elimination; numba's own solver would load SciPy
+        if not system[pivot, pivot] > 4e-4 * (pivot < 6):  # the points lie on a line
+            return False
+        for other in range(freedom):
+            factor = (other != pivot) * system[other, pivot] / system[pivot, pivot]
+            for column in range(freedom + 1):
+                system[other, column] -= factor * system[pivot, column]
+    for unknown in range(freedom):
+        solved[unknown] = system[unknown, freedom] / system[unknown, unknown]
+    shift_u, shift_v, cosine, sine, stretch, shear, tilt_x, tilt_y = solved
+    for at, (a, b, c) in enumerate(
+        ((cosine + stretch, shear - sine, shift_u), (shear + sine, cosine - stretch, shift_v), (tilt_x, tilt_y, 1.0))
+    ):
+        fit[at, 0], fit[at, 1], fit[at, 2] = a, b, c * spread - a * mean[QUERY_X] - b * mean[QUERY_Y]
+    for column in range(3):
+        fit[2, column] /= spread
+        fit[0, column] += mean[HIT_X] * fit[2, column]
+        fit[1, column] += mean[HIT_Y] * fit[2, column]
+    return bool(cosine**2 + sine**2 > stretch**2 + shear**2)  # or it folds the query over
+
+
+@kernel
+def _is_sound(fit: np.ndarray, sizes: np.ndarray, parameters: RefinementParameters) -> bool:
+    """Say whether a transform keeps all the query's corners at a plausible depth."""
+    across, down = fit[2, 0] * sizes[0], fit[2, 1] * sizes[1]
+    nearest, farthest = fit[2, 2] + min(across, 0) + min(down, 0), fit[2, 2] + max(across, 0) + max(down, 0)
+    return nearest * parameters.max_foreshortening > farthest > 0
+
+
+@kernel
+def _set_errors(matches: np.ndarray, fit: np.ndarray, errors: np.ndarray) -> None:
+    (a, b, c), (d, e, f), (g, h, i) = fit
+    for at in range(len(errors)):
+        x, y = matches[QUERY_X, at], matches[QUERY_Y, at]
+        depth = g * x + h * y + i
+        errors[at] = math.sqrt(
+            ((a * x + b * y + c) / depth - matches[HIT_X, at]) ** 2
+            + ((d * x + e * y + f) / depth - matches[HIT_Y, at]) ** 2
+        )

@@ -74,6 +74,15 @@ def mark_inliers(
 
 
 @kernel
+def inliers_of(matches: np.ndarray, affine: np.ndarray, sizes: np.ndarray, parameters: RansacParameters) -> np.ndarray:
+    """Return the inliers of a transform that `lo_ransac` found."""
+    inliers, threshold = np.empty(matches.shape[1], np.bool_), inlier_threshold(scale_of(affine), sizes, parameters)
+    if len(inliers):
+        mark_inliers(matches, affine, threshold, 0, 0.0, inliers, parameters)
+    return inliers
+
+
+@kernel
 def _set_hypothesis(matches: np.ndarray, seed: int, affine: np.ndarray) -> None:
     stretch, shear = matches[STRETCH, seed], matches[SHEAR, seed]
     length = math.sqrt(matches[SCALE, seed] ** 2 + stretch**2 + shear**2)
@@ -121,13 +130,62 @@ def _refit(matches: np.ndarray, inliers: np.ndarray, ridge: float, max_stretch: 
 
 
 @kernel
-def lo_ransac(
-    matches: np.ndarray, seeds: np.ndarray, sizes: np.ndarray, parameters: RansacParameters
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the best few different 2x3 transforms and the inliers of each. `seeds` lists the matches, best first."""
-    most = parameters.transforms
+def total(values: np.ndarray) -> float:
+    """Sum as `np.sum` does, which would make a kernel load SciPy."""
+    result = 0.0
+    for value in values:
+        result += value
+    return result
+
+
+@kernel
+def largest(values: np.ndarray, count: int) -> np.ndarray:
+    """Return the indices of the `count` largest values, the largest first and equal ones in order."""
+    top, size = np.empty(count + 1, np.int64), 0
+    for at in range(len(values)):
+        place = size
+        while place and values[top[place - 1]] < values[at]:
+            top[place], place = top[place - 1], place - 1
+        top[place], size = at, min(size + 1, count)
+    return top[:size]
+
+
+@kernel
+def median(values: np.ndarray, share: float = 0.5) -> float:
+    """Return the value that `share` of them lie below, from a sample if they are many."""
+    sample = values[:: len(values) // 200 + 1]
+    return sample[largest(sample, len(sample) - int(share * len(sample)))[-1]]
+
+
+@kernel
+def errors_of(matches: np.ndarray, affine: np.ndarray) -> np.ndarray:
+    """Return how far each match lies from where the transform puts it, in the hit's pixels."""
+    (a, b, c), (d, e, f) = affine
+    errors = np.empty(matches.shape[1], np.float32)
+    for at in range(len(errors)):
+        x, y = matches[QUERY_X, at], matches[QUERY_Y, at]
+        errors[at] = math.sqrt(
+            (a * x + b * y + c - matches[HIT_X, at]) ** 2 + (d * x + e * y + f - matches[HIT_Y, at]) ** 2
+        )
+    return errors
+
+
+@kernel
+def covariance(x: np.ndarray, y: np.ndarray) -> tuple[float, float, float]:
+    """Return the variance of `x`, its covariance with `y`, and the variance of `y`."""
+    mean_x, mean_y, xx, xy, yy = total(x) / len(x), total(y) / len(y), 0.0, 0.0, 0.0
+    for at in range(len(x)):
+        across, down = x[at] - mean_x, y[at] - mean_y
+        xx, xy, yy = xx + across * across, xy + across * down, yy + down * down
+    return xx / (len(x) - 1), xy / (len(x) - 1), yy / (len(x) - 1)
+
+
+@kernel
+def lo_ransac(matches: np.ndarray, sizes: np.ndarray, parameters: RansacParameters) -> tuple[np.ndarray, np.ndarray]:
+    """Return the best few different 2x3 transforms, and the inliers of each."""
+    most, seeds = parameters.transforms, largest(matches[WEIGHT], parameters.hypotheses)
     transforms, inliers = np.empty((most, 2, 3)), np.zeros((most, matches.shape[1]), np.bool_)
-    scores = np.empty(min(len(seeds), parameters.hypotheses))
+    scores = np.empty(len(seeds))
     for at in range(len(scores)):
         _set_hypothesis(matches, seeds[at], transforms[0])
         threshold = inlier_threshold(scale_of(transforms[0]), sizes, parameters)

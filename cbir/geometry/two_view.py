@@ -1,8 +1,10 @@
 """Two-view geometry: from two pictures' tentative matches to the transform that they support best."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
+from operator import itemgetter
 from typing import NamedTuple
 
 import cv2
@@ -10,24 +12,23 @@ import numpy as np
 
 from cbir.features import Frame
 from cbir.features.table import POSITION_STEPS
-from cbir.geometry.effective_inliers import CountingParameters, effective_inliers, subpixel_inliers
+from cbir.geometry.effective_inliers import CountingParameters, effective_inliers, exactness
 from cbir.geometry.matching import (
+    CHANNELS,
     HIT_X,
     HIT_Y,
+    INVERTED,
+    OPPOSITE,
     QUERY_X,
     QUERY_Y,
     REPEATED,
     SCALE,
     SIZE,
-    WEIGHT,
     MatchingParameters,
-    NearestFeatures,
-    repeat_weights,
-    tentative_matches,
 )
 from cbir.geometry.overlays import OverlayParameters, anchor_shift, on_overlay, overlay_evidence
-from cbir.geometry.ransac import RansacParameters, lo_ransac
-from cbir.kernels import frozen
+from cbir.geometry.ransac import RansacParameters, inliers_of, lo_ransac, total
+from cbir.kernels import kernel
 
 
 class CoverageParameters(NamedTuple):
@@ -49,16 +50,18 @@ class CoverageParameters(NamedTuple):
     small_collection: int = 1000  # beyond this many images, a simple shape meets more look-alikes
     doubt_per_tenfold: float = 0.27  # so the coverage is divided by one plus this for each tenfold
 
+    def factor(self, share: float) -> float:
+        return self.factor_if_none + share * (self.factor_if_all - self.factor_if_none)
 
-@dataclass(frozen=True)
-class VerificationParameters:
+
+class VerificationParameters(NamedTuple):
     """The tunables of spatial verification. Each part is defined beside the code that uses it."""
 
-    matching: MatchingParameters = field(default_factory=MatchingParameters)
-    ransac: RansacParameters = field(default_factory=RansacParameters)
-    counting: CountingParameters = field(default_factory=CountingParameters)
-    overlays: OverlayParameters = field(default_factory=OverlayParameters)
-    coverage: CoverageParameters = field(default_factory=CoverageParameters)
+    matching: MatchingParameters = MatchingParameters()
+    ransac: RansacParameters = RansacParameters()
+    counting: CountingParameters = CountingParameters()
+    overlays: OverlayParameters = OverlayParameters()
+    coverage: CoverageParameters = CoverageParameters()
     max_occurrences: int = 64  # of the query in one hit
     max_occurrence_overlap: float = 0.25  # the share by which two of them may overlap
     min_occurrence_inliers: float = (
@@ -70,7 +73,7 @@ class VerificationParameters:
 VERIFICATION = VerificationParameters()
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class TwoViewGeometry:
     """An affine transform from the query's frame to a hit's, with the matches that support it."""
 
@@ -78,17 +81,18 @@ class TwoViewGeometry:
     affine: np.ndarray
     sizes: np.ndarray  # the width and height of the query's frame, and of the hit's
     matches: np.ndarray  # as `cbir.geometry.matching` lays them out
-    inliers: np.ndarray  # a mask over them
     inlier_count: int
     support: float  # the effective inlier count; for an object, scaled by how much of it is there
     inverted: bool = False  # dark in one picture is light in the other
+    exactness: float = 0.0  # near 1 for a copy, whose inliers fit to a fraction of a pixel
     rival_support: float = 0.0  # what the other handedness has, on the same scale
+    _inliers: np.ndarray | None = None
 
     @classmethod
     def identity(cls, frame: Frame, support: float) -> "TwoViewGeometry":
         """Return the geometry of two pictures that are the same, but have too few keypoints to show it."""
         sizes, matches = np.array(2 * frame[:2], float), np.empty((REPEATED + 1, 0), np.float32)
-        return cls(False, np.eye(2, 3), sizes, matches, np.empty(0, bool), 0, support)
+        return cls(False, np.eye(2, 3), sizes, matches, 0, support)
 
     def before(self, to_view: np.ndarray, frame: Frame) -> "TwoViewGeometry":
         """Given the geometry of a warped view of a query, return that of the query's own frame."""
@@ -96,12 +100,18 @@ class TwoViewGeometry:
         matches[QUERY_X : QUERY_Y + 1] = back[:2, :2] @ matches[QUERY_X : QUERY_Y + 1] + back[:2, 2:]
         matches[SCALE] *= math.sqrt(np.linalg.det(to_view))
         sizes = np.array([*frame[:2], *self.sizes[2:]])
-        return replace(self, affine=self.affine @ to_view, sizes=sizes, matches=matches)
+        return replace(self, affine=self.affine @ to_view, sizes=sizes, matches=matches, _inliers=self.inliers)
 
     def covered(self, share: float, limits: CoverageParameters) -> "TwoViewGeometry":
         """Scale an object's support by the share of the object that is there."""
-        factor = limits.factor_if_none + share * (limits.factor_if_all - limits.factor_if_none)
-        return replace(self, support=self.support * factor)
+        return replace(self, support=self.support * limits.factor(share))
+
+    @property
+    def inliers(self) -> np.ndarray:
+        """A mask over the matches. Most transforms are too weak to be looked at, so it is made on demand."""
+        if self._inliers is None:
+            self._inliers = inliers_of(self.matches, self.affine, self.sizes, VERIFICATION.ransac)
+        return self._inliers
 
     @property
     def in_shares(self) -> np.ndarray:
@@ -123,12 +133,6 @@ class TwoViewGeometry:
         return np.array([(points - size).min(axis=1), (points + size).max(axis=1)]) / self.sizes[:2]
 
     @property
-    def exactness(self) -> float:
-        """Near 1 for a copy, whose inliers fit to a fraction of a pixel, and far less for another view."""
-        exact = subpixel_inliers(self.matches, self.inliers, self.affine, VERIFICATION.counting.subpixel_error)
-        return min(1.0, exact / (1.2 * self.inlier_count + 10))
-
-    @property
     def query_inliers(self) -> np.ndarray:
         """The rows x, y and size of the inliers in the query."""
         x, y, size, scale = self.matches[[QUERY_X, QUERY_Y, SIZE, SCALE]].compress(self.inliers, axis=1)
@@ -138,165 +142,163 @@ class TwoViewGeometry:
 IsOverlay = Callable[[TwoViewGeometry, Mapping[str, float]], bool]
 
 
+# A hypothesis is a row of these, followed by the six numbers of its transform.
+SUPPORT, CHANNEL, COUNT, EXACTNESS, SHIFT, AFFINE = range(6)
+
+
+@kernel
+def fit_channel(
+    matches: np.ndarray, channel: int, sizes: np.ndarray, parameters: VerificationParameters, rows: np.ndarray
+) -> None:
+    """Run RANSAC on one channel's matches, and write its hypotheses into `rows`, which must be zero."""
+    transforms, inliers = lo_ransac(matches, sizes, parameters.ransac)
+    for at in range(len(transforms)):
+        affine, own, row = transforms[at], inliers[at], rows[at]
+        count = total(own)
+        if count >= parameters.ransac.min_inliers:
+            row[SUPPORT] = effective_inliers(matches, own, affine, sizes, parameters.ransac, parameters.counting)
+            row[EXACTNESS] = exactness(matches, own, affine, parameters.counting.subpixel_error)
+            row[SHIFT] = anchor_shift(matches, own, affine, sizes, parameters.overlays.max_tilt)
+            row[CHANNEL], row[COUNT] = channel, count
+            for number in range(6):
+                row[AFFINE + number] = affine[number // 3, number % 3]
+
+
+def hypotheses_of(matches: Mapping[int, np.ndarray], sizes: np.ndarray) -> list[list[float]]:
+    rows = np.zeros((CHANNELS, VERIFICATION.ransac.transforms, AFFINE + 6))
+    for channel, own in matches.items():
+        fit_channel(own, channel, sizes, VERIFICATION, rows[channel])
+    return rows[rows[..., SUPPORT] > 0].tolist()
+
+
+@dataclass
 class MatchedPair:
-    """The tentative matches between a query and one image, in each handedness that is allowed.
+    """The tentative matches between a query and one image, and the transforms that RANSAC found in them."""
 
-    For an object query, `coverage` says what share of the object a transform finds in the image.
-    `is_overlay` decides about a transform that stays in place, given its evidence. Without it, nothing is suppressed.
-    """
+    matches: Mapping[int, np.ndarray]  # by channel
+    hypotheses: list[list[float]]
+    sizes: np.ndarray
+    keypoints: tuple[np.ndarray, np.ndarray]
+    coverage: Callable[[TwoViewGeometry], float] | None = None  # for an object: the share of it that a transform finds
+    is_overlay: IsOverlay | None = None  # decides about a transform that stays in place; or nothing is suppressed
+    overlays: list[TwoViewGeometry] = field(default_factory=list)  # those that have been suppressed
 
-    def __init__(
-        self,
-        nearest: Mapping[bool, NearestFeatures],
-        frames: tuple[Frame, Frame],
-        keypoints: tuple[np.ndarray, np.ndarray],
-        parameters: VerificationParameters,
-        coverage: Callable[[TwoViewGeometry], float] | None = None,
-        inverted: bool = False,
-        is_overlay: IsOverlay | None = None,
-    ) -> None:
-        self._sizes = np.array([*frames[0][:2], *frames[1][:2]], float)
-        self._keypoints = frozen(keypoints[0]), frozen(keypoints[1])
-        self.parameters, self._coverage, self._inverted, self._is_overlay = parameters, coverage, inverted, is_overlay
-        self.overlays: list[TwoViewGeometry] = []  # those that have been suppressed
-        how = repeat_weights(parameters.matching), parameters.matching
-        self._matches = {
-            opposite: tentative_matches(*own, *self._keypoints, self._sizes, opposite, *how)
-            for opposite, own in nearest.items()
-        }
-
-    def hypotheses(self) -> Iterator[TwoViewGeometry]:
-        """Run RANSAC in each handedness, and yield the best few transforms."""
-        ransac, counting = self.parameters.ransac, self.parameters.counting
-        for opposite, matches in self._matches.items():
-            seeds = np.argsort(-matches[WEIGHT], kind="stable")
-            for affine, inliers in zip(*lo_ransac(matches, seeds, self._sizes, ransac), strict=True):
-                if (count := int(np.count_nonzero(inliers))) >= ransac.min_inliers:
-                    support = effective_inliers(matches, inliers, affine, self._sizes, ransac, counting)
-                    yield TwoViewGeometry(
-                        opposite, affine, self._sizes, matches, inliers, count, support, self._inverted
-                    )
-
-    def max_support(self, hypothesis: TwoViewGeometry) -> float:
-        """Return the most support that `with_coverage` can give."""
-        return hypothesis.support * (self.parameters.coverage.factor_if_all if self._coverage else 1)
-
-    def with_coverage(self, hypothesis: TwoViewGeometry) -> TwoViewGeometry:
-        """Scale an object's support by how much of the object is there."""
-        if not self._coverage:
-            return hypothesis
-        limits = self.parameters.coverage
-        share = self._coverage(hypothesis) if hypothesis.support >= limits.min_effective_inliers else limits.unchecked
-        return hypothesis.covered(share, limits)
-
-    def is_overlay(self, found: TwoViewGeometry) -> bool:
-        limits = self.parameters.overlays
-        if not self._is_overlay or found.support < limits.min_effective_inliers:
-            return False
-        if (
-            shift := anchor_shift(found.matches, found.inliers, found.affine, self._sizes, limits.max_tilt)
-        ) > limits.max_shift:
-            return False
-        inliers = found.matches.compress(found.inliers, axis=1)
-        evidence = overlay_evidence(inliers, found.affine, self._sizes, self._keypoints, found.opposite, limits)
-        return self._is_overlay(found, evidence | {"log_shift": math.log(shift + limits.max_shift / 30)})
-
-    def drop_overlay(self, found: TwoViewGeometry) -> None:
-        """Drop the matches on an overlay. This covers both handednesses, as some letters are their own mirror."""
-        self.overlays.append(found)
-        limits, in_hit = self.parameters.overlays, found.matches[[HIT_X, HIT_Y, SIZE]].compress(found.inliers, axis=1)
-        for opposite, matches in self._matches.items():
-            x = matches[HIT_X] if opposite == found.opposite else np.float32(self._sizes[2]) - matches[HIT_X]
-            dropped = on_overlay(x, matches[HIT_Y], in_hit, limits)
-            dropped |= on_overlay(matches[QUERY_X], matches[QUERY_Y], found.query_inliers, limits)
-            self._matches[opposite] = matches.compress(~dropped, axis=1)
-
-    def drop_inside(self, outline: np.ndarray) -> None:
-        """Drop the matches that lie inside a convex outline, which is given in shares of the hit's sides."""
-        for opposite, matches in self._matches.items():
-            points = matches[HIT_X : HIT_Y + 1].T / self._sizes[2:]
-            points[:, 0] = 1 - points[:, 0] if opposite else points[:, 0]
-            self._matches[opposite] = matches.compress(~inside(points, outline), axis=1)
-
-    def query_outline(self, found: TwoViewGeometry) -> np.ndarray:
-        """Return the convex outline, in shares, of what is sought: all of an object, or else the inliers of `found`."""
-        points = (
-            self._keypoints[0][:, :2] / POSITION_STEPS
-            if self._coverage
-            else found.query_inliers[:2].T / self._sizes[:2]
-        )
-        return cv2.convexHull(points.astype(np.float32)).reshape(-1, 2)
-
-
-def estimate_geometry(pairs: Sequence[MatchedPair]) -> TwoViewGeometry | None:
-    """Return the transform with the most support, once overlays are suppressed.
-
-    `pairs` are the ways of seeing one query against one image: as it is, and as its negative.
-    """
-    limits = pairs[0].parameters.overlays
-    for _ in range(limits.max_overlays + 1):
-        hypotheses = [(pair, found) for pair in pairs for found in pair.hypotheses()]
-        hypotheses.sort(key=lambda each: -each[1].support)
-        # An overlay also matches itself in other ways, which may have more support than the true one.
-        least = limits.min_share_of_best * hypotheses[0][1].support if hypotheses else 0
-        overlay = next((found for pair, found in hypotheses if found.support >= least and pair.is_overlay(found)), None)
-        if not overlay:
-            return _best_covered(hypotheses)
-        for pair in pairs:
-            pair.drop_overlay(overlay)
-    return None
-
-
-def _best_covered(hypotheses: Sequence[tuple[MatchedPair, TwoViewGeometry]]) -> TwoViewGeometry | None:
-    best = None
-    for pair, hypothesis in hypotheses:
-        if best and pair.max_support(hypothesis) <= best.support:
-            break
-        if (found := pair.with_coverage(hypothesis)).support > (best.support if best else 0):
-            best, chosen = found, hypothesis
-    if not best:
+    def best(self, hands: Container[bool] = (False, True)) -> TwoViewGeometry | None:
+        """Return the transform with the most support, once overlays are suppressed."""
+        for _ in range(VERIFICATION.overlays.max_overlays + 1):
+            rows = sorted(self.hypotheses, key=itemgetter(SUPPORT), reverse=True)
+            if not (overlay := self._overlay_among(rows)):
+                return self._best_covered([row for row in rows if bool(int(row[CHANNEL]) & OPPOSITE) in hands])
+            self.overlays.append(overlay)
+            self._keep(partial(self._off_overlay, overlay))
         return None
-    rival = next((each.support for _, each in hypotheses if each.opposite != best.opposite), 0.0)
-    return replace(best, rival_support=rival * best.support / chosen.support)
 
+    def occurrences(self, first: TwoViewGeometry, accept: Callable[[TwoViewGeometry], bool]) -> list[TwoViewGeometry]:
+        """Return `first` and each further place where the hit shows the same thing, by sequential RANSAC.
 
-def occurrences(
-    pairs: Sequence[MatchedPair], first: TwoViewGeometry, accept: Callable[[TwoViewGeometry], bool]
-) -> list[TwoViewGeometry]:
-    """Return `first` and each further place where the hit shows the same thing, by sequential RANSAC.
+        A further transform must put the same part of the query somewhere else. One that moves another part, or the
+        same part only a little, is just another face or depth of the one object.
+        """
+        if not first.inlier_count:
+            return [first]
+        points = (
+            self.keypoints[0][:, :2] / POSITION_STEPS if self.coverage else first.query_inliers[:2].T / first.sizes[:2]
+        )
+        part = cv2.convexHull(points.astype(np.float32)).reshape(-1, 2)
 
-    A further transform must put the same part of the query somewhere else. One that moves another part, or the same
-    part only a little, is just another face or depth of the one object.
-    """
-    limits, found, failures = pairs[0].parameters, [first], 0
-    if not first.inlier_count:
+        def outline(geometry: TwoViewGeometry) -> np.ndarray:
+            return cv2.transform(part[None], geometry.in_shares[:2])[0]
+
+        limits, rest, found, failures = VERIFICATION, replace(self, overlays=[]), [first], 0
+        latest: TwoViewGeometry | None = first
+        while latest and len(found) < limits.max_occurrences and failures < limits.occurrence_patience:
+            rest._keep(partial(self._outside, outline(latest)))
+            if not ((latest := rest.best()) and accept(latest)):
+                break
+            same_part = (
+                inside(latest.query_inliers[:2].T / latest.sizes[:2], part).mean() >= limits.min_occurrence_inliers
+            )
+            if same_part and all(
+                overlap(outline(latest), outline(each)) <= limits.max_occurrence_overlap for each in found
+            ):
+                found.append(latest)
+            else:
+                failures += 1
+        return [first, *sorted(found[1:], key=lambda further: -further.support)]
+
+    def _geometry(self, row: list[float]) -> TwoViewGeometry:
+        channel, affine = int(row[CHANNEL]), np.array(row[AFFINE:]).reshape(2, 3)
+        about = int(row[COUNT]), row[SUPPORT], bool(channel & INVERTED), row[EXACTNESS]
+        return TwoViewGeometry(bool(channel & OPPOSITE), affine, self.sizes, self.matches[channel], *about)
+
+    def _best_covered(self, rows: list[list[float]]) -> TwoViewGeometry | None:
+        """Choose among hypotheses, of which the strongest is first. An object's support is scaled by its coverage."""
+        if not rows:
+            return None
+        limits, best, support = VERIFICATION.coverage, rows[0], 0.0 if self.coverage else rows[0][SUPPORT]
+        for row in rows if self.coverage else ():
+            checked = row[SUPPORT] >= limits.min_effective_inliers
+            if row[SUPPORT] * limits.factor(1 if checked else limits.unchecked) <= support:
+                break
+            share = self.coverage(self._geometry(row)) if self.coverage and checked else limits.unchecked
+            if (covered := row[SUPPORT] * limits.factor(share)) > support:
+                best, support = row, covered
+        rival = next((row[SUPPORT] for row in rows if int(row[CHANNEL] - best[CHANNEL]) & OPPOSITE), 0.0)
+        found = self._geometry(best)
+        found.support, found.rival_support = support, rival * support / best[SUPPORT]
         return found
-    part = pairs[0].query_outline(first)
 
-    def outline(geometry: TwoViewGeometry) -> np.ndarray:
-        return cv2.transform(part[None], geometry.in_shares[:2])[0]
+    def _overlay_among(self, rows: list[list[float]]) -> TwoViewGeometry | None:
+        """An overlay also matches itself in other ways, which may have more support than the true one."""
+        limits = VERIFICATION.overlays
+        for row in rows:
+            if not self.is_overlay or row[SUPPORT] < max(
+                limits.min_share_of_best * rows[0][SUPPORT], limits.min_effective_inliers
+            ):
+                break
+            if row[SHIFT] <= limits.max_shift:
+                inliers = (found := self._geometry(row)).matches.compress(found.inliers, axis=1)
+                evidence = overlay_evidence(inliers, found.affine, self.sizes, self.keypoints, found.opposite, limits)
+                if self.is_overlay(found, evidence | {"log_shift": math.log(row[SHIFT] + limits.max_shift / 30)}):
+                    return found
+        return None
 
-    latest: TwoViewGeometry | None = first
-    while latest and len(found) < limits.max_occurrences and failures < limits.occurrence_patience:
-        for pair in pairs:
-            pair.drop_inside(outline(latest))
-        if not ((latest := estimate_geometry(pairs)) and accept(latest)):
-            break
-        same_part = inside(latest.query_inliers[:2].T / latest.sizes[:2], part).mean() >= limits.min_occurrence_inliers
-        if same_part and all(
-            overlap(outline(latest), outline(each)) <= limits.max_occurrence_overlap for each in found
-        ):
-            found.append(latest)
-        else:
-            failures += 1
-    return [first, *sorted(found[1:], key=lambda further: -further.support)]
+    def _keep(self, wanted: Callable[[np.ndarray, bool], np.ndarray]) -> None:
+        """Keep the matches that `wanted` marks, given each channel's matches and handedness, and run RANSAC again."""
+        self.matches = {
+            channel: own.compress(wanted(own, bool(channel & OPPOSITE)), axis=1)
+            for channel, own in self.matches.items()
+        }
+        self.hypotheses = hypotheses_of(self.matches, self.sizes)
+
+    def _off_overlay(self, overlay: TwoViewGeometry, matches: np.ndarray, opposite: bool) -> np.ndarray:
+        """An overlay is dropped in both handednesses, as some letters are their own mirror images."""
+        limits, in_hit = VERIFICATION.overlays, overlay.matches[[HIT_X, HIT_Y, SIZE]].compress(overlay.inliers, axis=1)
+        x = matches[HIT_X] if opposite == overlay.opposite else np.float32(self.sizes[2]) - matches[HIT_X]
+        in_query = on_overlay(matches[QUERY_X], matches[QUERY_Y], overlay.query_inliers, limits)
+        return ~(in_query | on_overlay(x, matches[HIT_Y], in_hit, limits))
+
+    def _outside(self, outline: np.ndarray, matches: np.ndarray, opposite: bool) -> np.ndarray:
+        outline = outline * (1 - 2 * opposite, 1) + (opposite, 0)
+        return ~inside(matches[HIT_X : HIT_Y + 1].T, outline * self.sizes[2:])
 
 
 def inside(points: np.ndarray, outline: np.ndarray) -> np.ndarray:
     """Say which of (n, 2) points lie inside a convex outline or on its edge."""
-    edges, offsets = np.roll(outline, -1, axis=0) - outline, points[:, None] - outline
-    sides = edges[:, 0] * offsets[..., 1] - edges[:, 1] * offsets[..., 0]
-    return (sides >= -1e-6).all(axis=1) | (sides <= 1e-6).all(axis=1)
+    return _inside(np.ascontiguousarray(points, float), np.ascontiguousarray(outline, float))
+
+
+@kernel
+def _inside(points: np.ndarray, outline: np.ndarray) -> np.ndarray:
+    within, slack = np.empty(len(points), np.bool_), 1e-5 * max(np.abs(outline[0])) ** 2
+    for at in range(len(points)):
+        least = most = 0.0
+        for edge in range(len(outline)):
+            x, y = outline[edge - 1, 0], outline[edge - 1, 1]
+            side = (outline[edge, 0] - x) * (points[at, 1] - y) - (outline[edge, 1] - y) * (points[at, 0] - x)
+            least, most = min(least, side), max(most, side)
+        within[at] = least >= -slack or most <= slack
+    return within
 
 
 def overlap(first: np.ndarray, second: np.ndarray) -> float:

@@ -8,7 +8,6 @@ from cbir.features import Extractor, Features
 from cbir.features.descriptors.sift import SIFT_MIRROR
 from cbir.geometry.brute_force import match_descriptors, two_nearest
 from cbir.geometry.placement import place
-from cbir.geometry.two_view import estimate_geometry
 from cbir.geometry.warping import MIRROR, shrunk
 from cbir.images import load
 from cbir.measures.matching import allowed_hands
@@ -52,7 +51,7 @@ class LocalMeasure:
         ours, theirs = first.features, second.features
         hands = allowed_hands(ours, theirs, self._mirror)
         pair = match_descriptors(ours, theirs, SIFT_MIRROR, hands, lambda _, evidence: is_overlay(evidence))
-        found = estimate_geometry([pair])
+        found = pair.best()
         transforms = [np.eye(3), MIRROR] if self._mirror else [np.eye(3)]
         if found:
             transform = place(found, ours.frame, theirs.frame, (0, 0), refine=True).transform

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from cbir.features import Extractor, Features, FeatureTable
-from cbir.geometry import IndexedFeatures
+from cbir.geometry import IndexedFeatures, StoredFeatures
 from cbir.geometry.matching import HIT_X, QUERY_X
 from cbir.geometry.placement import place, project
 from cbir.images import ImageLike, Region, detach
-from cbir.kernels import frozen
 from cbir.options import BuildOptions, SearchOptions
 from cbir.ranking import Query, Support
+from cbir.ranking.forward_index import ForwardIndex
 from cbir.ranking.inverted_file import WordEncoder
 from cbir.ranking.protocols import Collection
 from cbir.reranking import Pipeline, Shortlist
@@ -79,13 +79,14 @@ class _OneImage:
 
     def __init__(self, image: PixelQuery) -> None:
         self._image, self.word_pairs, self.ranker = image, image.encoder.pairs, self
+        table = FeatureTable(FeatureTable.join([image.features]))
+        self._stored = StoredFeatures(table, ForwardIndex(image.encoder.encode(table, 1)))
+
+    def stored(self, position: int) -> tuple[StoredFeatures, int]:
+        return self._stored, 0
 
     def features(self, position: int) -> IndexedFeatures:
-        own, words = self._image.features, self._image.words
-        signatures = frozen(words.signatures[:, 0])
-        return IndexedFeatures(
-            own.frame, own.keypoints, frozen(words.words[:, 0].astype(np.uint16)), lambda _: signatures
-        )
+        return self._stored[0]
 
     def picture(self, position: int) -> np.ndarray:
         return self._image.colours(SHORTLIST.picture_side)

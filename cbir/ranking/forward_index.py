@@ -5,7 +5,7 @@ A feature that has a word to itself in its image has the signature of that word'
 `own_counts` says how many of those each image has.
 """
 
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,77 +14,74 @@ from cbir.kernels import frozen, kernel, prefetch
 from cbir.ranking.protocols import Arrays
 
 
+class ForwardArrays(NamedTuple):
+    """A forward index as kernels take it."""
+
+    starts: np.ndarray  # of each image's features
+    words: np.ndarray
+    in_postings: np.ndarray
+    own_starts: np.ndarray
+    own_signatures: np.ndarray
+    offsets: np.ndarray  # these three are the inverted file
+    entries: np.ndarray
+    signatures: np.ndarray
+
+
 class ForwardIndex:
     """Reads the forward index of one `words` part."""
 
     def __init__(self, part: Arrays) -> None:
-        self._part, self.starts = part, starts_of(part["feature_counts"])
-        self._words, self._own = frozen(part["feature_words"]), frozen(part["feature_signatures"])
-        self._postings = tuple(frozen(part[name]) for name in ("offsets", "entries", "signatures"))
-
-    @cached_property
-    def _own_starts(self) -> np.ndarray:
-        return starts_of(self._part["own_counts"])
+        self.starts, own_starts = starts_of(part["feature_counts"]), starts_of(part["own_counts"])
+        features = self.starts, part["feature_words"], part["in_postings"], own_starts, part["feature_signatures"]
+        self.arrays = ForwardArrays(*map(frozen, (*features, part["offsets"], part["entries"], part["signatures"])))
 
     def in_postings(self, first: int, last: int) -> np.ndarray:
         """Mark which of these features of the part have their signature in a posting."""
-        bits = self._part["in_postings"][first // 8 : last // 8 + 1]
+        bits = self.arrays.in_postings[first // 8 : last // 8 + 1]
         return np.unpackbits(bits, count=first % 8 + last - first)[first % 8 :].view(bool)
 
     def words(self, row: int) -> np.ndarray:
-        return self._words[self.starts[row] : self.starts[row + 1]]
+        return self.arrays.words[self.starts[row] : self.starts[row + 1]]
 
     def signatures(self, row: int, wanted: np.ndarray | None = None) -> np.ndarray:
         """Return (n, 2) signatures of one image. Those not `wanted` may be left 0, which saves a read for each."""
-        own, images = self._own[self._own_starts[row] : self._own_starts[row + 1]], len(self.starts) - 1
-        posted = self.in_postings(self.starts[row], self.starts[row + 1])
-        return _gather_signatures(
-            row, images, self.words(row), posted, posted if wanted is None else wanted, own, *self._postings
-        )
+        return gather_signatures(self.arrays, row, np.ones(len(self.words(row)), bool) if wanted is None else wanted)
 
     def all_signatures(self) -> np.ndarray:
         return np.concatenate([self.signatures(row) for row in range(len(self.starts) - 1)])
 
 
 @kernel
-def _gather_signatures(
-    row: int,
-    rows: int,
-    words: np.ndarray,
-    posted: np.ndarray,
-    wanted: np.ndarray,
-    own: np.ndarray,
-    offsets: np.ndarray,
-    entries: np.ndarray,
-    signatures: np.ndarray,
-) -> np.ndarray:
+def gather_signatures(index: ForwardArrays, row: int, wanted: np.ndarray) -> np.ndarray:
     """Collect an image's signatures from its own rows and from the posting lists. Stored numbers are not trusted.
 
     It works in three passes, each of which prefetches the memory that the next reads.
     """
-    found, expanded_vectors = np.zeros((len(words), 2), np.uint64), np.empty((len(words), 4), np.int64)
+    start, offsets, entries, signatures = index.starts[row], index.offsets, index.entries, index.signatures
+    words = index.words[start : index.starts[row + 1]][: min(len(wanted), max(8 * len(index.in_postings) - start, 0))]
+    own = index.own_signatures[index.own_starts[row] : index.own_starts[row + 1]]
+    found, lookups = np.zeros((len(wanted), 2), np.uint64), np.empty((len(words), 4), np.int64)
     count, taken = 0, 0
     for at in range(len(words)):
-        if not posted[at] and taken < len(own):
+        posted = index.in_postings[(start + at) >> 3] >> (7 - ((start + at) & 7)) & 1
+        if not posted and taken < len(own):
             found[at, 0], found[at, 1] = own[taken, 0], own[taken, 1]
             taken += 1
-        expanded_vectors[count, 0] = at
-        count += posted[at] & wanted[at] & (words[at] >> 1 < len(offsets) - 1)
-    share = (row + 0.5) / rows
+        lookups[count, 0] = at
+        count += posted & wanted[at] & (words[at] >> 1 < len(offsets) - 1)
+    share = (row + 0.5) / (len(index.starts) - 1)
     for at in range(count):
-        pair = np.int64(words[expanded_vectors[at, 0]] >> 1)
+        pair = np.int64(words[lookups[at, 0]] >> 1)
         first, end = max(offsets[pair], 0), min(offsets[pair + 1], len(entries))
         guess = first + int((end - first) * share)  # a list is sorted by image, and spread about evenly over them
-        expanded_vectors[at, 1], expanded_vectors[at, 2], expanded_vectors[at, 3] = first, end, guess
+        lookups[at, 1], lookups[at, 2], lookups[at, 3] = first, end, guess
         prefetch(entries, guess * entries.itemsize)
     for at in range(count):
-        entry = 2 * row + int(words[expanded_vectors[at, 0]] & 1)
-        expanded_vectors[at, 1] = _galloping_search(
-            entry, entries, expanded_vectors[at, 1], expanded_vectors[at, 2], expanded_vectors[at, 3]
-        )
-        prefetch(signatures, 16 * expanded_vectors[at, 1])
+        entry = 2 * row + int(words[lookups[at, 0]] & 1)
+        lookups[at, 1] = _galloping_search(entry, entries, lookups[at, 1], lookups[at, 2], lookups[at, 3])
+        prefetch(signatures, 16 * lookups[at, 1])
     for at in range(count):
-        feature, posting = expanded_vectors[at, 0], expanded_vectors[at, 1]
+        feature, posting = lookups[at, 0], lookups[at, 1]
         if posting >= 0:
             found[feature, 0], found[feature, 1] = signatures[posting, 0], signatures[posting, 1]
     return found

@@ -1,19 +1,19 @@
 """One query's ranking, and the candidates at the top of it that have been spatially verified."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import filterfalse, islice
+from itertools import islice
 from typing import Protocol
 
 import numpy as np
 
-from cbir.geometry import IndexedFeatures, SpatialVerifier, TwoViewGeometry
-from cbir.geometry.coverage import CoverageCheck
+from cbir.geometry import IndexedFeatures, SpatialVerifier, StoredFeatures, TwoViewGeometry
+from cbir.geometry.coverage import Coverage, CoverageCheck
 from cbir.geometry.dense import DENSE, Alignment, cropped, equal_shares
-from cbir.geometry.two_view import VERIFICATION, MatchedPair, estimate_geometry, occurrences
-from cbir.geometry.verifier import Coverage
+from cbir.geometry.two_view import VERIFICATION, MatchedPair
 from cbir.kernels import kernel
 from cbir.ranking import Query, Scorer, Support
 from cbir.reranking.pixel_query import PixelQuery
@@ -29,6 +29,7 @@ class ShortlistParameters:
     always_verified_for_object: int = 150  # an object is a small part of most of its hits, so they rank lower still
     patience: int = 20  # past those, verification stops after this many failures in a row (Chum et al. 2007)
     patience_for_all: int = 1000  # likewise, when every match is asked for
+    batch: int = 256  # the most images that are matched in one kernel call
     other_handedness: float = 0.5  # the weight of the worse handedness's score: a symmetric thing matches both ways
     view_size_power: float = 0.4  # a view's score is divided by its number of keypoints to this power
     overlay_images: int = 3  # an overlay that the query shares with this many images is ignored against all
@@ -48,6 +49,9 @@ class Images(Protocol):
     @property
     def ranker(self) -> Scorer:
         """The default method, which needs nothing but a query's words."""
+
+    def stored(self, position: int) -> tuple[StoredFeatures, int]:
+        """Return the features of an image's segment, and its row there."""
 
     def features(self, position: int) -> IndexedFeatures: ...
 
@@ -97,9 +101,8 @@ class Shortlist:
 
     def restart(self) -> None:
         """Verify each image again when it is next reached, as the query has changed. It keeps its better geometry."""
-        self.verifier = SpatialVerifier(
-            self.query.views, self.images.word_pairs, VERIFICATION, self._coverage, self._ignored_overlays
-        )
+        self.verifier = SpatialVerifier(self.query.views, self.images.word_pairs, self._ignored_overlays)
+        self._pairs: dict[int, MatchedPair] = {}  # by position
         self._done: set[int] = set()
         self._overlays: list[np.ndarray] = []  # for each image that shares one, where that is in the query
 
@@ -107,36 +110,47 @@ class Shortlist:
         """Verify one image, unless that has been done."""
         if position not in self._done:
             self._done.add(position)
-            before = self.candidates.setdefault(position, Candidate(position)).geometry
-            if (found := self.geometry(position, self.hands(position))) and not (
-                before and before.support >= found.support
+            found = (pair := self._pair(position)).best()
+            if pair.overlays:
+                self._overlays.append(np.hstack([overlay.query_inliers for overlay in pair.overlays]))
+            if (
+                not is_strong(found)
+                and self.verifier.is_identical(pair.keypoints[1], pair.sizes[2:])
+                and self.query.allowed[position, 0]
             ):
+                found = TwoViewGeometry.identity(self.query.features.frame, SCORING.strong_support)
+            before = self.candidates.get(position)
+            if not (before and before.geometry) or (found and found.support > before.geometry.support):
                 self.candidates[position] = Candidate(position, found)
         return self.candidates[position]
 
     def geometry(self, position: int, hands: Sequence[bool]) -> TwoViewGeometry | None:
-        """Estimate the transform to one image. `hands` lists the values of `opposite` that are allowed."""
-        features = self.images.features(position)
-        found = estimate_geometry(pairs := self._matched_pairs(position, features, hands))
-        if overlays := pairs[0].overlays:
-            self._overlays.append(np.hstack([overlay.query_inliers for overlay in overlays]))
-        if not is_strong(found) and False in hands and self.verifier.is_identical(features):
-            return TwoViewGeometry.identity(features.frame, SCORING.strong_support)
-        return found
+        """Return the best transform to one image with these values of `opposite`, even if they are not allowed."""
+        if set(hands) <= set(self.hands(position)):
+            return self._pair(position).best(hands)
+        return self._matched([position], np.isin([[False, True]], hands))[position].best()
 
-    def _matched_pairs(self, position: int, features: IndexedFeatures, hands: Sequence[bool]) -> list[MatchedPair]:
-        return self.verifier.matched_pairs(
-            features, hands, partial(self._is_overlay, position) if self._suppresses else None
-        )
+    def _pair(self, position: int) -> MatchedPair:
+        self._prepare([position])
+        return self._pairs[position]
 
-    def _is_overlay(self, position: int, geometry: TwoViewGeometry, evidence: Mapping[str, float]) -> bool:
-        """Decide about a transform that stays in place, by the pictures too if both have pixels."""
-        suspect = log_odds("overlay", evidence) > -SCORING.clear_log_odds
-        if suspect and isinstance(self.query, PixelQuery) and (picture := self.images.picture(position)) is not None:
-            own, points = self.query.colours(SHORTLIST.picture_side), geometry.query_inliers[:2].T / geometry.sizes[:2]
-            evidence = {**evidence, **equal_shares(own, picture, geometry.in_shares, points)}
-            evidence["solid"] = evidence["inner_share"] * evidence["equal_between"] ** 2
-        return is_overlay(evidence)
+    def _prepare(self, positions: Iterable[int]) -> None:
+        if lacking := [position for position in positions if position not in self._pairs]:
+            self._pairs |= self._matched(lacking, self.query.allowed[lacking])
+
+    def _matched(self, positions: Sequence[int], allowed: np.ndarray) -> dict[int, MatchedPair]:
+        """Match the query to these images, with one kernel call for each segment."""
+        by_segment, pairs = defaultdict(list), {}
+        for at, position in enumerate(positions):
+            stored, row = self.images.stored(position)
+            by_segment[stored].append((at, row))
+        for stored, listed in by_segment.items():
+            ats, rows = np.array(listed).T.copy()
+            for at, pair in zip(ats.tolist(), self.verifier.matched_pairs(stored, rows, allowed[ats]), strict=True):
+                pairs[position := positions[at]] = pair
+                pair.coverage = self._coverage and partial(_covered_share, self._coverage, self.images, position)
+                pair.is_overlay = partial(_is_overlay, self.query, self.images, position) if self._suppresses else None
+        return pairs
 
     @property
     def has_overlays(self) -> bool:
@@ -163,8 +177,7 @@ class Shortlist:
 
     def occurrences(self, position: int, first: TwoViewGeometry) -> list[TwoViewGeometry]:
         """Return every place where a verified image shows the query, starting with `first`."""
-        pairs = self._matched_pairs(position, self.images.features(position), self.hands(position))
-        return occurrences(pairs, first, is_strong)
+        return self._pair(position).occurrences(first, is_strong)
 
     def walk(
         self,
@@ -179,15 +192,16 @@ class Shortlist:
 
         Past the first `always`, it stops when `patience` in a row have failed.
         """
-        failures = 0
-        for seen, position in enumerate(filterfalse(skip, islice(_descending(scores, depth), depth))):
-            if failures >= patience and seen >= always:
-                return
-            if passes((candidate := self.candidate(position)).geometry):
-                failures = 0
-                yield candidate
-            else:
-                failures += 1
+        ranking, failures, seen = islice(_descending(scores, depth), depth), 0, 0
+        # Each batch is as many as must be verified whatever they give.
+        while batch := list(islice(ranking, min(max(always - seen, patience - failures, 0), SHORTLIST.batch))):
+            self._prepare(position for position in batch if not skip(position))
+            for position in batch:
+                if not skip(position):
+                    seen, passed = seen + 1, passes((candidate := self.candidate(position)).geometry)
+                    failures = 0 if passed else failures + 1
+                    if passed:
+                        yield candidate
 
     def verify(self, depth: int, patience: int, always: int = 0, scores: np.ndarray | None = None) -> None:
         """`walk` to the end. If that shows an overlay on the query, ignore those features and start again."""
@@ -214,6 +228,22 @@ class Shortlist:
     def hands(self, position: int) -> list[bool]:
         """List the values of `opposite` in which an image may match."""
         return [opposite for opposite in (False, True) if self.query.allowed[position, int(opposite)]]
+
+
+def _is_overlay(
+    query: Query, images: Images, position: int, geometry: TwoViewGeometry, evidence: Mapping[str, float]
+) -> bool:
+    """Decide about a transform that stays in place, by the pictures too if both have pixels."""
+    suspect = log_odds("overlay", evidence) > -SCORING.clear_log_odds
+    if suspect and isinstance(query, PixelQuery) and (picture := images.picture(position)) is not None:
+        own, points = query.colours(SHORTLIST.picture_side), geometry.query_inliers[:2].T / geometry.sizes[:2]
+        evidence = {**evidence, **equal_shares(own, picture, geometry.in_shares, points)}
+        evidence["solid"] = evidence["inner_share"] * evidence["equal_between"] ** 2
+    return is_overlay(evidence)
+
+
+def _covered_share(coverage: Coverage, images: Images, position: int, geometry: TwoViewGeometry) -> float:
+    return coverage(images.features(position), geometry)
 
 
 def _coverage_of(query: Query, images: int) -> Coverage | None:

@@ -49,7 +49,7 @@ class SpatialVerification(Stage):
 
     def examine(self, candidate: Candidate) -> Mapping[str, float]:
         found, features, query = candidate.geometry, candidate.features, self.query
-        if not (found and features) or self.shortlist.verifier.is_identical(features):
+        if not (found and features) or self.shortlist.verifier.is_identical(features.keypoints, features.frame[:2]):
             return {"identical": 1.0}
         evidence = {
             "log_support": math.log(found.support),

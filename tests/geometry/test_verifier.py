@@ -6,8 +6,8 @@ from cbir.features.orientation import UPRIGHT
 from cbir.features.protocols import KEYPOINT
 from cbir.features.table import pack, starts_of
 from cbir.geometry import VerificationParameters
-from cbir.geometry.matching import NearestFeatures, nearest_in_word, repeat_weights
-from cbir.geometry.two_view import MatchedPair, estimate_geometry, occurrences
+from cbir.geometry.matching import WordLists, nearest_in_word, repeat_weights, tentative_matches
+from cbir.geometry.two_view import MatchedPair, hypotheses_of
 from cbir.reranking import scorer
 from cbir.reranking.spatial_verification import up_directions
 
@@ -21,9 +21,8 @@ def test_the_nearest_features_equal_those_of_a_full_distance_matrix():
     query_words, words = np.sort(random.integers(0, 8, 60)), random.integers(0, 8, 70)
     query_signatures, signatures = (random.integers(0, 2**40, (count, 2), np.uint64) for count in (60, 70))
     offsets = starts_of(np.bincount(query_words >> 1))
-    partners, in_hit = nearest_in_word(
-        offsets, np.arange(60), query_words, query_signatures, 60, words, signatures, WEIGHTS
-    )
+    lists = WordLists(offsets, np.arange(60), query_words & 1, query_signatures)
+    partners, in_hit = nearest_in_word(lists, 60, words, signatures, WEIGHTS)
     distances = np.bitwise_count(query_signatures[:, None] ^ signatures).sum(axis=2)
     for hand in (0, 1):
         matrix = np.where(query_words[:, None] ^ hand == words, np.minimum(distances, UNRELATED), UNRELATED)
@@ -50,19 +49,14 @@ def matched_pair(ours, theirs, turn=0, scale=1, opposite=False, own_angle=0, rep
         packed.append(pack(keypoints, FRAME))
     nearest, like = np.full((count + 300, 2), UNRELATED, np.int32), np.tile(WEIGHTS[10], (count + 300, 1))
     nearest[:count, 0], nearest[:count, 1] = np.arange(count), 10
-    partners = NearestFeatures(nearest, like * np.float32(1 + repeats), like * np.float32(repeats))
-    return MatchedPair(
-        {opposite: partners},
-        (FRAME, FRAME),
-        tuple(packed),
-        PARAMETERS,
-        is_overlay=None if boxed else is_overlay,
-        **options,
-    )
+    found, sizes = (nearest, like * np.float32(1 + repeats), like * np.float32(repeats)), np.array(2 * FRAME[:2], float)
+    matches = {int(opposite): tentative_matches(*found, *packed, sizes, opposite, WEIGHTS, PARAMETERS.matching)}
+    overlays = None if boxed else is_overlay
+    return MatchedPair(matches, hypotheses_of(matches, sizes), sizes, tuple(packed), is_overlay=overlays, **options)
 
 
 def geometry(*arguments, **options):
-    return estimate_geometry([matched_pair(*arguments, **options)])
+    return matched_pair(*arguments, **options).best()
 
 
 def is_strong(*arguments, **options):
@@ -142,7 +136,7 @@ def test_a_thing_must_be_there_as_a_whole(share, strong):
 def test_each_occurrence_is_found_once():
     points, places = scattered(20), np.array([[20, 30], [400, 60], [250, 330]])
     own = matched_pair(np.tile(points, (3, 1)), np.vstack([points / 4 + at for at in places]), scale=0.25, boxed=True)
-    found = occurrences([own], estimate_geometry([own]), scorer.is_strong)
+    found = own.occurrences(own.best(), scorer.is_strong)
     assert np.allclose(sorted(each.affine[:, 2].tolist() for each in found), sorted(places.tolist()), atol=0.1)
 
 

@@ -1,7 +1,7 @@
 """Making a shortlist over a snapshot, for a query with pixels or for an image that is already indexed."""
 
+from bisect import bisect_right
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import cv2
@@ -10,8 +10,7 @@ import numpy as np
 from cbir.engine.segments.parts import Parts
 from cbir.errors import ImageError
 from cbir.features import Features
-from cbir.features.table import locate
-from cbir.geometry import IndexedFeatures
+from cbir.geometry import IndexedFeatures, StoredFeatures
 from cbir.options import SearchOptions
 from cbir.ranking import RANKERS, Query, Scorer
 from cbir.ranking.forward_index import ForwardIndex
@@ -32,20 +31,23 @@ class IndexedImages:
 
     def __init__(self, parts: Parts) -> None:
         self._parts, self.word_pairs = parts, parts.encoder(WORDS).pairs
-        self.count = parts.snapshot.state.live
+        self.count, self._starts = parts.snapshot.state.live, parts.starts.tolist()
 
     @property
     def ranker(self) -> Scorer:
         return ranker_of(self._parts)
 
-    def features(self, position: int) -> IndexedFeatures:
-        parts = self._parts
-        segment, row = locate(parts.starts, position)
-        table = parts.tables[segment]
-        stored = parts.once((ForwardIndex, segment), lambda: ForwardIndex(parts.parts(WORDS)[segment]))
-        return IndexedFeatures(
-            table.frame(row), table.keypoints(row), stored.words(row), partial(stored.signatures, row)
+    def stored(self, position: int) -> tuple[StoredFeatures, int]:
+        parts, segment = self._parts, bisect_right(self._starts, position) - 1
+        stored = parts.once(
+            (StoredFeatures, segment),
+            lambda: StoredFeatures(parts.tables[segment], ForwardIndex(parts.parts(WORDS)[segment])),
         )
+        return stored, position - self._starts[segment]
+
+    def features(self, position: int) -> IndexedFeatures:
+        stored, row = self.stored(position)
+        return stored[row]
 
     def picture(self, position: int) -> np.ndarray | None:
         snapshot = self._parts.snapshot
