@@ -64,10 +64,7 @@ class VerificationParameters(NamedTuple):
     coverage: CoverageParameters = CoverageParameters()
     max_occurrences: int = 64  # of the query in one hit
     max_occurrence_overlap: float = 0.25  # the share by which two of them may overlap
-    min_occurrence_inliers: float = (
-        0.5  # the share of a further one's inliers that must be on the same part of the query
-    )
-    occurrence_patience: int = 2  # transforms that fail those tests before the search for more ends
+    occurrence_patience: int = 2  # transforms that overlap more before the search for more ends
 
 
 VERIFICATION = VerificationParameters()
@@ -209,18 +206,18 @@ class MatchedPair:
         def outline(geometry: TwoViewGeometry) -> np.ndarray:
             return cv2.transform(part[None], geometry.in_shares[:2])[0]
 
-        limits, rest, found, failures = VERIFICATION, replace(self, overlays=[]), [first], 0
+        def elsewhere(latest: np.ndarray, matches: np.ndarray, opposite: bool) -> np.ndarray:
+            taken = (latest * (1 - 2 * opposite, 1) + (opposite, 0)) * self.sizes[2:]
+            on_part = inside(matches[QUERY_X : QUERY_Y + 1].T, part * self.sizes[:2])
+            return on_part & ~inside(matches[HIT_X : HIT_Y + 1].T, taken)
+
+        limits, rest, found, failures = VERIFICATION, replace(self, is_overlay=None), [first], 0
         latest: TwoViewGeometry | None = first
         while latest and len(found) < limits.max_occurrences and failures < limits.occurrence_patience:
-            rest._keep(partial(self._outside, outline(latest)))
+            rest._keep(partial(elsewhere, outline(latest)))
             if not ((latest := rest.best()) and accept(latest)):
                 break
-            same_part = (
-                inside(latest.query_inliers[:2].T / latest.sizes[:2], part).mean() >= limits.min_occurrence_inliers
-            )
-            if same_part and all(
-                overlap(outline(latest), outline(each)) <= limits.max_occurrence_overlap for each in found
-            ):
+            if all(overlap(outline(latest), outline(each)) <= limits.max_occurrence_overlap for each in found):
                 found.append(latest)
             else:
                 failures += 1
@@ -277,10 +274,6 @@ class MatchedPair:
         x = matches[HIT_X] if opposite == overlay.opposite else np.float32(self.sizes[2]) - matches[HIT_X]
         in_query = on_overlay(matches[QUERY_X], matches[QUERY_Y], overlay.query_inliers, limits)
         return ~(in_query | on_overlay(x, matches[HIT_Y], in_hit, limits))
-
-    def _outside(self, outline: np.ndarray, matches: np.ndarray, opposite: bool) -> np.ndarray:
-        outline = outline * (1 - 2 * opposite, 1) + (opposite, 0)
-        return ~inside(matches[HIT_X : HIT_Y + 1].T, outline * self.sizes[2:])
 
 
 def inside(points: np.ndarray, outline: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from cbir.features.preprocessing import needs_flip
 from cbir.images import ImageLike, detach, load
 from cbir.measures.own import Function, OwnMeasure
 from cbir.measures.protocols import MEASURES, Measure, MeasureOptions
-from cbir.parallel import stream, worker_count
+from cbir.parallel import stream, without_library_threads, worker_count
 
 
 class Described(NamedTuple):
@@ -49,6 +49,7 @@ class Comparer:
             raise InputError(f"the measure {measure} takes no distance: those are between histograms, as in lbp")
         self._measure, self.name, self.is_distance = MEASURES[measure](self._options), measure, False
 
+    @without_library_threads()
     def describe(self, image: ImageLike) -> Described:
         """All that `compare` needs of an image. It is good only for a comparer with the same settings."""
         rgb = load(image, colour=True).pixels
@@ -56,6 +57,7 @@ class Comparer:
         description = rgb.copy() if isinstance(self._measure, OwnMeasure) else self._measure.describe(rgb)
         return Described(repr(rgb.shape).encode() + hashlib.sha256(rgb.data).digest(), description)
 
+    @without_library_threads()
     def value(self, first: Described, second: Described) -> float:
         """What the measure gives for two results of `describe`: a distance if `is_distance`, or else a similarity."""
         if isinstance(own := self._measure, OwnMeasure):

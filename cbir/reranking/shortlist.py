@@ -34,6 +34,7 @@ class ShortlistParameters:
     view_size_power: float = 0.4  # a view's score is divided by its number of keypoints to this power
     overlay_images: int = 3  # an overlay that the query shares with this many images is ignored against all
     max_overlay_images: int = 24  # the overlay's extent is taken from at most this many of them
+    min_overlay_log_odds: float = -3.5  # from the keypoints alone, for the pictures to be compared too
     picture_side: int = 256  # of the query, when it is compared with a thumbnail
 
 
@@ -234,7 +235,7 @@ def _is_overlay(
     query: Query, images: Images, position: int, geometry: TwoViewGeometry, evidence: Mapping[str, float]
 ) -> bool:
     """Decide about a transform that stays in place, by the pictures too if both have pixels."""
-    suspect = log_odds("overlay", evidence) > -SCORING.clear_log_odds
+    suspect = log_odds("overlay", evidence) > SHORTLIST.min_overlay_log_odds
     if suspect and isinstance(query, PixelQuery) and (picture := images.picture(position)) is not None:
         own, points = query.colours(SHORTLIST.picture_side), geometry.query_inliers[:2].T / geometry.sizes[:2]
         evidence = {**evidence, **equal_shares(own, picture, geometry.in_shares, points)}
@@ -266,6 +267,8 @@ def rank(ranker: Scorer, query: Query, support: Sequence[Support] = ()) -> np.nd
         return combined(ranker.score(query, support))
     sums, view = np.zeros((2, len(query.allowed))), copy(query)
     for view.features, view.words, inverted in views:
+        if support and not any(hit.inverted == inverted for hit in support):
+            continue  # expansion adds nothing to these views, and its scores are mixed with the first ones
         scores = combined(ranker.score(view, [hit for hit in support if hit.inverted == inverted]))
         sums[int(inverted)] += scores / len(view.features.keypoints) ** SHORTLIST.view_size_power
     return np.maximum(*sums)
