@@ -182,6 +182,13 @@ def fit(rows: list[Row], question: Any) -> list[dict[str, float]]:
     return steps
 
 
+def contenders(rows: list[Row]) -> list[Row]:
+    """Keep each photo's best right claim, and the best wrong one, which wins if the product is not in the catalogue."""
+    with patch.dict(scorer.MODELS, entry=fit(rows, "entry")):
+        ascending = sorted(rows, key=partial(scorer.log_odds, "entry"))
+    return list({(row["query"], row["right"]): row for row in ascending}.values())
+
+
 def left_out(rows: list[Row], question: Any) -> Iterator[list[object]]:
     """For each set: the right ones, and the wrong ones, that are likely and that are verified."""
     for name in dict.fromkeys(row["set"] for row in rows):
@@ -222,6 +229,8 @@ def main() -> None:
                     row | {"set": name} for row in remembered(folder, name.replace(":", ""), partial(_listed, source))
                 ]
     by_question = {question: [row for row in rows if row["question"] == question] for question in arguments.only}
+    if "entry" in by_question:
+        by_question["entry"] = contenders(by_question["entry"])
     headings = ["question", "set left out", "right, wrong", "likely", "verified", "right at 0.8 to 0.97"]
     print_table(headings, (row for question, own in by_question.items() for row in left_out(own, question)))
     fitted = {question: fit(own, question) for question, own in by_question.items()}

@@ -12,6 +12,7 @@ from cbir.geometry.matching import HIT_X, QUERY_X
 from cbir.geometry.placement import place, project
 from cbir.images import ImageLike, Region, detach
 from cbir.options import BuildOptions, SearchOptions
+from cbir.parallel import without_library_threads
 from cbir.ranking import Query, Support
 from cbir.ranking.forward_index import ForwardIndex
 from cbir.ranking.inverted_file import WordEncoder
@@ -43,6 +44,7 @@ def allowed_hands(first: Features, second: Features, mirror: bool) -> tuple[bool
     return (False, True) if mirror else (first.frame.flipped != second.frame.flipped,)
 
 
+@without_library_threads()
 def match(
     a: ImageLike, b: ImageLike, *, region: Region | None = None, mirror: bool = True, max_side: int | None = None
 ) -> Match:

@@ -40,8 +40,9 @@ class IdentificationParameters:
     side: int = 128  # an entry is compared at about this many pixels squared
     refits: int = 2
     sharpness: float = 3.0  # rivals share a place's probability in proportion to their odds to this power
-    min_probability: float = 0.03  # a less probable place is listed only if it is the best
+    min_probability: float = 0.05  # a less probable place is listed only if it is the best
     settled: float = 0.15  # a place this probable is taken out of the photo, and the rest is searched again
+    size_power: float = 0.25  # places are listed by their probability, times their area to this power
     rounds: int = 8
 
 
@@ -72,7 +73,7 @@ def identify(query: PixelQuery, images: Images, entry_of: Callable[[int], Hashab
     Images with the same `entry_of` are pictures of one entry, and do not compete.
     """
     places = [_decided(place, entry_of) for place in _by_place(claims_on(query, images))]
-    places.sort(key=lambda place: -place[0].probability * _visible_area(place[0].outline))
+    places.sort(key=lambda place: -_prominence(place[0]))
     return [place for place in places if place[0].probability >= IDENTIFICATION.min_probability] or places[:1]
 
 
@@ -159,5 +160,7 @@ def _decided(place: Sequence[Claim], entry_of: Callable[[int], Hashable]) -> lis
     return list(best.values())
 
 
-def _visible_area(outline: np.ndarray) -> float:
-    return cv2.intersectConvexConvex(cv2.convexHull(np.float32(outline)), np.float32(UNIT_SQUARE))[0]
+def _prominence(claim: Claim) -> float:
+    """Return its probability weighted by the area that agrees. An entry's picture may show much beside the product."""
+    visible = cv2.intersectConvexConvex(cv2.convexHull(np.float32(claim.outline)), np.float32(UNIT_SQUARE))[0]
+    return claim.probability * (visible * claim.evidence.get("agreement", 1)) ** IDENTIFICATION.size_power
