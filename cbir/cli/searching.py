@@ -144,8 +144,9 @@ def print_hits(query: str, hits: "Sequence[cbir.Hit]", checked: bool = True) -> 
         typer.echo(f"{'#':>4}  {'match':<18}  {'score':>8}  {'inliers':>7}  {'at x,y,w,h':<19}  image")
     for rank, hit in enumerate(hits, 1):
         match, where = "likely" if hit.likely else "-", ""
-        if hit.outline is not None:
+        if hit.verified:
             match = "verified, mirrored" if hit.mirrored else "verified"
+        if hit.outline is not None:
             where = ",".join(map(str, box_around(hit.outline)))
         name = printable(hit.locator.after(hit.id))
         line = f"{rank:>4}  {match:<18}  {hit.score:>8.4f}  {hit.inliers:>7}  {where:<19}  {name}"
