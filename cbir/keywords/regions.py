@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cache
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import cv2
 import numpy as np
@@ -10,7 +10,6 @@ import numpy as np
 from cbir.errors import InputError
 from cbir.features.global_descriptors import fitted
 from cbir.keywords.segmenters import PARAMETERS, REGIONS, SEGMENTERS
-from cbir.keywords.segmenters.graphs import region_means
 from cbir.ranking.vectors import PictureEncoder
 
 _BOUNDARY_POINTS, _HARMONICS = 32, 4  # of the Fourier descriptor of an outline
@@ -41,24 +40,32 @@ def columns_of(groups: Iterable[str]) -> np.ndarray:
 def describe_regions(rgb: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Return (REGIONS, FEATURES) values, with zero rows where there are fewer regions."""
     count = min(REGIONS, int(labels.max()) + 1)
-    colours = _colours(rgb)
-    mean, squares, texture = (
-        region_means(labels, maps)[:count] for maps in (colours, colours**2, _texture(colours[..., 3]))
-    )
+    masks, colours = labels == np.arange(count, dtype=labels.dtype)[:, None, None], _colours(rgb)
+    members = masks.reshape(count, -1).astype(np.float32)
+
+    def sums(planes: np.ndarray) -> np.ndarray:
+        return (members @ planes.reshape(len(planes), -1).T).astype(float)
+
+    areas = np.maximum(members.sum(axis=1, keepdims=True), 1)
+    mean, squares, texture = (sums(planes) / areas for planes in (colours, colours**2, _texture(colours[3])))
     spread = np.sqrt(np.maximum(squares - mean**2, 0))
     moments = np.concatenate([mean.reshape(count, 3, 3), spread.reshape(count, 3, 3)], axis=2).reshape(count, -1)
-    shapes = [_shape(labels == region) for region in range(count)]
-    described = np.hstack([shapes, moments, np.log(texture + 1e-3), _context(labels, colours[..., 3:6], mean[:, 3:6])])
-    return np.pad(described, ((0, REGIONS - count), (0, 0))).astype(np.float32)
+    # A region's own colour counts once beside it, and so stands in where it reaches the picture's edge.
+    around = sums(_surroundings(labels, colours[3:6])).reshape(count, 3, 4)
+    context = ((around[..., :3] + mean[:, None, 3:6]) / (around[..., 3:] + 1)).reshape(count, -1)
+    described = np.zeros((REGIONS, FEATURES), np.float32)
+    described[:count] = np.hstack([_shapes(masks), moments, np.log(texture + 1e-3), context])
+    return described
 
 
 def _colours(rgb: np.ndarray) -> np.ndarray:
-    """Return nine channels: RGB, L*a*b*, and the chromaticities r and g with the brightness S."""
-    values = rgb / np.float32(255)
-    total = values @ np.ones((3, 1), np.float32)
-    return np.dstack(
-        [values, cv2.cvtColor(values, cv2.COLOR_RGB2Lab) / 100, (values[..., :2] + 0.01) / (total + 0.03), total / 3]
-    )
+    """Return nine planes: RGB, L*a*b*, and the chromaticities r and g with the brightness S."""
+    planes, values = np.empty((9, *rgb.shape[:2]), np.float32), rgb / np.float32(255)
+    planes[:3], planes[3:6] = values.transpose(2, 0, 1), cv2.cvtColor(values, cv2.COLOR_RGB2Lab).transpose(2, 0, 1)
+    total = planes[:3].sum(axis=0)
+    planes[3:6] /= 100
+    planes[6:8], planes[8] = (planes[:2] + 0.01) / (total + 0.03), total / 3
+    return planes
 
 
 @cache
@@ -75,49 +82,56 @@ def _gabor_bank() -> list[np.ndarray]:
 
 def _texture(light: np.ndarray) -> np.ndarray:
     """Return the Gabor energies, with the two diagonals averaged, and four differences of Gaussians."""
-    energies = np.abs([cv2.filter2D(light, -1, kernel) for kernel in _gabor_bank()]).reshape(4, 4, *light.shape)
-    folded = np.stack([energies[:, 0], energies[:, 2], (energies[:, 1] + energies[:, 3]) / 2], axis=1)
+    planes, bank = np.empty((16, *light.shape), np.float32), _gabor_bank()
+    for at in range(4):
+        level, rising, upright, falling = (np.abs(cv2.filter2D(light, -1, taps)) for taps in bank[4 * at : 4 * at + 4])
+        planes[3 * at], planes[3 * at + 1], planes[3 * at + 2] = level, upright, (rising + falling) / 2
     blurred = [light, *(cv2.GaussianBlur(light, (0, 0), blur) for blur in (0.8, 1.6, 3.2, 6.4))]
-    return np.dstack([*folded.reshape(-1, *light.shape), *np.abs(np.diff(blurred, axis=0))])
+    for at in range(4):
+        cv2.absdiff(blurred[at], blurred[at + 1], planes[12 + at])
+    return planes
 
 
-def _shape(mask: np.ndarray) -> list[float]:
-    """Return the size, location, moment, compactness, convexity and boundary of one region."""
-    (height, width), moments = mask.shape, cv2.moments(mask.view(np.uint8), True)
-    area, contours = moments["m00"], cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
-    x, y, outline = moments["m10"] / area, moments["m01"] / area, max(contours, key=len)[:, 0]
-    perimeter = sum(cv2.arcLength(contour, True) for contour in contours) + 4
-    hull = cv2.convexHull(np.concatenate(contours))
-    radii = np.hypot(*(outline[np.arange(_BOUNDARY_POINTS) * len(outline) // _BOUNDARY_POINTS] - (x, y)).T) + 0.5
-    harmonics = np.abs(np.fft.rfft(radii))
-    return [
-        (area / mask.size) ** 0.5,
-        abs((x + 0.5) / width - 0.5),
-        (y + 0.5) / height,
-        np.log(moments["nu20"] + moments["nu02"] + 1 / (6 * area)),
-        4 * np.pi * area / perimeter**2,
-        area / (cv2.contourArea(hull) + cv2.arcLength(hull, True) / 2 + 1),
-        *harmonics[1 : _HARMONICS + 1] / harmonics[0],
-    ]
+def _shapes(masks: np.ndarray) -> np.ndarray:
+    """Return the size, location, moment, compactness, convexity and boundary of each region."""
+    (height, width), measures, points = masks.shape[1:], [], []
+    for mask in masks.view(np.uint8):
+        moments, contours = cv2.moments(mask), cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
+        outline, hull = max(contours, key=len)[:, 0], cv2.convexHull(np.concatenate(contours))
+        perimeter = sum(cv2.arcLength(contour, True) for contour in contours) + 4
+        hull_area = cv2.contourArea(hull) + cv2.arcLength(hull, True) / 2 + 1
+        measures.append([*(moments[name] for name in ("m00", "m10", "m01", "nu20", "nu02")), perimeter, hull_area])
+        points.append(outline[np.arange(_BOUNDARY_POINTS) * len(outline) // _BOUNDARY_POINTS])
+    area, x, y, across, down, perimeter, hull_area = np.transpose(measures)
+    x, y = x / area, y / area
+    harmonics = np.abs(np.fft.rfft(np.linalg.norm(points - np.column_stack([x, y])[:, None], axis=2) + 0.5))
+    return np.column_stack(
+        [
+            (area / (height * width)) ** 0.5,
+            abs((x + 0.5) / width - 0.5),
+            (y + 0.5) / height,
+            np.log(across + down + 1 / (6 * area)),
+            4 * np.pi * area / perimeter**2,
+            area / hull_area,
+            harmonics[:, 1 : _HARMONICS + 1] / harmonics[:, :1],
+        ]
+    )
 
 
-def _context(labels: np.ndarray, lab: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """Return the mean colour just above, below and beside each region; its own, where it reaches the picture's edge."""
-    before, after = slice(None, -_CONTEXT_DISTANCE), slice(_CONTEXT_DISTANCE, None)
-    sides: list[Any] = [
-        [((after,), (before,))],
-        [((before,), (after,))],
-        [((..., after), (..., before)), ((..., before), (..., after))],
-    ]
-    colours = []
-    for side in sides:
-        sums = np.column_stack([own, np.ones(len(own))])
-        for inside, outside in side:
-            apart = labels[inside] != labels[outside]
-            for channel, values in enumerate((*(lab[..., at][outside][apart] for at in range(3)), None)):
-                sums[:, channel] += np.bincount(labels[inside][apart], values, REGIONS + 1)[: len(own)]
-        colours.append(sums[:, :3] / sums[:, 3:])
-    return np.hstack(colours)
+def _surroundings(labels: np.ndarray, lab: np.ndarray) -> np.ndarray:
+    """Return twelve planes: the colours of other regions just above, below and beside each pixel, and their number."""
+    before, after, whole = slice(None, -_CONTEXT_DISTANCE), slice(_CONTEXT_DISTANCE, None), slice(None)
+    planes = np.zeros((3, 4, *labels.shape), np.float32)
+    for side, inside, outside in (
+        (0, (after, whole), (before, whole)),
+        (1, (before, whole), (after, whole)),
+        (2, (whole, after), (whole, before)),
+        (2, (whole, before), (whole, after)),
+    ):
+        apart = (labels[inside] != labels[outside]).astype(np.float32)
+        planes[side, :3, *inside] += lab[:, *outside] * apart
+        planes[side, 3, *inside] += apart
+    return planes.reshape(12, *labels.shape)
 
 
 class _Regions(PictureEncoder):

@@ -1,6 +1,8 @@
+import cv2
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from sklearn.kernel_ridge import KernelRidge
 
 from cbir.evaluation.keyword_studies import sampling
@@ -10,7 +12,8 @@ from cbir.keywords import semantic
 from cbir.keywords.parameters import KeywordParameters
 from cbir.keywords.regions import columns_of, describe_regions
 from cbir.keywords.segmenters import SEGMENTERS
-from cbir.keywords.segmenters.graphs import merged_by_keywords
+from cbir.keywords.segmenters.graphs import components, merged_by_keywords
+from cbir.keywords.segmenters.mean_shift import modes_of
 from cbir.keywords.segmenters.normalized_cuts import best_cut
 from cbir.keywords.translation import TranslationModel
 from tests.helpers import landscape, photo
@@ -88,6 +91,17 @@ def test_no_region_crosses_a_clear_edge(name):
 def test_odd_pictures_have_finite_features(name, rgb):
     rgb = np.ascontiguousarray(rgb)
     assert np.isfinite(describe_regions(rgb, SEGMENTERS[name]().segment(rgb))).all()
+
+
+def test_mean_shift_finds_the_modes_that_opencv_does():
+    image = np.ascontiguousarray(photo(0)[:40, :50])
+    assert (modes_of(image, 4, 14) == cv2.pyrMeanShiftFiltering(image, 4, 14, maxLevel=0)).all(axis=2).mean() > 0.99
+
+
+def test_components_are_those_that_scipy_finds():
+    first, second = np.random.default_rng(0).integers(300, size=(2, 200))
+    expected = connected_components(sparse.coo_array((np.ones(200), (first, second)), (300, 300)), directed=False)[1]
+    assert components(300, first, second).tolist() == expected.tolist()
 
 
 def test_the_normalized_cut_of_two_cliques_worked_by_hand():

@@ -1,9 +1,8 @@
 """The region adjacency graph: pixels or regions as nodes, linked where they touch."""
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
+from cbir.kernels import kernel
 from cbir.keywords.segmenters import PARAMETERS
 
 
@@ -14,17 +13,29 @@ def adjacent(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return first, second
 
 
+@kernel
 def components(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Return each node's connected component, given links from `first` to `second`."""
-    links = sparse.coo_array((np.ones(len(first), bool), (first, second)), (count, count))
-    return connected_components(links, directed=False)[1]
+    """Return each node's connected component, given links from `first` to `second`, by union-find."""
+    parents = np.arange(count)  # each is no higher than its child
+    for link in range(len(first)):
+        own, other = np.int64(first[link]), np.int64(second[link])
+        while parents[own] != parents[other]:  # Rem's algorithm
+            if parents[own] < parents[other]:
+                own, other = other, own
+            above = parents[own]
+            parents[own], own = parents[other], above
+    found = 0
+    for node in range(count):
+        is_root = parents[node] == node
+        parents[node], found = found if is_root else parents[parents[node]], found + is_root
+    return parents
 
 
 def region_means(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Return the mean of (height, width, channels) values in each region."""
     flat = labels.ravel()
-    members = sparse.csc_array((np.ones(len(flat), np.float32), flat, np.arange(len(flat) + 1)))
-    return members @ values.reshape(len(flat), -1) / np.maximum(np.bincount(flat), 1)[:, None]
+    sums = [np.bincount(flat, channel) for channel in values.reshape(len(flat), -1).T]
+    return np.column_stack(sums) / np.maximum(np.bincount(flat), 1)[:, None]
 
 
 def merged_by_keywords(labels: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
