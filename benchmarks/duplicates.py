@@ -275,7 +275,7 @@ def speed(photos: list[Path], seed: int, sizes: list[int], earlier: Path | None,
 def main() -> None:
     options = parser(__doc__, ("accuracy", "leaks", "augly", "speed"))
     options.add_argument("--edits", type=Path, help="the folder that scripts/augly_edits.py wrote, for `augly`")
-    options.add_argument("--seed", type=int, default=7, help="the rules were designed with seeds 0 to 7")
+    options.add_argument("--seed", type=int, default=7, help="the rules were designed with seeds 0 to 8")
     options.add_argument("--sizes", type=int, nargs="+", default=[1000, 10_000], help="of the timed collections")
     options.add_argument("--earlier", type=Path, help="a checkout of another version, to time beside this one")
     options.add_argument("--workers", type=int, default=THREADS, help="in the timed runs")

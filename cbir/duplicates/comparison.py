@@ -158,7 +158,11 @@ def _overlaid_one(pair: Pair, found: Differences, region: ChangedRegion, proven:
     own, other = (log_odds("a sticker", each) for each in artwork_of(pair.aligned, found, region))
     # Two drawings are two labels, and two icons are different icons.
     return (
-        own > other if max(own, other) > 0 and abs(own - other) > PARAMETERS.sure_log_odds and not pair.icon else None
+        own > other
+        if max(own, other) > PARAMETERS.sticker_log_odds
+        and abs(own - other) > PARAMETERS.sure_log_odds
+        and not pair.icon
+        else None
     )
 
 

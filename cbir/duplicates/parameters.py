@@ -43,6 +43,7 @@ class DuplicateParameters:
     # Copy, other exposure or other content
     sure_log_odds: float = 2.0
     doubtful_log_odds: float = -3.0  # of being two exposures; above it, neither is redundant
+    sticker_log_odds: float = 1.0  # above even odds, as joining two exposures is worse than missing a copy
     log_odds_per_edit: float = 0.7  # against a copy, as enough edits explain any likeness
     recolouring_per_edit: float = 40.0  # a stronger change of colours counts as several edits
     min_print: float = 0.35  # by `printed`, for a picture to count as print
