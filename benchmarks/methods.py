@@ -76,6 +76,7 @@ def figures_of(folder: Path, dataset: Dataset, search: Options) -> dict[str, flo
     """Score the ranking alone and the whole search. The first also derives what the method needs, so is not timed."""
     index, paths = cbir.Index.open(folder), {str(path): path for path in dataset.images}
     alone = ranked(index, dataset, search | {"verify": False, "expansion": "average"})
+    ranked(index, replace(dataset, tasks=dataset.tasks[:1]), search)  # loads the kernels
     start = time.process_time()
     whole = ranked(index, dataset, search)
     return {
