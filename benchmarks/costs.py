@@ -1,11 +1,20 @@
-"""What extraction, a build and a search cost in processor time, as ratios to OpenCV's SIFT in the same run."""
+"""What each feature costs, as a ratio to a yardstick in the same run. Most are in processor time.
 
+`threads` and `gil` need two idle cores, and `gil` needs py-spy. `first` compiles everything, so it runs only if named.
+"""
+
+import compileall
+import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,22 +23,46 @@ import numpy as np
 from PIL import Image
 
 import cbir
-from benchmarks.common import THREADS, parser, print_table, read
+from benchmarks import tasks
+from benchmarks.common import PROJECT, THREADS, corel_photos, parser, print_table, read, timed
+from cbir.evaluation.datasets import Dataset
 from cbir.features import Extractor
 from cbir.images import load
 from cbir.options import BuildOptions
 
-Row = tuple[str, float, float]  # what is timed, its seconds, and those of its yardstick
+Row = tuple[str, Any, Any]  # what is measured, its amount, and that of its yardstick
 _SAMPLE = 40  # images
 _LARGE = (4000, 3000)
+_TAGGED = 100  # images, as in `interfaces`
+_THREADED_SECONDS = 2  # for each number of threads
+_SAMPLES_A_SECOND = 200
+_WORKLOADS = PROJECT / "benchmarks/internals/workloads.py"
 _FIRST_RUN = """import sys, cbir
 cbir.Index.build(sys.argv[1], sys.argv[2:]).search(sys.argv[2])"""
+# The libraries get their defaults, as they do in a user's program.
+_ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
 
 
-def _seconds(work: Callable[..., object], *arguments: Any, **options: Any) -> float:
+def _ms(work: Callable[..., object], *arguments: Any, **options: Any) -> float:
     start = time.process_time()
     work(*arguments, **options)
-    return time.process_time() - start
+    return 1000 * (time.process_time() - start)
+
+
+def _process_ms(*arguments: object, **variables: str) -> float:
+    before = os.times()
+    subprocess.run(
+        [sys.executable, *map(str, arguments)], check=True, capture_output=True, env=_ENVIRONMENT | variables
+    )
+    return 1000 * (sum(os.times()[2:4]) - sum(before[2:4]))
+
+
+def _workload(name: str, source: Path = PROJECT, under: Sequence[Any] = (), **arguments: Any) -> list[float]:
+    """Return the processor and wall seconds of one of `workloads`, with the package in `source`."""
+    given, environment = json.dumps({"name": name, **arguments}, default=str), {"PYTHONPATH": str(source.resolve())}
+    command = [*under, sys.executable, "-P", _WORKLOADS]
+    output = subprocess.check_output(command, input=given, text=True, env=_ENVIRONMENT | environment)
+    return json.loads(next(line for line in output.splitlines() if line.startswith("[")))
 
 
 def _resized(path: Path) -> np.ndarray:
@@ -41,70 +74,201 @@ def _resized(path: Path) -> np.ndarray:
 def sift_seconds(path: Path) -> tuple[float, float]:
     """OpenCV's SIFT at 640 pixels, with decoding and without."""
     sift = cv2.SIFT_create(2000, contrastThreshold=0.01, enable_precise_upscale=True)
-    alone = _seconds(sift.detectAndCompute, _resized(path), None)
-    return alone + _seconds(_resized, path), alone
+    alone = _ms(sift.detectAndCompute, _resized(path), None)
+    return (alone + _ms(_resized, path)) / 1000, alone / 1000
 
 
-def _build_seconds(folder: Path, images: list[Path]) -> float:
-    return _seconds(cbir.Index.build, folder, images, workers=THREADS) / len(images)
+def _queries(dataset: Dataset) -> list[Any]:
+    return [(task.image, task.region) for task in dataset.tasks[:: len(dataset.tasks) // _SAMPLE + 1]]
 
 
-def oxford(data: Path, scratch: Path) -> Iterator[Row]:
-    dataset, extractor = read(data, "oxford"), Extractor(BuildOptions())
-    sample = dataset.images[:: max(1, len(dataset.images) // _SAMPLE)]
-    times = np.array([(*sift_seconds(path), _seconds(extractor.extract, load(_resized(path)))) for path in sample])
-    sift, sift_alone, extraction = times.mean(axis=0)
-    yield "extraction, against OpenCV's alone", extraction, sift_alone
-    yield "the whole build of Oxford, against SIFT", _build_seconds(scratch / "oxford", dataset.images), sift
-    index = cbir.Index.open(scratch / "oxford")
-    index.search(sample[0])
-    searches = [_seconds(index.search, task.image, region=task.region) for task in dataset.tasks]
-    yield "a whole search on Oxford, against SIFT", float(np.mean(searches)), sift
+def _search(index: cbir.Index, query: Any) -> None:
+    index.search(query[0], region=query[1])
 
 
-def large(data: Path, scratch: Path) -> Iterator[Row]:
-    """Oxford's photos, enlarged to 12 megapixels and given a sensor's noise."""
-    paths, noise = [], np.random.default_rng(0).normal(0, 3, (*_LARGE[::-1], 3)).astype(np.int8)
-    for number, source in enumerate(read(data, "oxford").images[:_SAMPLE]):
-        pixels = cv2.add(cv2.resize(load(source, colour=True).pixels, _LARGE), noise, dtype=cv2.CV_8U)
-        paths.append(scratch / f"{number}.jpg")
-        Image.fromarray(pixels).save(paths[-1], quality=90)
-    decoding = float(np.mean([_seconds(Extractor(BuildOptions()).read, path) for path in paths]))
-    yield "the build of 12-megapixel JPEGs, against decoding them", _build_seconds(scratch / "large", paths), decoding
+def _post(client: Any, query: Any) -> None:
+    fields = {"region": ",".join(map(str, query[1]))} if query[1] else {}
+    client.post("/api/search", files={"image": query[0].read_bytes()}, data=fields).raise_for_status()
 
 
-def first(data: Path, scratch: Path) -> Iterator[Row]:
-    def run(name: str) -> float:
-        command: list[Any] = [sys.executable, "-c", _FIRST_RUN, scratch / name, *read(data, "ukbench").images[:40]]
-        before = os.times()
-        subprocess.run(command, check=True, env=os.environ | {"NUMBA_CACHE_DIR": str(scratch / "kernels")})
-        return sum(os.times()[2:4]) - sum(before[2:4])
+def _searches_a_second(search: Callable[[Any], object], queries: list[Any], threads: int) -> float:
+    """Share the queries among some threads, for a whole number of rounds."""
 
-    yield "a first build and search, which compile, against a second", run("cold"), run("warm")
+    def one_round() -> float:
+        with ThreadPoolExecutor(threads) as pool:
+            return timed(lambda: list(pool.map(search, queries)))[1]
+
+    seconds = [one_round()]
+    while sum(seconds) < _THREADED_SECONDS:
+        seconds.append(one_round())
+    return len(seconds) * len(queries) / sum(seconds)
 
 
-def process(data: Path, scratch: Path) -> Iterator[Row]:
-    def run(*arguments: object) -> float:
-        before = os.times()
-        subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
-        return sum(os.times()[2:4]) - sum(before[2:4])
+class Costs:
+    """Each public method is a part. They share the indexes that they build."""
 
-    dataset = read(data, "oxford")
-    index = cbir.Index.build(scratch / "oxford", dataset.images, workers=THREADS)
-    search = "-m", "cbir", "search", dataset.tasks[0].image, "-i", index.directory
-    own, imports = np.median([(run(*search), run("-c", "import cv2, faiss, h5py, numba")) for _ in range(9)], axis=0)
-    yield "a warm `cbir search` process, against importing cv2, faiss, h5py and numba", own, imports
+    def __init__(self, data: Path, scratch: Path, images: int, earlier: Path | None) -> None:
+        self._data, self._scratch, self._images, self._earlier = data, scratch, images, earlier
+        self._photos = read(data, "oxford")
+
+    def _build(self, name: str, images: Sequence[Path], **options: Any) -> tuple[cbir.Index, float]:
+        """Return a new index, and its processor milliseconds an image."""
+        cost = _ms(cbir.Index.build, self._scratch / name, images, workers=THREADS, **options)
+        return cbir.Index.open(self._scratch / name), cost / len(images)
+
+    @cached_property
+    def _oxford(self) -> tuple[cbir.Index, float]:
+        return self._build("oxford", self._photos.images)
+
+    @cached_property
+    def _boxes(self) -> dict[str, Any]:
+        """The index of the objects, and their boxed queries."""
+        dataset = tasks.objects(self._data)
+        return {"index": self._build("objects", dataset.images)[0].directory, "queries": _queries(dataset)}
+
+    def oxford(self) -> Iterator[Row]:
+        sample, extract = (
+            self._photos.images[:: len(self._photos.images) // _SAMPLE + 1],
+            Extractor(BuildOptions()).extract,
+        )
+        sift, sift_alone = 1000 * np.mean(list(map(sift_seconds, sample)), axis=0)
+        yield (
+            "extraction, against OpenCV's alone, ms",
+            np.mean([_ms(extract, load(_resized(path))) for path in sample]),
+            sift_alone,
+        )
+        index, building = self._oxford
+        yield "the whole build of Oxford, against SIFT, ms", building, sift
+        index.search(sample[0])
+        searches = [_ms(index.search, task.image, region=task.region) for task in self._photos.tasks]
+        yield "a search on Oxford with its boxes, against SIFT, ms", np.mean(searches), sift
+        searches = [_ms(index.search, task.image) for task in self._photos.tasks]
+        yield "a whole-image search on Oxford, against SIFT, ms", np.mean(searches), sift
+        photo = np.mean([path.stat().st_size for path in self._photos.images])
+        yield "the index, against the photo, KB", index.info().bytes / len(index) / 1000, photo / 1000
+
+    def box(self) -> Iterator[Row]:
+        def search_ms(source: Path = PROJECT, **other: Any) -> float:
+            return 1000 * _workload("searches", source, **self._boxes | other)[0] / len(self._boxes["queries"])
+
+        idle = search_ms()
+        if self._earlier:
+            own = {"index": self._scratch / "earlier", "images": tasks.objects(self._data).images}
+            yield (
+                "a box search on the objects, against the earlier version's, ms",
+                idle,
+                search_ms(self._earlier, **own),
+            )
+        with ExitStack() as stack:
+            for _ in range(2):
+                stack.callback(stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"])).kill)
+            busy = search_ms()
+        yield "a box search beside two busy processes, against idle, ms", busy, idle
+
+    def threads(self) -> Iterator[Row]:
+        import httpx
+
+        from benchmarks.server import served
+
+        whole = [(image, None) for image, _ in _queries(self._photos)]
+        for kind, folder, queries in (
+            ("whole-image", self._oxford[0].directory, whole),
+            ("box", *self._boxes.values()),
+        ):
+            with served(folder) as address, httpx.Client(base_url=address, timeout=60, trust_env=False) as client:
+                ways = {"by the API": partial(_search, cbir.Index.open(folder)), "over HTTP": partial(_post, client)}
+                for way, search in ways.items():
+                    list(map(search, queries[:3]))
+                    one, two, eight = (_searches_a_second(search, queries, threads) for threads in (1, 2, 8))
+                    yield f"{kind} searches a second {way}: two threads, against one", two, one
+                    yield f"{kind} searches a second {way}: eight threads, against two", eight, two
+
+    def gil(self) -> Iterator[Row]:
+        """The samples in which a thread holds the GIL, against the wall time of the work on one thread."""
+        if not (profiler := shutil.which("py-spy")):
+            sys.exit("the part `gil` needs py-spy")
+        whole = [(image, None) for image, _ in _queries(self._photos)]
+        workloads: dict[str, dict[str, Any]] = {
+            "whole-image searches": {"name": "searches", "index": self._oxford[0].directory, "queries": whole},
+            "box searches": {"name": "searches", **self._boxes},
+            "a build": {"name": "build", "index": self._scratch / "gil", "images": self._photos.images[:200]},
+        }
+        for label, workload in workloads.items():
+            stacks, rate = self._scratch / "stacks", str(_SAMPLES_A_SECOND)
+            under = [profiler, "record", "--gil", "--nonblocking", "-r", rate, "-f", "raw", "-o", stacks, "--"]
+            wall = _workload(under=under, **workload)[1]
+            held = sum(
+                int(line.rpartition(" ")[2])
+                for line in stacks.read_text().splitlines()
+                if ("measured (" in line or "_worker (" in line)
+                and "importlib" not in line
+                and "load_overload" not in line
+            )
+            yield f"holding the GIL in {label}, against all the time, ms", 1000 * held / _SAMPLES_A_SECOND, 1000 * wall
+
+    def large(self) -> Iterator[Row]:
+        """Oxford's photos, enlarged to 12 megapixels and given a sensor's noise."""
+        paths, noise = [], np.random.default_rng(0).normal(0, 3, (*_LARGE[::-1], 3)).astype(np.int8)
+        for number, source in enumerate(self._photos.images[:_SAMPLE]):
+            pixels = cv2.add(cv2.resize(load(source, colour=True).pixels, _LARGE), noise, dtype=cv2.CV_8U)
+            paths.append(self._scratch / f"{number}.jpg")
+            Image.fromarray(pixels).save(paths[-1], quality=90)
+        decoding = np.mean([_ms(Extractor(BuildOptions()).read, path) for path in paths])
+        yield "the build of 12-megapixel JPEGs, against decoding them, ms", self._build("large", paths)[1], decoding
+
+    def duplicates(self) -> Iterator[Row]:
+        """As `duplicates --only speed`: Corel photos, each with one edited copy, in an index of the fast preset."""
+        from benchmarks.duplicates import hash_groups, with_copies
+
+        (folder := self._scratch / "edited").mkdir()
+        paths = with_copies(corel_photos(self._data), folder, 7, self._images)
+        self._build("some copies", paths[:20], preset="fast")[0].duplicates()
+        hash_groups(paths[:2], "phash")
+        own, hashing = _ms(self._build("copies", paths, preset="fast")[0].duplicates), _ms(hash_groups, paths, "phash")
+        yield f"duplicates among {len(paths):,}, against pHash, ms an image", own / len(paths), hashing / len(paths)
+
+    def learning(self) -> Iterator[Row]:
+        """Corel's photos are small and so quick to index, which makes these ratios high."""
+        photos = corel_photos(self._data)
+        photos = photos[:: max(1, len(photos) // self._images)][: self._images]
+        tags = {path: f"kind{at % 5}" for at, path in enumerate(photos[:_TAGGED])}
+        few = self._build("few", photos[:20])[0]
+        few.words.learn({path: tags[path] for path in photos[:20]})
+        few.pairs()
+        index, building = self._build("corel", photos)
+        for name, work in (("learning keywords", lambda: index.words.learn(tags)), ("pairs", index.pairs)):
+            yield f"{name} among {len(photos):,}, against their build, ms an image", _ms(work) / len(photos), building
+
+    def process(self) -> Iterator[Row]:
+        compileall.compile_dir(PROJECT / "cbir", quiet=1)  # as installing does
+        search = "-m", "cbir", "search", self._photos.tasks[0].image, "-i", self._oxford[0].directory
+        runs = [(_process_ms(*search), _process_ms("-c", "import cv2, faiss, h5py, numba")) for _ in range(5)]
+        own, imports = np.median(runs, axis=0)
+        yield "a warm `cbir search` process, against importing cv2, faiss, h5py and numba, ms", own, imports
+
+    def first(self) -> Iterator[Row]:
+        images, kernels = read(self._data, "ukbench").images[:40], str(self._scratch / "kernels")
+        cold, warm = (
+            _process_ms("-c", _FIRST_RUN, self._scratch / name, *images, NUMBA_CACHE_DIR=kernels)
+            for name in ("cold", "warm")
+        )
+        yield "a first build and search, which compile, against a second, ms", cold, warm
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (oxford, process, large, first)}
-    arguments = parser(__doc__, parts).parse_args()
-    cv2.setNumThreads(1)  # its idle threads spin, which would count against it
+    parts = [name for name in vars(Costs) if not name.startswith("_")]
+    options = parser(__doc__, parts)
+    options.set_defaults(only=[name for name in parts if name != "first"])
+    options.add_argument("--images", type=int, default=1000, help="for `duplicates` and `learning`")
+    options.add_argument("--earlier", type=Path, help="a checkout of another version, to time a box search in")
+    arguments = options.parse_args()
+    cv2.setNumThreads(1)  # its idle threads spin, which would count against the yardstick
     with tempfile.TemporaryDirectory() as scratch:
-        some = read(arguments.data, "oxford").images[:40]
-        cbir.Index.build(Path(scratch, "loading the kernels"), some).search(some[0])
-        rows = (row for name in arguments.only for row in parts[name](arguments.data, Path(scratch)))
+        some = read(arguments.data, "oxford").images[:20]
+        cbir.Index.build(Path(scratch, "loading the kernels"), some).search(some[0], region=(0, 0, 400, 400))
+        costs = Costs(arguments.data, Path(scratch), arguments.images, arguments.earlier)
+        rows = (row for name in arguments.only for row in getattr(costs, name)())
         print_table(
-            ["", "processor ms", "yardstick, ms", "ratio"],
-            ((label, f"{1000 * own:.1f}", f"{1000 * other:.1f}", f"{own / other:.3f}") for label, own, other in rows),
+            ["", "measured", "yardstick", "ratio"],
+            ((label, f"{own:.1f}", f"{other:.1f}", f"{own / other:.3f}") for label, own, other in rows),
         )

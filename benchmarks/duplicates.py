@@ -242,13 +242,19 @@ for _ in range(2):
 _BUILD = "import sys, cbir; cbir.Index.build(sys.argv[1], sys.stdin.read().splitlines(), preset='fast')"
 
 
+def with_copies(photos: list[Path], folder: Path, seed: int, size: int) -> list[Path]:
+    """Return `size` files: photos, each followed by an edited copy that is written to `folder`."""
+    random, paths = np.random.default_rng(seed), []
+    for number, at in enumerate(random.permutation(len(photos))[: size // 2]):
+        edit = list(EDITS.values())[number % 8]  # those that 0.2 was timed on
+        paths += [photos[at], _write(folder / f"{number}.jpg", _encoded(edit(_opened(photos[at]), random), 85))]
+    return paths
+
+
 def speed(photos: list[Path], seed: int, sizes: list[int], earlier: Path | None, workers: int) -> None:
     """Corel photos, each with one edited copy, in new indexes of the fast preset."""
     (folder := WORK / f"speed-{seed}").mkdir(parents=True, exist_ok=True)
-    random, paths, rows = np.random.default_rng(seed), [], []
-    for number, at in enumerate(random.permutation(len(photos))[: max(sizes) // 2]):
-        edit = list(EDITS.values())[number % 8]  # those that 0.2 was timed on
-        paths += [photos[at], _write(folder / f"{number}.jpg", _encoded(edit(_opened(photos[at]), random), 85))]
+    paths, rows = with_copies(photos, folder, seed, max(sizes)), []
     for size in sizes:
         for name, source in {"cbir": PROJECT, **({"earlier cbir": earlier.resolve()} if earlier else {})}.items():
             with tempfile.TemporaryDirectory() as scratch:

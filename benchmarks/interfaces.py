@@ -1,6 +1,7 @@
 """Every feature through the API, the command and HTTP, on a small and a large folder of real photos.
 
 The command's times include starting its process. The server gets the index that the API has used.
+The semantic and text rows come last, as their builds add to that index. They need the semantic extra and its models.
 """
 
 import argparse
@@ -10,7 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 from statistics import median
@@ -25,7 +26,8 @@ from cbir.images.finding import Walk
 from cbir.options import parse_region
 
 Work = dict[str, Callable[[], object]]  # by feature
-_SEARCHES = ("search", "search: a box", "search: copies")
+_SEARCHES = ("search", "search: a box", "search: copies", "identify")
+_LEARNED = {"semantic: search": "semantic: build", "text: search": "text: build"}  # each with the build that it needs
 FEATURES = (
     "build",
     "update",
@@ -36,10 +38,11 @@ FEATURES = (
     "pairs",
     "keywords: learn",
     "keywords: search",
+    *(name for search, build in _LEARNED.items() for name in (build, search)),
 )
-_REPEATED = {"update", *_SEARCHES, "compare", "keywords: search"}  # the median of three; the others run once
+_REPEATED = {"update", *_SEARCHES, "compare", "keywords: search", *_LEARNED}  # the median of three; the others run once
 _TAGGED = 100
-_BOX = "40,40,100,100"
+_BOX, _TEXT = "40,40,100,100", "a dog on a beach"
 
 
 def _by_api(folder: Path, photos: Sequence[Path], tags: Path) -> Work:
@@ -50,12 +53,17 @@ def _by_api(folder: Path, photos: Sequence[Path], tags: Path) -> Work:
         "search": lambda: index().search(photos[0]),
         "search: a box": lambda: index().search(photos[0], region=parse_region(_BOX)),
         "search: copies": lambda: index().search(photos[0], copies=True),
+        "identify": lambda: index().identify(photos[0]),
         "compare": lambda: cbir.similarity(photos[0], photos[1]),
         "duplicates": lambda: index().duplicates(),
         "motifs": lambda: index().motifs(),
         "pairs": lambda: index().pairs(),
         "keywords: learn": lambda: index().words.learn(tags),
         "keywords: search": lambda: index().words.search("kind0"),
+        "semantic: build": lambda: cbir.Index.build(folder, semantic=True),
+        "semantic: search": lambda: index().search(photos[0], semantic=True),
+        "text: build": lambda: cbir.Index.build(folder, text=True),
+        "text: search": lambda: index().search(text=_TEXT),
     }
 
 
@@ -70,12 +78,17 @@ def _by_command(folder: Path, photos: Sequence[Path], tags: Path) -> Work:
         "search": run("search", photos[0]),
         "search: a box": run("search", photos[0], "--region", _BOX),
         "search: copies": run("search", photos[0], "--copies"),
+        "identify": run("identify", photos[0]),
         "compare": run("compare", *photos[:2]),
         "duplicates": run("duplicates"),
         "motifs": run("motifs"),
         "pairs": run("pairs"),
         "keywords: learn": run("words", "learn", tags),
         "keywords: search": run("words", "search", "kind0"),
+        "semantic: build": run("index", "--semantic"),
+        "semantic: search": run("search", photos[0], "--semantic"),
+        "text: build": run("index", "--text"),
+        "text: search": run("search", "--text", _TEXT),
     }
 
 
@@ -91,21 +104,26 @@ def _by_http(folder: Path, photos: Sequence[Path]) -> Iterator[Work]:
             while not client.get(path).raise_for_status().json()["done"]:
                 time.sleep(0.05)
 
-        cbir.Index.open(folder).store.comparisons.unlink(missing_ok=True)
+        store = cbir.Index.open(folder).store
+        for kept in (store.comparisons, store.motifs):
+            kept.unlink(missing_ok=True)
         yield {
             "search": post("/api/search"),
             "search: a box": post("/api/search", region=_BOX),
             "search: copies": post("/api/search", copies=True),
+            "identify": post("/api/identify"),
             "compare": post("/api/match", hit=key),
             "duplicates": lambda: when_done("/api/duplicates"),
             "motifs": lambda: when_done("/api/motifs"),
             "keywords: search": lambda: client.get("/api/words/search?q=kind0").raise_for_status(),
+            "semantic: search": post("/api/search", semantic=True),
+            "text: search": lambda: client.post("/api/search", data={"text": _TEXT}).raise_for_status(),
         }
 
 
-def _seconds(work: Work, only: Sequence[str]) -> dict[str, float]:
+def _seconds(work: Work, only: set[str]) -> dict[str, float]:
     seconds = {}
-    for name in (name for name in work if name in only or name == "build"):
+    for name in (name for name in work if name in only):
         seconds[name] = median(timed(work[name])[1] for _ in range(3 if name in _REPEATED else 1))
         print(f"{name}: {seconds[name]:.3g} s", file=sys.stderr)
     return seconds
@@ -117,20 +135,28 @@ def measure(sources: Sequence[str], scratch: Path, only: Sequence[str]) -> list[
     (tags := scratch / "tags.tsv").write_text(
         "".join(f"{path}\tkind{at % 5}\n" for at, path in enumerate(photos[:_TAGGED]))
     )
-    columns = [_seconds(by(scratch / by.__name__, photos, tags), only) for by in (_by_api, _by_command)]
-    with _by_http(scratch / "_by_api", photos) as work:
-        return [*columns, _seconds(work, only)]
+    learned = {name for search, build in _LEARNED.items() if {search, build} & set(only) for name in (search, build)}
+    api, by_command, columns = (
+        _by_api(scratch / "api", photos, tags),
+        _by_command(scratch / "command", photos, tags),
+        [],
+    )
+    for names in ({"build", *only} - learned, learned):  # embeddings would change the other rows
+        columns.append([_seconds(api, names), _seconds(by_command, names)])
+        with _by_http(scratch / "api", photos) if names else nullcontext({}) as work:
+            columns[-1].append(_seconds(work, names))
+    return [plain | more for plain, more in zip(*columns, strict=True)]
 
 
 def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("data", type=Path, help="a folder with at least as many photos as the largest size")
     options.add_argument("--only", nargs="+", choices=FEATURES, default=FEATURES, help="the features to time")
-    options.add_argument("--sizes", nargs="+", type=int, default=[100, 10_000])
+    options.add_argument("--sizes", nargs="+", type=int, default=[100, 10_000], help="the numbers of photos")
     arguments = options.parse_args()
     found = list(Walk().files(str(arguments.data)))
     sources, columns = np.random.default_rng(0).permutation(found).tolist(), []
-    for size in [20, *arguments.sizes]:  # the first loads the kernels
+    for size in [10, *arguments.sizes]:  # the first loads the kernels
         with tempfile.TemporaryDirectory() as scratch:
             columns += measure(sources[:size], Path(scratch), arguments.only)
     headings = [f"{name}, {size:,}" for size in arguments.sizes for name in ("API", "command", "HTTP")]
