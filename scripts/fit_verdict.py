@@ -35,7 +35,7 @@ from cbir.reranking.identification import claims_on
 
 Row = dict[str, Any]  # the evidence, with its `question`, its `query` and whether it is `right`
 
-_OVERLAY = ["inner_share", "breadth", "repeated", "log_best_error", "log_shift", "same_picture"]
+_OVERLAY = ["inner_share", "rim_share", "breadth", "repeated", "log_best_error", "log_shift", "same_picture"]
 # For each question, the evidence of each step.
 EVIDENCE = {
     "image": [
@@ -141,6 +141,7 @@ def sources(data: Path, distractors: Path) -> dict[str, Callable[[], Iterator[Ro
     crowd = sorted({*map(Path, Walk().files(str(distractors.resolve()))), *oxford.images, *holidays.images})
     crowd_of = partial(tasks.strangers, replace(oxford, name="crowd", images=crowd))
     unrelated = [task.image for task in [*holidays.tasks[::3], *ukbench.tasks[::2]]]
+    unlabelled = set(letters.images).difference(*(task.positives | task.ignored for task in letters.tasks))
     sets = {
         "ukbench": ukbench,
         "holidays": holidays,
@@ -157,7 +158,12 @@ def sources(data: Path, distractors: Path) -> dict[str, Callable[[], Iterator[Ro
     in_places = {"ukbench: in place": ukbench, "holidays: in place": holidays, "letters: in place": typed}
     return {
         **{name: partial(really_in_place, dataset) for name, dataset in in_places.items()},
-        **{f"drawn {name}": partial(drawn_in_place, unrelated, name) for name in (*OVERLAYS, "picture", "bars")},
+        **{
+            f"drawn {name}": partial(drawn_in_place, unrelated, name)
+            for name in (*OVERLAYS, "picture", "bars")
+            if name != "footer"
+        },
+        "drawn footer: on pages": partial(drawn_in_place, sorted(unlabelled)[:120], "footer"),
         **{name: partial(searched, dataset) for name, dataset in sets.items()},
         "groceries": partial(identified, tasks.groceries(data, True)),
     }

@@ -181,6 +181,15 @@ def badged(photo: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return photo
 
 
+def footed(page: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """With an archive's small stamp at the very top or bottom, to the left or right."""
+    image, text = Image.fromarray(page), " ".join(random.choice(_WORDS.split(), 6)).upper()
+    font, corner = ImageFont.load_default(image.height * random.uniform(0.011, 0.016)), random.integers(2, size=2)
+    place = (np.where(corner, 0.99, 0.012) * image.size).tolist()
+    ImageDraw.Draw(image).text(place, text, "black", font, "lr"[corner[0]] + "ts"[corner[1]], stroke_width=0.4)
+    return np.asarray(image)
+
+
 def with_picture(photo: np.ndarray, random: np.random.Generator, picture: np.ndarray) -> np.ndarray:
     """With a real thing at a place that the generator decides, away from the rim."""
     image, share = Image.fromarray(photo), random.uniform(0.2, 0.4)
@@ -198,4 +207,4 @@ def barred(photo: np.ndarray, random: np.random.Generator) -> np.ndarray:
 
 # What is drawn on a photo, and so stays at its place in the frame.
 OVERLAYS = {name: draw for name, draw in DISTRACTIONS.items() if "stamp" in name or "watermark" in name}
-OVERLAYS |= {"signature": signed, "badge": badged}
+OVERLAYS |= {"signature": signed, "badge": badged, "footer": footed}

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir.features.table import POSITION_STEPS, STEPS_PER_OCTAVE
-from cbir.geometry.matching import QUERY_X, QUERY_Y, REPEATED
+from cbir.geometry.matching import QUERY_X, QUERY_Y, REPEATED, WEIGHT
 from cbir.geometry.ransac import covariance, errors_of, largest, median, scale_of
 from cbir.kernels import kernel, true_indices
 
@@ -28,6 +28,7 @@ class OverlayParameters(NamedTuple):
     compared_keypoints: int = 100  # the largest of each picture, which see past a fine mark
     same_position: float = 0.35  # in keypoint sizes
     same_size_ratio: float = 1.3
+    rim: float = 0.04  # the share of a side that printers leave blank, and where programs put their stamps
     inner_extent: float = 0.35  # the middle of a frame, from its centre, as a share of each side
     reach: float = 3.5  # in keypoint sizes: as far as a descriptor sees
     max_size_ratio: float = 1.5  # an overlay's keypoints count as at most this many times their mean size
@@ -79,9 +80,11 @@ def overlay_evidence(
     inner = shares.compress((np.abs(shares) < parameters.inner_extent).all(axis=0), axis=1)
     xx, xy, yy = covariance(*inner) if inner.shape[1] > 2 else (0, 0, 0)
     variance = (xx + yy) / 2 - math.hypot((xx - yy) / 2, xy)  # across their long axis
+    at_rim = np.abs(shares).max(axis=0) > 0.5 - parameters.rim
     inner_share, repeated = inner.shape[1] / shares.shape[1], float(inliers[REPEATED].mean())
     return {
         "inner_share": inner_share,
+        "rim_share": float(inliers[WEIGHT] @ at_rim / inliers[WEIGHT].sum()),
         "breadth": math.sqrt(max(variance, 0) * inner_share) * (1 - repeated),
         "repeated": repeated,
         "log_best_error": math.log(median(errors_of(inliers, affine), 0.25) + 0.2),

@@ -1,8 +1,7 @@
 """A query that has pixels, so that it can be looked at again: smaller, rotated, tilted and in colour."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, cast
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -12,21 +11,10 @@ from cbir.features.extractor import Detection, in_frame
 from cbir.features.object_query import ObjectQuery, flatness, is_graphic
 from cbir.geometry.placement import corners
 from cbir.images import ImageLike, Picture, Region, load
+from cbir.parallel import on_demand
 from cbir.ranking import Query
 from cbir.ranking.inverted_file import WordEncoder
 from cbir.vocabulary import QuantisedFeatures, QueryView
-
-T = TypeVar("T")
-
-
-def on_demand(make: Callable[[Any], T]) -> T:
-    """Cache a property. Python 3.11's own has one lock for all instances, so only one search could run at a time."""
-
-    class Attribute:
-        def __get__(self, instance: object, _owner: type) -> object:
-            return self if instance is None else vars(instance).setdefault(make.__name__, make(instance))
-
-    return cast(T, Attribute())
 
 
 class PixelQuery(Query):

@@ -157,12 +157,14 @@ class Shortlist:
     def has_overlays(self) -> bool:
         return bool(self._overlays or self._ignored_overlays)
 
-    def aligned(self, picture: np.ndarray | None, geometry: TwoViewGeometry, box: np.ndarray) -> Alignment | None:
+    def aligned(
+        self, picture: np.ndarray | None, geometry: TwoViewGeometry, box: np.ndarray, side: int = DENSE.side
+    ) -> Alignment | None:
         """Lay a hit's picture on a box of the query, if both have pixels."""
         if picture is None or not isinstance(self.query, PixelQuery):
             return None
         own = self.query.colours(SHORTLIST.picture_side)
-        template, to_hit = cropped(own, box, picture, geometry.in_shares, DENSE.side)
+        template, to_hit = cropped(own, box, picture, geometry.in_shares, side)
         return Alignment(template, 255 - picture if geometry.inverted else picture, to_hit)
 
     def covered(self, position: int, geometry: TwoViewGeometry) -> TwoViewGeometry:

@@ -12,7 +12,7 @@ from cbir.geometry.effective_inliers import inlier_evidence
 from cbir.geometry.two_view import VERIFICATION
 from cbir.reranking.pixel_query import PixelQuery
 from cbir.reranking.scorer import SCORING, is_strong
-from cbir.reranking.shortlist import Candidate, rank
+from cbir.reranking.shortlist import Candidate, Shortlist, rank
 from cbir.reranking.stages import Stage
 
 
@@ -23,7 +23,15 @@ class RotationParameters:
     few_features: int = 400  # so few may not show a rotation, and are cheap to describe at every angle
 
 
-ROTATION = RotationParameters()
+@dataclass(frozen=True)
+class HandednessParameters:
+    min_support: float = 0.3  # the unmirrored transform is considered if it has this share of the support
+    side: int = 40  # both are then compared densely, at about this many pixels squared
+    dense_weight: float = 3.0  # of that comparison, against the logarithm of the support
+    margin: float = 1.2  # by which the mirrored one must win
+
+
+ROTATION, HANDEDNESS = RotationParameters(), HandednessParameters()
 
 
 class SpatialVerification(Stage):
@@ -62,6 +70,26 @@ class SpatialVerification(Stage):
         return evidence | inlier_evidence(
             found.matches, found.inliers, found.affine, found.sizes, VERIFICATION.counting
         )
+
+
+def true_handedness(shortlist: Shortlist, position: int, geometry: TwoViewGeometry) -> TwoViewGeometry:
+    """Return the unmirrored transform in place of a mirrored one, unless the mirrored one is clearly better.
+
+    A nearly symmetric thing matches its mirror image as well, and few pictures are really mirrored.
+    """
+    flips = shortlist.query.features.frame.flipped ^ shortlist.images.features(position).frame.flipped
+    if geometry.opposite == flips or geometry.rival_support < HANDEDNESS.min_support * geometry.support:
+        return geometry
+    if not (other := shortlist.geometry(position, [bool(flips)])):
+        return geometry
+    picture, box = shortlist.images.picture(position), geometry.inlier_box
+
+    def fit(each: TwoViewGeometry) -> float:
+        evidence = alignment.evidence() if (alignment := shortlist.aligned(picture, each, box, HANDEDNESS.side)) else {}
+        dense = evidence.get("agreement", 0) + evidence.get("colour_correlation", 0)
+        return math.log(each.support + 1e-9) + HANDEDNESS.dense_weight * dense
+
+    return geometry if fit(geometry) > fit(other) + HANDEDNESS.margin else other
 
 
 def up_directions(geometries: Collection[TwoViewGeometry], features: int) -> list[float]:
