@@ -21,9 +21,8 @@ from cbir.reranking.stages import Stage
 
 @dataclass(frozen=True)
 class ExpansionParameters:
-    rounds: int = 2  # the second runs only if the first changed the supporting hits
     max_hits: int = 40  # that support the query
-    min_support: float = 1.8  # less than it takes to be verified: a wrong hit is outvoted, and verifies nothing
+    min_support: float = 1.8  # less than a strong match has: a wrong hit is outvoted, and verifies nothing
     weight: float = 0.9  # of the new scores, against the old
     queries: int = 8  # of a multiple expansion
     rank_offset: int = 10  # of the reciprocal rank fusion that merges them
@@ -35,19 +34,15 @@ EXPANSION = ExpansionParameters()
 
 class QueryExpansion(Stage):
     def rerank(self) -> None:
-        shortlist, used = self.shortlist, set[int]()
-        for _ in range(EXPANSION.rounds if self.options.expand else 0):
-            found = shortlist.geometries(EXPANSION.min_support)
-            boosted = {at: shortlist.scores[at] * boost(found[at], shortlist.is_object) for at in found}
-            chosen = sorted(boosted, key=boosted.__getitem__, reverse=True)[: EXPANSION.max_hits]
-            if used == set(chosen):
-                break
-            used, frame = set(chosen), self.query.features.frame
-            expanded = self._scores(
-                [back_project(at, shortlist.images.features(at), found[at], frame) for at in chosen]
-            )
-            shortlist.scores = (1 - EXPANSION.weight) * shortlist.scores + EXPANSION.weight * expanded
-            shortlist.verify_top(self.options.stop_early)
+        shortlist, frame = self.shortlist, self.query.features.frame
+        if not (self.options.expand and (found := shortlist.geometries(EXPANSION.min_support))):
+            return
+        best = sorted(found, key=lambda at: -shortlist.scores[at] * boost(found[at], shortlist.is_object))
+        support = [
+            back_project(at, shortlist.images.features(at), found[at], frame) for at in best[: EXPANSION.max_hits]
+        ]
+        shortlist.scores = (1 - EXPANSION.weight) * shortlist.scores + EXPANSION.weight * self._scores(support)
+        shortlist.verify_top(self.options.stop_early)
 
     def _scores(self, support: Sequence[Support]) -> np.ndarray:
         query, shortlist = self.query, self.shortlist
