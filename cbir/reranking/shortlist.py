@@ -14,7 +14,6 @@ from cbir.geometry import IndexedFeatures, SpatialVerifier, StoredFeatures, TwoV
 from cbir.geometry.coverage import Coverage, CoverageCheck
 from cbir.geometry.dense import DENSE, Alignment, cropped, equal_shares
 from cbir.geometry.two_view import VERIFICATION, MatchedPair
-from cbir.kernels import kernel
 from cbir.ranking import Query, Scorer, Support
 from cbir.reranking.pixel_query import PixelQuery
 from cbir.reranking.scorer import SCORING, Question, is_overlay, is_strong, log_odds
@@ -30,7 +29,6 @@ class ShortlistParameters:
     patience: int = 20  # past those, verification stops after this many failures in a row (Chum et al. 2007)
     patience_for_all: int = 1000  # likewise, when every match is asked for
     batch: int = 256  # the most images that are matched in one kernel call
-    other_handedness: float = 0.5  # the weight of the worse handedness's score: a symmetric thing matches both ways
     view_size_power: float = 0.4  # a view's score is divided by its number of keypoints to this power
     overlay_images: int = 3  # an overlay that the query shares with this many images is ignored against all
     max_overlay_images: int = 24  # the overlay's extent is taken from at most this many of them
@@ -260,11 +258,14 @@ def _coverage_of(query: Query, images: int) -> Coverage | None:
 
 
 def rank(ranker: Scorer, query: Query, support: Sequence[Support] = ()) -> np.ndarray:
-    """Score all images, with the query expanded by `support`.
+    """Score all images in their better handedness, with the query expanded by `support`.
 
     An object has several views. Their scores are summed, and so are those of its negative; the larger sum counts.
     """
-    combined = partial(_both_handednesses, allowed=query.allowed, other=SHORTLIST.other_handedness)
+
+    def combined(scores: np.ndarray) -> np.ndarray:
+        return np.maximum(*(scores * query.allowed).T, dtype=float)
+
     if len(views := query.ranked_views) == 1:
         return combined(ranker.score(query, support))
     sums, view = np.zeros((2, len(query.allowed))), copy(query)
@@ -293,13 +294,3 @@ def _descending(scores: np.ndarray, depth: int) -> Iterator[int]:
     while len(top := top_positions(scores, count)) > given:
         yield from top[np.argsort(-scores[top], kind="stable")][given:].tolist()
         count, given = 4 * len(top), len(top)
-
-
-@kernel
-def _both_handednesses(scores: np.ndarray, allowed: np.ndarray, other: float) -> np.ndarray:
-    """Combine each image's two scores: the better one, plus `other` times the worse."""
-    combined = np.empty(len(allowed))
-    for at in range(len(combined)):
-        same, opposite = scores[at, 0] * allowed[at, 0], scores[at, 1] * allowed[at, 1]
-        combined[at] = max(same, opposite) + other * min(same, opposite)
-    return combined
