@@ -35,20 +35,22 @@ _SYSTEM_ATTRIBUTES = re.compile(
 
 def is_discarded(path: str) -> bool:
     """Return whether a file lies in a bin, a snapshot or a cache, by the given path or by its real one."""
-    return any(is_litter(str(place)) or _TEMPORARY.fullmatch(place.name) for place in _places(path))
+    return any(is_litter(place) or _TEMPORARY.fullmatch(name) for place, name in _places(path))
 
 
 def why_borrowed(path: str) -> str:
     """Return why a file may neither be deleted nor be relied on in place of another, or nothing."""
     if os.path.islink(path):
         return "it is a link"
-    return next((f"it belongs to {place.name}" for place in _places(path) if _PACKAGE.fullmatch(place.name)), "")
+    return next((f"it belongs to {name}" for _, name in _places(path) if _PACKAGE.fullmatch(name)), "")
 
 
-def _places(path: str) -> list[Path]:
-    return [
-        place for each in dict.fromkeys((path, os.path.realpath(path))) for place in (Path(each), *Path(each).parents)
-    ]
+def _places(path: str) -> Iterator[tuple[str, str]]:
+    """Yield the path and name of a file and of each folder above it, by the given path and by its real one."""
+    for place in dict.fromkeys((path, os.path.realpath(path))):
+        while (split := os.path.split(place))[1]:
+            yield place, split[1]
+            place = split[0]
 
 
 class Dependents:

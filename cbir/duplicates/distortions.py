@@ -101,7 +101,7 @@ def _homography(first: np.ndarray, second: np.ndarray, guess: np.ndarray, fill: 
     for _ in range(3):
         seen = cv2.warpPerspective(theirs, warp, ours.shape[::-1], None, cv2.WARP_INVERSE_MAP | cv2.INTER_LINEAR)
         tracked, _, _ = cv2.calcOpticalFlowPyrLK(ours, seen, points, None, winSize=(15, 15), maxLevel=3)
-        step, inliers = cv2.findHomography(points, tracked, cv2.RANSAC, 1.5, maxIters=300)
+        step, inliers = cv2.findHomography(points, tracked, cv2.USAC_FAST, 1.5, maxIters=300)
         if step is None or inliers.mean() < 0.15:
             return None
         warp = warp @ step

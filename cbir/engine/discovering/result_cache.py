@@ -1,16 +1,13 @@
 """What earlier searches for duplicates have found, kept beside the index. It names no file, and may go at any time."""
 
-import gzip
 import json
-import zlib
 from collections.abc import Collection
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from cbir.atomic import atomic_write
 from cbir.duplicates.comparison import Comparison, Side
 from cbir.duplicates.parameters import PARAMETERS, WEIGHTS
+from cbir.engine.discovering.kept import keep, read_kept
 from cbir.engine.discovering.listing import Row
 from cbir.engine.discovering.members import Comparisons
 from cbir.version import __version__
@@ -29,10 +26,7 @@ _METHOD = [
 class ResultCache:
     def __init__(self, file: Path) -> None:
         self._file = file
-        self._stored: dict[str, Any] = {"method": _METHOD, "answers": {}, "comparisons": "{}"}
-        with suppress(OSError, EOFError, ValueError, zlib.error):  # gzip's checksum shows any damage
-            if (stored := json.loads(gzip.decompress(file.read_bytes())))["method"] == _METHOD:
-                self._stored = stored
+        self._stored: dict[str, Any] = {"answers": {}, "comparisons": "{}"} | read_kept(file, _METHOD)
 
     def answer(self, key: str) -> tuple[list[list[Row]] | None, str]:
         """Return the groups that were kept under this key, if any, and the digest of their files' situations then."""
@@ -64,6 +58,4 @@ class ResultCache:
             for pair, found in comparisons.items()
             if contents is None or all(each in contents for each in pair.split()[:2])
         }
-        content = json.dumps({"method": _METHOD, "answers": answers, "comparisons": json.dumps(kept)})
-        with suppress(OSError), atomic_write(self._file) as temporary:  # a read-only index compares anew each time
-            temporary.write_bytes(gzip.compress(content.encode(), 1))
+        keep(self._file, _METHOD, answers=answers, comparisons=json.dumps(kept))
