@@ -4,62 +4,57 @@ import io
 import logging
 import sys
 import warnings
+from collections.abc import Iterable
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
 
 import cbir
-from cbir.cli import (
-    comparing,
-    curating,
-    demo,
-    evaluate,
-    exporting,
-    identifying,
-    indexing,
-    inspecting,
-    keywords,
-    local_features,
-    metadata,
-    methods,
-    motifs,
-    searching,
-    serving,
-)
 from cbir.cli.common import Commands, notify
 
-app = typer.Typer(
-    cls=Commands,
-    help="Find the pictures that show the same thing, where in them, and whether mirrored.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-_COMMANDS = (
-    demo.demo,
-    indexing.index,
-    searching.search,
-    identifying.identify,
-    comparing.compare,
-    motifs.motifs,
-    curating.duplicates,
-    curating.pairs,
-    exporting.export,
-    serving.serve,
-    metadata.metadata,
-    indexing.remove,
-    indexing.orphans,
-    inspecting.info,
-    inspecting.check,
-    methods.methods,
-    local_features.learn,
-)
-for command in _COMMANDS:
-    app.command()(command)
-app.add_typer(keywords.app, name="words")
-app.add_typer(evaluate.app, name="eval")
+# Each command's function, or its group of commands. Only the one that is run is imported, for a quick start.
+_COMMANDS = {
+    "demo": "demo:demo",
+    "index": "indexing:index",
+    "search": "searching:search",
+    "identify": "identifying:identify",
+    "compare": "comparing:compare",
+    "motifs": "motifs:motifs",
+    "duplicates": "curating:duplicates",
+    "pairs": "curating:pairs",
+    "export": "exporting:export",
+    "serve": "serving:serve",
+    "metadata": "metadata:metadata",
+    "remove": "indexing:remove",
+    "orphans": "indexing:orphans",
+    "info": "inspecting:info",
+    "check": "inspecting:check",
+    "methods": "methods:methods",
+    "learn": "local_features:learn",
+    "words": "keywords:app",
+    "eval": "evaluate:app",
+}
+
+
+def application(names: Iterable[str] = _COMMANDS) -> typer.Typer:
+    """Return the program with these of its commands."""
+    app = typer.Typer(
+        cls=Commands,
+        help="Find the pictures that show the same thing, where in them, and whether mirrored.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_options)
+    for name in names:
+        if isinstance(command := resolve_name(f"cbir.cli.{_COMMANDS[name]}"), typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
 
 
 def _print_version(asked: bool) -> None:
@@ -68,7 +63,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
@@ -86,7 +80,8 @@ def main(arguments: list[str] | None = None) -> None:
     logging.getLogger("cbir").handlers = [_Notices()]
     warnings.filterwarnings("ignore", module="PIL")  # of damaged metadata, without naming the file
     try:
-        app(arguments, prog_name="cbir")
+        named = _COMMANDS.keys() & (sys.argv[1:] if arguments is None else arguments)[:1]
+        application(named or _COMMANDS)(arguments, prog_name="cbir")
     except (cbir.Error, OSError) as error:
         notify(f"error: {error}")
         sys.exit(1)

@@ -8,7 +8,7 @@ import pytest
 import typer
 
 import cbir
-from cbir.cli import app
+from cbir.cli import application
 from cbir.engine import RANKERS
 from cbir.features import DESCRIPTORS, DETECTORS
 from cbir.measures.protocols import MEASURES
@@ -66,7 +66,7 @@ def test_the_modules_that_are_named_exist(name):
 
 def test_every_command_and_option_is_in_the_reference_and_no_other():
     text, known = prose_of(DOCS / "reference/cli.md"), {"--help"}
-    for name, command in commands(typer.main.get_command(app)):
+    for name, command in commands(typer.main.get_command(application())):
         assert name in text
         for option in (each for each in command.params if each.param_type_name == "option"):
             known |= (spellings := {*option.opts, *option.secondary_opts})
