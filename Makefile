@@ -18,7 +18,7 @@ test-oldest: .venv-oldest/installed
 	$(PYTHON) -m venv --clear .venv-oldest
 	.venv-oldest/bin/python -m pip install --quiet uv
 	.venv-oldest/bin/uv pip install --quiet --python .venv-oldest --resolution lowest-direct \
-		--editable ".[test,heic,raw,video,web,cluster]"
+		--editable ".[test,heic,raw,video,web,cluster,sources,watch]"
 	touch $@
 
 # The tests with today's version of each library, but for the semantic extra. The default Python is the newest for
@@ -31,7 +31,7 @@ install-newest:
 	$(PYTHON) -m venv --clear $(NEWEST)
 	$(NEWEST)/bin/python -m pip install --quiet uv
 	$(NEWEST)/bin/uv pip install --quiet --python $(NEWEST) --upgrade --only-binary :all: --no-binary cbir \
-		--editable ".[test,heic,raw,video,web,cluster,interop]"
+		--editable ".[test,heic,raw,video,web,cluster,interop,sources,sources-test,watch]"
 
 lint: .venv/lint.installed .venv/web.installed
 	$(BIN)/ruff check .

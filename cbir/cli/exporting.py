@@ -30,7 +30,7 @@ def export(
     workers: Workers = None,
     **filters: Any,
 ) -> None:
-    """Write each image's id and vector, or its local features, as HDF5."""
+    """Write each image's id and vector, as HDF5 or Parquet by the output's suffix, or its local features."""
     output = output or Path("features.h5" if hloc else "vectors.h5")
     count = cbir.Index.open(directory).export(
         output, method=method, hloc=hloc, root=root, workers=workers, progress=True, **filters

@@ -1,6 +1,7 @@
 """`cbir index` and `cbir remove`."""
 
 import json
+import sys
 from dataclasses import asdict
 from typing import Annotated, Any
 
@@ -24,10 +25,14 @@ from cbir.cli.options import takes
 from cbir.options import BuildOptions
 from cbir.text import printable
 
+Watch = Annotated[bool, typer.Option("--watch", help="Keep the index current with its folders (the watch extra).")]
+
 
 @takes(BuildOptions)
 def index(
-    paths: Annotated[list[str] | None, typer.Argument(metavar="[PATH]...", help="Folders and files.")] = None,
+    paths: Annotated[
+        list[str] | None, typer.Argument(metavar="[PATH]...", help="Folders, files, archives and URLs.")
+    ] = None,
     directory: IndexFolder = DEFAULT_INDEX,
     listing: Annotated[
         str | None,
@@ -37,10 +42,14 @@ def index(
         list[str] | None, typer.Option(metavar="GLOB", help="Leave out matching files and folders, from now on.")
     ] = None,
     clear_exclude: Annotated[bool, typer.Option("--clear-exclude", help="Forget the recorded globs first.")] = False,
+    archives: Annotated[
+        bool | None, typer.Option(help="Read the archives and Parquet files in folders too, from now on.")
+    ] = None,
     relocate: Annotated[
         tuple[str, str] | None, typer.Option(metavar="OLD NEW", help="Follow a changed folder or mount point.")
     ] = None,
     rebuild: Annotated[bool, typer.Option("--rebuild", help="Extract all again, with today's defaults.")] = False,
+    watch: Watch = False,
     semantic: AddSemantic = False,
     model: ModelName = None,
     text: Annotated[bool, typer.Option("--text", help="Also allow searching by text (the semantic extra).")] = False,
@@ -51,6 +60,10 @@ def index(
     **options: Any,
 ) -> None:
     """Create an index, or bring it up to date. With no PATH, update all that it has recorded."""
+    if watch:
+        from cbir.engine.updating.watching import require_watchdog
+
+        require_watchdog()
     entries = [*(paths or ()), *(read_listing(listing) if listing else ())]
     if relocate:
         cbir.Index.open(directory).relocate(*relocate)
@@ -65,6 +78,7 @@ def index(
             clear_exclude=clear_exclude,
             restore=listing is None,  # a list that is run again must not undo `cbir remove`
             rebuild=rebuild,
+            archives=archives,
             workers=workers,
             progress=True,
             client=scheduler,
@@ -72,7 +86,22 @@ def index(
     except KeyboardInterrupt:
         notify("Interrupted. What was committed is kept, and the same command carries on from there.")
         raise
-    report = built.last_update or cbir.UpdateReport()
+    _print_report(built, report := built.last_update or cbir.UpdateReport(), as_json, rebuild)
+    if watch:
+        if not built.info().folders:
+            raise cbir.InputError("--watch is for local folders, and this index has none")
+
+        def updated(report: "cbir.UpdateReport") -> None:
+            if report.added or report.changed or report.moved or report.removed or report.skipped:
+                _print_report(built, report, as_json)
+
+        notify("Watching its folders; Ctrl-C stops")
+        built.watch(workers=workers, updated=updated)
+    elif not len(built) and (report.skipped or built.skipped):
+        raise cbir.InputError("none of the files could be read; `cbir info` lists them")
+
+
+def _print_report(built: "cbir.Index", report: "cbir.UpdateReport", as_json: bool, rebuild: bool = False) -> None:
     if as_json:
         print_json({"images": len(built), **asdict(report)})
     else:
@@ -86,8 +115,9 @@ def index(
                 f"{count:,} {suffix or 'without extension'}" for suffix, count in report.passed_over.items()
             )
             print(printable(f"Passed over {counted(sum(report.passed_over.values()), 'other file')}: {kinds}"))
-    if not len(built) and (report.skipped or built.skipped):
-        raise cbir.InputError("none of the files could be read; `cbir info` lists them")
+        if report.archives:
+            print(f"--archives would read {counted(report.archives, 'archive')} among them")
+    sys.stdout.flush()
 
 
 def remove(

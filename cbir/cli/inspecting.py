@@ -33,6 +33,7 @@ def info(directory: IndexFolder = DEFAULT_INDEX, as_json: Json = False) -> None:
         *([("Model", f"{facts.model} at revision {facts.model_revision}")] if facts.model else []),
         *([("Text model", facts.text_model)] if facts.text_model else []),
         *(("Folder", str(folder) + ("" if folder.is_dir() else " (missing)")) for folder in facts.folders),
+        *(("Source", source) for source in facts.sources),
         *(("Exclude", glob) for glob in facts.exclude),
         *([("Orphans", f"{facts.orphans:,}; see `cbir orphans`")] if facts.orphans else []),
         *(("Skipped", f"{item.id}: {item.reason}") for item in facts.skipped),

@@ -14,6 +14,7 @@ from cbir.cli.common import notify
 from cbir.errors import InputError
 from cbir.images.formats import has_image_suffix
 from cbir.text import decode_guessing
+from cbir.urls import is_url
 
 _QUOTED = re.compile(r"\"(.*)\"|'(.*)'|\u201c(.*)\u201d|\u2018(.*)\u2019")
 _FILE_URL = re.compile(r"file:(?://(?:localhost)?(?=/))?(/.*)", re.IGNORECASE)
@@ -34,7 +35,9 @@ def read_listing(file: str) -> list[str]:
     for number, line in enumerate(re.split(r"\r\n|\r|\n", text), 1):
         if not line.strip(f' "{_SEPARATORS}'):
             continue
-        if path := next(filter(None, map(disk.find, _readings(line, encoding))), None):
+        if url := next(filter(_is_remote, map(_bare, (line, *_cells(line)))), None):
+            paths.append(_url_in(line, url))
+        elif path := next(filter(None, map(disk.find, _readings(line, encoding))), None):
             paths.append(path)
         elif photo := next(filter(has_image_suffix, map(_bare, (line, *_cells(line)))), None):
             paths.append(photo)
@@ -45,6 +48,16 @@ def read_listing(file: str) -> list[str]:
     if not paths:
         raise InputError(f"the list {file} names no paths")
     return paths
+
+
+def _is_remote(name: str) -> bool:
+    return is_url(name) and not _FILE_URL.match(name)
+
+
+def _url_in(line: str, first: str) -> str:
+    """Return a line's URL. A comma may be part of it, as in IIIF, so only one after an image's name ends it."""
+    cells = [cell for cell in map(_bare, _cells(line)) if _is_remote(cell)]
+    return min((cell for cell in cells if has_image_suffix(cell)), key=len, default=first.partition("\t")[0])
 
 
 def _readings(line: str, encoding: str) -> Iterator[str]:

@@ -11,6 +11,7 @@ import typer
 
 import cbir
 from cbir.cli.common import DEFAULT_INDEX, IndexFolder, Workers, counted, notify, usage_errors
+from cbir.cli.indexing import Watch
 from cbir.images.formats import install_advice
 from cbir.store import Store
 
@@ -34,6 +35,7 @@ def serve(
     writable: Annotated[
         bool, typer.Option("--writable", help="Add and delete entries too, with a token. Creates the index.")
     ] = False,
+    watch: Watch = False,
     workers: Workers = None,
 ) -> None:
     """Browse and search the index in a web page, and through its API."""
@@ -61,7 +63,7 @@ def serve(
     index = (
         cbir.Index.build(directory, []) if writable and not Store(directory).exists() else cbir.Index.open(directory)
     )
-    app = create_app(index, token, names, workers, writable=writable, origins=origins)
+    app = create_app(index, token, names, workers, writable=writable, origins=origins, watch=watch)
     notify(f"Serving {counted(len(index), 'image')} from {index.directory}; Ctrl-C stops")
     print(f"http://{shown}:{listener.getsockname()[1]}/{f'?token={token}' if token else ''}", flush=True)
     settings = uvicorn.Config(

@@ -5,10 +5,12 @@ chunk, tag or trailer is an item, whether it is understood or not, and so is a w
 """
 
 import hashlib
+import io
 import mmap
 import re
 import struct
 from collections.abc import Hashable, Iterator
+from contextlib import nullcontext
 from typing import TypeAlias
 
 import numpy as np
@@ -41,22 +43,27 @@ def unique(name: str) -> Item:
     return name, object()
 
 
-def contents_of(path: str) -> frozenset[Item]:
-    """Return the items in a file. One that is damaged or unreadable has an item that no other file has."""
+def contents_of(file: str | bytes) -> frozenset[Item]:
+    """Return the items in a file, by its path or bytes. One that is damaged has an item that no other file has."""
     items: set[Item] = set()
     try:
-        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        with nullcontext(file) if isinstance(file, bytes) else _mapped(file) as data:
             read = next(read for magic, read in _READERS.items() if re.match(magic, data[:12], re.DOTALL))
             items.update(read(data))
-        if read is not _jpeg and _has_transparency(path):
+        if read is not _jpeg and _has_transparency(io.BytesIO(file) if isinstance(file, bytes) else file):
             items.add(unique("transparency"))
     except Exception:  # whatever went wrong, nothing is shown about the rest of the file
         items.add(unique(UNREAD))
     return frozenset(items)
 
 
-def _has_transparency(path: str) -> bool:
-    with Image.open(path) as image:
+def _mapped(path: str) -> mmap.mmap:
+    with open(path, "rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def _has_transparency(file: str | io.BytesIO) -> bool:
+    with Image.open(file) as image:
         return image.has_transparency_data and np.asarray(image.convert("RGBA").getchannel("A")).min() < 255
 
 

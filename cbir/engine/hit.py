@@ -1,5 +1,6 @@
 """One result of a search."""
 
+import re
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from cbir.locators import Locator
+from cbir.urls import is_web_url
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,20 @@ class Hit:
     def locator(self) -> Locator:
         return Locator(self.page, self.seconds)
 
+    @property
+    def link(self) -> str | None:
+        """For a canvas of a IIIF manifest, the URL of the region that matches, or else of the whole picture."""
+        url = self.metadata.get("iiif_image")
+        if not is_web_url(url) or self.outline is None:
+            return url if is_web_url(url) else None
+        low, high = (np.maximum(corner, 0).round().astype(int) for corner in (self.outline.min(0), self.outline.max(0)))
+        region = ",".join(map(str, [*low, *np.maximum(high - low, 1)]))  # the service cuts it at the far edges
+        return re.sub(r"/full/(?=(full|max)/0/default\.jpg(\?|$))", f"/{region}/", str(url))
+
     def to_json(self) -> dict[str, Any]:
         """The fields as plain values."""
         plain = {name: value.tolist() if isinstance(value, np.ndarray) else value for name, value in vars(self).items()}
+        plain |= {"link": self.link} if self.link else {}
         return plain | {"path": self.path and str(self.path), "taken": self.taken and self.taken.isoformat()}
 
     def __eq__(self, other: object) -> bool:

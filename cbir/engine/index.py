@@ -1,7 +1,9 @@
 """`Index`, the public face of the engine."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -13,6 +15,7 @@ from cbir.engine.discovering.groups import Groups
 from cbir.engine.discovering.pairs import image_pairs
 from cbir.engine.hit import Hit, Identified
 from cbir.engine.keywords.predictions import KeywordQuery, search_text
+from cbir.engine.notebooks import Hits
 from cbir.engine.progress import Progress, reporting
 from cbir.engine.reader import Reader
 from cbir.engine.results import IndexInfo, Item, MetadataReport, Orphan, Place, Skipped, UpdateReport
@@ -32,6 +35,7 @@ from cbir.options import BuildOptions, Filter, SearchOptions, offered, whole_num
 from cbir.parallel import worker_count
 from cbir.ranking import EMBEDDERS, RANKERS
 from cbir.store import Store, Writer
+from cbir.urls import shown
 
 if TYPE_CHECKING:
     from cbir.engine.keywords.words import Keywords
@@ -63,6 +67,7 @@ class Index:
         clear_exclude: bool = False,
         restore: bool = False,
         rebuild: bool = False,
+        archives: bool | None = None,
         workers: int | None = None,
         progress: Progress = False,
         client: Client | None = None,
@@ -71,7 +76,8 @@ class Index:
         """Create the index in `directory`, or bring it up to date.
 
         `paths` holds folders, files and (id, image) or (id, image, metadata), or maps ids to images.
-        Without it, everything recorded is updated.
+        It also takes archives, Parquet files, IIIF manifests and URLs. Without it, everything recorded is updated.
+        With `archives`, those that lie in folders are read too, from now on.
         `semantic` adds embeddings from the default model, a hub name or a folder, and the index then keeps them.
         It may also be your own function from an RGB array to a vector, which `open` must then be given too.
         `text` likewise adds those of a model that lets `search` take a `text`.
@@ -94,7 +100,7 @@ class Index:
             raise InputError("a function as `semantic` runs in this process, so it cannot go with a `client`")
         index, workers = cls(store := Store(directory)), worker_count(workers)
         embedders = settings.prepare(store, options, choices, rebuild)
-        request = BuildRequest(paths, options, embedders, _listed(exclude), clear_exclude, restore, rebuild)
+        request = BuildRequest(paths, options, embedders, _listed(exclude), clear_exclude, restore, rebuild, archives)
         with connected(client) as client, reporting(progress) as report:
             index.last_update = build(store, request, ingest_on(client), workers, report)
         return index
@@ -130,6 +136,26 @@ class Index:
         with connected(client) as client, self._writing(workers, progress) as maintenance:
             self.last_update = report = update(maintenance, paths, restore=True, ingest=ingest_on(client))
         return report
+
+    def watch(
+        self,
+        stop: threading.Event | None = None,
+        *,
+        workers: int | None = None,
+        updated: Callable[[UpdateReport], object] = lambda report: None,
+    ) -> None:
+        """Keep the index current with its local folders, until `stop` is set. It needs the watch extra.
+
+        `updated` is called after each update. Other writers get their turns in between.
+        """
+        from cbir.engine.updating.watching import watch
+
+        def update_paths(paths: list[str]) -> None:
+            with self._writing(workers, False) as maintenance:
+                self.last_update = report = update(maintenance, paths)
+            updated(report)
+
+        watch(self.store, update_paths, stop or threading.Event())
 
     def remove(self, paths: Any) -> int:
         """Take ids, files or folders out of the index, and keep them out at later updates. Returns the image count.
@@ -217,7 +243,7 @@ class Index:
         RANKERS[chosen.method].check(chosen)
         if image is None:
             _require_text_alone(chosen, region=region, page=page, seconds=seconds)
-            return self.with_parts(lambda parts: search_text(parts, chosen, k))
+            return Hits(self.with_parts(lambda parts: search_text(parts, chosen, k)), self.directory)
         given: Any = image if isinstance(image, list | tuple) else [image]
         if not (examples := [excerpt_of(each, page, seconds) for each in given]):
             raise InputError("the list of example images is empty")
@@ -234,7 +260,7 @@ class Index:
             return each(queries[0]) if len(queries) == 1 else search_together(queries, k, each)
 
         with connected(client) as client:
-            return self.with_parts(answer)
+            return Hits(self.with_parts(answer), self.directory)
 
     def search_many(
         self, images: Iterable[ImageLike], k: int | None = 10, *, workers: int | None = None, **options: Any
@@ -338,7 +364,11 @@ class Index:
 
         among, workers = Filter(**filters), worker_count(workers)
         with reporting(progress) as report:
-            return self.with_parts(lambda parts: motifs_of(parts, among, workers, report))
+            motifs = self.with_parts(lambda parts: motifs_of(parts, among, workers, report))
+        with self.store.reading() as catalogue:
+            images = catalogue.images([place.key for motif in motifs for place in motif])
+        metadata = {key: own for key, (_, _, own) in images.items()}
+        return [[replace(place, metadata=metadata.get(place.key, {})) for place in motif] for motif in motifs]
 
     def pairs(
         self,
@@ -379,6 +409,8 @@ class Index:
         **filters: Any,
     ) -> int:
         """Write `ids` and their (n, dimension) `vectors` to an HDF5 file, and return n.
+
+        A name that ends in .parquet gives a table instead, as `to_arrow` does, with a column `vector`.
 
         `method` is by default `embedding` in a semantic index, and otherwise `vlad`. `hloc` writes local features
         instead, named as by `pairs`, and a global descriptor only if `method` is given.
@@ -452,7 +484,7 @@ class Index:
         """
         with self.store.reading() as catalogue:
             if not (record := record_named(catalogue, name)):
-                raise UnknownEntryError(f"{name} is not in the index")
+                raise UnknownEntryError(f"{shown(name)} is not in the index")
             return item_of(catalogue, record)
 
     def __contains__(self, name: object) -> bool:

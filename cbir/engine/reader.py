@@ -39,6 +39,7 @@ class Reader:
         with self.store.reading() as catalogue:
             folders = sorted(set(map(Path, catalogue.roots.of_kind(Kind.WATCHED))))
             orphans = len(catalogue.orphans())
+            sources = [each.label for each in catalogue.listed_by("") if each.is_source and not each.removed]
 
         def describe(parts: Parts) -> IndexInfo:
             vocabulary = (state := parts.snapshot.state).models.get(WORDS)
@@ -58,6 +59,7 @@ class Reader:
                 exclude=state.exclude,
                 skipped=self.skipped(),
                 orphans=orphans,
+                sources=sources,
             )
 
         return self.with_parts(describe)
@@ -65,7 +67,7 @@ class Reader:
     def orphans(self) -> list[Orphan]:
         with self.store.reading() as catalogue:
             return [
-                Orphan(Path(record.label), catalogue.metadata_of(record), catalogue.tags_of(record))
+                Orphan(record.name or Path(record.label), catalogue.metadata_of(record), catalogue.tags_of(record))
                 for record in catalogue.orphans()
             ]
 

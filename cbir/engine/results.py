@@ -21,6 +21,7 @@ class Place:
     seconds: float | None
     box: tuple[int, int, int, int]  # x, y, width and height in the upright original, as `region` takes them
     key: int  # its image's number in the index
+    metadata: dict[str, Any] = field(default_factory=dict, compare=False)
 
     @property
     def locator(self) -> Locator:
@@ -76,7 +77,7 @@ class Skipped:
 class Orphan:
     """The metadata and tags of a file that has gone or is excluded. The file gets them back if it returns."""
 
-    path: Path  # where it was
+    path: Path | str  # where it was; the id, for an item of a source
     metadata: dict[str, Any]
     tags: list[str]
 
@@ -93,6 +94,7 @@ class UpdateReport:
     skipped: list[Skipped] = field(default_factory=list)
     passed_over: dict[str, int] = field(default_factory=dict)  # files that are not images, by extension
     notices: list[str] = field(default_factory=list)  # such as a folder that could not be reached
+    archives: int = 0  # of the files that were passed over, those that `archives=True` would read
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,7 @@ class IndexInfo:
     exclude: list[str]
     skipped: list[Skipped]
     orphans: int  # files that are gone, and whose metadata or tags are kept
+    sources: list[str]  # the archives, buckets and manifests that were named
 
 
 @dataclass

@@ -18,7 +18,14 @@ _BINS = (
 _SNAPSHOTS = r"[#.~]snapshots?|@Recently-Snapshot|@sharesnap|\.zfs|\.stversions|files_versions|\.git"
 _THUMBNAILS = r"\.(sh_)?thumbnails|\.thumbs|@eaDir|\.@__thumb|\.wdmc|Thumbs\.db"
 _SYSTEM_FILES = r"\._.*|__MACOSX|\.AppleDouble|\.DS_Store|System Volume Information|lost\+found|desktop\.ini"
+_TAR_SUFFIXES = (".tar", ".cbt", ".tgz", ".tbz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz")
+_ARCHIVES = {"zip": (".zip", ".cbz"), "tar": _TAR_SUFFIXES, "parquet": (".parquet",)}
 _LITTER = re.compile("|".join((_BINS, _SNAPSHOTS, _THUMBNAILS, _SYSTEM_FILES)), re.IGNORECASE | re.DOTALL)
+
+
+def archive_kind(name: str) -> str | None:
+    """Return the kind of archive that a file's name says it is. A Parquet file counts as one."""
+    return next((kind for kind, suffixes in _ARCHIVES.items() if name.lower().endswith(suffixes)), None)
 
 
 def is_litter(path: str) -> bool:
@@ -74,6 +81,7 @@ class Walk:
     """One pass over some folders. It enters each folder once, by its real path where it has the choice."""
 
     skip: Callable[[str], bool] = lambda path: False
+    archives: list[str] = field(default_factory=list)
     passed_over: Counter[str] = field(default_factory=Counter)  # other files, by extension
     unreadable: dict[str, str] = field(default_factory=dict)  # folders, with the cause
     mounts: list[str] = field(default_factory=list)  # linked or mounted subfolders, which can be unplugged
@@ -87,7 +95,9 @@ class Walk:
     def files(self, *folders: str) -> Iterator[str]:
         """Yield the image files in a repeatable order."""
         for entry in self.entries(*folders):
-            if is_image_file(entry.path):
+            if archive_kind(entry.name):
+                self.archives.append(entry.path)
+            elif is_image_file(entry.path):
                 yield entry.path
             else:
                 self.passed_over[suffix_of(entry.name)] += 1

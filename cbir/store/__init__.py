@@ -3,7 +3,7 @@
 from cbir.store.catalogue import Catalogue
 from cbir.store.changes import Changes
 from cbir.store.folder import Store
-from cbir.store.records import DESCRIPTORS, FEATURES, Model, Record, Segment, Stamp, State
+from cbir.store.records import DESCRIPTORS, FEATURES, Model, Origin, Record, Segment, Stamp, State
 from cbir.store.writer import Writer
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "Catalogue",
     "Changes",
     "Model",
+    "Origin",
     "Record",
     "Segment",
     "Stamp",

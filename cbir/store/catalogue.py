@@ -11,9 +11,9 @@ from cbir.declarations import Declaration, Reads
 from cbir.locators import Locator
 from cbir.store.connection import decode_text, encode_text, setting
 from cbir.store.parts import PartFile
-from cbir.store.records import FEATURES, Model, Record, Segment, Stamp, State
+from cbir.store.records import FEATURES, Model, Origin, Record, Segment, Stamp, State
 from cbir.store.roots import Roots, decode_path, encode_path, lineage
-from cbir.store.selection import NO_ORPHAN, Selection
+from cbir.store.selection import NO_ORPHAN, Selection, at_or_below
 
 MODEL_COLUMNS = "file, size, checksum, name, images, last_key, follows, full, reads, at_update, outgrown, merges, given"
 
@@ -73,12 +73,13 @@ class Catalogue:
 
     def _record(self, row: Iterable[Any]) -> Record:
         number, root, path, name, size, modified, changed, digest, removed, problem, *rest = row
-        retry, absent, taken, gone, phash = rest
+        retry, absent, taken, gone, phash, *listed = rest
+        origin = Origin._make(map(decode_text, listed)) if set(listed) - {None} else None
         try:
             path = None if root is None else os.path.join(self.roots.by_id[root].path, decode_path(path))
         except (KeyError, TypeError) as error:
             raise sqlite3.DatabaseError("a file's place is lost") from error
-        stamp, others = Stamp(size, modified, changed), (bool(retry), bool(absent), taken, bool(gone), phash)
+        stamp, others = Stamp(size, modified, changed), (bool(retry), bool(absent), taken, bool(gone), phash, origin)
         return Record(number, path, decode_text(name), stamp, digest, bool(removed), decode_text(problem), *others)
 
     def _select(self, condition: str, *values: object) -> list[Record]:
@@ -104,6 +105,47 @@ class Catalogue:
     def named(self, name: str) -> Record | None:
         return next(iter(self._select("name = ?", encode_text(name))), None)
 
+    def sources(self) -> list[Record]:
+        """Return the sources, also those that others list."""
+        return self._select("source IS NOT NULL AND address IS NULL ORDER BY name")
+
+    def listed_by(self, location: str) -> list[Record]:
+        """Return the items and sources that a source lists or, for the empty location, that the user has named."""
+        return self._select("source = ? ORDER BY id", encode_text(location))
+
+    def listed_below(self, location: str) -> list[Record]:
+        """Return the sources and items at or below a path or URL, with all that they list."""
+        condition, values = at_or_below(location)
+        found = {record.id: record for record in self._select(condition, *values)}
+        for source in (sources := [record for record in found.values() if record.is_source]):
+            new = [record for record in self.listed_by(source.label) if record.id not in found]
+            found |= {record.id: record for record in new}
+            sources += [record for record in new if record.is_source]
+        return list(found.values())
+
+    def settled_in(self, location: str) -> int | None:
+        """Return how many indexed items a source has, or None if an update must read one of them again."""
+        query = """SELECT total(retry AND NOT gone), total(NOT (gone OR removed) AND problem IS NULL)
+            FROM files WHERE source = ?"""
+        unsettled, indexed = self._db.execute(query, (encode_text(location),)).fetchone()
+        return None if unsettled else int(indexed)
+
+    def listed_metadata(self, location: str) -> dict[int, dict[str, str]]:
+        """Return the metadata that a source gave to its items, as JSON, by the records' ids."""
+        found, query = defaultdict[int, dict[str, str]](dict), "metadata JOIN files ON file = id WHERE listed"
+        for file, name, value in self._db.execute(
+            f"SELECT file, metadata.name, value FROM {query} AND source = ?", (encode_text(location),)
+        ):
+            found[file][decode_text(name) or ""] = value
+        return found
+
+    def removed_items(self) -> list[Record]:
+        return self._select("(removed OR gone) AND removed AND +address IS NOT NULL")
+
+    def seeks_archives(self) -> bool:
+        """Return whether updates read the archives that they find in folders."""
+        return bool(setting(self._db, "archives", optional=True))
+
     def has_size(self, size: int) -> bool:
         return bool(self._db.execute("SELECT 1 FROM files WHERE size = ? AND digest IS NOT NULL", (size,)).fetchone())
 
@@ -115,15 +157,15 @@ class Catalogue:
 
     def left_out(self) -> list[Record]:
         """Return the files that the user has removed, and the orphans."""
-        return self._select("removed OR gone")
+        return self._select("(removed OR gone) AND +source IS NULL")
 
     def orphans(self) -> list[Record]:
         """Return the files that are gone and are kept for their metadata or tags, in order."""
         return sorted(self._select("gone AND NOT removed"), key=lambda record: record.label)
 
     def is_annotated(self, record: Record) -> bool:
-        """Return whether it has metadata or tags."""
-        query = "SELECT 1 FROM metadata WHERE file = ? UNION ALL SELECT 1 FROM tags WHERE file = ?"
+        """Return whether it has metadata or tags from the user."""
+        query = "SELECT 1 FROM metadata WHERE file = ? AND NOT listed UNION ALL SELECT 1 FROM tags WHERE file = ?"
         return bool(self._db.execute(query, (record.id, record.id)).fetchone())
 
     def unhashed(self) -> list[Record]:

@@ -8,8 +8,8 @@ from cbir.locators import Locator
 from cbir.store.catalogue import MODEL_COLUMNS, Catalogue, row_of
 from cbir.store.connection import encode_text, put_setting, setting
 from cbir.store.parts import PartFile
-from cbir.store.records import Model, Record, Segment, Stamp, State
-from cbir.store.roots import Kind, encode_path
+from cbir.store.records import Model, Origin, Record, Segment, Stamp, State
+from cbir.store.roots import Kind, encode_path, is_within
 from cbir.store.selection import NO_ORPHAN
 
 
@@ -23,7 +23,12 @@ class Changes(Catalogue):
         put_setting(self._db, "options", options)
 
     def set_exclude(self, globs: Iterable[str]) -> None:
-        put_setting(self._db, "exclude", list(globs))
+        if setting(self._db, "exclude") != (globs := list(globs)):  # so an unchanged source must be listed again
+            self._db.execute("UPDATE files SET retry = 1 WHERE source IS NOT NULL AND address IS NULL")
+        put_setting(self._db, "exclude", globs)
+
+    def set_seeks_archives(self, seeks: bool) -> None:
+        put_setting(self._db, "archives", seeks)
 
     def set_thumbnails_due(self, due: bool) -> None:
         put_setting(self._db, "thumbnails_due", due)
@@ -91,6 +96,36 @@ class Changes(Catalogue):
         self.follow(record, path, stamp, digest)
         self.note_problem(record.id, None, False)
 
+    def note_origin(self, file: int, origin: Origin | None) -> None:
+        statement = "UPDATE files SET source = ?, kind = ?, address = ?, version = ? WHERE id = ?"
+        self._db.execute(statement, (*map(encode_text, origin or [None] * len(Origin._fields)), file))
+
+    def set_listed_metadata(self, file: int, metadata: Mapping[str, str]) -> None:
+        """Replace the values that a record has from its source. One that the user has set stays."""
+        self._db.execute("DELETE FROM metadata WHERE file = ? AND listed", (file,))
+        rows = [(file, encode_text(name), value) for name, value in metadata.items()]
+        self._db.executemany("INSERT OR IGNORE INTO metadata (file, name, value, listed) VALUES (?, ?, ?, 1)", rows)
+
+    def rename(self, record: Record, name: str) -> Record:
+        """Give a source's item another id, and return it."""
+        self._db.execute("UPDATE files SET name = ? WHERE id = ?", (encode_text(name), record.id))
+        return record._replace(name=name)
+
+    def move_sources(self, old: str, new: str) -> bool:
+        """Follow the local sources at or below `old` to `new`, and return whether there were any.
+
+        One stays if its new place is recorded already.
+        """
+        moving = [source.label for source in self.sources() if is_within(source.label, old)]
+        for location in moving:
+            if not self.listed_below(there := new + location[len(old) :]):
+                for record in self.listed_below(location):
+                    if record.label.startswith(location):  # the manifests of a collection lie elsewhere
+                        self.rename(record, there + record.label[len(location) :])
+                    if (origin := record.origin) and is_within(origin.source, old):
+                        self.note_origin(record.id, origin._replace(source=new + origin.source[len(old) :]))
+        return bool(moving)
+
     def note_absent(self, records: Iterable[Record]) -> None:
         self._db.executemany("UPDATE files SET absent = 1 WHERE id = ?", [(record.id,) for record in records])
 
@@ -118,7 +153,7 @@ class Changes(Catalogue):
         )
         self._db.executemany(
             "INSERT INTO metadata (file, name, value) VALUES (?, ?, ?)"
-            " ON CONFLICT (file, name) DO UPDATE SET value = excluded.value",
+            " ON CONFLICT (file, name) DO UPDATE SET value = excluded.value, listed = 0",
             [row for row in rows if row[2] is not None],
         )
 
@@ -141,8 +176,9 @@ class Changes(Catalogue):
         for statement in (
             f"INSERT OR IGNORE INTO tags SELECT id, keyword FROM tags, files WHERE file = ? AND {twins}",
             f"""INSERT INTO metadata (file, name, value) SELECT id, own.name, value FROM metadata own, files
-                WHERE file = ? AND {twins} AND files.name IS NULL AND id NOT IN (SELECT file FROM metadata)
-                ORDER BY place, id""",
+                WHERE file = ? AND NOT listed AND {twins} AND (files.name IS NULL OR source IS NOT NULL)
+                    AND NOT EXISTS (SELECT 1 FROM metadata WHERE file = id AND NOT listed)
+                ORDER BY place, id ON CONFLICT (file, name) DO UPDATE SET value = excluded.value, listed = 0""",
         ):
             self._db.executemany(statement, [(record.id, record.stamp.size, record.digest) for record in orphans])
         return len(orphans)

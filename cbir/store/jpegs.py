@@ -1,7 +1,8 @@
 """The JPEGs that an index keeps. They lie in small parts of their own, so that erasing one rewrites little.
 
-A preview is the index's own copy of a picture that was given under an id, whose file may go at any time. A thumbnail
-shows any other entry in a grid. Their files are never kept open or mapped, so Windows too can delete them at once.
+A preview is the index's own copy of a picture that was given under an id, whose file may go at any time. If it had
+no file and is small, that is the picture itself, in any format. A thumbnail shows an entry in a grid. Their files are
+never kept open or mapped, so Windows too can delete them at once.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

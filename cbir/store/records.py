@@ -28,12 +28,21 @@ class Stamp(NamedTuple):
         return cls(status.st_size, status.st_mtime_ns % 2**63, changed % 2**63)
 
 
+class Origin(NamedTuple):
+    """Where a record comes from, if that is a source such as an archive, a bucket or a manifest."""
+
+    source: str  # the location of the source or local folder that lists it; empty if the user named it
+    kind: str  # of the source that reads it
+    address: str | None  # by which that finds it; None if the record is itself a source
+    version: str  # as last listed; empty if unknown
+
+
 class Record(NamedTuple):
-    """A file, or an image that was given under an id of its own."""
+    """A file, an image that was given under an id of its own, a source, or an item in one."""
 
     id: int
     path: str | None
-    name: str | None  # the id that the user gave
+    name: str | None  # the id that the user gave, or the location of a source or its item
     stamp: Stamp
     digest: bytes | None
     removed: bool  # by the user, so it stays out
@@ -43,6 +52,16 @@ class Record(NamedTuple):
     taken: str | None  # the capture time as ISO text; empty if it has none, and None if it has not been read
     gone: bool  # its file has left the index, and `path` is where it was; it is kept if it is removed or annotated
     phash: bytes | None  # the perceptual hash of a file's first picture; empty if it has none, and None if unknown
+    origin: Origin | None = None
+
+    @property
+    def is_given(self) -> bool:
+        """Whether the user gave it under an id, so that the index keeps a preview of it."""
+        return self.name is not None and self.origin is None
+
+    @property
+    def is_source(self) -> bool:
+        return self.origin is not None and self.origin.address is None
 
     @property
     def label(self) -> str:

@@ -188,11 +188,15 @@ def _drop_tagger_with_lost_tags(db: sqlite3.Connection, parts: Path) -> None:
 
 
 def _to_format_4(db: sqlite3.Connection, parts: Path) -> None:
-    """Add orphans and perceptual hashes, and put the two slots for embedders into one table."""
+    """Add orphans, perceptual hashes and sources, and put the two slots for embedders into one table."""
     for statement in (
         "ALTER TABLE files RENAME COLUMN passing TO retry",
         "ALTER TABLE files ADD gone INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE files ADD phash BLOB",
+        *(f"ALTER TABLE files ADD {column} BLOB" for column in ("source", "kind", "address", "version")),
+        "CREATE INDEX files_by_source ON files (source) WHERE source IS NOT NULL",
+        "CREATE INDEX sources ON files (name) WHERE source IS NOT NULL AND address IS NULL",
+        "ALTER TABLE metadata ADD listed INTEGER NOT NULL DEFAULT 0",  # by its source, and not set by the user
         "CREATE INDEX files_left_out ON files (id) WHERE removed OR gone",
         "CREATE INDEX files_unhashed ON files (id) WHERE phash IS NULL AND name IS NULL",
         "UPDATE files SET gone = 1 WHERE removed AND root IS NULL",

@@ -20,6 +20,13 @@ def _forms(text: str) -> set[str]:
     return {text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)}
 
 
+def at_or_below(location: str) -> tuple[str, list[bytes | None]]:
+    """Return the condition for the sources and items whose names are `location` or lead through it, and its values."""
+    ends = [location, *(location + mark for mark in "/0#$"), *(location + mark for mark in "\\]" if os.sep != "/")]
+    ranges = " OR ".join(["name = ?", *["(name > ? AND name < ?)"] * (len(ends) // 2)])  # "0" follows "/", and so on
+    return f"+source IS NOT NULL AND ({ranges})", list(map(encode_text, ends))
+
+
 class Selection:
     """The queries behind filters. Each uses one of SQLite's indexes, so its cost follows the length of its answer."""
 
@@ -37,6 +44,8 @@ class Selection:
     def within(self, path: str) -> Iterator[np.ndarray]:
         """Yield the keys of the images at or below `path`, by whichever link it is named."""
         spellings = {form for each in (path, os.path.realpath(path)) for form in _forms(each)}
+        for condition, values in map(at_or_below, spellings):
+            yield self._of_files(condition, *values)
         for root in self._roots:
             places = {root.path, os.path.realpath(root.path)}
             if any(is_within(place, spelling) for place in places for spelling in spellings):

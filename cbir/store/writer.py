@@ -106,9 +106,11 @@ class Writer:
         """Yield the means to change the catalogue. The changes are committed together, unless the block raises."""
         with mirrored(self.store.catalogue, self.store.backup) as db:
             roots = Roots(db, self.store.folder)
+            changes = Changes(db, roots)
             if roots.index_moved:
+                _follow_sources(changes, setting(db, "location"), os.path.realpath(self.store.folder))
                 roots.record_move()
-            yield Changes(db, roots)
+            yield changes
             put_setting(db, "generation", uuid.uuid4().hex)
             put_setting(db, "commits", setting(db, "commits") + 1)
             self._state = None
@@ -198,6 +200,16 @@ class Writer:
     def restore_backup(self) -> None:
         with transaction(self.store.backup) as db:
             write_copy(db, self.store.catalogue)
+
+
+def _follow_sources(changes: Changes, old_index: str, index: str) -> None:
+    """Follow the archives that have moved along with the index, as `Roots` does the folders."""
+    for source in (source for source in changes.sources() if os.path.isabs(source.label)):
+        with suppress(OSError, ValueError):  # it is not there, or on another Windows drive
+            real, version = os.path.realpath(source.label), source.origin.version if source.origin else ""
+            beside = os.path.normpath(os.path.join(index, os.path.relpath(real, old_index)))
+            if beside != real and version.startswith(f"{os.path.getsize(beside)} "):  # and no stranger of its name
+                changes.move_sources(source.label, beside)
 
 
 def _try_to_delete(path: Path) -> bool:

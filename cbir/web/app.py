@@ -1,6 +1,7 @@
 """Putting the routes, the page and the guard together."""
 
 import asyncio
+import threading
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from typing import Any
@@ -11,12 +12,14 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import JSONResponse
 
 import cbir
+from cbir.engine.updating.watching import require_watchdog
 from cbir.parallel import worker_count
 from cbir.web import browsing, duplicates, entries, finding, motifs, schemas, searching
 from cbir.web.guard import Guard, origin_of
 from cbir.web.page_files import PageFiles
 from cbir.web.service import Service
 
+_WATCHER_SECONDS = 3  # that a shutdown waits for an update; a longer one is resumed at the next start
 _STATUSES = {
     cbir.UnknownEntryError: 404,
     cbir.InputError: 422,
@@ -34,19 +37,30 @@ def create_app(
     *,
     writable: bool = False,
     origins: Iterable[str] = (),
+    watch: bool = False,
 ) -> FastAPI:
     """What `cbir serve` runs, to serve or to mount in another app.
 
     `names` are the hosts that it answers to besides loopback, and `origins` the other sites that may call it.
+    With `watch`, it keeps the index current with its folders while it runs.
     """
     if writable and not token:
         raise cbir.InputError("a writable server needs a token")
+    if watch:
+        require_watchdog()
     hosts, sites = _listed(names), list(map(origin_of, _listed(origins)))
     service = Service(index, worker_count(workers), writable)
 
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
+        stop = threading.Event()
+        watcher = threading.Thread(target=index.watch, args=[stop], kwargs={"workers": workers}, daemon=True)
+        if watch:
+            watcher.start()
         yield
+        stop.set()
+        if watch:
+            await asyncio.to_thread(watcher.join, _WATCHER_SECONDS)
         await asyncio.to_thread(service.close)
 
     # FastAPI's own documentation pages load their scripts from elsewhere.

@@ -1,4 +1,4 @@
-"""The routes for entries under the caller's own ids. They never reach an indexed file by its path."""
+"""The routes for entries under the caller's own ids. They never reach an indexed file or a source's item."""
 
 import asyncio
 import json
@@ -18,10 +18,13 @@ _LONGEST_ID = 1024
 routes = router()
 
 
-async def _id(request: Request, id: Annotated[str, Path(min_length=1, max_length=_LONGEST_ID)]) -> str:
+def _id(request: Request, service: Served, id: Annotated[str, Path(min_length=1, max_length=_LONGEST_ID)]) -> str:
     """Refuse an id that could read as another, as it would if a bad byte were replaced or a line break dropped."""
     if "\ufffd" in id or request.scope["path"].endswith("\n"):
         raise cbir.InputError("an id must be percent-encoded UTF-8, and must not end in a line break")
+    with service.index.store.reading() as catalogue:
+        if (record := catalogue.named(id)) and record.origin:
+            raise cbir.UnknownEntryError(f"{id} belongs to a source, and is no entry of its own")
     return id
 
 

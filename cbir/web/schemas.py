@@ -115,6 +115,7 @@ class Hit(Picture):
     transform: Matrix | None
     outline: Matrix | None
     outlines: list[Matrix]
+    link: str | None = Field(default=None, description="For a IIIF canvas, the URL of the region that matches.")
 
 
 class Hits(BaseModel):

@@ -155,7 +155,7 @@ def test_a_failure_names_its_cause_and_leaves_every_file_as_it_was(build, tmp_pa
         (target, {"method": "embedding"}, "--semantic"),
         (target, {"where": {"shelf": "z"}}, "no image|shelf"),
         (theirs, {}, "not an export"),
-        (paths[0], {}, "not an export"),
+        (paths[0], {}, "end the name in"),
     ):
         with pytest.raises(cbir.InputError, match=message):
             index.export(file, **options)

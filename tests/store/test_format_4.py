@@ -1,7 +1,7 @@
 """An index in format version 4, kept as it was written. Every later version must open it; never make it again.
 
-It was built from `tiny(0)` to `tiny(4)` of tests.helpers: files 0 and 3 are there, 1 is an orphan, 2 was removed and
-deleted, and 4 is an entry.
+It was built from `tiny(0)` to `tiny(5)` of tests.helpers: files 0 and 3 are there, 1 is an orphan, 2 was removed and
+deleted, 4 is an entry, and 5 is a member of a ZIP.
 """
 
 import shutil
@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import cbir
+from cbir.engine.showing.gallery import Gallery
 from tests.helpers import best, save, tiny
 
 
@@ -25,6 +26,13 @@ def test_it_opens_whole(folder):
     assert [best(index, tiny(seed)) for seed in range(5)] == expected
     assert (index[photos / "0.png"].metadata, index.words.known) == ({"title": "Zürich"}, ["red"])
     assert index.orphans == [cbir.Orphan(photos / "1.png", {"title": "away"}, ["blue"])]
+    assert [(hit.id[-16:], hit.metadata) for hit in index.search(tiny(5), 1)] == [("book.zip/p/5.png", {"cls": 7})]
+
+
+def test_an_update_follows_the_archive_that_moved_with_it(folder, extractions):
+    index = cbir.Index.build(folder / "index")
+    assert (extractions, index.info().sources) == ([], [str(folder / "book.zip")])
+    assert Gallery(index).jpeg(index[f"{folder / 'book.zip'}/p/5.png"].keys[0], 64)
 
 
 def test_its_perceptual_hashes_still_recognise_the_orphan_and_the_removed_file(folder):

@@ -124,7 +124,7 @@ class _ClusterIngestion:
         connection.wait_for(self._client, [future for _, future in self._pending])
         batch, guilty = self._outcome(task, connection.submit(self._client, task))
         for source in guilty.values():
-            item = Extraction(source.path, source.name, source.previous)
+            item = Extraction(source.path, source.name, source.previous, origin=source.origin)
             item.problem = ImageError(source.label, "it killed the cluster worker that read it, twice")
             with suppress(OSError):
                 item.stamp = Stamp.of(os.stat(source.path or ""))

@@ -157,8 +157,8 @@ class Grouping:
         entry, snapshot, _, _ = self.members.all[row.number]
         page, seconds = WHOLE if row.whole else entry.locator
         file = entry.id, entry.path, page, *entry.size, entry.record.stamp.size
-        redundant = self._can_go(row)
-        return Copy(*file, row.relation, snapshot.store.folder, entry.key, seconds, row.reason, row.box, redundant)
+        verdict = row.reason, row.box, self._can_go(row), row.score
+        return Copy(*file, row.relation, snapshot.store.folder, entry.key, seconds, *verdict, entry.metadata)
 
 
 def _joined(groups: list[Group], pairs: Iterable[tuple[int, int]]) -> list[list[Group]]:

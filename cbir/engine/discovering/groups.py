@@ -1,9 +1,11 @@
 """Groups of duplicates, as the engine hands them back."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from cbir.engine.notebooks import Figure, rows_as_html
 from cbir.errors import ImageError
 from cbir.locators import Locator
 from cbir.text import counted
@@ -26,6 +28,8 @@ class Copy:
     reason: str = ""  # why the first is the best; for another, any doubt that it is a copy
     box: tuple[int, ...] | None = None  # x, y, width and height of a caption or the like that only it or the best has
     redundant: bool = False  # a whole file that has nothing which the files that are not redundant lack
+    score: float | None = None  # the share of the best's picture that it shows; None in a burst or a scene
+    metadata: dict[str, Any] = field(default_factory=dict, compare=False)
 
     @property
     def locator(self) -> Locator:
@@ -66,6 +70,10 @@ class Groups(list[list[Copy]]):
         if not (files := len(self.redundant)):
             return found + "; no file is redundant" * (not bursts)
         return f"{found}; deleting {counted(files, 'redundant file')} would free {decimal(self.freed)}"
+
+    def _repr_html_(self) -> str:
+        rows = [[Figure(copy, copy.index, copy.description) for copy in group] for group in self]
+        return rows_as_html(rows, self.summary(bool(self) and self[0][0].relation == ("sharpest",)))
 
     @property
     def notice(self) -> str:

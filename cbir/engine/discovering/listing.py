@@ -27,6 +27,7 @@ class Row(NamedTuple):
     box: tuple[int, ...] | None = None
     keeper: int | None = None  # the member that makes it redundant
     whole: bool = False  # it stands for all the pages or frames of its file
+    score: float | None = None
 
 
 def rows_of_copies(members: Members, group: Group) -> list[Row]:
@@ -38,7 +39,8 @@ def rows_of_copies(members: Members, group: Group) -> list[Row]:
     )
     reasons = list(dict.fromkeys(each.reason for each in told or choices))
     reason = " and ".join(reasons[: _MOST_REASONS if all(each.sure for each in choices) else 1])
-    rows = [Row(group.best, ("best",), ORIGINAL_UNKNOWN if any(each.first_wins for each in choices) else reason)]
+    reason = ORIGINAL_UNKNOWN if any(each.first_wins for each in choices) else reason
+    rows = [Row(group.best, ("best",), reason, score=1.0)]
     for number, found in group.copies.items():
         entry, _, content, _ = members.all[number]
         facts, twin = members.facts(number), kept.setdefault(content, number)
@@ -49,7 +51,7 @@ def rows_of_copies(members: Members, group: Group) -> list[Row]:
         box = _in_pixels(mark, entry.size) if mark and mark[0] < mark[2] and mark[1] < mark[3] else None
         relation += ("out of reach",) * (not facts.in_reach)
         why = "it may be another exposure" if found.doubtful else _why_kept(facts, members.facts(keeper), not compared)
-        rows.append(Row(number, relation, why, box, keeper if redundant else None))
+        rows.append(Row(number, relation, why, box, keeper if redundant else None, score=float(found.second.shared)))
     return rows
 
 
@@ -57,10 +59,10 @@ def rows_of_twin_files(members: Members, files: list[int]) -> list[Row]:
     """Return the rows for identical documents or videos, which are given by one member each."""
     best, *others = sorted(files, key=lambda number: keeper_order(members, number))
     facts = {each: members.facts(each)._replace(whole_file=bool(members.all[each].file)) for each in files}
-    rows = [Row(best, ("best",), IDENTICAL, whole=True)]
+    rows = [Row(best, ("best",), IDENTICAL, whole=True, score=1.0)]
     for number in others:
         keeper = best if is_redundant(facts[number], facts[best], None) else None
-        rows.append(Row(number, ("identical",), _why_kept(facts[number], facts[best], True), None, keeper, True))
+        rows.append(Row(number, ("identical",), _why_kept(facts[number], facts[best], True), None, keeper, True, 1.0))
     return rows
 
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache, lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,9 +16,10 @@ from cbir.duplicates.keeper import FileFacts
 from cbir.duplicates.parameters import PARAMETERS
 from cbir.duplicates.provenance import ComparedImage, Provenance
 from cbir.engine.snapshot import Entry, Snapshot
+from cbir.engine.snapshot.identity import fingerprint
 from cbir.engine.snapshot.pictures import reduced
 from cbir.errors import ImageError
-from cbir.images import Excerpt, read_metadata
+from cbir.images import Excerpt, check_header, detach, read_metadata
 from cbir.locators import WHOLE
 from cbir.store.roots import Kind, lineage
 
@@ -97,12 +98,27 @@ class Members:
         if number not in self._provenances:
             entry, _, _, file = self.all[number]
             try:
-                found = Provenance.of(read_metadata(file), entry.size) if file else Provenance(taken=entry.taken)
+                whole = file or self._kept_whole(number)
+                found = Provenance.of(read_metadata(whole), entry.size) if whole else Provenance(taken=entry.taken)
             except ImageError as error:
                 found, self.unread[number] = Provenance(), ImageError(error.name, error.cause)
             # A video's time is not that of its frames, nor are a preview's pixels those of its file.
             self._provenances[number] = found if entry.seconds is None else Provenance()
         return self._provenances[number]
+
+    def _kept_whole(self, number: int) -> bytes:
+        """Return the very bytes that were given under an id, or none if the index has only a reduced preview."""
+        entry, snapshot, _, _ = self.all[number]
+        preview = snapshot.preview(entry.position)
+        return preview if preview and fingerprint(preview)[1] == entry.record.digest else b""
+
+    def _contents(self, number: int) -> frozenset[Item]:
+        entry, _, _, file = self.all[number]
+        with suppress(ImageError):
+            whole: Any = (entry.record.path or detach(file.image)) if file else self._kept_whole(number)
+            if whole and entry.locator == WHOLE:
+                return contents_of(whole)
+        return frozenset()
 
     def _situation(self, number: int) -> Situation:
         entry, snapshot, _, file = self.all[number]
@@ -119,8 +135,9 @@ class Members:
 
     def _facts(self, number: int) -> FileFacts:
         entry, _, _, file = self.all[number]
-        provenance, whole = self.provenance(number), file is not None and entry.locator == WHOLE
-        contents = contents_of(str(entry.path)) if whole else frozenset()
+        # An item of a source is no file of its own: it can neither be deleted nor stand in for one that is.
+        whole = file is not None and entry.path is not None and entry.locator == WHOLE
+        provenance, contents = self.provenance(number), self._contents(number)
         situation = self.situation(number)
         in_reach, modified = number not in self.unread, entry.record.stamp.modified
         return FileFacts(
@@ -159,8 +176,21 @@ class Members:
             found = compare(partial(self.image, first), partial(self.image, second), guess)
         except ImageError:
             return None
+        if found and found.copies:
+            found = self._with_unseen_detail(found, first, second)
         self.comparisons[key if found else attempt] = found
         return found
+
+    def _with_unseen_detail(self, found: Comparison, first: int, second: int) -> Comparison:
+        """Credit the larger picture with more detail, if the index has too small a preview of it to measure that."""
+        scale = found.scale(self.all[first].entry.size, self.all[second].entry.size)
+        entry, snapshot, _, file = self.all[second if scale > 1 else first]
+        if file or max(scale, 1 / scale) <= PARAMETERS.same_scale:
+            return found
+        if max(check_header(snapshot.preview(entry.position))) >= max(entry.size):
+            return found
+        sides = found.first._replace(finer=scale < 1), found.second._replace(finer=scale > 1)
+        return found._replace(first=sides[0], second=sides[1], detail_unsure=True)
 
     def in_one_video(self, first: int, second: int) -> bool:
         ours, theirs = self.all[first].entry, self.all[second].entry
@@ -169,4 +199,5 @@ class Members:
 
 def _pixels(members: list[Member], number: int, side: int) -> np.ndarray:
     entry, snapshot, _, file = members[number]
-    return reduced(file or snapshot.preview(entry.position), side).pixels
+    image = entry.in_its_file(side) if entry.record.origin else file or snapshot.preview(entry.position)
+    return reduced(image, side).pixels

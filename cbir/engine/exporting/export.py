@@ -3,8 +3,9 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
+from itertools import islice
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from cbir.atomic import atomic_write
 from cbir.engine.discovering.pairs import listed_names
 from cbir.engine.exporting.descriptors import Vectors
 from cbir.engine.exporting.hloc import group_of, write_group
+from cbir.engine.exporting.tables import arrow, table_of_entries
 from cbir.engine.progress import Reporter
 from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot import Entry
@@ -26,6 +28,8 @@ from cbir.ranking.protocols import EMBEDDINGS
 from cbir.version import __version__
 
 _MARK = "cbir_export"  # the attribute that shows a file to be an export, and holds the version
+_HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
+_GROUP_ROWS = 1024  # of a Parquet file, which are in memory together
 _CHUNK_ROWS = 64  # whole rows, and few enough for HDF5's cache, as they are written one at a time
 
 _log = logging.getLogger("cbir")
@@ -42,7 +46,8 @@ def export(
     report: Reporter,
 ) -> int:
     """Write a vector for each image or, for hloc, its local features. Return the number of images written."""
-    _check_target(file)
+    as_table = _is_table(file, hloc)
+    _check_target(file, as_table)
     snapshot = parts.snapshot
     if hloc:
         names = listed_names(snapshot, root, filters)
@@ -62,6 +67,9 @@ def export(
             report("Exporting", done, len(entries))
 
     try:
+        if vectors and as_table:
+            with atomic_write(file) as temporary:
+                return _write_table(temporary, vectors, entries, each(vectors.of))
         # Through a Python file, so that a full disk is an ordinary error.
         with atomic_write(file) as temporary, open(temporary, "x+b") as raw, h5py.File(raw, "w") as content:
             content.attrs[_MARK] = __version__
@@ -77,18 +85,62 @@ def export(
         raise StorageError(f"cannot write {file}: {(error.strerror or str(error)).lower()}") from error
 
 
-def _check_target(file: Path) -> None:
+def _is_table(file: Path, hloc: bool) -> bool:
+    """Return whether the name asks for Parquet and not HDF5, or refuse it if it asks for neither."""
+    if (suffix := file.suffix.lower()) in _HDF5_SUFFIXES or (suffix == ".parquet" and not hloc):
+        return suffix == ".parquet"
+    raise InputError(f"cannot export to {file}: end the name in .h5{'' if hloc else ' or .parquet'}")
+
+
+def _check_target(file: Path, as_table: bool) -> None:
     """Refuse a name that cannot be written, and any existing file but an empty one or an earlier export."""
     if not file.parent.is_dir():
         raise InputError(f"cannot write {file}: the folder {file.parent} does not exist")
     if not file.exists() or (file.is_file() and not file.stat().st_size):
         return
+    if as_table:
+        arrow()
+        import pyarrow.parquet as pq
+
+        with suppress(OSError, ValueError):
+            if file.is_file() and _MARK.encode() in (pq.read_schema(file).metadata or {}):
+                return
     with suppress(OSError):
         if file.is_file():
             with h5py.File(file, "r") as content:
                 if _MARK in content.attrs:
                     return
     raise InputError(f"{file} exists and is not an export made by cbir; choose another name")
+
+
+def _write_table(file: Path, vectors: Vectors, entries: list[Entry], described: Iterable[tuple[Entry, Any]]) -> int:
+    """Write a row for each image that has a vector, a row group at a time, and return how many have."""
+    pa = arrow()
+    import pyarrow.parquet as pq
+
+    mirrored = pa.array([vectors.is_mirrored(entry) for entry in entries])
+    table, written = table_of_entries(entries, mirrored=mirrored, vector=pa.nulls(len(entries))), 0
+    found = ((at, vector) for at, (_, vector) in enumerate(described) if vector is not None)
+    with ExitStack() as stack:
+        while some := dict(islice(found, _GROUP_ROWS)):
+            rows = np.array(list(some.values()), np.float32)
+            column = pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])
+            group = table.take(list(some)).set_column(table.column_names.index("vector"), "vector", column)
+            if not written:
+                schema = group.schema.with_metadata({_MARK: __version__, "method": vectors.method})
+                writer = stack.enter_context(pq.ParquetWriter(stack.enter_context(open(file, "xb")), schema))
+            writer.write_table(group)
+            written += len(some)
+    return _counted(vectors, written, len(entries))
+
+
+def _counted(vectors: Vectors, written: int, count: int) -> int:
+    """Return the number of rows that were written, with a warning or an error if images were left out."""
+    if not written:
+        raise InputError(f"no image has a vector for {vectors.method}, so there is nothing to export")
+    if written < count:
+        _log.warning("left out %d image(s) with no vector, being blank or unread", count - written)
+    return written
 
 
 def _write_vectors(content: h5py.File, vectors: Vectors, described: Iterable[tuple[Entry, Any]], count: int) -> int:
@@ -101,17 +153,14 @@ def _write_vectors(content: h5py.File, vectors: Vectors, described: Iterable[tup
                 rows = content.create_dataset("vectors", (count, len(vector)), np.float32, chunks=chunk)
             rows[len(kept)] = vector
             kept.append(entry)
-    if not kept:
-        raise InputError(f"no image has a vector for {vectors.method}, so there is nothing to export")
-    rows.resize(len(kept), axis=0)
+    written = _counted(vectors, len(kept), count)
+    rows.resize(written, axis=0)
     content.attrs["method"] = vectors.method
     content["ids"] = np.array([_as_bytes(entry) for entry in kept], h5py.string_dtype())
     content["mirrored"] = np.array([vectors.is_mirrored(entry) for entry in kept])
     content["pages"] = np.array([entry.page or 0 for entry in kept], np.int32)
     content["seconds"] = np.array([np.nan if entry.seconds is None else entry.seconds for entry in kept])
-    if len(kept) < count:
-        _log.warning("left out %d image(s) with no vector, being blank or unread", count - len(kept))
-    return len(kept)
+    return written
 
 
 def _as_bytes(entry: Entry) -> bytes:

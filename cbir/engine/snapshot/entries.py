@@ -15,6 +15,9 @@ from cbir.images.capture import capture_time
 from cbir.images.formats import reading
 from cbir.locators import Locator
 from cbir.store import Catalogue, Record, Stamp
+from cbir.urls import is_url
+
+_MIN_SERVED_SIDE = 1024
 
 
 @dataclass(frozen=True)
@@ -57,8 +60,14 @@ class Entry:
         """The sort key that decides ties."""
         return self.id, self.locator.order
 
-    def in_its_file(self) -> Excerpt:
-        """Return the image as an excerpt of its file. Raises `ImageError` if that is out of reach or has changed."""
+    def in_its_file(self, side: int | None = None) -> Excerpt:
+        """Return the image as an excerpt of its file. Raises `ImageError` if that is out of reach or has changed.
+
+        An item of a source is fetched only when it is read, and may raise then. An image service is asked for no more
+        than `side` needs.
+        """
+        if self.record.origin:
+            return Excerpt(item_file(self.record, side), self.locator)
         if self.record.path is None:
             raise ImageError(self.id, "it was added without a file")
         if not os.path.isfile(self.record.path):
@@ -67,6 +76,20 @@ class Entry:
             if Stamp.of(os.stat(path)) != self.record.stamp and fingerprint(path)[1] != self.record.digest:
                 raise ImageError(self.id, "the file has changed since it was indexed", transient=True)
         return Excerpt(path, self.locator)
+
+
+def item_file(record: Record, side: int | None = None) -> Any:
+    """Return a source's item as an open file, or raise `ImageError` if its archive is missing."""
+    from cbir.sources.opening import ItemFile
+    from cbir.sources.protocols import Kind
+
+    assert record.origin
+    location, kind, address, _ = record.origin
+    if kind != Kind.IIIF and location and not is_url(location) and not os.path.isfile(location):
+        raise ImageError(record.label, "its archive is out of reach", transient=True)
+    # Few sizes are asked for, so that both the server's cache and ours serve again.
+    side = max(_MIN_SERVED_SIDE, 1 << (side - 1).bit_length()) if side and kind == Kind.IIIF else None
+    return ItemFile(record.label, kind, location, address or "", record.digest, side)
 
 
 def item_of(catalogue: Catalogue, record: Record) -> Item:

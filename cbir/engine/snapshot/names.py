@@ -10,11 +10,21 @@ from cbir.images import file_of
 from cbir.images.formats import has_image_suffix
 from cbir.store import Catalogue, Record
 from cbir.text import composed
+from cbir.urls import is_url, location_of, public
+
+
+def as_locations(name: object) -> list[str]:
+    """Return what a path or URL may be in the index. A member's name is only text, so it may hold ".." or "."."""
+    if not isinstance(name, str | os.PathLike) or "\0" in (text := os.fsdecode(name)):
+        return []
+    if is_url(text):
+        return [text, public(text)]
+    return [os.path.join(os.getcwd(), os.path.expanduser(text)), location_of(text)]
 
 
 def record_named(catalogue: Catalogue, name: object) -> Record | None:
     """Return the record that has images under this id, or else at this path."""
-    found = [catalogue.named(str(name))]
+    found = [catalogue.named(str(name)) or next(filter(None, map(catalogue.named, as_locations(name))), None)]
     if isinstance(name, str | os.PathLike) and not found[0] and "\0" not in (path := file_of(name) or ""):
         found = [catalogue.under([path]).get(path)]
         if not found[0] and os.path.isfile(path):  # it may be indexed by another path

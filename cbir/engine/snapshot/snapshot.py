@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -109,10 +110,10 @@ class Snapshot:
     def preview(self, position: int) -> bytes:
         return self.jpeg(PREVIEWS, position)
 
-    def source(self, entry: Entry) -> Excerpt | bytes:
+    def source(self, entry: Entry, side: int | None = None) -> Excerpt | bytes:
         """Return the entry's file if that is as it was indexed, or else its preview, or raise `ImageError`."""
         try:
-            return entry.in_its_file()
+            return entry.in_its_file(side)
         except ImageError:
             if preview := self.preview(entry.position):
                 return preview
@@ -120,16 +121,16 @@ class Snapshot:
 
     def picture(self, entry: Entry, side: int) -> Picture:
         """Read the entry's picture in colour, with at most `side` pixels on its long side."""
-        if isinstance(source := self.source(entry), bytes):
+        if isinstance(source := self.source(entry, side), bytes) or entry.record.origin:
             return Picture(reduced(source, side).pixels, 0, 0, *entry.size)
         return reduced(source, side)
 
     def original(self, entry: Entry) -> Callable[[], Picture]:
         """Return a function that reads the entry as the extractor did, or raise `ImageError` at once if none can."""
-        if isinstance(source := self.source(entry), bytes):
+        if isinstance(source := self.source(entry, max(entry.frame[:2])), bytes):
             preview_as_picture(entry.id, source, entry.frame, self.extractor)
             return lambda: preview_as_picture(entry.id, self.preview(entry.position), entry.frame, self.extractor)
-        return lambda: self.extractor.read(source)
+        return lambda: replace(self.extractor.read(source), width=entry.size[0], height=entry.size[1])
 
     def filtered(self, filters: Filter) -> np.ndarray:
         """Return for each position whether its entry is live and meets the conditions. The mask must not be changed."""

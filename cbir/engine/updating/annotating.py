@@ -10,6 +10,7 @@ from cbir.errors import InputError, UnknownEntryError
 from cbir.filters import json_of
 from cbir.keywords.tables import read_metadata_table
 from cbir.store import Writer
+from cbir.urls import shown
 
 _log = logging.getLogger("cbir")
 
@@ -34,7 +35,7 @@ def annotate(writer: Writer, name: object, metadata: object) -> None:
     values = {each: None if value == "null" else value for each, value in as_stored(name, metadata).items()}
     with writer.commit() as changes:
         if not (record := record_named(changes, name)):
-            raise UnknownEntryError(f"{name} is not in the index")
+            raise UnknownEntryError(f"{shown(name)} is not in the index")
         changes.annotate({record.id: values})
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from cbir.engine.segments.maintenance import Maintenance
 from cbir.engine.snapshot import Snapshot
 from cbir.engine.snapshot.entries import taken_of
-from cbir.engine.snapshot.pictures import THUMBNAIL_SIDE, as_thumbnail, reduced
+from cbir.engine.snapshot.pictures import THUMBNAIL_SIDE, as_thumbnail
 from cbir.engine.updating.perceptual import perceptual_hash, small_picture, thumbnails_of
 from cbir.errors import ImageError
 from cbir.parallel import stream
@@ -79,6 +79,6 @@ def _thumbnail(snapshot: Snapshot, position: int) -> bytes | None:
     if (stored := snapshot.jpeg(THUMBNAILS, position)) or not (entry := snapshot.entries([position]).get(position)):
         return stored
     try:
-        return as_thumbnail(reduced(entry.in_its_file(), THUMBNAIL_SIDE).pixels) if entry.record.name is None else b""
+        return as_thumbnail(snapshot.picture(entry, THUMBNAIL_SIDE).pixels)
     except ImageError:
         return None

@@ -1,5 +1,6 @@
 """What gets indexed, and turning one such source into features."""
 
+import io
 import os
 import threading
 from collections import deque
@@ -7,9 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from cbir.engine.snapshot.entries import read_taken
 from cbir.engine.snapshot.identity import fingerprint
@@ -27,16 +29,20 @@ from cbir.engine.updating.perceptual import perceptual_hash
 from cbir.errors import ImageError
 from cbir.features import Extractor, Features, Frame
 from cbir.features.embedding import Embedding
-from cbir.images import Chunk, ImageLike, chunks_of, load_pages
+from cbir.images import Chunk, Excerpt, ImageLike, Picture, chunks_of, load_pages
 from cbir.images.formats import reading
-from cbir.locators import Locator
+from cbir.locators import WHOLE, Locator
 from cbir.parallel import stream
-from cbir.store import Record, Stamp
+from cbir.store import Origin, Record, Stamp
+
+_MAX_KEPT_BYTES = 2 << 20  # of a picture without a file; erasing one rewrites the part that it shares with 127 others
+_LARGE_PREVIEW_SIDE = 1600  # of a larger one
+_ROUNDING = 2  # pixels by which an image service's reduced copy may be off
 
 
 @dataclass(frozen=True)
 class ImageInput:
-    """A file, or an image under the user's own id."""
+    """A file, an image under the user's own id, or an item of a source."""
 
     path: str | None
     name: str | None = None
@@ -44,6 +50,9 @@ class ImageInput:
     previous: Record | None = None  # what the index holds for it now
     metadata: Mapping[str, str] | None = None  # as JSON, in place of what it has
     taken: str | None = None  # if `content` no longer tells
+    origin: Origin | None = None  # of an item; without `content`, only that and its metadata are new
+    modified: int = 0  # of an item
+    size: tuple[int, int] | None = None  # of the picture, if `content` is a reduced copy from an image service
 
     @property
     def label(self) -> str:
@@ -56,8 +65,8 @@ class Page(NamedTuple):
     locator: Locator
     features: Features
     embeddings: dict[str, Embedding]  # by part
-    preview: bytes = b""  # a JPEG, of an image under an id
-    thumbnail: bytes = b""  # of any other
+    preview: bytes = b""  # of an image under an id
+    thumbnail: bytes = b""
     key: int | None = None  # if it must keep the one that it has
 
 
@@ -77,9 +86,17 @@ class Extraction:
     metadata: Mapping[str, str] | None = None
     taken: str | None = None
     phash: bytes | None = None  # of a file's first picture
+    origin: Origin | None = None
+    size: tuple[int, int] | None = None  # as in `ImageInput`
     # A long file comes as several extractions in a row, so that its features are never all in memory.
     continues: bool = False  # whether an earlier one has begun it
     chunks_left: int = 0
+
+
+class _NamedBytes(bytes):
+    """An item's content with its name, which tells a RAW file from a TIFF."""
+
+    name: str
 
 
 class _Waiting(NamedTuple):
@@ -127,19 +144,26 @@ def extract_in_chunks(
 
 def _begin(extractor: Extractor, embedders: Embedders, source: ImageInput) -> Sequence[Extraction | _Waiting]:
     """Return an input's one extraction or, for a long file, its chunks."""
-    result, previous = Extraction(source.path, source.name, source.previous, metadata=source.metadata), source.previous
+    about: Any = {"metadata": source.metadata, "origin": source.origin, "size": source.size}
+    result, previous = Extraction(source.path, source.name, source.previous, **about), source.previous
+    if source.origin and source.content is None:
+        return [replace(result, unchanged=True)]
     try:
         if isinstance(source.content, ImageError):
             raise source.content
         image = source.path or "" if source.content is None else source.content
+        if source.origin and isinstance(image, bytes):
+            image = _NamedBytes(image)
+            image.name = source.label
         if isinstance(image, str):
             with reading(image):
                 result.stamp = Stamp.of(os.stat(image))
         chunks = chunks_of(image)  # which may refuse it, before hashing what may be gigabytes
-        result.stamp, result.digest = fingerprint(image)
+        stamp, result.digest = fingerprint(image)
+        result.stamp = stamp._replace(modified=source.modified % 2**63) if source.origin else stamp
     except ImageError as error:
         return [_with_problem(result, error)]
-    settled = previous and not previous.problem and not previous.retry
+    settled = previous and not previous.problem and not previous.retry and bool(previous.origin) == bool(source.origin)
     if previous and settled and (previous.digest, previous.path) == (result.digest, source.path):
         return [replace(result, unchanged=True)]
     result.taken = source.taken or read_taken(image)
@@ -153,15 +177,16 @@ def _finish(extractor: Extractor, embedders: Embedders, waiting: Extraction | _W
     if isinstance(waiting, Extraction):
         return waiting
     result, colour = replace(waiting.result, pages=[]), extractor.detector.needs_colour
-    small = THUMBNAIL_SIDE if extractor.options.thumbnails and result.name is None else 0
+    small = THUMBNAIL_SIDE if extractor.options.thumbnails else 0
     try:
         for excerpt, picture in load_pages(waiting.image, extractor.scale, colour, waiting.chunk, small):
             if isinstance(picture, ImageError):
                 result = _with_problem(result, picture)
                 continue
+            if result.size:
+                picture = _as_reduced_from(picture, *result.size)
             features = extractor.extract(picture)
-            side = max(MIN_PREVIEW_SIDE, *features.frame[:2])  # enough to extract it again
-            preview = b"" if result.name is None else as_preview(reduced(excerpt, side).pixels)
+            preview = b"" if result.name is None or result.origin else _preview_of(excerpt, features.frame)
             embeddings = embeddings_of(excerpt, features.frame.flipped, embedders)
             thumbnail = b"" if picture.thumbnail is None else as_thumbnail(picture.thumbnail)
             if result.name is None and not result.pages:
@@ -170,6 +195,29 @@ def _finish(extractor: Extractor, embedders: Embedders, waiting: Extraction | _W
     except ImageError as error:
         return _with_problem(result, error)
     return result
+
+
+def _preview_of(excerpt: Excerpt, frame: Frame) -> bytes:
+    """Return what the index keeps of a picture that was given under an id.
+
+    Telling copies apart takes the very pixels, so a lone picture without a file is kept without loss where that is
+    small enough. Any other preview suffices to extract it again.
+    """
+    image, side = excerpt.image, max(MIN_PREVIEW_SIDE, *frame[:2])
+    if excerpt.locator == WHOLE and isinstance(image, bytes | np.ndarray):
+        if isinstance(image, bytes) and len(image) <= _MAX_KEPT_BYTES:
+            return bytes(image)
+        if isinstance(image, np.ndarray) and image.nbytes <= _MAX_KEPT_BYTES:
+            Image.fromarray(image).save(png := io.BytesIO(), "PNG", compress_level=1)
+            return png.getvalue()
+        side = max(side, _LARGE_PREVIEW_SIDE)
+    return as_preview(reduced(excerpt, side).pixels)
+
+
+def _as_reduced_from(picture: Picture, width: int, height: int) -> Picture:
+    """Return the picture as a copy of a larger one, unless their shapes show that it is none."""
+    fits = picture.width < width and abs(picture.height - height * picture.width / width) <= _ROUNDING
+    return replace(picture, width=width, height=height) if fits else picture
 
 
 def _with_problem(result: Extraction, error: ImageError | None) -> Extraction:
@@ -203,5 +251,6 @@ def extract_previews(
     for locator, (preview, frame) in pages.items():
         features = extractor.extract(preview_as_picture(record.label, preview, frame, extractor))
         embeddings = embeddings_of(preview, features.frame.flipped, embedders)
-        result.pages.append(Page(locator, features, embeddings, preview))
+        thumbnail = as_thumbnail(reduced(preview, THUMBNAIL_SIDE).pixels) if extractor.options.thumbnails else b""
+        result.pages.append(Page(locator, features, embeddings, preview, thumbnail))
     return result

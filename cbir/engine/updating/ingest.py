@@ -13,7 +13,7 @@ from cbir.engine.segments.maintenance import Maintenance
 from cbir.engine.updating.batches import Batch, BatchWriter
 from cbir.engine.updating.extraction import Extraction, ImageInput, extract_in_chunks
 from cbir.images.formats import is_readable_video
-from cbir.store import Changes, Writer
+from cbir.store import Changes, Record, Writer
 
 _log = logging.getLogger("cbir")
 BATCH = 128  # images: the most work that a crash can undo
@@ -86,10 +86,14 @@ def _weight(item: Extraction, usual_features: int) -> int:
 
 def commit(writer: Writer, batch: Batch, report: UpdateReport) -> None:
     """Commit a batch, unless it changes nothing."""
-    report.unchanged += sum(item.unchanged for item in batch.items)
-    if not all(item.unchanged and item.metadata is None for item in batch.items):
+    report.unchanged += sum(item.unchanged and _is_indexed(item.previous) for item in batch.items)
+    if not all(item.unchanged and item.metadata is None and item.origin is None for item in batch.items):
         with writer.commit() as changes:
             enter(changes, batch, report)
+
+
+def _is_indexed(record: Record | None) -> bool:
+    return record is not None and not (record.is_source or record.removed or record.problem)
 
 
 def enter(changes: Changes, batch: Batch, report: UpdateReport) -> None:
@@ -98,21 +102,35 @@ def enter(changes: Changes, batch: Batch, report: UpdateReport) -> None:
     segment = changes.add_segment(images, batch.own, batch.derived) if images else 0
     for item in batch.items:
         file = item.previous.id if item.unchanged and item.previous else _record(changes, item, report)
-        if item.metadata is not None and (item.keys or item.unchanged):
+        if item.origin:
+            _note_listing(changes, file, item)
+        elif item.metadata is not None and (item.keys or item.unchanged):
             changes.annotate({file: item.metadata}, replace=True)
         for locator, key in item.keys.items():
             changes.add_image(key, file, locator, segment, row)
             row += 1
 
 
+def _note_listing(changes: Changes, file: int, item: Extraction) -> None:
+    """Record what its source says of an item. One that could not be fetched keeps what it had."""
+    if item.previous and item.problem and item.problem.transient:
+        return
+    changes.note_origin(file, item.origin)
+    if item.metadata is not None:
+        changes.set_listed_metadata(file, item.metadata)
+    if item.previous and item.previous.is_source:  # all its items are in by now
+        changes.note_problem(file, None, retry=False)
+
+
 def _record(changes: Changes, item: Extraction, report: UpdateReport) -> int:
     previous = item.previous if item.name is None else changes.named(item.name)
+    given = item.name is not None and not item.origin
     if item.continues:
         file = (
             previous if item.name is not None and previous else changes.under([item.path or ""])[item.path or ""]
         ).id
     # A failure takes nothing away, unless the file itself has been overwritten with something unreadable.
-    elif previous and item.problem and not item.keys and (item.problem.transient or item.name is not None):
+    elif previous and item.problem and not item.keys and (item.problem.transient or given):
         file = previous.id
     else:
         report.changed += bool(item.keys and previous and changes.keys_of(previous))
@@ -120,6 +138,8 @@ def _record(changes: Changes, item: Extraction, report: UpdateReport) -> int:
         if previous:
             changes.renew(previous, item.path, item.stamp, item.digest)
         file = previous.id if previous else changes.insert(item.path, item.name, item.stamp, item.digest)
+        if given and previous and previous.origin:
+            changes.note_origin(file, None)
         changes.note_taken({file: item.taken})
         changes.note_phashes({} if item.phash is None else {file: item.phash})
     if item.continues or item.chunks_left:  # until its last chunk, it is one that the next update must read again

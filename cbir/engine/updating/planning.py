@@ -22,7 +22,7 @@ from cbir.engine.updating.moves import (
 from cbir.engine.updating.perceptual import Recogniser, is_another_exposure, thumbnails_of
 from cbir.errors import ImageError, InputError
 from cbir.images.finding import Exclusions, Walk, is_litter
-from cbir.images.formats import has_image_suffix
+from cbir.images.formats import has_image_suffix, suffix_of
 from cbir.parallel import stream
 from cbir.store import Changes, Record, Stamp, Store
 from cbir.store.roots import Kind, is_within, lineage
@@ -39,6 +39,7 @@ class Plan:
     absent: list[Record] = field(default_factory=list)
     keep_out: list[tuple[str, Stamp, bytes | None]] = field(default_factory=list)  # further paths of removed files
     extract: list[ImageInput] = field(default_factory=list)
+    archives: list[str] = field(default_factory=list)  # in the folders, to be read as sources
 
     @property
     def changes_records(self) -> bool:
@@ -72,6 +73,7 @@ class UpdatePlanner:
         self._restored: set[str] = set()  # named files and removed folders that come back
         with store.reading() as catalogue:
             self._roots, self._records = catalogue.roots, catalogue.under(paths)
+            self._seeks_archives = catalogue.seeks_archives()
         self._removed_folders = {os.path.realpath(path): path for path in self._roots.of_kind(Kind.REMOVED)}
 
     def plan(self, workers: int) -> Plan:
@@ -154,10 +156,15 @@ class UpdatePlanner:
         walk = Walk(self._left_out)
         walk.avoid(self._store.folder)
         seen = dict.fromkeys([*walk.files(*self._folders), *named])
-        self._report.passed_over = dict(walk.passed_over.most_common())
-        if self._paths and not seen and not self._records and not self._report.notices:
+        with self._store.reading() as catalogue:
+            archives = [path for path in walk.archives if self._seeks_archives or catalogue.named(path)]
+        self._plan.archives, unread = archives, set(walk.archives).difference(archives)
+        walk.passed_over.update(map(suffix_of, sorted(unread)))
+        self._report.passed_over, self._report.archives = dict(walk.passed_over.most_common()), len(unread)
+        if self._paths and not (seen or archives or self._records or self._report.notices):
             causes = "".join(f"; cannot read {folder}: {cause}" for folder, cause in walk.unreadable.items())
             others = f" among {walk.passed_over.total()} other files" if walk.passed_over else ""
+            causes += f"; add --archives (archives=True) to read the {len(unread)} archive(s) there" * bool(unread)
             raise InputError(f"found no images in {', '.join(self._paths[:3])}{others}{causes}")
         self._plan.roots |= {folder: Kind.ANCHOR for folder in walk.mounts if not self._roots.at(folder)}
         self._report.notices += [

@@ -14,7 +14,8 @@ from cbir.engine.results import UpdateReport
 from cbir.engine.segments.maintenance import Maintenance
 from cbir.engine.snapshot import Entry, Snapshot
 from cbir.engine.snapshot.pictures import Embedders
-from cbir.engine.updating.extraction import Extraction, ImageInput, extract_in_chunks, extract_previews
+from cbir.engine.updating.extraction import Extraction, extract_in_chunks, extract_previews
+from cbir.engine.updating.fetching import inputs_of
 from cbir.engine.updating.ingest import sample_first, store_extractions
 from cbir.engine.updating.settings import apply, renewed
 from cbir.errors import Error, ImageError, InputError
@@ -81,7 +82,10 @@ def _extractions(
         previews = {entry.locator: (old.preview(entry.position), entry.frame) for entry in entries}
         return extract_previews(fresh.extractor, fresh.embedders, entries[0].record, previews)
 
-    sources = (ImageInput(entries[0].record.path, entries[0].record.name) for entries in filed)
+    filed.sort(key=lambda entries: entries[0].key if entries[0].record.origin else 0)  # an archive reads best in order
+    sources = (
+        replace(source, previous=None) for source in inputs_of([each[0].record for each in filed], fresh.extractor)
+    )
     items = chain(
         extract_in_chunks(fresh.extractor, fresh.embedders, sources, fresh.workers),
         stream(from_previews, previewed, fresh.workers),
@@ -98,6 +102,7 @@ def _under_their_keys(items: Iterator[Extraction], entries: list[Entry], done: C
             raise InputError(f"{item.problem}; mend or `cbir remove` it, and the same command carries on from here")
         paired = zip(item.pages, left, strict=False)  # pages beyond those that it had wait for a change
         pages = [page._replace(key=entry.key) for page, entry in paired if entry.key not in done]
-        yield replace(item, name=name, previous=None, pages=pages, problem=None, continues=item.continues or begun)
+        continues = item.continues or begun
+        yield replace(item, name=name, previous=None, origin=None, pages=pages, problem=None, continues=continues)
         if not item.chunks_left:
             return

@@ -13,7 +13,8 @@ from cbir.engine.snapshot import Snapshot
 from cbir.engine.snapshot.identity import fingerprint
 from cbir.engine.updating.backfill import fill_in_thumbnails
 from cbir.engine.updating.batches import BatchWriter
-from cbir.engine.updating.extraction import Extraction, ImageInput, extract_previews
+from cbir.engine.updating.extraction import Extraction, extract_previews
+from cbir.engine.updating.fetching import inputs_of
 from cbir.engine.updating.ingest import BATCH, commit, ingest
 from cbir.engine.updating.update import PathLike, update
 from cbir.errors import ImageError, IndexDamagedError
@@ -88,8 +89,8 @@ def _repair_parts(maintenance: Maintenance, damaged: set[PartFile], result: Chec
         with writer.commit() as changes:
             changes.lose_images(undescribable, _FEATURES_LOST)
     again = {record.id: record._replace(problem=_FEATURES_LOST) for record in (*without_preview, *lost, *undescribable)}
-    sources = [ImageInput(record.path, record.name, previous=record) for record in again.values() if record.path]
-    ingest(maintenance, sources, len(sources), UpdateReport())
+    readable = [record for record in again.values() if record.path or record.origin]
+    ingest(maintenance, inputs_of(readable, maintenance.extractor), len(readable), UpdateReport())
     maintenance.finish()
     for embeddings in maintenance.embeddings:
         embeddings.fill_in()
@@ -108,7 +109,7 @@ def _without_preview(snapshot: Snapshot, damaged: set[PartFile]) -> list[Record]
             for segment in snapshot.state.segments
             if damaged & set(segment.parts.values())
             for row, record in catalogue.by_row(segment).items()
-            if record.name is not None and PREVIEWS.file_of(segment, row) in damaged
+            if record.is_given and PREVIEWS.file_of(segment, row) in damaged
         ]
 
 
@@ -164,9 +165,7 @@ def _extract_from_previews(maintenance: Maintenance, ruined: Sequence[Segment], 
         own = [store.read(file) for file in PREVIEWS.files(segment).values() if file not in damaged]
         with store.reading() as catalogue:
             named = (
-                record
-                for record in catalogue.by_row(segment).values()
-                if record.name is not None and not _has_its_file(record)
+                record for record in catalogue.by_row(segment).values() if record.is_given and not _has_its_file(record)
             )
             wanted = {record: catalogue.keys_of(record) for record in named}
         places = {key: (arrays, row) for arrays in (*holders, *own) for row, key in enumerate(arrays["keys"].tolist())}

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from cbir.engine.updating.extraction import ImageInput
 from cbir.engine.updating.ingest import Ingest, announce_videos, ingest, sample_first
 from cbir.engine.updating.planning import UpdatePlanner
 from cbir.engine.updating.rebuild import rebuild_with
+from cbir.engine.updating.sources import SourceUpdate
 from cbir.errors import ImageError, InputError
 from cbir.images import ImageLike, detach, file_of, is_open_file
 from cbir.images.finding import Exclusions
@@ -30,6 +32,7 @@ from cbir.options import BuildOptions
 from cbir.parallel import without_library_threads
 from cbir.store import Store, Writer
 from cbir.store.jpegs import THUMBNAILS
+from cbir.urls import is_url
 from cbir.version import __version__
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -59,28 +62,28 @@ def update(
     globs = recorded if exclude is None else list(dict.fromkeys(map(_glob_of, exclude)))
     maintenance.writer.collect_garbage()
     with store.reading() as catalogue:
-        upgraded = catalogue.last_version() != __version__
-    if upgraded:
+        upgraded, moved = catalogue.last_version() != __version__, catalogue.roots.index_moved
+    if upgraded or moved:  # any commit records a move
         with maintenance.writer.commit() as changes:
-            changes.note_version(__version__)
+            if upgraded:
+                changes.note_version(__version__)
     fill_in_records(maintenance)
-    paths: dict[str, None] = {}
+    given: list[str] = []
     if entries is not None:
-        ingest(maintenance, _named_sources(maintenance, entries, paths), None, report)
+        ingest(maintenance, _given_images(maintenance, entries, given), None, report)
     exclusions = Exclusions(globs)
-    plan = UpdatePlanner(store, None if entries is None else list(paths), exclusions, restore, report).plan(
-        maintenance.workers
-    )
-    for glob in (glob for glob in globs if glob not in recorded and glob not in exclusions.matched):
-        report.notices.append(f"the pattern to exclude {glob} matches nothing so far")
-    with store.reading() as catalogue:
-        index_moved = catalogue.roots.index_moved
-    if plan.changes_records or index_moved or globs != recorded:
+    sources = SourceUpdate(maintenance, exclusions, restore, report)
+    paths = None if entries is None else sources.take_from(given)
+    plan = UpdatePlanner(store, paths, exclusions, restore, report).plan(maintenance.workers)
+    if plan.changes_records or globs != recorded:
         with maintenance.writer.commit() as changes:
             changes.set_exclude(globs)
             plan.apply(changes, report)
     announce_videos(plan.extract)
     ingest(maintenance, sample_first(plan.extract), len(plan.extract), report)
+    sources.run(paths, plan.archives, ingest)
+    for glob in (glob for glob in globs if glob not in recorded and glob not in exclusions.matched):
+        report.notices.append(f"the pattern to exclude {glob} matches nothing so far")
     maintenance.finish()
     report.notices += maintenance.notices
     if left := max((embeddings.fill_in() for embeddings in maintenance.embeddings), default=0):
@@ -98,12 +101,12 @@ def _glob_of(pattern: object) -> str:
     return os.path.expanduser(os.fsdecode(pattern))
 
 
-def _named_sources(maintenance: Maintenance, entries: Any, paths: dict[str, None]) -> Iterator[ImageInput]:
-    """Yield the (id, image) pairs as they come, so that a generator is never held whole, and collect the paths."""
+def _given_images(maintenance: Maintenance, entries: Any, locations: list[str]) -> Iterator[ImageInput]:
+    """Yield the (id, image) pairs as they come, so that a generator is never held whole, and collect the rest."""
     seen = set()
     for entry in _one_by_one(entries):
         if isinstance(entry, str | os.PathLike):
-            paths[absolute(entry)] = None
+            locations.append(_location_given(entry))
             continue
         if not isinstance(entry, tuple | list) or len(entry) not in (2, 3):
             raise InputError(
@@ -124,6 +127,21 @@ def _named_sources(maintenance: Maintenance, entries: Any, paths: dict[str, None
             content = error
         taken = read_taken(image) if isinstance(image, Image.Image) else None
         yield ImageInput(file_of(image), name, content, previous, metadata, taken)
+
+
+def _location_given(entry: PathLike) -> str:
+    """Return an absolute path, or a URL with any credentials that it has."""
+    if re.match(r"[a-z][a-z\d]+:[/\\][^/]", text := os.fsdecode(entry)) and not os.path.lexists(text):
+        raise InputError(
+            "a URL lacks a slash, as it does in a Path; give it whole, as a text"
+        )  # it may hold a password
+    if not isinstance(entry, str) or not is_url(entry):
+        return absolute(entry)
+    if entry.lower().startswith("file://"):
+        from urllib.request import url2pathname
+
+        return absolute(url2pathname(entry[len("file://") :].removeprefix("localhost")))
+    return entry
 
 
 def _one_by_one(entries: Any) -> Iterable[Any]:
@@ -168,6 +186,7 @@ class BuildRequest:
     clear_exclude: bool
     restore: bool
     rebuild: bool
+    archives: bool | None
 
 
 @without_library_threads()
@@ -181,6 +200,9 @@ def build(store: Store, request: BuildRequest, ingest: Ingest, workers: int, rep
         if not (rebuild or chosen.thumbnails) and any(store.rebuilding.rglob(f"{THUMBNAILS.content}-*")):
             writer.discard_rebuild()
         settings.apply(writer, recorded if rebuild else chosen, request.embedders)
+        if request.archives is not None:
+            with writer.commit() as changes:
+                changes.set_seeks_archives(request.archives)
         globs = [*(() if request.clear_exclude else writer.state.exclude), *request.exclude]
         try:
             updated = update(Maintenance(writer, workers, report), request.paths, globs, request.restore, ingest)
