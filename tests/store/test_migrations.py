@@ -37,7 +37,9 @@ def test_reading_changes_no_catalogue_and_the_first_write_migrates_it(name, copi
     assert index.info().format_version < FORMAT_VERSION
     cbir.Index.build(folder)  # it has moved, so there is something to record
     assert (index.info().format_version, cbir.check(folder).damage) == (FORMAT_VERSION, [])
-    assert (Store(folder).state().options, cbir.Index.open(folder).search(tiny(1))) == (state.options, hits)
+    # The update makes thumbnails, which a probability takes into account.
+    before, after = ([replace(hit, probability=0) for hit in each] for each in (hits, index.search(tiny(1))))
+    assert (Store(folder).state().options, after) == (state.options, before)
 
 
 @pytest.mark.parametrize("name", RELEASED)
