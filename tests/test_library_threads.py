@@ -9,6 +9,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from cbir.parallel import on_passing_thread, stream, without_library_threads
+from tests.helpers import tiny
 
 
 def settings():
@@ -32,6 +33,12 @@ def test_workers_use_no_library_threads_and_the_host_keeps_its_own(host):
     assert list(stream(lambda _: settings(), range(4), 2)) == [{1}] * 4
     with pytest.raises(ZeroDivisionError):
         list(stream(lambda number: 1 / number, [1, 0, 2], 2))
+    assert settings() == {3}
+
+
+def test_so_does_a_search(host, build):
+    index = build([("one", tiny(0))])
+    assert index.with_parts(lambda _: settings()) == {1}
     assert settings() == {3}
 
 

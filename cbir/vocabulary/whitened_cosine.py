@@ -18,20 +18,21 @@ class WhitenedCosine:
     """The cosine after whitening, which plays down what most features share, such as being a bar or a blob."""
 
     def __init__(self, model: Mapping[str, np.ndarray], space: DescriptorSpace) -> None:
-        self._space, self._centroids = space, model["centroids"]
-        sample = self._centroids[:: len(self._centroids) // _SAMPLE + 1].astype(np.float32)
-        self._mean = sample.mean(axis=0)
-        variances, axes = np.linalg.eigh((sample - self._mean).T @ (sample - self._mean) / len(sample))
+        self._space, centroids = space, model["centroids"]
+        sample = centroids[:: len(centroids) // _SAMPLE + 1].astype(np.float32)
+        mean = sample.mean(axis=0)
+        variances, axes = np.linalg.eigh((sample - mean).T @ (sample - mean) / len(sample))
         whitening = axes / np.sqrt(variances.clip(0) + _SHRINKAGE * variances.mean() + 1)
         directions = model["rotation"].astype(np.float32)
         directions *= _RESIDUAL * np.sqrt(variances.mean()) / np.linalg.norm(directions, axis=1).mean()
         weights = np.pad(np.vstack([whitening, directions @ whitening]), ((0, 0), (0, -len(axes) % (2 * LANES))))
-        self._weights = weights.astype(np.float32)  # a row for each dimension, then for each bit of a signature
+        # The weights have a row for each dimension, then for each bit of a signature.
+        self._model = tuple(map(frozen, (centroids, space.permutation, mean, weights.astype(np.float32))))
 
     def __call__(self, descriptors: np.ndarray, words: np.ndarray, signatures: np.ndarray) -> np.ndarray:
         """Compare row by row. The result is about 0 for unrelated features, and over a half for the same one."""
         given = self._space.points(descriptors), words.astype(np.int64), signatures
-        return _cosines(*map(frozen, (*given, self._centroids, self._space.permutation, self._mean, self._weights)))
+        return _cosines(*map(frozen, given), *self._model)
 
 
 @kernel
