@@ -121,6 +121,11 @@ class Costs:
         return self._build("oxford", self._photos.images)
 
     @cached_property
+    def _wholes(self) -> dict[str, Any]:
+        """The index of Oxford, and its queries without their boxes."""
+        return {"index": self._oxford[0].directory, "queries": _queries(tasks.unboxed(self._photos))}
+
+    @cached_property
     def _boxes(self) -> dict[str, Any]:
         """The index of the objects, and their boxed queries."""
         dataset = tasks.objects(self._data)
@@ -170,11 +175,8 @@ class Costs:
 
         from benchmarks.server import served
 
-        whole = [(image, None) for image, _ in _queries(self._photos)]
-        for kind, folder, queries in (
-            ("whole-image", self._oxford[0].directory, whole),
-            ("box", *self._boxes.values()),
-        ):
+        for kind, searches in (("whole-image", self._wholes), ("box", self._boxes)):
+            folder, queries = searches["index"], searches["queries"]
             with served(folder) as address, httpx.Client(base_url=address, timeout=60, trust_env=False) as client:
                 ways = {"by the API": partial(_search, cbir.Index.open(folder)), "over HTTP": partial(_post, client)}
                 for way, search in ways.items():
@@ -187,9 +189,8 @@ class Costs:
         """The samples in which a thread holds the GIL, against the wall time of the work on one thread."""
         if not (profiler := shutil.which("py-spy")):
             sys.exit("the part `gil` needs py-spy")
-        whole = [(image, None) for image, _ in _queries(self._photos)]
         workloads: dict[str, dict[str, Any]] = {
-            "whole-image searches": {"name": "searches", "index": self._oxford[0].directory, "queries": whole},
+            "whole-image searches": {"name": "searches", **self._wholes},
             "box searches": {"name": "searches", **self._boxes},
             "a build": {"name": "build", "index": self._scratch / "gil", "images": self._photos.images[:200]},
         }
@@ -231,7 +232,7 @@ class Costs:
         """Corel's photos are small and so quick to index, which makes these ratios high."""
         photos = corel_photos(self._data)
         photos = photos[:: max(1, len(photos) // self._images)][: self._images]
-        tags = {path: f"kind{at % 5}" for at, path in enumerate(photos[:_TAGGED])}
+        tags: dict[Any, str] = {path: f"kind{at % 5}" for at, path in enumerate(photos[:_TAGGED])}
         few = self._build("few", photos[:20])[0]
         few.words.learn({path: tags[path] for path in photos[:20]})
         few.pairs()

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from statistics import median
@@ -136,16 +136,14 @@ def measure(sources: Sequence[str], scratch: Path, only: Sequence[str]) -> list[
         "".join(f"{path}\tkind{at % 5}\n" for at, path in enumerate(photos[:_TAGGED]))
     )
     learned = {name for search, build in _LEARNED.items() if {search, build} & set(only) for name in (search, build)}
-    api, by_command, columns = (
-        _by_api(scratch / "api", photos, tags),
-        _by_command(scratch / "command", photos, tags),
-        [],
-    )
-    for names in ({"build", *only} - learned, learned):  # embeddings would change the other rows
-        columns.append([_seconds(api, names), _seconds(by_command, names)])
-        with _by_http(scratch / "api", photos) if names else nullcontext({}) as work:
-            columns[-1].append(_seconds(work, names))
-    return [plain | more for plain, more in zip(*columns, strict=True)]
+    api, by_command = _by_api(scratch / "api", photos, tags), _by_command(scratch / "command", photos, tags)
+    columns: list[dict[str, float]] = [{}, {}, {}]
+    for names in filter(None, ({"build", *only} - learned, learned)):  # embeddings would change the other rows
+        for column, work in zip(columns, (api, by_command), strict=False):
+            column |= _seconds(work, names)
+        with _by_http(scratch / "api", photos) as work:
+            columns[2] |= _seconds(work, names)
+    return columns
 
 
 def main() -> None:

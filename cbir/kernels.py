@@ -139,7 +139,7 @@ def _announce_compiling() -> None:
 def frozen(array: np.ndarray) -> np.ndarray:
     """Return a read-only view. Stored arrays are read-only, and a writable one would compile a kernel a second time."""
     if (array := np.ascontiguousarray(array)).flags.writeable:
-        (array := array.view()).setflags(False)
+        (array := array.view()).setflags(write=False)
     return array
 
 

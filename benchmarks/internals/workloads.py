@@ -33,4 +33,5 @@ def measured(work: Callable[[], object]) -> list[float]:
 
 if __name__ == "__main__":
     arguments = json.load(sys.stdin)
-    print(json.dumps(measured({"searches": searches, "build": build}[arguments.pop("name")](**arguments))))
+    workloads: dict[str, Any] = {"searches": searches, "build": build}
+    print(json.dumps(measured(workloads[arguments.pop("name")](**arguments))))

@@ -36,7 +36,8 @@ def orientation_histograms(
     unturned = keypoints.copy()
     unturned["angle"] = 0
     source = patch_source(pyramid, unturned, _SIDE + 2, radius * (_SIDE + 2) / _SIDE, blur=0.9)
-    _histograms(source, *_fourier_tables(bins, radius, window), votes := np.empty((len(keypoints), bins), np.float32))
+    pixels, weights, shares = _fourier_tables(bins, radius, window)
+    _histograms(source, pixels, weights, shares, votes := np.empty((len(keypoints), bins), np.float32))
     return votes
 
 

@@ -129,8 +129,8 @@ def _surroundings(labels: np.ndarray, lab: np.ndarray) -> np.ndarray:
         (2, (whole, before), (whole, after)),
     ):
         apart = (labels[inside] != labels[outside]).astype(np.float32)
-        planes[side, :3, *inside] += lab[:, *outside] * apart
-        planes[side, 3, *inside] += apart
+        planes[side, :3, inside[0], inside[1]] += lab[:, outside[0], outside[1]] * apart
+        planes[side, 3][inside] += apart
     return planes.reshape(12, *labels.shape)
 
 

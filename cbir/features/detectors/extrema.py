@@ -11,7 +11,7 @@ from cbir.features.simd import LANES, at_least_mask, load, maximum, store
 from cbir.kernels import kernel, popcount
 
 _BORDER = 3  # samples along each edge that hold no keypoint
-_FIELDS = len(KEYPOINT)
+_FIELDS = len(KEYPOINT.names or ())
 _RING = 4  # rows of responses that are held at a time, so that they stay in the cache
 
 
