@@ -11,6 +11,7 @@ from cbir.geometry import TwoViewGeometry
 from cbir.options import SearchOptions
 from cbir.reranking.scorer import SCORING, boost, log_odds, probability_of
 from cbir.reranking.shortlist import SHORTLIST, Candidate, Shortlist, top_positions
+from cbir.reranking.spatial_verification import true_handedness
 from cbir.reranking.stages import STAGES
 
 
@@ -80,26 +81,8 @@ class Pipeline:
 
     def occurrences(self, position: int, geometry: TwoViewGeometry) -> list[TwoViewGeometry]:
         """Return every place where a verified image shows the query, the best first."""
-        first, *further = self.shortlist.occurrences(position, self._in_true_handedness(position, geometry))
+        first, *further = self.shortlist.occurrences(position, true_handedness(self.shortlist, position, geometry))
         return [first, *(each for each in further if self.probability(Candidate(position, each)) >= SCORING.verified)]
-
-    def _in_true_handedness(self, position: int, geometry: TwoViewGeometry) -> TwoViewGeometry:
-        """A nearly symmetric thing matches its mirror image as well, so the aligned pictures decide between the two."""
-        shortlist, other_hand = self.shortlist, not geometry.opposite
-        if geometry.rival_support < SCORING.rival_support * geometry.support or other_hand not in shortlist.hands(
-            position
-        ):
-            return geometry
-        if not (other := shortlist.geometry(position, [other_hand])):
-            return geometry
-        picture, box = shortlist.images.picture(position), geometry.inlier_box
-
-        def fit(each: TwoViewGeometry) -> float:
-            evidence = alignment.evidence() if (alignment := shortlist.aligned(picture, each, box)) else {}
-            dense = evidence.get("agreement", 0) + evidence.get("colour_correlation", 0)
-            return math.log(each.support + 1e-9) + SCORING.dense_say * dense
-
-        return max(geometry, other, key=fit)
 
     def _reranked(self) -> np.ndarray:
         options, shortlist = self._options, self.shortlist

@@ -20,14 +20,12 @@ Question = Literal["image", "object", "overlay", "entry"]
 
 @dataclass(frozen=True)
 class ScoringParameters:
-    verified: float = 0.9  # the probability that it takes for a hit to be verified
+    verified: float = 0.85  # the probability that it takes for a hit to be verified
     likely: float = 0.5  # and to be likely
     overlay: float = 0.3  # and for a transform to be suppressed as an overlay, which is the safer mistake
     clear_log_odds: float = 5.0  # beyond this either way, the keypoints have decided and no pictures are compared
     strong_support: float = 3.0  # a search takes so many effective inliers for a find, before it looks closer
     min_support: float = 0.7  # a weaker transform is no evidence at all
-    rival_support: float = 0.3  # the other handedness is considered if it has this share of the support
-    dense_say: float = 4.0  # the weight of the dense agreement in that choice, against the logarithm of the support
     boost_per_support: float = 0.15  # a whole image's score grows by this share for each effective inlier
     boost_per_inlier: float = 0.05  # and by this for each plain inlier
     chance_inliers: int = 4  # beyond those that chance gives
