@@ -25,7 +25,7 @@ def size_of(pixels: np.ndarray) -> np.ndarray:
 
 
 def to_pixels(pixels: np.ndarray) -> np.ndarray:
-    """From shares to OpenCV's coordinates, where the first pixel's centre is 0."""
+    """Return the transform from shares to OpenCV's coordinates, where the first pixel's centre is 0."""
     return np.array([[pixels.shape[1], 0, -0.5], [0, pixels.shape[0], -0.5], [0, 0, 1]])
 
 
@@ -39,7 +39,7 @@ def shrunk(pixels: np.ndarray, factors: np.ndarray | float) -> np.ndarray:
 
 
 def warped(own: np.ndarray, other: np.ndarray, to_other: np.ndarray, perspective: bool) -> Aligned:
-    """On the grid of `own`. Without `perspective`, the transform's last row is ignored."""
+    """Warp `other` onto the grid of `own`. Without `perspective`, the transform's last row is ignored."""
     warp, rows = (cv2.warpPerspective, 3) if perspective else (cv2.warpAffine, 2)
     matrix, flags = between_pixels(own, other, to_other)[:rows], cv2.WARP_INVERSE_MAP | cv2.INTER_LINEAR
     seen = warp(other, matrix, size_of(own), flags=flags, borderMode=cv2.BORDER_REPLICATE)
@@ -47,6 +47,6 @@ def warped(own: np.ndarray, other: np.ndarray, to_other: np.ndarray, perspective
 
 
 def correlate(own: np.ndarray, other: np.ndarray, window: tuple[int, int], flat: float) -> tuple[np.ndarray, ...]:
-    """The local correlation of two pictures of zero mean, and the power of each. It fades under a power of `flat`."""
+    """Return the local correlation of two pictures of zero mean, and each one's power. It fades below `flat`."""
     powers = [cv2.blur(pixels * pixels, window) for pixels in (own, other)]
     return cv2.blur(own * other, window) / np.sqrt(np.maximum(powers[0], flat) * np.maximum(powers[1], flat)), *powers

@@ -13,7 +13,7 @@ from cbir.parallel import stream
 
 
 def search_each(search: Callable[[ImageLike], list[Hit]], images: Iterable[ImageLike], workers: int) -> list[list[Hit]]:
-    """Raises `BatchError` only once all have been tried."""
+    """Search with each image. If any is bad, raise `BatchError` once all have been tried."""
     if isinstance(images, str | bytes | os.PathLike | Image.Image):
         raise InputError("search_many takes a list of images; use search for one")
     outcomes = list(stream(_guarded(search), map(_guarded(_as_it_is_now), images), workers))
@@ -23,7 +23,7 @@ def search_each(search: Callable[[ImageLike], list[Hit]], images: Iterable[Image
 
 
 def _guarded(step: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """A bad image gives its error, which a later step passes on. A fresh one, as a traceback keeps pixels alive."""
+    """Make a step return a bad image's error, or pass an earlier one on. It is a copy, as tracebacks hold pixels."""
 
     def attempt(image: Any) -> Any:
         try:
@@ -35,7 +35,7 @@ def _guarded(step: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 def _as_it_is_now(image: ImageLike) -> ImageLike:
-    """Its owner may change it while it waits its turn. A PIL image keeps its file name."""
+    """Copy an image, as its owner may change it while it waits its turn. A PIL image keeps its file name."""
     if not isinstance(image, Image.Image):
         return detach(image)
     copy: Any = Image.fromarray(load(image, colour=True).pixels)

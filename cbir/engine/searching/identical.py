@@ -13,11 +13,11 @@ from cbir.errors import ImageError
 from cbir.features.preprocessing import needs_flip
 from cbir.images import Excerpt, detach, file_of
 
-_SIDE = 256
+_SIDE = 256  # at which the pixels are compared
 
 
 def identical_to(query: ImageQuery) -> Iterator[Entry]:
-    """Of the allowed entries with its frame and no keypoints, those with its content or its pixels, in order."""
+    """Yield the entries that have no keypoints either, and have the query's content or its pixels."""
     snapshot, frame, image = query.parts.snapshot, query.features.frame, query.image
     if query.region is not None or not snapshot.state.live:
         return

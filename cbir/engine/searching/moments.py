@@ -16,7 +16,7 @@ T = TypeVar("T")
 def one_for_each_moment(
     parts: Parts, ranked: Iterable[tuple[Entry, T]], is_verified: Callable[[int], bool]
 ) -> Iterator[tuple[Entry, T]]:
-    """`ranked` is best first. What becomes of a frame does not depend on how far the ranking goes on after it.
+    """Thin a ranking, best first, to one frame for each moment of a video. The result does not depend on its length.
 
     Of an unbroken run of verified frames, the best stays. Any other frame stays if it is better than both beside it.
     """
