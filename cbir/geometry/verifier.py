@@ -124,7 +124,7 @@ def _match_all(
         words = index.words[index.starts[row] : index.starts[row + 1]][: len(keypoints)]
         shared = np.empty(len(words), np.bool_)
         for feature, word in enumerate(words):
-            pair = min(np.int64(word) >> 1, len(query.offsets) - 2)
+            pair = np.minimum(np.int64(word) >> 1, len(query.offsets) - 2)
             shared[feature] = query.offsets[pair + 1] > query.offsets[pair]
         nearest, in_hit = nearest_in_word(
             query, len(query_keypoints), words, gather_signatures(index, row, shared), weights
