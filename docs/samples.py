@@ -3,9 +3,12 @@
 Its pictures are drawn here, or made from the public-domain and CC0 photos that come with scikit-image.
 """
 
+import io
+import json
 import random
 import shutil
 import string
+import tarfile
 from pathlib import Path
 
 import cv2
@@ -95,8 +98,22 @@ def write_products() -> None:
     save(shelf, "shelf.jpg")
 
 
+def write_shard(split: str, pictures: dict[str, Image.Image]) -> None:
+    """Write labelled pictures as a WebDataset shard."""
+    (folder := Path("samples/shards", split)).mkdir(parents=True, exist_ok=True)
+    with tarfile.open(folder / "000.tar", "w") as shard:
+        for number, (label, picture) in enumerate(pictures.items()):
+            picture.save(jpeg := io.BytesIO(), "JPEG", quality=92)
+            for suffix, content in (("jpg", jpeg.getvalue()), ("json", json.dumps({"label": label}).encode())):
+                member = tarfile.TarInfo(f"{number:04}.{suffix}")
+                member.size = len(content)
+                shard.addfile(member, io.BytesIO(content))
+
+
 if __name__ == "__main__":
     write_photos()
     write_letters()
     write_library()
     write_products()
+    write_shard("train", {"cat": PHOTOS["chelsea"], "cup": PHOTOS["coffee"], "rocket": PHOTOS["rocket"]})
+    write_shard("test", {"cat": ImageOps.mirror(PHOTOS["chelsea"].crop((60, 20, 400, 280))), "coins": PHOTOS["coins"]})

@@ -86,6 +86,8 @@ class Reader:
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_a_page_can_be_followed(page, run, tmp_path, monkeypatch):
+    if page.stem == "leaks":
+        pytest.importorskip("pandas"), pytest.importorskip("pyarrow")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(STAGES, "_rows", dict(STAGES._rows))
     monkeypatch.setattr(sys, "path", list(sys.path))
