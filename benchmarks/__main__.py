@@ -26,6 +26,7 @@ NAMES = (
     "thumbnails",
     "server",
     "service",
+    "sources",
 )
 
 if __name__ == "__main__":

@@ -35,9 +35,7 @@ def read_listing(file: str) -> list[str]:
     for number, line in enumerate(re.split(r"\r\n|\r|\n", text), 1):
         if not line.strip(f' "{_SEPARATORS}'):
             continue
-        if url := next(filter(_is_remote, map(_bare, (line, *_cells(line)))), None):
-            paths.append(_url_in(line, url))
-        elif path := next(filter(None, map(disk.find, _readings(line, encoding))), None):
+        if path := next(filter(None, map(disk.find, _readings(line, encoding))), None) or _url_in(line):
             paths.append(path)
         elif photo := next(filter(has_image_suffix, map(_bare, (line, *_cells(line)))), None):
             paths.append(photo)
@@ -50,14 +48,16 @@ def read_listing(file: str) -> list[str]:
     return paths
 
 
-def _is_remote(name: str) -> bool:
-    return is_url(name) and not _FILE_URL.match(name)
+def _url_in(line: str) -> str | None:
+    """Return a line's URL, unless the row also names a photo on the disk, of which that may be only the origin.
 
-
-def _url_in(line: str, first: str) -> str:
-    """Return a line's URL. A comma may be part of it, as in IIIF, so only one after an image's name ends it."""
-    cells = [cell for cell in map(_bare, _cells(line)) if _is_remote(cell)]
-    return min((cell for cell in cells if has_image_suffix(cell)), key=len, default=first.partition("\t")[0])
+    A comma may be part of a URL, as in IIIF, so only one after an image's name ends it.
+    """
+    cells = [_bare(cell) for cell in (line.partition("\t")[0], *_cells(line))]
+    urls = [cell for cell in cells if is_url(cell)]
+    if not urls or (not is_url(cells[0]) and any(has_image_suffix(cell) and "://" not in cell for cell in cells)):
+        return None
+    return min(filter(has_image_suffix, urls), key=len, default=urls[0])
 
 
 def _readings(line: str, encoding: str) -> Iterator[str]:

@@ -28,14 +28,14 @@ from cbir.engine.snapshot.entries import item_of
 from cbir.engine.snapshot.names import record_named
 from cbir.engine.updating import annotating, removing, settings
 from cbir.engine.updating.update import BuildRequest, Entries, PathLike, absolute, build, update
-from cbir.errors import InputError, UnknownEntryError
+from cbir.errors import ImageError, InputError, UnknownEntryError
 from cbir.features.embedding import Function
 from cbir.images import ImageLike, Region, excerpt_of
 from cbir.options import BuildOptions, Filter, SearchOptions, offered, whole_number
 from cbir.parallel import worker_count
 from cbir.ranking import EMBEDDERS, RANKERS
 from cbir.store import Store, Writer
-from cbir.urls import shown
+from cbir.urls import is_url, shown
 
 if TYPE_CHECKING:
     from cbir.engine.keywords.words import Keywords
@@ -245,7 +245,7 @@ class Index:
             _require_text_alone(chosen, region=region, page=page, seconds=seconds)
             return Hits(self.with_parts(lambda parts: search_text(parts, chosen, k)), self.directory)
         given: Any = image if isinstance(image, list | tuple) else [image]
-        if not (examples := [excerpt_of(each, page, seconds) for each in given]):
+        if not (examples := [_query_of(each, page, seconds) for each in given]):
             raise InputError("the list of example images is empty")
         if len(examples) > 1 and (region is not None or chosen.copies):
             raise InputError("a region and copies are of one picture, so they cannot go with several examples")
@@ -302,7 +302,7 @@ class Index:
         """
         from cbir.engine.searching.identify import identified
 
-        options, photo = SearchOptions(**vars(Filter(**filters))), excerpt_of(image, page, seconds)
+        options, photo = SearchOptions(**vars(Filter(**filters))), _query_of(image, page, seconds)
         return self.with_parts(lambda parts: identified(parts, photo, by, options))
 
     def duplicates(self, **options: Any) -> list[list[Path | str]]:
@@ -513,6 +513,12 @@ class Index:
     def _writing(self, workers: int | None, progress: Progress) -> Iterator[Maintenance]:
         with Writer.locked(self.store) as writer, reporting(progress) as report:
             yield Maintenance(writer, worker_count(workers), report)
+
+
+def _query_of(image: ImageLike, page: int | None, seconds: float | None) -> ImageLike:
+    if is_url(image):
+        raise ImageError(shown(image), "a search fetches nothing; download it, and give its file or its bytes")
+    return excerpt_of(image, page, seconds)
 
 
 def _listed(one_or_many: Any) -> Sequence[Any]:

@@ -1,7 +1,6 @@
 """ZIP and tar archives, read in memory. Files beside a picture give its metadata, as in a WebDataset sample."""
 
 import bz2
-import gzip
 import io
 import json
 import lzma
@@ -10,6 +9,8 @@ import posixpath
 import tarfile
 import time
 import zipfile
+import zlib
+from bisect import bisect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -31,7 +32,7 @@ from cbir.sources.protocols import (
 from cbir.sources.remote import open_file
 
 _SIDECARS = (".json", ".txt", ".cls")
-_DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ\0": lzma.open}
+_CHECKPOINT_BYTES = 4 << 20  # of a gzip stream, between two copies of its decompressor, which take 40 KB each
 _MAX_SAMPLE_MEMBERS = 16  # names such as "scan.1.jpg" and "scan.2.jpg" would make a whole archive one sample
 _UTF_8_FLAG, _ENCRYPTED_FLAG = 0x800, 0x1
 # zipfile unpacks all that it has read of these at once, so it is given few enough bytes to bound the result.
@@ -130,6 +131,52 @@ def _name_of(member: zipfile.ZipInfo) -> str:
     with suppress(UnicodeError):
         return member.filename if member.flag_bits & _UTF_8_FLAG else member.filename.encode("cp437").decode()
     return member.filename
+
+
+class _Gzip:
+    """A gzip stream that can go back without starting over each time, as in zlib's example zran.c.
+
+    It keeps checkpoints only once it has had to go back, so that reading it through takes constant memory.
+    """
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._at, self._unread = file, 0, b""
+        self._inflater = zlib.decompressobj(16 + zlib.MAX_WBITS)
+        self._checkpoints, self._keeps = [(0, 0, self._inflater.copy())], False  # unpacked and packed offsets
+
+    def tell(self) -> int:
+        return self._at
+
+    def seek(self, offset: int) -> int:
+        self._keeps |= offset < self._at
+        at, packed, inflater = self._checkpoints[bisect(self._checkpoints, offset, key=lambda each: each[0]) - 1]
+        if offset < self._at or at > self._at:
+            self._file.seek(packed)
+            self._at, self._unread, self._inflater = at, b"", inflater.copy()
+        while self._at < offset and self._next(min(offset - self._at, _CHECKPOINT_BYTES)):
+            pass
+        return self._at
+
+    def read(self, size: int) -> bytes:
+        end = self._at + size
+        return b"".join(iter(lambda: self._next(end - self._at) if self._at < end else b"", b""))
+
+    def _next(self, most: int) -> bytes:
+        """Return some more bytes, or none at the end."""
+        if self._keeps and self._at >= self._checkpoints[-1][0] + _CHECKPOINT_BYTES:
+            self._checkpoints.append((self._at, self._file.tell() - len(self._unread), self._inflater.copy()))
+        while True:
+            packed = self._unread or self._file.read(1 << 16)
+            if self._inflater.eof:  # several streams may follow each other
+                self._inflater = self._checkpoints[0][2].copy()
+            unpacked = self._inflater.decompress(packed, most)
+            self._unread = self._inflater.unused_data if self._inflater.eof else self._inflater.unconsumed_tail
+            if unpacked or not packed:
+                self._at += len(unpacked)
+                return unpacked
+
+
+_DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": _Gzip, b"BZh": bz2.open, b"\xfd7zXZ\0": lzma.open}
 
 
 class _Unpacked(io.RawIOBase):

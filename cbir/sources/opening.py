@@ -3,6 +3,7 @@
 import hashlib
 import os
 import threading
+import time
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -83,7 +84,7 @@ class _OpenSources:
     """Keeps archives open between reads, as finding a member costs far more than reading it, and recent contents."""
 
     def __init__(self) -> None:
-        self._lock, self._closing = threading.Lock(), False
+        self._lock, self._closing, self._close_at = threading.Lock(), False, 0.0
         self._idle: list[tuple[object, Source]] = []
         self._contents, self._bytes = OrderedDict[object, bytes](), 0
 
@@ -103,14 +104,21 @@ class _OpenSources:
             self._idle += [(key, source)] * (not source.concurrent)
             if len(self._idle) > _MAX_OPEN:
                 self._idle.pop(0)[1].close()
+            self._close_at = time.monotonic() + LIMITS.idle_seconds
             if self._idle and not self._closing:
-                self._closing, timer = True, threading.Timer(LIMITS.idle_seconds, self.close)
-                timer.daemon = True
-                timer.start()
+                self._closing = True
+                threading.Thread(target=self._close_when_unused, name="cbir archives", daemon=True).start()
+
+    def _close_when_unused(self) -> None:
+        """Let go of the archives, so that their drive can be ejected and Windows can replace them."""
+        while (wait := self._close_at - time.monotonic()) > 0:
+            time.sleep(wait)
+        self._closing = False
+        self.close()
 
     def close(self) -> None:
         with self._lock:
-            idle, self._idle, self._closing = self._idle, [], False
+            idle, self._idle = self._idle, []
         for _, source in idle:
             source.close()
 

@@ -25,7 +25,7 @@ class SourceParameters:
     max_ratio: int = 100  # of unpacked to packed bytes; photos have about 1, and archive bombs 1,000 or more
     allowance_bytes: int = 128 << 20  # that an archive may unpack beyond that ratio, as its blank pages do
     fetchers: int = 16  # requests at a time
-    per_host: int = 8  # of those, to one host
+    per_host: int = 12  # of those, to one host
     timeout_seconds: float = 30  # to connect, and between two bytes
     attempts: int = 5
     backoff_seconds: float = 0.25  # before the second attempt; it doubles each time

@@ -78,7 +78,9 @@ class Picture(BaseModel):
         own = {"key": entry.key, "id": entry.id, **entry.locator._asdict(), "width": width, "height": height}
         own |= {"taken": entry.taken, "metadata": entry.metadata}
         by_path, address = entry.record.name is None, f"{base}/api/images/{entry.key}"
-        folder, name = os.path.split(readable(entry.id)) if by_path else ("", readable(entry.id))
+        folder, name = os.path.split(readable(entry.id)) if not entry.record.is_given else ("", readable(entry.id))
+        if entry.record.origin and "canvas" in entry.metadata:
+            folder, name = (readable(str(entry.metadata.get(each, ""))) for each in ("manifest", "label"))
         own |= {"name": name, "folder": folder, "missing": by_path and not os.path.isfile(entry.id)}
         own |= {"url": f"{address}/picture?v={version}", "thumbnail": f"{address}/thumbnail?v={version}"}
         return cls.model_validate(own | more)

@@ -1,4 +1,5 @@
 import gzip
+import io
 import json
 import shutil
 import tarfile
@@ -6,12 +7,14 @@ import tracemalloc
 import zipfile
 from datetime import date
 
+import numpy as np
 import pytest
 
 import cbir
 from benchmarks.generators.sources import write_parquet, write_tar, write_zip
 from cbir.engine.showing.gallery import Gallery
 from cbir.engine.updating import ingest
+from cbir.sources import archives
 from cbir.sources.archives import Tar, Zip
 from cbir.store.jpegs import PREVIEWS
 from tests.helpers import album, best, encoded, entries_of, tiny
@@ -33,6 +36,26 @@ def test_each_kind_is_read_and_read_again_in_any_order(name, build, pictures, tm
     assert not any(PREVIEWS.files(segment) for segment in index.store.state().segments)
     [hit] = index.search(tiny(2)[:, ::-1], verified_only=True)
     assert (hit.id, hit.path, hit.mirrored) == (f"{archive}/2.png", None, True)
+
+
+def test_a_gzipped_tar_goes_back_only_to_a_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.setattr(archives, "_CHECKPOINT_BYTES", 100_000)
+    random = np.random.default_rng(0)
+    files = {f"{at}.png": random.bytes(60_000) + bytes(at * 999) for at in range(40)}
+    plain = write_tar(tmp_path / "a.tar", files).read_bytes()
+    packed = gzip.compress(plain[:1_000_001], 1) + gzip.compress(plain[1_000_001:], 1)
+    sizes = []
+
+    class Counted(io.BytesIO):
+        def read(self, size):
+            sizes.append(len(content := super().read(size)))
+            return content
+
+    monkeypatch.setattr(archives, "open_file", lambda _: Counted(packed))
+    items = list((source := Tar("a.tgz")).items(lambda *_: False))
+    for at in random.permutation(40):
+        assert source.read(items[at].address) == files[f"{at}.png"]
+    assert sum(sizes) < 6 * len(packed), "starting over each time would read it about 13 times"
 
 
 def test_a_samples_files_become_its_metadata(build, pictures, tmp_path):
@@ -58,7 +81,7 @@ def test_archives_in_a_folder_are_counted_until_they_are_asked_for(run, pictures
     assert "1 added, 2 removed, 3 unchanged" in run("index", "--exclude", "1.png.tar")[1]
     (tmp_path / "set").rename(tmp_path / "unplugged")
     status, output, notices = run("index")
-    assert (status, output.startswith("4 images"), "more.zip: it is missing" in notices) == (0, True, True)
+    assert (status, output.startswith("4 images"), "and 2 more: it is missing; their 3" in notices) == (0, True, True)
     assert "4 unchanged" in run("index", "--relocate", tmp_path / "set", tmp_path / "unplugged")[1]
     assert run("remove", tmp_path / "unplugged")[1] == "Removed 4 images; 0 left\n"
     assert run("index")[1].startswith("0 images")

@@ -7,9 +7,10 @@ import pytest
 
 import cbir
 from benchmarks.generators.sources import Site, manifest_of, write_parquet, write_tar, write_zip
+from cbir.cli.listing import read_listing
 from cbir.engine.showing.gallery import Gallery
 from cbir.engine.updating import ingest
-from cbir.urls import public
+from cbir.urls import is_url, public
 from tests.helpers import album, best, encoded, on_disk, photo, tiny
 
 SECRET = "hunter2hunter2"
@@ -44,17 +45,26 @@ def test_a_value_under_an_unknown_name_is_masked_but_still_tells_urls_apart():
         assert (SECRET in one, one == other, public(one)) == (False, False, one)
 
 
-def test_urls_in_a_list_are_fetched_together_and_only_when_they_change(run, site, tmp_path):
+def test_urls_in_a_list_are_fetched_together_and_only_when_they_change(run, site, tmp_path, limits):
+    limits(per_host=3)
     site.files |= {f"{seed}.png": encoded(tiny(seed), "PNG") for seed in range(12)}
     (tmp_path / "list.csv").write_text("url,label\n" + "".join(f"{site.url}/{name},cat\n" for name in site.files))
     site.delay = 0.2
     assert "12 added" in run("index", "--from", tmp_path / "list.csv")[1]
-    assert (1 < site.most_open <= 8, len(fetched(site))) == (True, 12)
+    assert (1 < site.most_open <= 3, len(fetched(site))) == (True, 12)
     site.files["1.png"], site.delay = encoded(tiny(20), "PNG"), 0
     del site.files["2.png"]
     _, output, notices = run("index")
     assert (fetched(site), "12 images" in output, "1 changed, 10 unchanged" in output) == (["1.png"], True, True)
     assert "2.png: the server answers 404 Not Found; its 1 indexed image(s) are kept" in notices
+
+
+def test_a_list_that_names_a_photo_and_its_origin_means_the_photo(tmp_path):
+    [path], region = album(tmp_path, [0]), "https://host/a/0,0,9,9/max/0/default.jpg"
+    lines = [f"{path},https://host/a.jpg", "lost.jpg,https://host/b.jpg", region, "7\thttps://host/book\tBook"]
+    (tmp_path / "list").write_text("\n".join(lines))
+    found = read_listing(str(tmp_path / "list"))
+    assert (found[0], is_url(found[1]), found[2:]) == (str(path), False, [region, "https://host/book"])
 
 
 def test_passing_faults_are_retried_and_lasting_ones_wait_for_the_next_update(build, site):
@@ -111,7 +121,8 @@ def test_credentials_reach_only_their_host(run, site, tmp_path, caplog, forget, 
         said = [run("index", "--from", tmp_path / "list")]
         assert ("4 added" in said[0][1], set(seen)) == (True, {None})
         forget()
-        said += [run("index"), run("info"), run("remove", urls[0] + "x"), run("duplicates"), run("remove", urls[3])]
+        said += [run("index"), run("info"), run("remove", urls[0] + "x"), run("duplicates"), run("search", urls[1])]
+        said.append(run("remove", urls[3]))
         assert ("4 images" in said[1][1], "credentials are not stored" in said[1][2]) == (True, True)
         assert said[-1][1].startswith("Removed 1 image")
         (tmp_path / "netrc").write_text(f"machine 127.0.0.1 login me password {SECRET}")

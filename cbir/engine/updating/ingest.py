@@ -118,7 +118,7 @@ def _note_listing(changes: Changes, file: int, item: Extraction) -> None:
     changes.note_origin(file, item.origin)
     if item.metadata is not None:
         changes.set_listed_metadata(file, item.metadata)
-    if item.previous and item.previous.is_source:  # all its items are in by now
+    if item.origin and item.origin.address is None:  # a source, all of whose items are in by now
         changes.note_problem(file, None, retry=False)
 
 

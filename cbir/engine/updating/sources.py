@@ -5,6 +5,7 @@ version. An item leaves the index only when a whole listing of its source lacks 
 """
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -49,15 +50,16 @@ class SourceUpdate:
         self._met: set[str] = set()  # the sources and URLs of this update, as several may lead to one
         self._failures: dict[str, ImageError] = {}  # of those that gave nothing, and of which the index has nothing
         self._fruitful: set[str] = set()  # those that have listed something
-        self._retired: list[Record] = []
+        self._retired: list[str] = []  # the ids of new orphans
+        self._kept = defaultdict[str, dict[str, int]](dict)  # by the cause, how many images each unread source has
 
     def take_from(self, given: Sequence[str]) -> list[str]:
         """Note which of these paths and URLs are sources, and return the others."""
         paths: dict[str, None] = {}
         with self._store.reading() as catalogue:
             for location in given:
-                location = remember(location) if is_url(location) and not catalogue.named(location) else location
                 known = (record := catalogue.named(location)) and record.origin and not os.path.isdir(location)
+                location = remember(location) if is_url(location) and not known else location
                 (self._named if known or is_url(location) or kind_of_file(location) else paths)[location] = None
         return list(paths)
 
@@ -78,9 +80,16 @@ class SourceUpdate:
             self._settle_lost(record)
         with closing(stream(self._fetched, self._listings(tops), LIMITS.fetchers, _has_all)) as listed:
             ingest(self._maintenance, filter(None, map(self._admitted, listed)), None, self._report)
+        for cause, counts in self._kept.items():
+            first, more = next(iter(counts)), f" and {len(counts) - 1:,} more" * (len(counts) > 1)
+            self._report.notices.append(
+                f"cannot read {first}{more}: {cause}; {'their' if more else 'its'} {sum(counts.values())} indexed"
+                " image(s) are kept. `cbir remove` what is gone for good"
+            )
         if self._retired:
             with self._writer.commit() as changes:  # again, as identical items may have come in since
-                if orphans := changes.retire(self._retired):
+                records = filter(None, map(changes.named, self._retired))
+                if orphans := changes.retire(record for record in records if record.gone and not record.removed):
                     notice = f"kept the metadata and tags of {orphans} item(s) that have left the index"
                     self._report.notices.append(f"{notice}; see `cbir orphans`")
         if self._named and not paths and self._named.keys() <= self._failures.keys():
@@ -157,7 +166,7 @@ class SourceUpdate:
         content = item.content if isinstance(item.content, bytes) else None
         try:
             with closing(SOURCES[item.kind](item.id, item.version, content)) as source:
-                lister = record.origin.source if record and record.origin and lister else lister
+                lister = lister and _lister_of(record, lister)
                 origin = Origin(lister, item.kind, None, source.version())
                 with self._store.reading() as catalogue:
                     settled = origin.version and record and record.origin == origin and not record.retry
@@ -207,7 +216,7 @@ class SourceUpdate:
                 if item.kind != Kind.FILE or not self._is_met(item):
                     record = record or self._record_of(item.id)
                     yield from self._changes(
-                        item, source.location, record, metadata.get(record.id, {}) if record else {}
+                        item, source.location, record, metadata.get(record.id if record else 0, {})
                     )
             else:
                 yield from self._visit(item, source.location, top)
@@ -229,9 +238,7 @@ class SourceUpdate:
         """Yield an item's input, unless the index has it just so."""
         if record and record.removed and not item.numbered:
             return
-        origin = Origin(
-            record.origin.source if record and record.origin else lister, item.kind, item.address, item.version
-        )
+        origin = Origin(_lister_of(record, lister), item.kind, item.address, item.version)
         stated = _as_stored(item.metadata)
         source = ImageInput(None, item.id, item.content, record, stated, origin=origin, modified=item.modified)
         if not record or not _is_current(record, item.version):
@@ -243,7 +250,7 @@ class SourceUpdate:
 
     def _fetched(self, listed: _Listed) -> _Listed:
         return (
-            listed._replace(source=fetched(listed.source, self._maintenance.extractor)) if listed.unfetched else listed
+            listed if _has_all(listed) else listed._replace(source=fetched(listed.source, self._maintenance.extractor))
         )
 
     def _admitted(self, listed: _Listed) -> ImageInput | None:
@@ -262,10 +269,9 @@ class SourceUpdate:
                 at_stake = previous.removed or catalogue.is_annotated(previous)
             if at_stake:
                 with self._writer.commit() as changes:
-                    changes.note_gone(
-                        [earlier := changes.rename(previous, f"{previous.label} (earlier, {previous.id})")]
-                    )
-                self._retired += [earlier] * (not earlier.removed)
+                    earlier = changes.rename(previous, f"{previous.label} (earlier, {previous.id})")
+                    changes.note_gone([earlier])
+                self._retired.append(earlier.label)
                 source = replace(source, previous=None)
         if digest not in self._removed:
             return source
@@ -290,7 +296,7 @@ class SourceUpdate:
             changes.retire(items)
             changes.note_gone(record for record in leaving if record.removed and not record.is_source)
             changes.delete(record for record in leaving if record.is_source and not record.removed)
-            self._retired += [record for record in items if changes.is_annotated(record)]
+            self._retired += [record.label for record in items if changes.is_annotated(record)]
         self._report.removed += sum(not record.problem for record in items)
 
     def _failed(self, location: str, lister: str, kind: str, error: ImageError) -> None:
@@ -300,22 +306,22 @@ class SourceUpdate:
             below = catalogue.listed_below(location)
             count = sum(not (each.is_source or each.removed or each.gone or each.problem) for each in below)
         if count:
-            cure = "If it is gone for good, `cbir remove` it" if error.transient else "Mend it, or `cbir remove` it"
-            self._report.notices.append(f"{error}; its {count} indexed image(s) are kept. {cure}")
+            self._kept[error.cause][location] = count
         if not count or not error.transient:
             self._report.skipped.append(Skipped(location, None, error.cause))
             if not record or record.is_source:
-                self._begin(
-                    location,
-                    Origin(record.origin.source if record and record.origin else lister, kind, None, ""),
-                    error.cause,
-                )
+                self._begin(location, Origin(_lister_of(record, lister), kind, None, ""), error.cause)
         if not count and location not in self._fruitful:
             self._failures[location] = error
 
 
 def _has_all(listed: _Listed) -> bool:
     return not listed.unfetched
+
+
+def _lister_of(record: Record | None, lister: str) -> str:
+    """Return the source that a record belongs to. Of several that list it, that is the first."""
+    return record.origin.source if record and record.origin else lister
 
 
 def _is_current(record: Record | None, version: str) -> bool:
