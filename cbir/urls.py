@@ -27,6 +27,12 @@ def is_web_url(location: object) -> bool:
     return isinstance(location, str) and location.lower().startswith(("http://", "https://"))
 
 
+def check_slashes(path: str | os.PathLike[str]) -> None:
+    """Refuse a URL that has lost a slash, without repeating it, as it may hold a password."""
+    if re.match(r"[a-z][a-z\d]+:[/\\][^/]", text := os.fsdecode(path)) and not os.path.lexists(text):
+        raise InputError("a URL lacks a slash, as it does in a Path; give it whole, as a text")
+
+
 def split_login(url: str) -> tuple[str, str]:
     """Return a URL without its "user:password@", and that part."""
     scheme, _, rest = url.partition("://")

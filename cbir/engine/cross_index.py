@@ -1,4 +1,4 @@
-"""Searching an index for duplicates: within itself, or against other indexes and plain folders."""
+"""Searching an index for duplicates: within itself, or against other indexes, plain folders and sources."""
 
 import logging
 import os
@@ -19,7 +19,10 @@ from cbir.engine.updating.update import PathLike
 from cbir.errors import ImageError, InputError
 from cbir.images.finding import Walk
 from cbir.locators import WHOLE
+from cbir.sources.opening import kind_of_file
+from cbir.sources.remote import remember
 from cbir.store import Store
+from cbir.urls import check_slashes, is_url
 
 if TYPE_CHECKING:
     from cbir.engine.index import Index
@@ -37,15 +40,15 @@ def duplicate_groups(
     def grouped(theirs: Parts | None) -> Groups:
         return index.with_parts(lambda own: Grouping(own, theirs, options, workers, report).groups())
 
-    def in_folder(folder: Path) -> Groups:
+    def in_folder(folder: Path | str) -> Groups:
         with (
             tempfile.TemporaryDirectory(prefix="cbir-", ignore_cleanup_errors=True) as scratch,
-            type(index).build(scratch, [folder], workers=workers, progress=report) as other,
+            type(index).build(scratch, [folder], archives=True, workers=workers, progress=report) as other,
         ):
             if not len(other):
                 raise InputError(f"{folder} is neither an index nor a folder with images that can be read")
             found, skipped = other.with_parts(grouped), [ImageError(each.id, each.reason) for each in other.skipped]
-        moved = partial(replace, index=folder, key=0)
+        moved = partial(replace, index=Path(folder), key=0)
         groups = ([moved(copy) if copy.index == other.directory else copy for copy in group] for group in found)
         return Groups(groups, [*found.unread, *skipped])
 
@@ -55,7 +58,7 @@ def duplicate_groups(
     for folder in options.prefer:
         if not any(map(FolderSet([folder]).holds, chain.from_iterable(map(_files_of, [index, *others])))):
             raise InputError(f"cannot prefer {folder}: none of the images is in that folder")
-    found = [in_folder(each) if isinstance(each, Path) else each.with_parts(grouped) for each in others] or [
+    found = [in_folder(each) if isinstance(each, Path | str) else each.with_parts(grouped) for each in others] or [
         grouped(None)
     ]
     unread = {error.name: error for some in found for error in some.unread}
@@ -75,17 +78,21 @@ def _without_shared_files(groups: list[list[Copy]]) -> list[list[Copy]]:
     ]
 
 
-def _files_of(images: "Index | Path") -> Iterable[str]:
-    if isinstance(images, Path):
+def _files_of(images: "Index | Path | str") -> Iterable[str]:
+    if isinstance(images, Path | str):
         return Walk().files(str(images))
     with images.store.reading() as catalogue:
         return [record.path for record in catalogue.indexed() if record.path]
 
 
-def _opened(index: "Index", other: "Index | PathLike") -> "Index | Path":
+def _opened(index: "Index", other: "Index | PathLike") -> "Index | Path | str":
+    """Return another index or, for what has to be indexed first, its path or URL."""
+    if isinstance(other, str) and is_url(other):
+        return remember(other)
     if isinstance(other, str | os.PathLike):
+        check_slashes(other)
         if not (store := Store(other)).exists():
-            if not store.folder.is_dir():
+            if not (store.folder.is_dir() or kind_of_file(str(store.folder))):
                 raise InputError(f"{store.folder} is neither an index nor a folder")
             return store.folder
         other = type(index).open(other)

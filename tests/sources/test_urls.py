@@ -201,6 +201,17 @@ def test_a_killed_build_does_not_fetch_again_what_it_committed(build, site, monk
     assert (len(build()), fetched(site)) == (4, ["book", "iiif/3.png/full/max/0/default.jpg"])
 
 
+def test_leaks_are_found_in_a_source_and_one_that_is_down_is_named(build, site, pictures, tmp_path, forget):
+    index = build(album(tmp_path / "photos", [1, 9]))
+    site.files["again.png"] = encoded(tiny(1), "JPEG", quality=95)
+    book, archive = site.publish("book", manifest_of(site.url, site.files)), write_zip(tmp_path / "a/a.zip", pictures)
+    groups = index.duplicate_groups(against=[book, archive, archive.parent])
+    assert (list(map(len, groups)), groups.redundant) == ([3, 2, 2], {})
+    index.add(book), forget(), site.__exit__()
+    groups = index.duplicate_groups()
+    assert (groups, len(groups.unread)) == ([], 2)
+
+
 def test_a_bucket_is_kept_current(build, s3, pictures, tmp_path, extractions):
     s3.create_bucket(Bucket="current")
     shard = write_tar(tmp_path / "a.tar", {"8.png": encoded(tiny(8), "PNG")}).read_bytes()

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -32,7 +31,7 @@ from cbir.options import BuildOptions
 from cbir.parallel import without_library_threads
 from cbir.store import Store, Writer
 from cbir.store.jpegs import THUMBNAILS
-from cbir.urls import is_url
+from cbir.urls import check_slashes, is_url
 from cbir.version import __version__
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -131,10 +130,7 @@ def _given_images(maintenance: Maintenance, entries: Any, locations: list[str]) 
 
 def _location_given(entry: PathLike) -> str:
     """Return an absolute path, or a URL with any credentials that it has."""
-    if re.match(r"[a-z][a-z\d]+:[/\\][^/]", text := os.fsdecode(entry)) and not os.path.lexists(text):
-        raise InputError(
-            "a URL lacks a slash, as it does in a Path; give it whole, as a text"
-        )  # it may hold a password
+    check_slashes(entry)
     if not isinstance(entry, str) or not is_url(entry):
         return absolute(entry)
     if entry.lower().startswith("file://"):
