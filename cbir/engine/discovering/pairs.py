@@ -2,6 +2,7 @@
 
 import logging
 import os
+from itertools import filterfalse, islice
 
 import numpy as np
 
@@ -13,8 +14,10 @@ from cbir.errors import InputError
 from cbir.locators import WHOLE
 from cbir.options import Filter, SearchOptions
 from cbir.parallel import stream
+from cbir.ranking import Query
 from cbir.reranking import Pipeline
-from cbir.reranking.scorer import is_strong
+from cbir.reranking.scorer import boost, is_strong
+from cbir.reranking.shortlist import SHORTLIST, top_positions
 from cbir.store.roots import Kind, is_within
 
 _log = logging.getLogger("cbir")
@@ -32,19 +35,28 @@ def image_pairs(
 
     def neighbours(position: int) -> dict[int, float]:
         allowed = snapshot.allowed(snapshot.flipped[position], mirror=False, without=[position]) & named
-        query, kept = stored_query(parts, position, allowed, thorough=True), dict[int, float]()
+        query = stored_query(parts, position, allowed, thorough=True)
         if not len(query.features.keypoints):
             return {}
-        results = Pipeline(shortlist := shortlist_of(parts, query), options).best(2 * k)
-        for other, score, _, geometry, verified in sorted(
-            results, key=lambda result: (-result.score, names[result.position])
-        ):
-            if len(kept) < k and (not verified_only or verified):
-                mirrored = shortlist.geometry(other, (bool(allowed[other, 0]),))
-                inliers = geometry.inlier_count if geometry else 0
-                if not (mirrored and is_strong(mirrored) and mirrored.inlier_count > _MIRRORED_RATIO * inliers):
-                    kept[other] = float(score)
-        return kept
+        # Views that overlap enough to reconstruct from rank high, so it stops sooner than a search would.
+        (shortlist := shortlist_of(parts, query)).verify(SHORTLIST.length, SHORTLIST.patience)
+        scores = shortlist.scores.copy()
+        for other, geometry in shortlist.geometries().items():
+            scores[other] *= boost(geometry, shortlist.is_object)
+        best = sorted(top_positions(scores, 2 * k).tolist(), key=lambda other: (-scores[other], names[other]))
+        best = list(filter(Pipeline(shortlist, options).is_verified, best)) if verified_only else best
+        mirrors = shortlist_of(parts, Query(query.features, query.words, allowed[:, ::-1].copy()))
+        chosen = np.zeros_like(scores)
+        chosen[best] = scores[best]
+        list(mirrors.walk(chosen, k, k))  # which matches them all at once
+
+        def is_mirrored(other: int) -> bool:
+            if not ((mirrored := mirrors.candidate(other).geometry) and is_strong(mirrored)):
+                return False
+            own = shortlist.candidate(other).geometry
+            return mirrored.inlier_count > _MIRRORED_RATIO * (own.inlier_count if own else 0)
+
+        return {other: float(scores[other]) for other in islice(filterfalse(is_mirrored, best), k)}
 
     order, pairs = sorted(names, key=names.__getitem__), dict[frozenset[int], tuple[str, str, float]]()
     for done, (position, found) in enumerate(zip(order, stream(neighbours, order, workers), strict=True), 1):
