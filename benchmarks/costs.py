@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cached_property, partial
@@ -57,9 +57,9 @@ def _process_ms(*arguments: object, **variables: str) -> float:
     return 1000 * (sum(os.times()[2:4]) - sum(before[2:4]))
 
 
-def _workload(name: str, source: Path = PROJECT, under: Sequence[Any] = (), **arguments: Any) -> list[float]:
-    """Return the processor and wall seconds of one of `workloads`, with the package in `source`."""
-    given, environment = json.dumps({"name": name, **arguments}, default=str), {"PYTHONPATH": str(source.resolve())}
+def _workload(name: str, variables: Mapping[str, str] = {}, under: Sequence[Any] = (), **arguments: Any) -> list[float]:
+    """Return the processor and wall seconds of one of `workloads`, run with these environment variables."""
+    given, environment = json.dumps({"name": name, **arguments}, default=str), {"PYTHONPATH": str(PROJECT), **variables}
     command = [*under, sys.executable, "-P", _WORKLOADS]
     output = subprocess.check_output(command, input=given, text=True, env=_ENVIRONMENT | environment)
     return json.loads(next(line for line in output.splitlines() if line.startswith("[")))
@@ -145,25 +145,21 @@ class Costs:
         index, building = self._oxford
         yield "the whole build of Oxford, against SIFT, ms", building, sift
         index.search(sample[0])
-        searches = [_ms(index.search, task.image, region=task.region) for task in self._photos.tasks]
-        yield "a search on Oxford with its boxes, against SIFT, ms", np.mean(searches), sift
         searches = [_ms(index.search, task.image) for task in self._photos.tasks]
         yield "a whole-image search on Oxford, against SIFT, ms", np.mean(searches), sift
         photo = np.mean([path.stat().st_size for path in self._photos.images])
         yield "the index, against the photo, KB", index.info().bytes / len(index) / 1000, photo / 1000
 
     def box(self) -> Iterator[Row]:
-        def search_ms(source: Path = PROJECT, **other: Any) -> float:
-            return 1000 * _workload("searches", source, **self._boxes | other)[0] / len(self._boxes["queries"])
+        def search_ms(variables: Mapping[str, str] = {}, **other: Any) -> float:
+            return 1000 * _workload("searches", variables, **self._boxes | other)[0] / len(self._boxes["queries"])
 
-        idle = search_ms()
+        idle, label = search_ms(), "a box search on the objects, against the earlier version's"
         if self._earlier:
-            own = {"index": self._scratch / "earlier", "images": tasks.objects(self._data).images}
-            yield (
-                "a box search on the objects, against the earlier version's, ms",
-                idle,
-                search_ms(self._earlier, **own),
-            )
+            source, index = {"PYTHONPATH": str(self._earlier.resolve())}, self._scratch / "earlier"
+            yield f"{label}, ms", idle, search_ms(source, index=index, images=tasks.objects(self._data).images)
+            held = search_ms(source | {"OPENBLAS_NUM_THREADS": "1"}, index=index)
+            yield f"{label} with BLAS held to one thread, ms", idle, held
         with ExitStack() as stack:
             for _ in range(2):
                 stack.callback(stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"])).kill)
@@ -271,5 +267,5 @@ def main() -> None:
         rows = (row for name in arguments.only for row in getattr(costs, name)())
         print_table(
             ["", "measured", "yardstick", "ratio"],
-            ((label, f"{own:.1f}", f"{other:.1f}", f"{own / other:.3f}") for label, own, other in rows),
+            ((label, f"{own:.4g}", f"{other:.4g}", f"{own / other:.3f}") for label, own, other in rows),
         )
