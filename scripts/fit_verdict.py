@@ -23,11 +23,11 @@ from sklearn.linear_model import LogisticRegression
 import cbir
 from benchmarks import tasks
 from benchmarks.common import INDEXES, PROJECT, index_of, jpeg, parser, pixels_of, print_table, read, remembered
-from benchmarks.generators.synthetic import OVERLAYS, barred, with_picture
+from benchmarks.generators.synthetic import DISTRACTIONS, OVERLAYS, barred, with_picture
 from cbir.engine.searching.identify import photo_query
 from cbir.engine.searching.query import ImageQuery
 from cbir.engine.searching.shortlists import IndexedImages, shortlist_of
-from cbir.evaluation.datasets import Dataset
+from cbir.evaluation.datasets import Dataset, Task
 from cbir.images.finding import Walk
 from cbir.options import SearchOptions
 from cbir.reranking import Pipeline, scorer, shortlist
@@ -39,7 +39,17 @@ _OVERLAY = ["inner_share", "rim_share", "breadth", "repeated", "log_best_error",
 # For each question, the evidence of each step.
 EVIDENCE = {
     "image": [
-        ["log_weight", "log_outliers", "log_cluster", "log_extent", "log_error", "rotated", "log_images"],
+        [
+            "log_support",
+            "log_weight",
+            "repeated",
+            "log_outliers",
+            "log_cluster",
+            "log_extent",
+            "log_error",
+            "rotated",
+            "log_images",
+        ],
         ["so_far", "log_agreeing"],
         ["so_far", "colour_correlation", "nearby_colour_match"],
     ],
@@ -62,8 +72,8 @@ EVIDENCE = {
 _OPTIONS = SearchOptions(exclude_self=True)
 
 
-def searched(dataset: Dataset) -> Iterator[Row]:
-    parts = index_of(dataset).with_parts(lambda parts: parts)
+def searched(dataset: Dataset, index: cbir.Index | None = None) -> Iterator[Row]:
+    parts = (index or index_of(dataset)).with_parts(lambda parts: parts)
     for number, task in enumerate(dataset.tasks):
         own = shortlist_of(parts, ImageQuery(parts, task.image, task.region, _OPTIONS))
         (pipeline := Pipeline(own, _OPTIONS)).best(200)
@@ -75,6 +85,17 @@ def searched(dataset: Dataset) -> Iterator[Row]:
                     "query": number,
                     "right": entry.path in task.positives,
                 }
+
+
+def distracted(photos: list[Path], name: str) -> Iterator[Row]:
+    """Unrelated photos that share a kind of clutter, such as captions in one font."""
+    random = np.random.default_rng(1)
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{at}.jpg") for at in range(len(photos))]
+        for path, photo in zip(paths, photos, strict=True):
+            path.write_bytes(jpeg(DISTRACTIONS[name](pixels_of(photo), random)))
+        queries = [Task(path.name, path, frozenset()) for path in paths[::2]]
+        yield from searched(Dataset(name, paths[1::2], queries), cbir.Index.build(Path(folder, "index"), paths[1::2]))
 
 
 def identified(dataset: Dataset) -> Iterator[Row]:
@@ -165,6 +186,9 @@ def sources(data: Path, distractors: Path) -> dict[str, Callable[[], Iterator[Ro
         },
         "drawn footer: on pages": partial(drawn_in_place, sorted(unlabelled)[:120], "footer"),
         **{name: partial(searched, dataset) for name, dataset in sets.items()},
+        **{
+            f"clutter: {name}": partial(distracted, unrelated[::3], name) for name in ("caption", "frame and timestamp")
+        },
         "groceries": partial(identified, tasks.groceries(data, True)),
     }
 
