@@ -1,6 +1,5 @@
 """What can be chosen when building and when searching, listed once for the API, the command and HTTP."""
 
-import os
 from collections.abc import Callable, Mapping
 from dataclasses import Field, dataclass, field, fields, replace
 from numbers import Integral
@@ -8,6 +7,7 @@ from typing import Any, get_args, get_origin
 
 from cbir.errors import InputError
 from cbir.filters import conditions_of, paths_of, period_of
+from cbir.urls import location_of
 
 DEFAULT_MAX_SIDE = 640
 DEFAULT_FEATURES = 2000
@@ -143,7 +143,7 @@ class Filter:
 
     def __post_init__(self) -> None:
         readers: dict[str, Callable[[Any], Any]] = {
-            "within": lambda paths: tuple(map(os.path.abspath, paths_of("within", paths))),
+            "within": lambda paths: tuple(map(location_of, paths_of("within", paths))),
             "without": lambda globs: paths_of("without", globs),
             "taken": period_of,
             "where": conditions_of,

@@ -21,8 +21,8 @@ from cbir.text import printable
 def duplicates(
     directory: IndexFolder = DEFAULT_INDEX,
     against: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="INDEX|FOLDER", help="List only the copies that it shares. Repeatable."),
+        list[str] | None,
+        typer.Option(metavar="INDEX|FOLDER|URL", help="List only the copies that it shares. Repeatable."),
     ] = None,
     prefer: Annotated[list[Path] | None, typer.Option(metavar="FOLDER", help="Its files win. Repeatable.")] = None,
     bursts: Annotated[bool, typer.Option("--bursts", help="List exposures of one view, the sharpest first.")] = False,
@@ -98,6 +98,8 @@ def pairs(
     **filters: Any,
 ) -> None:
     """Write each image's best neighbours as a pair list for COLMAP or hloc."""
+    if output and output.suffix.lower() not in ("", ".txt"):
+        raise cbir.InputError(f"cannot write {output}: a pair list is plain text, so end the name in .txt")
     if output and not output.parent.is_dir():
         raise cbir.InputError(f"cannot write {output}: the folder {output.parent} does not exist")
     if output and output.exists() and not _is_pair_list(output):

@@ -191,6 +191,16 @@ def test_a_manifest_leads_only_to_http(build, site, tmp_path):
     assert build([local]).last_update.added == 4, "the user may name a manifest on the disk"
 
 
+def test_options_take_a_url_and_a_pair_list_is_text(run, site, pictures, tmp_path):
+    album(tmp_path / "photos", [1, 9])
+    book = site.publish("book", manifest_of(site.url, pictures))
+    run("index", tmp_path / "photos")
+    assert "1 group of 2 images" in run("duplicates", "--against", book)[2]
+    index = cbir.Index.build(tmp_path / "default-index", [book])
+    assert [hit.metadata["label"] for hit in index.search(tiny(1), verified_only=True, within=book)] == ["f. 1.png"]
+    assert "end the name in .txt" in run("pairs", "-o", tmp_path / "pairs.parquet")[2]
+
+
 def test_a_killed_build_does_not_fetch_again_what_it_committed(build, site, monkeypatch):
     url, commit = site.publish("book", manifest_of(site.url, dict(site.files))), ingest.commit
     monkeypatch.setattr(ingest, "BATCH", 3)
