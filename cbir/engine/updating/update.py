@@ -21,8 +21,6 @@ from cbir.engine.updating.backfill import fill_in_records, fill_in_thumbnails
 from cbir.engine.updating.extraction import ImageInput
 from cbir.engine.updating.ingest import Ingest, announce_videos, ingest, sample_first
 from cbir.engine.updating.planning import UpdatePlanner
-from cbir.engine.updating.rebuild import rebuild_with
-from cbir.engine.updating.sources import SourceUpdate
 from cbir.errors import ImageError, InputError
 from cbir.images import ImageLike, detach, file_of, is_open_file
 from cbir.images.finding import Exclusions
@@ -56,6 +54,8 @@ def update(
     ingest: Ingest = ingest,
 ) -> UpdateReport:
     """Index `entries`, or bring everything recorded up to date if that is None. `exclude` replaces the globs."""
+    from cbir.engine.updating.sources import SourceUpdate  # here, so that a search starts without it
+
     store, report = maintenance.store, UpdateReport()
     recorded = maintenance.writer.state.exclude
     globs = recorded if exclude is None else list(dict.fromkeys(map(_glob_of, exclude)))
@@ -207,6 +207,8 @@ def build(store: Store, request: BuildRequest, ingest: Ingest, workers: int, rep
                 writer.discard()
             raise
         if rebuild:
+            from cbir.engine.updating.rebuild import rebuild_with
+
             rebuild_with(chosen, Maintenance(writer, workers, report))
         fill_in_thumbnails(Maintenance(writer, workers, report))
     return updated
