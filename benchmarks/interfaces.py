@@ -116,7 +116,7 @@ def _by_http(folder: Path, photos: Sequence[Path]) -> Iterator[Work]:
             "duplicates": lambda: when_done("/api/duplicates"),
             "motifs": lambda: when_done("/api/motifs"),
             "keywords: search": lambda: client.get("/api/words/search?q=kind0").raise_for_status(),
-            "semantic: search": post("/api/search", semantic=True),
+            "semantic: search": post("/api/search"),
             "text: search": lambda: client.post("/api/search", data={"text": _TEXT}).raise_for_status(),
         }
 
