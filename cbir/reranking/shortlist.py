@@ -271,7 +271,7 @@ def rank(ranker: Scorer, query: Query, support: Sequence[Support] = ()) -> np.nd
     sums, view = np.zeros((2, len(query.allowed))), copy(query)
     for view.features, view.words, inverted in views:
         if support and not any(hit.inverted == inverted for hit in support):
-            continue  # expansion adds nothing to these views, and its scores are mixed with the first ones
+            continue  # expansion adds nothing to these views, whose first scores still count
         scores = combined(ranker.score(view, [hit for hit in support if hit.inverted == inverted]))
         sums[int(inverted)] += scores / len(view.features.keypoints) ** SHORTLIST.view_size_power
     return np.maximum(*sums)

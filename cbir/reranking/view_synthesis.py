@@ -55,5 +55,5 @@ class ViewSynthesis(Stage):
                     if geometry.support > (own.support if own else 0):
                         shortlist.candidates[found.position] = Candidate(found.position, geometry)
                         shortlist.scores[found.position] = max(
-                            shortlist.scores[found.position], np.median(shortlist.scores)
+                            shortlist.scores[found.position], view.scores[found.position]
                         )
