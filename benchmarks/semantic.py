@@ -9,13 +9,16 @@ import tempfile
 import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import cbir
-from benchmarks.common import INDEXES, PROJECT, SETS, THREADS, index_of, parser, pixels_of, print_table, read
+from benchmarks import tasks
+from benchmarks.common import INDEXES, PROJECT, SETS, THREADS, parser, pixels_of, print_table, read
 from benchmarks.generators.synthetic import random_crop
 from cbir.evaluation import pavlidis
 from cbir.evaluation.datasets import Dataset, Task, evenly
@@ -26,6 +29,12 @@ from cbir.parallel import stream
 
 Row = tuple[str, str]
 MEASURES = ("local", "semantic")
+TASKS = {
+    **{task.__name__: task for task in (tasks.night, tasks.thermal, tasks.groceries, tasks.subjects, tasks.objects)},
+    **{name: partial(tasks.marks, name=name) for name in ("logos", "letters")},
+    **{name: partial(read, name=name) for name in SETS},
+    "typed": tasks.typed_pages,
+}
 _QUERIES = """
 import sys, time, cbir
 index = cbir.Index.build("index", photos := sys.argv[1:], semantic=True, workers=1)
@@ -39,30 +48,50 @@ print(1000 * (time.process_time() - start) / len(photos))
 
 def semantic_index(dataset: Dataset) -> cbir.Index:
     folder = INDEXES / f"{dataset.name}-semantic"
-    if not folder.exists():
-        shutil.copytree(index_of(dataset).directory, folder)
+    if not folder.exists() and (plain := INDEXES / dataset.name).exists():
+        shutil.copytree(plain, folder)
     return cbir.Index.build(folder, dataset.images, semantic=True, workers=THREADS)
 
 
-def _judged(dataset: Dataset, index: cbir.Index) -> tuple[float, str]:
-    """The set's score, and how good `likely` is. A query's own file does not count for that."""
+def _overlap(outline: np.ndarray | None, path: Path) -> float:
+    """Return the intersection over union of an outline's bounding box and the box that is given beside an image."""
+    if outline is None:
+        return 0.0
+    corner, size = np.reshape(path.with_suffix(".txt").read_text().split()[:4], (2, 2)).astype(float)
+    low, high = outline.min(axis=0), outline.max(axis=0)
+    shared = np.prod(np.maximum(np.minimum(high, corner + size) - np.maximum(low, corner), 0))
+    return shared / (np.prod(size) + np.prod(high - low) - shared)
 
-    def judge(task: Task) -> tuple[float, int, int, int]:
-        hits = index.search(task.image, None, region=task.region, refine=False)
-        likely = {hit.path for hit in hits if hit.likely} - task.ignored - {task.image}
-        score = dataset.score_task(task, (hit.path for hit in hits))
-        return score, len(likely & task.positives), len(likely), len(task.positives - {task.image})
 
-    scores, right, said, wanted = np.array(list(stream(judge, dataset.tasks, THREADS))).T
-    pooled = f"{right.sum() / said.sum():.3f}, {right.sum() / wanted.sum():.3f}"
-    return scores.mean(), f"{pooled} / {(right[said > 0] / said[said > 0]).mean():.3f}, {(right / wanted).mean():.3f}"
+def _judged(dataset: Dataset, index: cbir.Index) -> Iterator[Row]:
+    """The set's score, and how good `likely` and the outlines are. A query's own file counts only in UKBench."""
+    overlaps = []
+
+    def judge(task: Task) -> tuple[float, bool, int, int, int]:
+        hits = index.search(task.image, 200, region=task.region, refine=False, exclude_self=dataset.metric == "mAP")
+        others = [hit for hit in hits if hit.path not in task.ignored and hit.path != task.image]
+        likely = {hit.path for hit in others if hit.likely}
+        if dataset.name == "objects":
+            boxed = (hit for hit in others if hit.path in task.positives and hit.path.with_suffix(".txt").exists())
+            overlaps.extend(_overlap(hit.outline, hit.path) for hit in boxed if not hit.verified)
+        score, first = dataset.score_task(task, (hit.path for hit in hits)), others[0].path in task.positives
+        return score, first, len(likely & task.positives), len(likely), len(task.positives - {task.image})
+
+    scores, first, right, said, wanted = np.array(list(stream(judge, dataset.tasks, THREADS))).T
+    likely = f"{100 * np.mean(right / wanted):.1f}, {100 * right.sum() / max(said.sum(), 1):.1f}"
+    yield (
+        f"{dataset.name}: {dataset.metric} / first hit right / likely: recall, precision",
+        f"{scores.mean():.3f} / {100 * first.mean():.1f} / {likely}",
+    )
+    if overlaps:
+        good = f"{np.sum(np.array(overlaps) >= 0.5)} of {len(overlaps)}"
+        yield f"{dataset.name}: unverified true hits whose outline overlaps the given box by half", good
 
 
 def search(asked: Namespace) -> Iterator[Row]:
-    for name in SETS:
-        score, likely = _judged(dataset := read(asked.data, name), semantic_index(dataset))
-        yield f"{name}: fused", f"{score:.3f}"
-        yield f"{name}: precision and recall of likely hits, together / by query", likely
+    for name in asked.sets:
+        dataset = TASKS[name](asked.data)
+        yield from _judged(replace(dataset, tasks=dataset.tasks[:: asked.every]), semantic_index(dataset))
 
 
 def crops(asked: Namespace) -> Iterator[Row]:
@@ -181,6 +210,8 @@ def main() -> None:
     options.add_argument(
         "--images", type=int, default=100, help="photos to edit; a quarter are timed and a tenth cropped"
     )
+    options.add_argument("--sets", nargs="+", choices=TASKS, default=list(TASKS), help="the tasks to search")
+    options.add_argument("--every", type=int, default=1, help="take only every so many of their queries")
     options.add_argument("--flickr", type=Path, help="the folder of Flickr8k's photos")
     options.add_argument("--captions", type=Path, help="its captions, as a CSV of file names and texts")
     options.add_argument("--release", type=Path, help="the source of another cbir, to time a query against")

@@ -9,6 +9,7 @@ from scipy import linalg
 from cbir.keywords.parameters import PARAMETERS
 
 _IMAGES_PER_BLOCK = 2048
+_SAME_KIND, _SAME_KIND_SPREAD = 0.5, 0.05  # cosines, on a scale where unrelated photos have 0
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,12 @@ class SemanticTagger:
     def nearest(self, embeddings: np.ndarray) -> np.ndarray:
         """Return each embedding's cosine with the most similar tagged image."""
         return np.concatenate([(block @ self.anchors.T).max(axis=1) for block in _blocks(embeddings)])
+
+
+def same_kind(cosines: np.ndarray, unrelated: float) -> np.ndarray:
+    """Say from 0 to 1 how sure it is that pictures with these cosines show one kind of thing."""
+    rescaled = np.maximum(cosines - unrelated, 0) / (1 - unrelated)
+    return 1 / (1 + np.exp((_SAME_KIND - rescaled) / _SAME_KIND_SPREAD))
 
 
 def _blocks(embeddings: np.ndarray) -> list[np.ndarray]:

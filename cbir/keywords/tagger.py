@@ -14,11 +14,10 @@ from cbir.features import Descriptor
 from cbir.keywords.lexicon import tag_matrix
 from cbir.keywords.parameters import PARAMETERS
 from cbir.keywords.segmenters import REGIONS
-from cbir.keywords.semantic import SemanticTagger
+from cbir.keywords.semantic import SemanticTagger, same_kind
 from cbir.keywords.translation import TranslationModel
 from cbir.ranking import Arrays
 from cbir.ranking.protocols import EMBEDDINGS, TaggedImages
-from cbir.reranking.likelihood import same_kind
 
 
 class Tagger:

@@ -100,9 +100,9 @@ class EmbeddingRanker(VectorRanker):
         share = 1 if query.negatives else max(len(support), 1)
         return [[own, *(self.stored(hit.position) / share for hit in support)] for own in self.vectors_of(query)]
 
-    def cosines(self, query: Query) -> np.ndarray:
-        """Return the query's cosine with every image, whatever the query's filter."""
-        return self._scanned(self.vectors_of(query)[0], np.concatenate(self.alive))
+    def cosines(self, query: Query, positions: np.ndarray) -> np.ndarray:
+        """Return the query's cosine with each of these images."""
+        return np.einsum("nd,d->n", self._rows(positions), self.vectors_of(query)[0])
 
     def likeness(self, query: Query, supporters: Sequence[int], also: np.ndarray) -> np.ndarray:
         """Return cosines after a mild whitening, for the nearest images and those in `also`; 0 for the others.

@@ -20,6 +20,7 @@ from cbir.vocabulary.descriptor_space import DescriptorSpace
 
 if TYPE_CHECKING:
     from cbir.ranking.embeddings import EmbeddingEncoder
+    from cbir.ranking.tokens import TokenQuery
 
 Arrays: TypeAlias = Mapping[str, np.ndarray]
 _MIN_THREADED_IMAGES = 50_000  # the segments of a smaller index are scanned on one thread
@@ -60,6 +61,7 @@ class Query:
     """What a ranker may read of a query. A subclass computes each attribute when it is first asked for."""
 
     embedding: np.ndarray | None = None  # in a semantic search
+    tokens: "Sequence[TokenQuery]" = ()  # of its frame and of the mirror image, if the index has patch tokens
     picture: np.ndarray  # small, in colour and in its frame's handedness
     attributes: np.ndarray  # each keyword's predicted probability
     text: np.ndarray  # 1 for each keyword that is given with it

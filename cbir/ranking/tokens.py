@@ -27,7 +27,7 @@ class TokenSearchParameters:
     training_rounds: int = 4  # of k-majority clustering (Grana et al. 2013)
     probes: int = 2  # the cells that each of the query's tokens visits
     typical_images: int = 64  # the sample that shows how well each token matches by chance
-    chance_similarity: float = 0.3  # what a small collection's sample is filled up with, as it may be all true matches
+    chance_similarity: float = 0.26  # what a smaller sample is filled up with,
     min_typical_images: int = 16  # to this many
 
 
@@ -89,17 +89,22 @@ class TokenIndex:
 
 
 class TokenQuery:
-    """A query's tokens, with the index that they are matched against."""
+    """A query's tokens in one handedness, with the index that they are matched against."""
 
     def __init__(self, embedding: Embedding, index: TokenIndex) -> None:
-        self.index, self.codes, self.salience = index, frozen(embedding.tokens), embedding.salience
-        typical = best_matches(self.codes, index.typical)[0]
-        padding = max(TOKEN_SEARCH.min_typical_images - len(typical), 0)
-        padded = np.pad(typical, [(0, padding), (0, 0)], constant_values=TOKEN_SEARCH.chance_similarity)
-        self.chance = np.median(padded, axis=0)  # each token's best similarity in a typical image
+        self.index, self.codes = index, frozen(embedding.tokens)
+        self.salience = (squares := np.maximum(embedding.salience, 0) ** 2 + 1e-6) / squares.mean()  # 1 on average
+        typical, limits = best_matches(self.codes, index.typical)[0], TOKEN_SEARCH
+        self.chance = typical_level(typical, 0.5, limits.min_typical_images, limits.chance_similarity)  # of each token
 
-    def votes(self, weights: np.ndarray) -> np.ndarray:
-        """Score each image by the matches in the cells that are probed, with a weight for each of the query's tokens."""
+    @property
+    def focus(self) -> float:
+        """How unevenly the salience is spread: near 0 for a scene, and about 0.3 for a subject on a background."""
+        return float(np.sqrt(np.mean(self.salience**2)) - 1)
+
+    def votes(self) -> np.ndarray:
+        """Score each image by the matches in the cells that are probed, weighted half by salience."""
+        weights = (1 + self.salience.astype(float)) / 2 / len(self.codes)
         votes = [np.zeros(len(part["vectors"])) for part in self.index.parts]
         for part, own in zip(self.index.parts, votes, strict=True):
             if "tokens" in part:
@@ -115,6 +120,13 @@ class TokenQuery:
                     own,
                 )
         return np.concatenate(votes)
+
+
+def typical_level(similarities: np.ndarray, quantile: float, images: int, filler: float | np.ndarray) -> np.ndarray:
+    """Return a quantile of each token's (images, tokens) similarities. `filler` makes up the number of `images`."""
+    padding = np.broadcast_to(filler, (max(images - len(similarities), 0), similarities.shape[1]))
+    ordered = np.sort(np.vstack([similarities, padding]), axis=0)
+    return ordered[int(quantile * len(ordered))]
 
 
 @kernel
@@ -164,6 +176,16 @@ def _vote(
         for image in range(len(votes)):
             votes[image] += weights[row] * best[image] ** 2
             best[image] = 0
+
+
+@kernel
+def similarities_of(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the similarity, from -1 to 1, of every pair of codes."""
+    similarities, columns = np.empty((len(first), len(second))), second.T.copy()
+    for row in range(len(first)):
+        for column in range(len(second)):
+            similarities[row, column] = 1 - 2 * _distance(first, row, columns, column) / _BITS
+    return similarities
 
 
 @kernel

@@ -1,29 +1,86 @@
-"""One ranking from the local and the semantic channel."""
+"""Gathering the evidence of a semantic search, from the local features, the embeddings and the stages.
+
+Each channel nominates its best images, and all of them then judge all the nominees. The scorer weighs the result.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from cbir.ranking import Query, Scorer, Support
 from cbir.ranking.embeddings import EmbeddingRanker, fusion_candidates_of
+from cbir.reranking.scorer import boost, is_strong
+from cbir.reranking.shortlist import Shortlist, top_positions
+from cbir.reranking.stages import Stage
 
-_UNLIKE = 0.03  # what is left of a local score where the embeddings have nothing in common
-_HEAD_START = 0.5  # for an image with no local match, in units of the local score of unrelated images
-_TEMPER = 0.75  # a product spreads wider than a local score, which would leave verification less say
+
+@dataclass(frozen=True)
+class FusionParameters:
+    nominees: int = 100  # of each channel, for the stages to survey
+    verified: int = 10  # the nearest embeddings, whose keypoints are verified as well
+    supporting: float = 2.0  # a hit with so many effective inliers expands the query's embedding
+    max_focus: float = 0.6  # the weights were fitted on little beyond this
+    copy_cosine: float = 0.96  # a copy of the query has this, or the exactness below
+    copy_exactness: float = 0.4
 
 
+FUSION = FusionParameters()
+
+
+class Evidence(NamedTuple):
+    """What is known about the images at `positions`, and about the query."""
+
+    positions: np.ndarray
+    of_images: dict[str, np.ndarray]  # each is 0 or more, and more is better
+    of_query: dict[str, float]
+    copies: np.ndarray  # a mask; they say nothing of how well the query's other views match
+
+
+@dataclass(frozen=True)
 class Fusion:
-    """The product of the two, so that a hit needs both or a great deal of one. Verification then scales it."""
+    """`unrelated` is the cosine that the embedder gives unrelated photos."""
 
-    def __init__(self, local: Scorer, semantic: EmbeddingRanker) -> None:
-        self._local, self._semantic = local, semantic
+    embeddings: EmbeddingRanker
+    unrelated: float
+    has_local: bool  # the shortlist was ranked by something other than these embeddings
+    orders: bool  # otherwise the user's method sets the order, and this only the probabilities
 
-    def score(self, query: Query, support: Sequence[Support] = ()) -> np.ndarray:
-        local, allowed = np.maximum(self._local.score(query, support), 0), np.logical_or(*query.allowed.T)
-        best = np.maximum(local[:, 0], local[:, 1])
-        # Local scores depend on the method and the vocabulary, so the head start follows their level.
-        unrelated = np.quantile(best[best > 0], 0.25, method="lower") if best.any() else 1 / _HEAD_START
-        likeness = self._semantic.likeness(
-            query, [hit.position for hit in support], fusion_candidates_of(best * allowed)
-        )
-        return (_UNLIKE * local + (local + _HEAD_START * unrelated) * likeness[:, None] ** 2) ** _TEMPER
+    def evidence(self, shortlist: Shortlist, stages: Sequence[Stage], wanted: np.ndarray) -> Evidence:
+        """Collect the evidence, once the stages have reranked. `wanted` weighs each image's claim to a closer look."""
+        query, local = shortlist.query, np.maximum(shortlist.scores, 0) * self.has_local
+        alone = self.embeddings.likeness(query, [], np.empty(0, int))
+        if stages:
+            list(shortlist.walk(alone * wanted, FUSION.verified, FUSION.verified))
+        boosts, exact = np.ones(len(local)), np.zeros(len(local), bool)
+        for position, geometry in shortlist.geometries().items():
+            boosts[position] = boost(geometry, shortlist.is_object)
+            exact[position] = is_strong(geometry) and geometry.exactness >= FUSION.copy_exactness
+        rankings = [local * boosts, *(stage.nominated for stage in stages if stage.nominated is not None)]
+        others = np.concatenate([fusion_candidates_of(ranking * wanted) for ranking in rankings])
+        supporters = list(shortlist.geometries(FUSION.supporting))
+        likeness = self.embeddings.likeness(query, supporters, others)
+        positions = np.union1d(others, np.flatnonzero((likeness + alone) * wanted))
+        usual = np.median(best) if len(best := local[top_positions(local, FUSION.nominees)]) else 1
+        of_images = {
+            "local": np.log1p(local[positions] / usual),  # a method's scores have no scale of their own
+            "geometry": np.log(boosts[positions]),
+            "likeness": self._rescaled(likeness[positions]),
+            "cosine": self._rescaled(self.embeddings.cosines(query, positions)),
+        }
+        copies = exact[positions] | (of_images["cosine"] >= FUSION.copy_cosine)
+        of_query = {
+            "object": float(shortlist.is_object),
+            "best_likeness": float(self._rescaled(alone[positions[~copies]]).max(initial=0)),
+        }
+        if query.tokens and stages:
+            nominees = [top_positions(ranking * wanted, FUSION.nominees) for ranking in (likeness, *rankings)]
+            surveyed = np.isin(positions, np.concatenate(nominees)) & query.tokens[0].index.present[positions]
+            for stage in stages if surveyed.any() else ():
+                for name, values in stage.survey(positions[surveyed]).items():
+                    of_images.setdefault(name, np.zeros(len(positions)))[surveyed] = values
+            of_query["focus"] = min(query.tokens[0].focus, FUSION.max_focus)
+        return Evidence(positions, of_images, of_query, copies)
+
+    def _rescaled(self, cosines: np.ndarray) -> np.ndarray:
+        return np.maximum(cosines - self.unrelated, 0) / (1 - self.unrelated)

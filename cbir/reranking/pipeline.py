@@ -1,7 +1,7 @@
 """The search pipeline after extraction: rank, run the stages in order, and score."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 from weakref import WeakSet
 
@@ -9,7 +9,8 @@ import numpy as np
 
 from cbir.geometry import TwoViewGeometry
 from cbir.options import SearchOptions
-from cbir.reranking.scorer import SCORING, boost, log_odds, probability_of
+from cbir.reranking.fusion import Fusion
+from cbir.reranking.scorer import SCORING, boost, fused, log_odds, probability_of
 from cbir.reranking.shortlist import SHORTLIST, Candidate, Shortlist, top_positions
 from cbir.reranking.spatial_verification import true_handedness
 from cbir.reranking.stages import STAGES
@@ -26,7 +27,7 @@ class Result(NamedTuple):
 class Pipeline:
     """Runs one query.
 
-    `by_looks` says which images are likely from their embeddings, given the transforms found so far.
+    `fusion` makes it a semantic search.
     `ceiling` caps each image's probability, as a text that goes with the query does.
     """
 
@@ -34,11 +35,15 @@ class Pipeline:
         self,
         shortlist: Shortlist,
         options: SearchOptions,
-        by_looks: Callable[[Mapping[int, TwoViewGeometry]], np.ndarray] | None = None,
+        fusion: Fusion | None = None,
         ceiling: np.ndarray | None = None,
     ) -> None:
-        self.shortlist, self._options, self._by_looks, self._ceiling = shortlist, options, by_looks, ceiling
-        self._stages = [STAGES[name](shortlist, options) for name in STAGES] if options.verify else []
+        self.shortlist, self._options, self._fusion, self._ceiling = shortlist, options, fusion, ceiling
+        kinds = [STAGES[name] for name in STAGES] if options.verify else []
+        self._stages = [
+            kind(shortlist, options) for kind in kinds if "tokens" not in kind.reads or shortlist.query.tokens
+        ]
+        self._fused: dict[int, float] = {}  # the probabilities of a semantic search, by position
         self._weights = {name: weight for stage in self._stages for name, weight in stage.weights.items()}
         self._examined: WeakSet[Candidate] = WeakSet()
         self._scores: np.ndarray | None = None
@@ -50,17 +55,19 @@ class Pipeline:
         if options.verify:
             # Hits below the shortlist get their verdict but no boost, so that the order does not depend on `k`.
             shortlist.verify_top(options.stop_early, k or len(scores), k or SHORTLIST.patience, scores)
-        prior = SCORING.likely * self._by_looks(shortlist.geometries()) if self._by_looks else np.zeros(len(scores))
 
         def result(position: int) -> Result:
             candidate = shortlist.candidates.get(position)
             own = self.probability(candidate) if candidate else 0.0
-            probability = min(max(own, prior[position]), 1 if self._ceiling is None else self._ceiling[position])
+            # The fusion has weighed the keypoints too, but it never casts doubt on what they have verified.
+            probability = max(self._fused.get(position, own), own * (own >= SCORING.verified))
+            probability = min(probability, 1 if self._ceiling is None else self._ceiling[position])
             geometry = candidate.geometry if candidate else None
             return Result(position, float(scores[position]), float(probability), geometry, own >= SCORING.verified)
 
         if options.verified_only or options.likely_only:
-            found = map(result, {*shortlist.geometries(SCORING.min_support), *np.flatnonzero(prior).tolist()})
+            alike = (position for position, probability in self._fused.items() if probability >= SCORING.likely)
+            found = map(result, {*shortlist.geometries(SCORING.min_support), *alike})
             kept = [
                 each.position
                 for each in found
@@ -88,14 +95,31 @@ class Pipeline:
         options, shortlist = self._options, self.shortlist
         for stage in self._stages:
             stage.rerank()
-        if self._by_looks:
-            self._by_looks(shortlist.geometries())  # from the shortlist alone, so that it does not depend on `k`
+        # From the shortlist alone, so that it does not depend on what is asked for.
+        semantic = self._semantic_scores(self._fusion) if self._fusion else None
         if options.verify and (options.verified_only or options.likely_only):
             shortlist.verify_top(options.stop_early, len(shortlist.scores), SHORTLIST.patience_for_all)
-        scores = shortlist.scores.copy()
+        scores = shortlist.scores.copy() if semantic is None else semantic
         for position, candidate in shortlist.candidates.items():
-            scores[position] *= boost(candidate.geometry, shortlist.is_object) * math.exp(self._weighted(candidate))
+            by_geometry = boost(candidate.geometry, shortlist.is_object) if semantic is None else 1
+            scores[position] *= by_geometry * math.exp(self._weighted(candidate))
         return scores
+
+    def _semantic_scores(self, fusion: Fusion) -> np.ndarray | None:
+        """Note the fused probabilities, and return the fused scores unless the method keeps its own."""
+        wanted = np.logical_or(*self.shortlist.query.allowed.T) * (1.0 if self._ceiling is None else self._ceiling)
+        evidence = fusion.evidence(self.shortlist, self._stages, wanted)
+        own, probabilities = fused(evidence)
+        for name in self._weights.keys() & evidence.of_images.keys():
+            own *= np.exp(self._weights[name] * evidence.of_images[name])
+        self._fused = dict(zip(evidence.positions.tolist(), probabilities.tolist(), strict=True))
+        if not fusion.orders:
+            return None
+        # An image that no channel has put forward follows all the others.
+        local = np.maximum(self.shortlist.scores, 0)
+        scores = local / (1 + local) * own[own > 0].min(initial=1)
+        scores[evidence.positions] = own
+        return scores * wanted
 
     def _weighted(self, candidate: Candidate) -> float:
         """Sum the evidence for which a stage brings weights of its own."""
@@ -106,10 +130,10 @@ class Pipeline:
         if candidate not in self._examined:
             self._examined.add(candidate)
             for stage in filter(lambda stage: stage.wants(candidate), self._stages):
-                for name in stage.reads:
+                for name in (needed := stage.reads - {"tokens"}):
                     if getattr(candidate, name) is None:
                         setattr(candidate, name, getattr(self.shortlist.images, name)(candidate.position))
-                if all(getattr(candidate, name) is not None for name in stage.reads):
+                if all(getattr(candidate, name) is not None for name in needed):
                     candidate.evidence |= stage.examine(candidate)
             candidate.picture = None  # a search may examine thousands
         return candidate.evidence

@@ -1,6 +1,7 @@
 """The scorer: from a candidate's evidence to its place in the order, and to the probability that it is right.
 
 Each probability is a logistic regression, whose coefficients are in `verdict.json`. `scripts/fit_verdict.py` fits them.
+Those of a semantic search and of keywords are in `fusion.json`, from `scripts/fit_fusion.py`.
 """
 
 import json
@@ -9,9 +10,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.resources import files
 from itertools import takewhile
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
 
 from cbir.geometry import TwoViewGeometry
+
+if TYPE_CHECKING:
+    from cbir.reranking.fusion import Evidence
 
 # What a model answers: whether a hit shows a whole-image query or an object query, whether a transform is only that of
 # a shared overlay, and whether a photo shows a catalogue's entry.
@@ -22,10 +28,12 @@ Question = Literal["image", "object", "overlay", "entry"]
 class ScoringParameters:
     verified: float = 0.85  # the probability that it takes for a hit to be verified
     likely: float = 0.5  # and to be likely
+    keyword_filter: float = 0.15  # and to pass a filter by keywords, where a miss costs more than a wrong image
     overlay: float = 0.3  # and for a transform to be suppressed as an overlay, which is the safer mistake
     clear_log_odds: float = 5.0  # beyond this either way, the keypoints have decided and no pictures are compared
     strong_support: float = 3.0  # a search takes so many effective inliers for a find, before it looks closer
     min_support: float = 0.7  # a weaker transform is no evidence at all
+    background_rank: int = 50  # in a semantic search, the hit whose score stands for that of unrelated images
     boost_per_support: float = 0.15  # a whole image's score grows by this share for each effective inlier
     boost_per_inlier: float = 0.05  # and by this for each plain inlier
     chance_inliers: int = 4  # beyond those that chance gives
@@ -34,6 +42,7 @@ class ScoringParameters:
 
 SCORING = ScoringParameters()
 MODELS: dict[str, list[dict[str, float]]] = json.loads(files(__package__).joinpath("verdict.json").read_text())
+FUSION_MODELS: dict[str, Any] = json.loads(files(__package__).joinpath("fusion.json").read_text())
 
 
 def log_odds(question: Question, evidence: Mapping[str, float]) -> float:
@@ -50,6 +59,44 @@ def log_odds(question: Question, evidence: Mapping[str, float]) -> float:
 def probability_of(odds: float) -> float:
     """Turn log odds into a probability."""
     return (1 + math.tanh(odds / 2)) / 2
+
+
+def weighed(model: Mapping[str, float], evidence: Mapping[str, Any]) -> Any:
+    """Return a linear model's value. A name such as "a*b" stands for the product of two pieces of evidence."""
+    known = {**evidence, "bias": 1.0}
+    return sum(weight * math.prod(known[factor] for factor in name.split("*")) for name, weight in model.items())
+
+
+def logistic(model: Mapping[str, float], evidence: Mapping[str, Any]) -> np.ndarray:
+    """Return a logistic regression's probabilities for arrays of evidence."""
+    return (1 + np.tanh(weighed(model, evidence) / 2)) / 2
+
+
+def fused(evidence: "Evidence") -> tuple[np.ndarray, np.ndarray]:
+    """Return the scores and probabilities of a semantic search, by the first model whose evidence is all there."""
+    model = next(each for each in FUSION_MODELS["images"] if each["order"].keys() <= evidence.of_images.keys())
+    scores = fused_scores(model["order"], evidence)
+    return scores, logistic(model["verdict"], standing(evidence, scores))
+
+
+def fused_scores(order: Mapping[str, Mapping[str, float]], evidence: "Evidence") -> np.ndarray:
+    """Sum the channels. Each one's weight depends on the query, and is positive, so more evidence never hurts a hit."""
+    weights = {name: math.exp(weighed(model, evidence.of_query)) for name, model in order.items()}
+    return weighed(weights, evidence.of_images)
+
+
+def standing(evidence: "Evidence", scores: np.ndarray) -> dict[str, Any]:
+    """Add to the evidence how each hit stands among the others. Copies of the query set no standard."""
+    known = {**evidence.of_images, **evidence.of_query}
+    for name, values in (("score", scores), ("cosine", known["cosine"])):
+        ranked = -np.sort(-np.append(values[~evidence.copies], np.zeros(SCORING.background_rank)))
+        best, background = ranked[0], ranked[SCORING.background_rank - 1]
+        known[f"{name}_ahead"] = np.log1p(np.maximum(values - background, 0))
+        # The largest drop between neighbours in the ranking, above a hit and below it, shows where a group ends.
+        drops, above = -np.diff(ranked) / (best or 1), np.searchsorted(-ranked, -values).clip(max=len(ranked) - 2)
+        known[f"{name}_drop_above"] = np.maximum.accumulate(np.append(0, drops))[above]
+        known[f"{name}_drop_below"] = np.maximum.accumulate(drops[::-1])[::-1][above]
+    return known
 
 
 def is_overlay(evidence: Mapping[str, float]) -> bool:

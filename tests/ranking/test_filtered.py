@@ -77,10 +77,11 @@ def test_the_earth_movers_shortlist_is_of_those_left(plain, tune_ranking):
 
 
 def test_both_channels_of_a_semantic_search(semantic, build, small_model, tune_ranking):
-    expected = only_rare(ranking(semantic))
+    expected = ranking(semantic, **RARE)  # the weights of the channels depend on what the filter leaves
+    assert {name for name, _ in expected} == {name for name, _ in only_rare(ranking(semantic))}
     tune_ranking(neighbours_per_segment=1, fusion_candidates=6, min_graph_images=1)
     in_graph = build(crowd(), semantic=small_model)
-    assert ranking(in_graph, **RARE) == expected
+    assert ranking(in_graph, **RARE) == only_rare(expected)
 
 
 def test_augmented_images_keep_what_the_others_give_them(plain):

@@ -9,7 +9,7 @@ import numpy as np
 from cbir.engine.hit import Hit
 from cbir.engine.searching.query import ImageQuery
 from cbir.engine.searching.search import listed_by
-from cbir.engine.searching.text import FITS, fit_of
+from cbir.engine.searching.text import fit_of
 from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot.identity import fingerprint, short_hash
 from cbir.engine.snapshot.pictures import as_seen, embedding_of, reduced
@@ -23,6 +23,7 @@ from cbir.options import SearchOptions
 from cbir.ranking import ENCODERS
 from cbir.ranking.protocols import EMBEDDINGS, TAGGER
 from cbir.reranking.pixel_query import on_demand
+from cbir.reranking.scorer import FUSION_MODELS, SCORING, logistic
 
 
 class KeywordQuery(ImageQuery):
@@ -32,7 +33,7 @@ class KeywordQuery(ImageQuery):
     def allowed(self) -> np.ndarray:
         allowed = super().allowed
         if self.options.words is not None:
-            allowed[~keyword_scores(self.parts, self.options.words)[1]] = False
+            allowed[~may_show(self.parts, self.options.words)] = False
         return allowed
 
     @on_demand
@@ -53,11 +54,11 @@ class KeywordQuery(ImageQuery):
 
 
 def search_text(parts: Parts, options: SearchOptions, k: int | None) -> list[Hit]:
-    """Search by a description alone, among the images that pass the filter and probably show the keywords."""
+    """Search by a description alone, among the images that pass the filter and may show the keywords."""
     fit = fit_of(parts, options.text or "") * parts.snapshot.filtered(options.filters)
     if options.words is not None:
-        fit *= keyword_scores(parts, options.words)[1]
-    return listed_by(parts, fit, fit >= FITS, k, options.likely_only)
+        fit *= may_show(parts, options.words)
+    return listed_by(parts, fit, fit, k, options.likely_only)
 
 
 def regions_of(parts: Parts, image: ImageLike, region: Region | None = None) -> tuple[np.ndarray, np.ndarray, bool]:
@@ -77,21 +78,41 @@ def predict(parts: Parts, image: ImageLike, region: Region | None = None) -> np.
     return tagger.semantic.of_images(embedding.vector[None])[0]
 
 
+def may_show(parts: Parts, text: str | Iterable[str]) -> np.ndarray:
+    """Return the mask of the images that a search within these keywords keeps."""
+    return keyword_scores(parts, text)[1] >= SCORING.keyword_filter
+
+
 def keyword_scores(parts: Parts, text: str | Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Return each image's geometric mean of the keywords' probabilities, and whether it probably shows them all."""
-    tagger, scores, likely = parts.encoder(TAGGER), [np.empty(0)], [np.empty(0, bool)]
+    """Return each image's geometric mean of the keywords' scores, and the probability of its least probable one."""
+    if not parts.tables:
+        parse_words(text, parts.encoder(TAGGER).words)
+        return np.empty(0), np.empty(0)
+    evidence, floor = keyword_evidence(parts, text), PARAMETERS.min_probability
+    given, tagged = evidence["given"], evidence["tagged"]
+    weight = np.where(tagged, PARAMETERS.tagged_weight, PARAMETERS.untagged_weight)
+    each = np.where(given, 1, evidence["predicted"] * np.exp(evidence["log_familiarity"]) * weight)
+    scores = np.exp(np.log(np.maximum(each, floor)).mean(axis=1)) * each.any(axis=1)
+    model = FUSION_MODELS["keywords"]["semantic" if parts.encoder(TAGGER).semantic else "translation"]
+    return scores * parts.snapshot.live, np.where(given, 1, weight * logistic(model, evidence)).min(axis=1)
+
+
+def keyword_evidence(parts: Parts, text: str | Iterable[str]) -> dict[str, np.ndarray]:
+    """Return what is known of each image and keyword, as arrays that broadcast to (images, keywords)."""
+    tagger, stored, floor = parts.encoder(TAGGER), parts.parts(TAGGER), PARAMETERS.min_probability
     asked = np.array(parse_words(text, tagger.words))
-    priors, ratio, floor = tagger.priors[asked], PARAMETERS.likely_odds_ratio, PARAMETERS.min_probability
-    above_prior = ratio * priors / (1 + (ratio - 1) * priors) - floor
-    for table, part in zip(parts.tables, parts.parts(TAGGER), strict=True):
-        tags, places = tagger.given(table.arrays["hashes"]), part["words"][..., None] == asked
-        given, predicted = tags[:, asked].toarray(), (part["probabilities"][..., None] * places).sum(axis=1)
-        tagged = tags.sum(axis=1)[:, None] > 0
-        familiarity = part.get("familiarity", np.ones(len(tagged)))[:, None]  # format 2 has none
-        weight = np.where(tagged, PARAMETERS.tagged_weight, PARAMETERS.untagged_weight)
-        each = np.where(given, 1, predicted * np.maximum(familiarity, floor) * weight)
-        scores.append(np.exp(np.log(np.maximum(each, floor)).mean(axis=1)) * each.any(axis=1))
-        least = np.maximum(part["probabilities"][:, :1] * PARAMETERS.likely_share_of_best, above_prior)
-        guessed = places[:, : PARAMETERS.likely_rank].any(axis=1) & (predicted >= least) & (predicted > 0)
-        likely.append(np.where(tagged, given, guessed & (familiarity > PARAMETERS.likely_familiarity)).all(axis=1))
-    return np.concatenate(scores) * parts.snapshot.live, np.concatenate(likely)
+    tags = tagger.given(parts.snapshot.column("hashes", np.empty(0, np.uint64)))
+    predicted = np.concatenate(
+        [(part["probabilities"][..., None] * (part["words"][..., None] == asked)).sum(axis=1) for part in stored]
+    )
+    best = np.concatenate([part["probabilities"][:, :1] for part in stored])
+    # Format 2 has no familiarity.
+    familiarity = np.concatenate([part.get("familiarity", np.ones(len(part["words"]))) for part in stored])
+    return {
+        "given": (given := tags[:, asked].toarray()),
+        "tagged": tags.sum(axis=1)[:, None] > 0,
+        "predicted": predicted,
+        "log_share_of_best": np.log(np.maximum(predicted / np.maximum(best, floor), floor)),
+        "log_familiarity": np.log(np.maximum(familiarity, floor))[:, None],
+        "log_examples": np.log1p(given[parts.snapshot.live].sum(axis=0)),
+    }

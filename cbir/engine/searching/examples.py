@@ -20,7 +20,7 @@ def search_together(
     left_out = np.logical_or.reduce([~query.allowed.any(axis=1) for query in queries])  # by `exclude_self`
     found: dict[object, Hit] = {}
     for number, query in enumerate(queries):
-        query.allowed[left_out], query.one_of_several = False, True
+        query.allowed[left_out] = False
         for hit in search(query):
             hit = replace(hit, example=number)
             both = found.get((hit.id, hit.locator), hit), hit

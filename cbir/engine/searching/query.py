@@ -9,19 +9,19 @@ from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot.identity import records_of_image
 from cbir.engine.snapshot.pictures import as_seen, embedding_of, reduced
 from cbir.errors import InputError
+from cbir.features.embedding import Embedding
 from cbir.features.global_descriptors import PICTURE_SIDE
 from cbir.images import Excerpt, ImageLike, Region
 from cbir.options import SearchOptions
 from cbir.ranking import ENCODERS, RANKERS
 from cbir.ranking.protocols import EMBEDDINGS, WORDS
+from cbir.ranking.tokens import TokenIndex, TokenQuery
 from cbir.reranking.pixel_query import PixelQuery, on_demand
 from cbir.vocabulary import QueryView
 
 
 class ImageQuery(PixelQuery):
     """A query against one snapshot."""
-
-    one_of_several = False  # examples of what is sought
 
     def __init__(self, parts: Parts, image: ImageLike, region: Region | None, options: SearchOptions) -> None:
         super().__init__(parts.snapshot.extractor, image, region)
@@ -62,6 +62,22 @@ class ImageQuery(PixelQuery):
 
     @on_demand
     def embedding(self) -> np.ndarray | None:
+        return self._embedded.vector if self._embedded else None
+
+    @on_demand
+    def tokens(self) -> list[TokenQuery]:
+        """Tokens know left from right, and an image is stored in only one handedness, so the query takes both."""
+        state, own = self._snapshot.state, self._embedded
+        if not (own and len(own.tokens) and state.embedder and state.live) or self.reads is Reads.EMBEDDER:
+            return []
+        if not (index := self.parts.once(TokenIndex, lambda: TokenIndex(self.parts))).present.any():
+            return []
+        flipped = not self.features.frame.flipped
+        mirrored = embedding_of(self.image, flipped, EMBEDDINGS, state.embedder, self.region, alone=True)
+        return [TokenQuery(own, index), TokenQuery(mirrored, index)]
+
+    @on_demand
+    def _embedded(self) -> Embedding | None:
         """None unless the search is semantic."""
         state, asked = self._snapshot.state, self.options.semantic
         needed = asked or self.reads is Reads.EMBEDDER
@@ -71,4 +87,4 @@ class ImageQuery(PixelQuery):
         if not state.embedder or asked is False or not (needed or EMBEDDINGS in state.models):
             return None
         flipped = self.features.frame.flipped
-        return embedding_of(self.image, flipped, EMBEDDINGS, state.embedder, self.region, alone=True).vector
+        return embedding_of(self.image, flipped, EMBEDDINGS, state.embedder, self.region, alone=True)

@@ -1,6 +1,7 @@
 """The one path from a query to hits."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -23,9 +24,9 @@ from cbir.ranking import RANKERS, Scorer
 from cbir.reranking import Pipeline, Result
 from cbir.reranking.augmentation import Augmented
 from cbir.reranking.fusion import Fusion
-from cbir.reranking.likelihood import Likelihood
 from cbir.reranking.scorer import SCORING
 from cbir.reranking.shortlist import top_positions
+from cbir.reranking.token_matching import outline_in
 
 _IDENTICAL = 1000.0  # above any score that a picture without keypoints can get
 
@@ -42,7 +43,10 @@ def search(query: ImageQuery, k: int | None, scorer: Scorer | None = None) -> li
         if (entry.id, entry.locator) not in identical:
             found = pipeline.occurrences(position, geometry) if geometry and verified else []
             inliers = geometry.inlier_count if geometry else 0
-            hits.append(hit_of(entry, score, inliers, *_placed(query, entry, found), probability=probability))
+            hit = hit_of(entry, score, inliers, *_placed(query, entry, found), probability=probability)
+            wanted = not hit.verified and query.options.verify and (hit.likely or query.boxed)
+            outline = outline_in(query, position, entry.frame) if wanted else None
+            hits.append(hit if outline is None else replace(hit, outline=outline, outlines=outline[None]))
     return hits[:k]
 
 
@@ -59,7 +63,7 @@ def _placed(query: ImageQuery, entry: Entry, found: list[TwoViewGeometry]) -> li
 def _pipeline_of(query: ImageQuery, scorer: Scorer | None) -> Pipeline | None:
     """None if there is nothing to search for, or among."""
     parts, options = query.parts, query.options
-    by_method = len(query.features.keypoints) or query.reads is Reads.PICTURES
+    by_method = len(query.features.keypoints) > 0 or query.reads is Reads.PICTURES
     blank = query.embedding is None and not by_method and not RANKERS[options.method].uses_keywords
     fit = None if options.text is None else fit_of(parts, options.text)
     if blank or not parts.snapshot.state.live:
@@ -67,20 +71,19 @@ def _pipeline_of(query: ImageQuery, scorer: Scorer | None) -> Pipeline | None:
     scorer = scorer or ranker_of(parts, options)
     if options.augment:
         scorer = Augmented(scorer, *match_graph(parts))
-    semantic = None if query.embedding is None else ranker_of(parts, SearchOptions(method="embedding"))
-    if semantic and query.reads is not Reads.EMBEDDER:
-        scorer = Fusion(scorer, semantic) if by_method else semantic
-    unrelated = unrelated_cosine(parts.snapshot.state.embedder or {})
-    by_looks = semantic and Likelihood(query, semantic, unrelated, query.one_of_several)
-    return Pipeline(
-        shortlist_of(parts, query, scorer if fit is None else Described(scorer, fit)), options, by_looks, fit
-    )
+    fusion = None
+    if query.embedding is not None:
+        semantic, orders = ranker_of(parts, SearchOptions(method="embedding")), query.reads is not Reads.EMBEDDER
+        fusion = Fusion(semantic, unrelated_cosine(parts.snapshot.state.embedder or {}), orders and by_method, orders)
+        scorer = semantic if orders and not by_method else scorer
+    return Pipeline(shortlist_of(parts, query, scorer if fit is None else Described(scorer, fit)), options, fusion, fit)
 
 
-def listed_by(parts: Parts, scores: np.ndarray, likely: np.ndarray, k: int | None, likely_only: bool) -> list[Hit]:
-    """Return the hits of a query without an image, from each position's score and verdict."""
-    scores = scores * likely if likely_only else scores
-    probabilities = np.where(likely, np.maximum(scores, SCORING.likely), np.minimum(scores, 0.99 * SCORING.likely))
+def listed_by(
+    parts: Parts, scores: np.ndarray, probabilities: np.ndarray, k: int | None, likely_only: bool
+) -> list[Hit]:
+    """Return the hits of a query without an image, from each position's score and probability."""
+    scores = scores * (probabilities >= SCORING.likely) if likely_only else scores
 
     def best(count: int | None) -> list[Result]:
         return [Result(at, float(scores[at]), float(probabilities[at])) for at in top_positions(scores, count).tolist()]

@@ -12,11 +12,10 @@ from cbir.ranking.protocols import TEXT
 
 # SigLIP gives the odds that a text is a picture's one caption among thousands. It fits the picture long before that.
 _FITTING_LOG_ODDS = -6.5
-FITS = 0.5
 
 
 def fit_of(parts: Parts, text: str) -> np.ndarray:
-    """For each position, from 0 to 1, how well the text describes it. From `FITS`, it likely does."""
+    """For each position, the probability that the text describes it."""
     if not (record := (state := parts.snapshot.state).embedders.get(TEXT)):
         raise InputError("this index cannot be searched by text; add that with `cbir index --text`")
     if TEXT not in state.models or not state.segments:

@@ -1,14 +1,12 @@
 """A picture in the forms that previews, methods and the embedder take. Queries and entries go the same way."""
 
 import base64
-import io
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TypeAlias
 
 import cv2
 import numpy as np
-from PIL import Image
 
 from cbir.errors import ImageError
 from cbir.features import Extractor, Frame
@@ -42,8 +40,8 @@ def reduced(image: ImageLike, side: int, region: Region | None = None) -> Pictur
 
 
 def as_jpeg(rgb: np.ndarray, quality: int = 88) -> bytes:
-    Image.fromarray(rgb).save(content := io.BytesIO(), "JPEG", quality=quality, optimize=True)
-    return content.getvalue()
+    options = [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_OPTIMIZE, 1]  # Pillow's encoder would hold the GIL
+    return cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR) if rgb.ndim == 3 else rgb, options)[1].tobytes()
 
 
 def data_url(jpeg: bytes) -> str:

@@ -47,10 +47,10 @@ function cut(points, axis, limit, side) {
 }
 
 /** Where it runs outside the picture, as when the hit is a crop of the query, it follows the picture's edge. */
-export function outline(points, { width, height }) {
+export function outline(points, { width, height, verified = true }) {
   const inset = 0.008 * Math.max(width, height);
   const edges = [[0, inset, 1], [1, inset, 1], [0, width - inset, -1], [1, height - inset, -1]];
-  return element("polygon", { class: "outline", points: edges.reduce((kept, edge) => cut(kept, ...edge), points).join(" ") });
+  return element("polygon", { class: verified ? "outline" : "outline unverified", points: edges.reduce((kept, edge) => cut(kept, ...edge), points).join(" ") });
 }
 
 /** `base` is a folder that goes without saying. */

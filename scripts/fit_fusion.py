@@ -1,0 +1,272 @@
+"""Fit the weights and probabilities of a semantic search and of keywords, in cbir/reranking/fusion.json.
+
+    python -m scripts.fit_fusion DATA
+
+It searches with the fitting queries of `benchmarks.tasks` where a task has some, and records the evidence, which does
+not depend on the fit. It prints how each task does with each single channel, with the fit, and when it is left out.
+"""
+
+import json
+import pickle
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import groupby, product
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import numpy as np
+from scipy import optimize, sparse
+from sklearn.linear_model import LogisticRegression
+
+import cbir
+from benchmarks import tasks
+from benchmarks.common import INDEXES, PROJECT, THREADS, parser, pixels_of, print_table, read
+from benchmarks.generators.synthetic import random_crop
+from benchmarks.semantic import semantic_index
+from cbir.engine.keywords.predictions import keyword_evidence
+from cbir.engine.searching.query import ImageQuery
+from cbir.engine.searching.search import _pipeline_of
+from cbir.evaluation.datasets import Dataset
+from cbir.evaluation.metrics import average_precision
+from cbir.keywords.tag_files import read_tags
+from cbir.options import SearchOptions
+from cbir.reranking import pipeline, scorer
+from cbir.reranking.fusion import Evidence
+
+_CHANNELS, _GATES = ["local", "geometry", "likeness", "cosine"], ["object", "best_likeness"]
+_TERMS = ["likeness", "geometry", "score_ahead", "score_drop_below", "cosine_drop_above", "best_likeness", "object"]
+_TERMS += ["best_likeness*object", "score_ahead*object"]
+# The channels, what their weights depend on, and the terms of the probability: with tokens, and without.
+MODELS = [
+    (
+        [*_CHANNELS, "tokens", "subject_tokens", "token_geometry", "subject_inliers"],
+        [*_GATES, "focus"],
+        [*_TERMS, "focus", "cosine*focus", "geometry*focus"],
+    ),
+    (_CHANNELS, _GATES, [*_TERMS, "cosine_drop_below"]),
+]
+KEYWORD_TERMS = ["log_share_of_best", "log_familiarity", "log_examples"]
+_NO_VERDICT = ("night", "thermal", "groceries", "ukbench: crop")  # their wrong images often show the same thing
+_FEW = 8  # other images in a small collection
+_JUDGED = 60  # the hits of each query that the probability is fitted on
+_RIDGE = 1e-3  # on the standardised coefficients of the channels' weights
+_MIN_SET_SIZE = 50  # in right images; a set counts as at least this large
+
+
+class Search(NamedTuple):
+    evidence: Evidence
+    labels: np.ndarray  # 1 for a right image, 0 for a wrong one and -1 for one that is ignored
+    positives: int
+    by_keypoints: np.ndarray  # their probabilities
+
+
+Sets = Mapping[str, Sequence[Search]]
+
+
+def searched(dataset: Dataset, every: int = 1, among: str = "all") -> Iterator[Search]:
+    """`among` is "all", the "wrong" images alone, or "few": the right ones and a handful of others."""
+    parts = semantic_index(dataset).with_parts(lambda parts: parts)
+    paths, random = [entry.path for entry in parts.snapshot.entries().values()], np.random.default_rng(0)
+    for number, task in enumerate(dataset.tasks[::every]):
+        image = task.image if among != "crop" else random_crop(pixels_of(task.image), random).pixels
+        positives, own = (task.positives - {task.image}, task.image) if among != "crop" else ({task.image}, None)
+        labels = np.array([-1 if path in task.ignored or path == own else path in positives for path in paths], int)
+        query = ImageQuery(parts, image, task.region, SearchOptions(exclude_self=number % 2 == 1 and own is not None))
+        if among == "few":
+            query.allowed[random.permutation(np.flatnonzero(labels == 0))[_FEW:]] = False
+        if among == "wrong" or (among == "few" and number % 4 == 0):
+            query.allowed[labels != 0], positives = False, frozenset()
+        with patch.object(pipeline, "fused", wraps=scorer.fused) as fused:
+            (search := _pipeline_of(query, None)).best(1)
+        [evidence], candidates = fused.call_args.args, search.shortlist.candidates
+        verdicts = [search.probability(candidates[at]) if at in candidates else 0 for at in evidence.positions]
+        yield Search(evidence, labels[evidence.positions], len(positives), np.array(verdicts))
+
+
+def sources(data: Path) -> dict[str, Callable[[], Iterator[Search]]]:
+    """By the name of each set. Before a colon is the task, whose sets are left out together."""
+    sets = {
+        "subjects": (tasks.subjects(data), 1),
+        "objects": (tasks.objects(data, True), 1),
+        "holidays": (tasks.holidays(data), 2),
+        "night": (tasks.night(data, True), 1),
+        "thermal": (tasks.thermal(data, True), 1),
+        "groceries": (tasks.groceries(data, True), 2),
+        "logos": (tasks.marks(data, "logos", True), 2),
+        "oxford": (read(data, "oxford"), 1),
+        "ukbench": (read(data, "ukbench"), 9),
+        "letters": (tasks.marks(data, "letters", True), 2),
+        "letters: whole": (tasks.typed_pages(data), 3),
+    }
+    found = {name: partial(searched, *each) for name, each in sets.items()}
+    for name, every in (("subjects", 4), ("objects", 5), ("holidays", 11), ("ukbench", 27)):
+        found |= {f"{name}: {among}": partial(searched, sets[name][0], every, among) for among in ("wrong", "few")}
+    return found | {"ukbench: crop": partial(searched, sets["ukbench"][0], 21, "crop")}
+
+
+def recorded(name: str, source: Callable[[], Iterator[Any]]) -> list[Any]:
+    """Kept in a file, so that a run can resume. Delete the folder to search again."""
+    (folder := INDEXES / "fusion").mkdir(parents=True, exist_ok=True)
+    if not (file := folder / f"{name.replace(':', '')}.pickle").exists():
+        file.write_bytes(pickle.dumps(list(map(tuple, source()))))
+    return pickle.loads(file.read_bytes())
+
+
+def tagged(data: Path, name: str) -> Iterator[tuple[str, dict[str, np.ndarray], np.ndarray]]:
+    """Tag a part of a library in several ways, and yield each tagger's evidence about the rest, with the truth."""
+    if name == "corel":
+        rows = read_tags(data / "corel5k/train.tsv", lambda image: (data / "corel5k" / image).is_file())[::10]
+        truth = {data.resolve() / "corel5k" / row.image: set(row.keywords) for row in rows if row.keywords}
+        choices = [[path for at, path in enumerate(truth) if at % 4], list(truth)[::8]]
+    else:  # a few photos of each of some subjects, among holiday photos and letters
+        subjects = tasks.subjects(data)
+        truth = {path: set() for path in [*subjects.images[:170], *tasks.typed_pages(data).images[:42:2]]}
+        truth |= {task.image: {task.image.parent.name} for task in subjects.tasks}
+        groups = [list(group) for _, group in groupby(subjects.images[:80], lambda path: path.parent)]
+        ways = ((groups, 2), (groups[::2], 3), (groups[1::5], 2), (groups[2:3], 2), (groups[6:7], 3))
+        choices = [[path for group in chosen for path in group[:count]] for chosen, count in ways]
+    index = cbir.Index.build(INDEXES / f"kw-{name}", list(truth), semantic=True, max_side=128, workers=THREADS)
+    for chosen, semantic in product(choices, (True, False)):
+        kind = index.words.learn({path: truth[path] for path in chosen}, semantic=semantic).tagger
+        parts, words = index.with_parts(lambda parts: parts), index.words.known
+        right = np.array([[word in truth[entry.path] for word in words] for entry in parts.snapshot.entries().values()])
+        each = [keyword_evidence(parts, [word]) for word in words]
+        columns = {key: np.hstack([np.broadcast_to(own[key], (len(right), 1)) for own in each]) for key in each[0]}
+        rest = ~columns["tagged"]
+        yield kind, {key: values[rest] for key, values in columns.items()}, right[rest]
+
+
+def _columns(evidence: Mapping[str, Any], terms: Sequence[str]) -> np.ndarray:
+    return np.column_stack(np.broadcast_arrays(*(scorer.weighed({term: 1}, evidence) for term in terms)))
+
+
+def fit_logistic(sets: Sequence[tuple[np.ndarray, np.ndarray]], terms: Sequence[str]) -> dict[str, float]:
+    """Fit to each set's columns and truth. Each set has the same say, whatever its size."""
+    weights = np.concatenate([np.full(len(right), 1 / max(right.sum(), _MIN_SET_SIZE)) for _, right in sets])
+    model = LogisticRegression(C=10, solver="newton-cholesky")
+    model.fit(*map(np.concatenate, zip(*sets, strict=True)), weights / weights.mean())
+    return dict(zip(["bias", *terms], np.round([*model.intercept_, *model.coef_[0]], 2).tolist(), strict=True))
+
+
+def _robust(margins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the logarithm of the logistic loss, which gives a hopeless case little say, and its slope."""
+    losses = np.logaddexp(0, margins)
+    return np.log1p(losses), np.exp(margins - losses) / (1 + losses)
+
+
+def fit_order(sets: Sets, channels: Sequence[str], gates: Sequence[str]) -> dict[str, dict[str, float]]:
+    """Fit the channels' weights, so that each right image beats all the wrong ones of its query (InfoNCE).
+
+    A second term asks only that some right image comes first.
+    """
+    usable = [(each, 1 / len(own)) for own in sets.values() for each in own if {0, 1} <= {*each.labels}]
+    values = [_columns(each.evidence.of_images, channels) for each, _ in usable]
+    spread = np.concatenate([own - own.mean(axis=0) for own in values]).std(axis=0)
+    matrix = sparse.block_diag([(own - own.mean(axis=0)) / spread for own in values], "csr")
+    labels = np.concatenate([each.labels for each, _ in usable])
+    queries = np.repeat(np.arange(len(usable)), list(map(len, values)))
+    (right, of_right), (wrong, of_wrong) = ((matrix[labels == label], queries[labels == label]) for label in (1, 0))
+    shares = (np.array([share for _, share in usable]) / (counts := np.bincount(of_right)))[of_right] / len(sets)
+    raw = np.array([[each.evidence.of_query[gate] for gate in gates] for each, _ in usable])
+    inputs = np.column_stack([np.ones(len(raw)), (raw - raw.mean(axis=0)) / raw.std(axis=0)])
+    penalty = _RIDGE * np.r_[0.1, np.ones(len(gates))][:, None]
+
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = np.exp(np.minimum(inputs @ (own := flat.reshape(-1, len(channels))), 4)).ravel()
+        totals = np.bincount(of_wrong, rivals := np.exp(np.clip(wrong @ weights, -300, 300)))
+        rights = np.bincount(of_right, own_odds := np.exp(np.clip(right @ weights, -300, 300)))
+        each, each_slope = _robust(np.log(totals)[of_right] - np.log(own_odds))
+        first, first_slope = _robust(np.log(totals / rights)[of_right])
+        slopes = shares * (each_slope + first_slope * own_odds / rights[of_right] * counts[of_right])
+        by_weight = ((rivals * (np.bincount(of_right, slopes) / totals)[of_wrong]) @ wrong - slopes @ right) * weights
+        gradient = inputs.T @ by_weight.reshape(len(inputs), -1) + 2 * penalty * own
+        return shares @ (each + first) + (penalty * own**2).sum(), gradient.ravel()
+
+    start = np.zeros(inputs.shape[1] * len(channels))
+    found = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-5).x.reshape(-1, len(channels))
+    found[1:] /= raw.std(axis=0)[:, None]
+    found[0] -= raw.mean(axis=0) @ found[1:] + np.log(spread)
+    rows = (dict(zip(["bias", *gates], row, strict=True)) for row in found.T.round(2).tolist())
+    return dict(zip(channels, rows, strict=True))
+
+
+def fit(sets: Sets, channels: Sequence[str], gates: Sequence[str], terms: Sequence[str]) -> dict[str, Any]:
+    order, rows = fit_order({name: own for name, own in sets.items() if _is_ranked(name)}, channels, gates), []
+    for own in (own for name, own in sets.items() if name not in _NO_VERDICT):
+        columns, right = [], []
+        for evidence, labels, *_ in own:
+            scores = scorer.fused_scores(order, evidence)
+            kept = (labels >= 0) & (scores >= np.sort(scores)[-_JUDGED:][0])
+            columns.append(_columns(scorer.standing(evidence, scores), terms)[kept])
+            right.append(labels[kept] == 1)
+        rows.append((np.concatenate(columns), np.concatenate(right)))
+    return {"order": order, "verdict": fit_logistic(rows, terms)}
+
+
+def _is_ranked(name: str) -> bool:
+    return not name.endswith(("wrong", "few"))
+
+
+def ranking_of(searches: Sequence[Search], score: Callable[[Evidence], np.ndarray]) -> str:
+    """Return the percent of first hits that are right, and the mAP."""
+    first, precisions = [], []
+    for evidence, labels, positives, _ in searches:
+        ranked = (ranked := labels[np.argsort(-score(evidence), kind="stable")])[ranked >= 0]
+        first.append(ranked[0])
+        precisions.append(average_precision(np.cumsum(ranked) * ranked, set(range(1, positives + 1))))
+    return f"{100 * np.mean(first):.1f}, {100 * np.mean(precisions):.1f}"
+
+
+def judged(name: str, searches: Sequence[Search], model: Mapping[str, Any]) -> list[str]:
+    """Return how a model ranks a set, and the recall and precision of its likely hits."""
+    counts = []
+    with patch.dict(scorer.FUSION_MODELS, images=[model]):
+        for evidence, labels, positives, by_keypoints in searches:
+            likely = (scorer.fused(evidence)[1] >= scorer.SCORING.likely) | (by_keypoints >= scorer.SCORING.verified)
+            counts.append([np.sum(likely & (labels == 1)), np.sum(likely & (labels >= 0)), positives])
+    right, said, wanted = np.transpose(counts)
+    if not wanted.any():
+        return ["", f"{np.count_nonzero(said)} of {len(said)} queries have any"]
+    verdict = (
+        f"{100 * np.mean(right[wanted > 0] / wanted[wanted > 0]):.0f}, {100 * right.sum() / max(said.sum(), 1):.0f}"
+    )
+    return [ranking_of(searches, partial(scorer.fused_scores, model["order"])) if _is_ranked(name) else "", verdict]
+
+
+def fit_keywords(data: Path) -> dict[str, dict[str, float]]:
+    found, models = [row for name in ("mixed", "corel") for row in recorded(name, partial(tagged, data, name))], {}
+    for kind in ("semantic", "translation"):
+        own = [(evidence, right) for each, evidence, right in found if each == kind]
+        models[kind] = fit_logistic([(_columns(each, KEYWORD_TERMS), right) for each, right in own], KEYWORD_TERMS)
+        likely = [(scorer.logistic(models[kind], each) >= scorer.SCORING.likely, right) for each, right in own]
+        rows = ([(said & right).sum(), said.sum(), right.sum()] for said, right in likely)
+        print_table([f"{kind}: right and likely", "likely", "right"], rows)
+    return models
+
+
+def main() -> None:
+    data = parser(__doc__).parse_args().data
+    sets = {name: [Search(*row) for row in recorded(name, source)] for name, source in sources(data).items()}
+    ranked, channels = [name for name in sets if _is_ranked(name)], MODELS[0][0]
+    singles = [partial(lambda channel, evidence: evidence.of_images[channel], channel) for channel in channels]
+    print_table(
+        ["first hit, mAP", *channels], ([name, *(ranking_of(sets[name], s) for s in singles)] for name in ranked)
+    )
+    fitted = [fit(sets, *names) for names in MODELS]
+    for model, names in zip(fitted, MODELS, strict=True):
+        task_of = {name: name.split(":")[0] for name in sets}
+        without = {
+            task: fit({name: own for name, own in sets.items() if task_of[name] != task}, *names)
+            for task in set(task_of.values())
+        }
+        rows = (
+            [name, *judged(name, own, model), *judged(name, own, without[task_of[name]])] for name, own in sets.items()
+        )
+        print_table(["set", "first hit, mAP", "likely: recall, precision", "left out", "likely"], rows)
+    models = {"images": fitted, "keywords": fit_keywords(data)}
+    (PROJECT / "cbir/reranking/fusion.json").write_text(json.dumps(models, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()
