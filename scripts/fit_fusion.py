@@ -35,8 +35,8 @@ from cbir.reranking import pipeline, scorer
 from cbir.reranking.fusion import Evidence
 
 _CHANNELS, _GATES = ["local", "geometry", "likeness", "cosine"], ["object", "best_likeness"]
-_TERMS = ["likeness", "geometry", "score_ahead", "score_drop_below", "cosine_drop_above", "best_likeness", "object"]
-_TERMS += ["best_likeness*object", "score_ahead*object"]
+_TERMS = ["geometry", "likeness", "cosine_ahead", "drop_below*cosine", "object", "best_likeness*object"]
+_TERMS += ["score_ahead*object", "cosine_ahead*unconfirmed", "drop_below*unconfirmed"]
 # The channels, what their weights depend on, and the terms of the probability: with tokens, and without.
 MODELS = [
     (
@@ -44,7 +44,7 @@ MODELS = [
         [*_GATES, "focus"],
         [*_TERMS, "focus", "cosine*focus", "geometry*focus"],
     ),
-    (_CHANNELS, _GATES, [*_TERMS, "cosine_drop_below"]),
+    (_CHANNELS, _GATES, _TERMS),
 ]
 KEYWORD_TERMS = ["log_share_of_best", "log_familiarity", "log_examples"]
 _NO_VERDICT = ("night", "thermal", "groceries", "ukbench: crop")  # their wrong images often show the same thing

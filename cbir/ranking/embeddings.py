@@ -110,8 +110,8 @@ class EmbeddingRanker(VectorRanker):
         What much of the collection shares, such as being a building, then counts for less.
         """
         examples = np.vstack([self.vectors_of(query)[:1], self._rows(np.array(supporters, int))])
-        each = self.parameters.supporters_weight / max(len(supporters), 1)
-        weights = np.array([1, *[each] * len(supporters)], np.float32)
+        each = self.parameters.supporters_weight / (len(supporters) + 1)  # the query is one of them too
+        weights = np.array([1 + each, *[each] * len(supporters)], np.float32)
         nearest = fusion_candidates_of(self._scanned(unit(weights @ examples), np.logical_or(*query.allowed.T)))
         chosen, likeness = np.union1d(nearest, also), np.zeros(self.starts[-1])
         likeness[chosen] = self._whitened(self._rows(chosen)) @ unit(weights @ self._whitened(examples))

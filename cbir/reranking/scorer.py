@@ -34,6 +34,7 @@ class ScoringParameters:
     strong_support: float = 3.0  # a search takes so many effective inliers for a find, before it looks closer
     min_support: float = 0.7  # a weaker transform is no evidence at all
     background_rank: int = 50  # in a semantic search, the hit whose score stands for that of unrelated images
+    rival_rank: int = 10  # and the hit whose cosine stands for that of look-alikes
     boost_per_support: float = 0.15  # a whole image's score grows by this share for each effective inlier
     boost_per_inlier: float = 0.05  # and by this for each plain inlier
     chance_inliers: int = 4  # beyond those that chance gives
@@ -87,16 +88,20 @@ def fused_scores(order: Mapping[str, Mapping[str, float]], evidence: "Evidence")
 
 def standing(evidence: "Evidence", scores: np.ndarray) -> dict[str, Any]:
     """Add to the evidence how each hit stands among the others. Copies of the query set no standard."""
-    known = {**evidence.of_images, **evidence.of_query}
-    for name, values in (("score", scores), ("cosine", known["cosine"])):
-        ranked = -np.sort(-np.append(values[~evidence.copies], np.zeros(SCORING.background_rank)))
-        best, background = ranked[0], ranked[SCORING.background_rank - 1]
-        known[f"{name}_ahead"] = np.log1p(np.maximum(values - background, 0))
-        # The largest drop between neighbours in the ranking, above a hit and below it, shows where a group ends.
-        drops, above = -np.diff(ranked) / (best or 1), np.searchsorted(-ranked, -values).clip(max=len(ranked) - 2)
-        known[f"{name}_drop_above"] = np.maximum.accumulate(np.append(0, drops))[above]
-        known[f"{name}_drop_below"] = np.maximum.accumulate(drops[::-1])[::-1][above]
-    return known
+    others, cosines = ~evidence.copies, evidence.of_images["cosine"]
+    padding = np.zeros(SCORING.background_rank)
+    by_score, by_cosine = (-np.sort(-np.append(values[others], padding)) for values in (scores, cosines))
+    places = np.searchsorted(-by_cosine, -cosines).clip(max=len(by_cosine) - 2)
+    return {
+        **evidence.of_images,
+        **evidence.of_query,
+        "score_ahead": np.log1p(np.maximum(scores - by_score[SCORING.background_rank - 1], 0)),
+        "cosine_ahead": np.maximum(cosines - by_cosine[SCORING.rival_rank - 1], 0),
+        # The largest drop between neighbours further down the ranking: the hits above one form a group.
+        "drop_below": np.maximum.accumulate(-np.diff(by_cosine)[::-1])[::-1][places],
+        # Where keypoints confirm some view, the thing is rigid, and the look-alikes that they refuse are suspect.
+        "unconfirmed": math.exp(-evidence.of_images["geometry"][others].max(initial=0)),
+    }
 
 
 def is_overlay(evidence: Mapping[str, float]) -> bool:

@@ -42,10 +42,10 @@ def test_a_group_that_stands_apart_is_likely_and_nothing_else_is(pets):
     assert likely(pets, picture(1, 10), semantic=False) == ["dog0"]
 
 
-def test_look_alikes_of_a_rigid_thing_are_not_likely_unless_there_are_several_examples(pets):
+def test_a_verified_crop_does_not_turn_down_the_other_photos_of_its_subject(pets):
     view = picture(1, 18, photo(10, 200, 150)[20:, 30:])
-    assert likely(pets, view) == ["dog0"]
-    assert likely(pets, [picture(1, 19), view]) == ["dog0", "dog1", "dog2", "dog3"]
+    assert [hit.id for hit in pets.search(view) if hit.verified] == ["dog0"]
+    assert likely(pets, view) == likely(pets, [picture(1, 19), view]) == ["dog0", "dog1", "dog2", "dog3"]
 
 
 def test_several_examples_keep_each_ones_matches(library, run, tmp_path):
@@ -83,4 +83,7 @@ def test_nor_does_it_without_embeddings(build):
     meadows = {f"meadow{seed}": landscape("sky", "grass", seed) for seed in range(5)}
     index = build(meadows | {"city": landscape("new york", "sand")})
     index.words.learn({"meadow0": "home", "meadow1": "home"}, features=["colour"])
-    assert {hit.id for hit in index.words.search("home", None, likely_only=True)} == set(meadows)
+    hits = index.words.search("home", None)
+    assert [hit.id for hit in hits if hit.likely] == ["meadow0", "meadow1"]  # regions cannot be sure from two examples
+    probabilities = {hit.id: hit.probability for hit in hits}
+    assert probabilities["meadow2"] > 5 * probabilities["city"]

@@ -76,7 +76,9 @@ def _pipeline_of(query: ImageQuery, scorer: Scorer | None) -> Pipeline | None:
         semantic, orders = ranker_of(parts, SearchOptions(method="embedding")), query.reads is not Reads.EMBEDDER
         fusion = Fusion(semantic, unrelated_cosine(parts.snapshot.state.embedder or {}), orders and by_method, orders)
         scorer = semantic if orders and not by_method else scorer
-    return Pipeline(shortlist_of(parts, query, scorer if fit is None else Described(scorer, fit)), options, fusion, fit)
+    if fit is not None and not (fusion and fusion.orders):  # fused scores are weighted by it as a whole
+        scorer = Described(scorer, fit)
+    return Pipeline(shortlist_of(parts, query, scorer), options, fusion, fit)
 
 
 def listed_by(
