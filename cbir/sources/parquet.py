@@ -48,6 +48,7 @@ class Parquet(Source):
         return [0, *accumulate(group.num_rows for group in groups)]
 
     def items(self, wanted: Wanted) -> Iterator[Item]:
+        require("pyarrow", self.location)
         with unpacking(self.location):
             columns = self._picture_columns()
             plain = [field.name for field in self._file.schema_arrow if _is_plain(field.type)]

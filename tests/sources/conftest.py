@@ -35,6 +35,7 @@ def forget(monkeypatch):
     def as_a_new_process():
         monkeypatch.setattr(remote, "_signed", {})
         monkeypatch.setattr(remote, "_logins", {})
+        remote._hosts.clear()
         monkeypatch.setattr(opening, "_open", opening._OpenSources())
 
     as_a_new_process()

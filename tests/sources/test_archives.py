@@ -2,6 +2,7 @@ import gzip
 import io
 import json
 import shutil
+import sys
 import tarfile
 import tracemalloc
 import zipfile
@@ -220,6 +221,16 @@ def test_a_cluster_builds_the_same(build, pictures, tmp_path):
         spread = cbir.Index.build(tmp_path / "spread", [archive], max_side=128, client=client)
     assert spread.search(tiny(3)) == build([archive]).search(tiny(3))
     assert counts(cbir.Index.build(spread.directory)) == (0, 0, 0, 4)
+
+
+def test_without_an_extra_an_archive_is_read_and_the_rest_say_what_to_install(run, pictures, tmp_path, monkeypatch):
+    for module in ("pyarrow", "requests", "fsspec", "watchdog"):
+        monkeypatch.setitem(sys.modules, module, None)
+    (tmp_path / "a.parquet").write_bytes(b"PAR1")
+    assert "4 added" in run("index", write_zip(tmp_path / "a.zip", pictures))[1]
+    for command in (["index", tmp_path / "a.parquet"], ["export", "-o", tmp_path / "v.parquet"], ["index", "--watch"]):
+        status, _, notices = run(*command)
+        assert (status, "extra: pip install" in notices) == (1, True)
 
 
 def test_a_parquet_files_plain_columns_become_metadata(build, pictures, tmp_path):
