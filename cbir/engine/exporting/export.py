@@ -47,6 +47,8 @@ def export(
 ) -> int:
     """Write a vector for each image or, for hloc, its local features. Return the number of images written."""
     as_table = _is_table(file, hloc)
+    if as_table:
+        arrow()  # before any slow work
     _check_target(file, as_table)
     snapshot = parts.snapshot
     if hloc:
@@ -99,7 +101,6 @@ def _check_target(file: Path, as_table: bool) -> None:
     if not file.exists() or (file.is_file() and not file.stat().st_size):
         return
     if as_table:
-        arrow()
         import pyarrow.parquet as pq
 
         with suppress(OSError, ValueError):
