@@ -25,12 +25,6 @@ class KeywordParameters:
     untagged_weight: float = 0.99  # of a prediction, which is never certain
     tagged_weight: float = 0.1  # of a prediction for an image that was tagged, but not with this keyword
 
-    # An untagged image is likely to show a keyword if it meets all of these.
-    likely_rank: int = 8  # the keyword is among this many of its likeliest
-    likely_share_of_best: float = 0.25  # of the probability of its likeliest keyword
-    likely_odds_ratio: float = 1.5  # over the odds that the keyword's frequency alone gives
-    likely_familiarity: float = 0.5  # the image resembles the tagged ones
-
     # The `fusion` method, where the Fisher vector weighs 1.
     attribute_weight: float = 0.3  # of the predicted keywords
     text_weight: float = 0.3  # of the given tags

@@ -146,8 +146,8 @@ class Keywords:
         k, asked = None if k is None else whole_number("k", k, 1), words if isinstance(words, str) else list(words)
 
         def rank(parts: Parts) -> list[Hit]:
-            scores, likely = predictions.keyword_scores(parts, asked)
-            return listed_by(parts, scores * parts.snapshot.filtered(among), likely, k, likely_only)
+            scores, probabilities = predictions.keyword_scores(parts, asked)
+            return listed_by(parts, scores * parts.snapshot.filtered(among), probabilities, k, likely_only)
 
         return self._with_parts(rank)
 
