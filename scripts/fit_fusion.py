@@ -37,6 +37,7 @@ from cbir.reranking.fusion import Evidence
 _CHANNELS, _GATES = ["local", "geometry", "likeness", "cosine"], ["object", "best_likeness"]
 _TERMS = ["geometry", "likeness", "cosine_ahead", "drop_below*cosine", "object", "best_likeness*object"]
 _TERMS += ["score_ahead*object", "cosine_ahead*unconfirmed", "drop_below*unconfirmed"]
+_TERMS += ["share_of_best", "share_of_best*object"]
 # The channels, what their weights depend on, and the terms of the probability: with tokens, and without.
 MODELS = [
     (
@@ -100,6 +101,7 @@ def sources(data: Path) -> dict[str, Callable[[], Iterator[Search]]]:
         "letters: whole": (tasks.typed_pages(data), 3),
     }
     found = {name: partial(searched, *each) for name, each in sets.items()}
+    found["holidays"] = partial(searched, read(data, "holidays"), 2)  # another view of the same outing is wrong here
     for name, every in (("subjects", 4), ("objects", 5), ("holidays", 11), ("ukbench", 27)):
         found |= {f"{name}: {among}": partial(searched, sets[name][0], every, among) for among in ("wrong", "few")}
     return found | {"ukbench: crop": partial(searched, sets["ukbench"][0], 21, "crop")}

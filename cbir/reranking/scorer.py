@@ -30,7 +30,7 @@ class ScoringParameters:
     likely: float = 0.5  # and to be likely
     keyword_filter: float = 0.15  # and to pass a filter by keywords, where a miss costs more than a wrong image
     overlay: float = 0.3  # and for a transform to be suppressed as an overlay, which is the safer mistake
-    clear_log_odds: float = 5.0  # beyond this either way, the keypoints have decided and no pictures are compared
+    clear_log_odds: float = 4.0  # beyond this either way, the keypoints have decided and no pictures are compared
     strong_support: float = 3.0  # a search takes so many effective inliers for a find, before it looks closer
     min_support: float = 0.7  # a weaker transform is no evidence at all
     background_rank: int = 50  # in a semantic search, the hit whose score stands for that of unrelated images
@@ -96,6 +96,7 @@ def standing(evidence: "Evidence", scores: np.ndarray) -> dict[str, Any]:
         **evidence.of_images,
         **evidence.of_query,
         "score_ahead": np.log1p(np.maximum(scores - by_score[SCORING.background_rank - 1], 0)),
+        "share_of_best": np.minimum(scores / (by_score[0] or 1), 1),
         "cosine_ahead": np.maximum(cosines - by_cosine[SCORING.rival_rank - 1], 0),
         # The largest drop between neighbours further down the ranking: the hits above one form a group.
         "drop_below": np.maximum.accumulate(-np.diff(by_cosine)[::-1])[::-1][places],

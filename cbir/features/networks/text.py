@@ -11,7 +11,7 @@ from transformers import AutoTokenizer
 from cbir.errors import ModelError
 from cbir.features.networks.files import ModelFiles, loading
 from cbir.images.formats import install_advice
-from cbir.parallel import on_passing_thread
+from cbir.parallel import on_passing_thread, without_openmp
 
 
 class TextModel:
@@ -37,7 +37,7 @@ class TextModel:
 
     def weights(self, text: str) -> np.ndarray:
         """Return the vector whose product with a picture's, plus `bias`, is the log-odds that `text` is its caption."""
-        with self._lock:  # torch uses all cores by itself
+        with self._lock:
             vector = on_passing_thread(partial(self._read, text))
         return self._scale * vector / np.linalg.norm(vector)
 
@@ -45,4 +45,6 @@ class TextModel:
         # As it was trained: in lower case, and attending to the padding, whose last token is the one that is read.
         length = self._model.config.max_position_embeddings
         tokens = self._tokenizer([text.lower()], padding="max_length", max_length=length, truncation=True)
-        return self._model(input_ids=torch.tensor(tokens["input_ids"])).pooler_output[0].numpy()
+        torch.get_num_threads()  # torch sets up a thread at its first call, which would undo the limit
+        with without_openmp():  # its threads spin, and one text is little work
+            return self._model(input_ids=torch.tensor(tokens["input_ids"])).pooler_output[0].numpy()
