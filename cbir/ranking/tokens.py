@@ -38,7 +38,7 @@ def token_arrays(images: Sequence[np.ndarray], searchable: bool) -> Arrays:
     """Return the arrays that hold these images' tokens, and their inverted file. An image without any has zeros."""
     if not (present := np.array([len(tokens) > 0 for tokens in images])).any():
         return {}
-    blank = np.zeros_like(images[present.argmax()])
+    blank = np.zeros_like(images[int(present.argmax())])
     tokens = np.array([own if len(own) else blank for own in images])
     numbers = np.flatnonzero(present.repeat(len(blank)))
     codes = tokens.reshape(-1, CODE_WORDS)[numbers]
