@@ -23,7 +23,7 @@ from sklearn.linear_model import LogisticRegression
 import cbir
 from benchmarks import tasks
 from benchmarks.common import INDEXES, PROJECT, index_of, jpeg, parser, pixels_of, print_table, read, remembered
-from benchmarks.generators.synthetic import DISTRACTIONS, OVERLAYS, barred, with_picture
+from benchmarks.generators.synthetic import DISTRACTIONS, OVERLAYS, barred, half_hidden, with_picture
 from cbir.engine.searching.identify import photo_query
 from cbir.engine.searching.query import ImageQuery
 from cbir.engine.searching.shortlists import IndexedImages, shortlist_of
@@ -36,6 +36,8 @@ from cbir.reranking.identification import claims_on
 Row = dict[str, Any]  # the evidence, with its `question`, its `query` and whether it is `right`
 
 _OVERLAY = ["inner_share", "rim_share", "breadth", "repeated", "log_best_error", "log_shift", "same_picture"]
+_EQUAL_PIXELS = ["solid", "equal_between", "equal_content", "equal_ground"]
+_REAL = {"drawn bars": "copy", "drawn cover": "copy", "drawn picture": "thing"}  # any other set has views
 # For each question, the evidence of each step.
 EVIDENCE = {
     "image": [
@@ -66,7 +68,9 @@ EVIDENCE = {
         ],
         ["so_far", "colour_correlation"],
     ],
-    "overlay": [_OVERLAY, [*_OVERLAY, "solid", "equal_between", "equal_detail", "equal_overall"]],
+    **{question: [_OVERLAY, [*_OVERLAY, *_EQUAL_PIXELS]] for question in scorer.OVERLAY_QUESTIONS},
+    # Keypoints cannot tell a small real thing from a watermark, so without pictures it is taken for one.
+    "overlay or thing": [["breadth"], [*_OVERLAY, *_EQUAL_PIXELS]],
     "entry": [["log_support"], ["so_far", "agreement"], ["so_far", "colour_difference", "nearby_colour_match"]],
 }
 _OPTIONS = SearchOptions(exclude_self=True)
@@ -134,13 +138,13 @@ def really_in_place(dataset: Dataset) -> Iterator[Row]:
 
 
 def drawn_in_place(photos: list[Path], name: str) -> Iterator[Row]:
-    """Unrelated photos with one overlay, unrelated photos with one small picture, or copies behind bars."""
+    """Unrelated photos with one overlay, unrelated photos with one small picture, or partly hidden copies."""
     random, pixels, pairs = np.random.default_rng(1), list(map(pixels_of, photos)), {}
     stored: dict[str, bytes] = {}
     for at in range(0, len(pixels) - 3, 4):
         first, second, third, small = pixels[at : at + 4]
-        if name == "bars":
-            made = [barred(first, random), first, barred(first, random)]
+        if hide := {"bars": barred, "cover": half_hidden}.get(name):
+            made = [hide(first, random), first, hide(first, random)]
         else:
             draw = partial(with_picture, picture=small) if name == "picture" else OVERLAYS[name]
             seed = random.integers(2**32)
@@ -181,7 +185,7 @@ def sources(data: Path, distractors: Path) -> dict[str, Callable[[], Iterator[Ro
         **{name: partial(really_in_place, dataset) for name, dataset in in_places.items()},
         **{
             f"drawn {name}": partial(drawn_in_place, unrelated, name)
-            for name in (*OVERLAYS, "picture", "bars")
+            for name in (*OVERLAYS, "picture", "bars", "cover")
             if name != "footer"
         },
         "drawn footer: on pages": partial(drawn_in_place, sorted(unlabelled)[:120], "footer"),
@@ -202,7 +206,7 @@ def fit(rows: list[Row], question: Any) -> list[dict[str, float]]:
         rows = [row for row in rows if row.keys() >= set(names)]
         sizes = Counter(row["set"] for row in rows)
         weights = np.array([sizes[row["set"]] ** -0.5 for row in rows])
-        model = LogisticRegression(C=10, solver="newton-cholesky")
+        model = LogisticRegression(C=100 if question in scorer.OVERLAY_QUESTIONS else 10, solver="newton-cholesky")
         model.fit(
             [[row[name] for name in names] for row in rows], [row["right"] for row in rows], weights / weights.mean()
         )
@@ -234,6 +238,13 @@ def left_out(rows: list[Row], question: Any) -> Iterator[list[object]]:
             yield [question, name, f"{right.sum()}, {(~right).sum()}", *counts, f"{near.sum()} of {len(near)}"]
 
 
+def _answers(row: Row, question: str) -> bool:
+    """An overlay is an example for each question about overlays, and a real thing for the one about its kind."""
+    if row["question"] != "overlay":
+        return row["question"] == question
+    return question in scorer.OVERLAY_QUESTIONS if row["right"] else question.endswith(_REAL.get(row["set"], "view"))
+
+
 def _listed(source: Callable[[], Iterator[Row]]) -> list[Row]:
     return list(source())
 
@@ -247,7 +258,7 @@ def main() -> None:
     rows: list[Row] = []
     for name, source in sources(arguments.data, arguments.distractors).items():
         asks = (
-            {"overlay"}
+            {*scorer.OVERLAY_QUESTIONS}
             if "in place" in name or "drawn" in name
             else {"entry"}
             if name == "groceries"
@@ -258,7 +269,7 @@ def main() -> None:
                 rows += [
                     row | {"set": name} for row in remembered(folder, name.replace(":", ""), partial(_listed, source))
                 ]
-    by_question = {question: [row for row in rows if row["question"] == question] for question in arguments.only}
+    by_question = {question: [row for row in rows if _answers(row, question)] for question in arguments.only}
     if "entry" in by_question:
         by_question["entry"] = contenders(by_question["entry"])
     headings = ["question", "set left out", "right, wrong", "likely", "verified", "right at 0.8 to 0.97"]

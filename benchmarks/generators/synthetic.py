@@ -205,6 +205,13 @@ def barred(photo: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return np.where((x | (y & (share < 0.25)))[..., None], np.uint8(random.integers(256)), photo)
 
 
+def half_hidden(photo: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """With up to two thirds of it covered from one side."""
+    view = np.rot90(photo := photo.copy(), int(random.integers(4)))
+    view[: round(len(view) * random.uniform(0.3, 0.67))] = random.integers(256, size=3)
+    return photo
+
+
 # What is drawn on a photo, and so stays at its place in the frame.
 OVERLAYS = {name: draw for name, draw in DISTRACTIONS.items() if "stamp" in name or "watermark" in name}
 OVERLAYS |= {"signature": signed, "badge": badged, "footer": footed}

@@ -135,22 +135,21 @@ class Alignment:
 
 
 def equal_shares(own: np.ndarray, other: np.ndarray, to_other: np.ndarray, points: np.ndarray) -> dict[str, float]:
-    """Measure the share of equal pixels: between `points` of `own`, where there is detail, and overall.
+    """Measure the share of equal pixels: between `points` of `own`, in its content, and in its plain ground.
 
     Between the strokes of a watermark they differ. On a real thing, and between the bars of a fence, they do not.
     """
     own, other, covered = warped(own, other, to_other, perspective=False)
+    own, other = (cv2.blur(each, (3, 3)) for each in (own, other))  # a thumbnail has lost the finest colour
     equal = cv2.absdiff(own, other).max(axis=2) < DENSE.equal_levels
     (left, top), (right, bottom) = (np.quantile(points, (0.15, 0.85), axis=0).clip(0, 1) * (size_of(own) - 1)).astype(
         int
     )
-    greys = (cv2.cvtColor(each, cv2.COLOR_RGB2GRAY) for each in (own, other))
-    ranges = [cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, None) for grey in greys]
-    detailed = covered & (np.maximum(*ranges) > DENSE.equal_levels)
+    blank = equal & (np.abs(own - np.median(own[::8, ::8], axis=(0, 1))).max(axis=2) < DENSE.equal_levels)
     return {
         "equal_between": float(equal[top : bottom + 1, left : right + 1].mean()),
-        "equal_detail": float((equal & detailed).sum() / max(detailed.sum(), 1)),
-        "equal_overall": float((equal & covered).sum() / max(covered.sum(), 1)),
+        "equal_content": float((equal & covered & ~blank).sum() / max((covered & ~blank).sum(), 1)),
+        "equal_ground": float(blank.mean()),  # such as white paper, which any two pages share
     }
 
 

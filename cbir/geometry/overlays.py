@@ -84,8 +84,8 @@ def overlay_evidence(
     inner_share, repeated = inner.shape[1] / shares.shape[1], float(inliers[REPEATED].mean())
     return {
         "inner_share": inner_share,
-        "rim_share": float(inliers[WEIGHT] @ at_rim / inliers[WEIGHT].sum()),
-        "breadth": math.sqrt(max(variance, 0) * inner_share) * (1 - repeated),
+        "rim_share": float(inliers[WEIGHT] @ at_rim / inliers[WEIGHT].sum()) ** 2,  # a whole picture has some there too
+        "breadth": (max(variance, 0) * inner_share * (1 - repeated) ** 2) ** 0.25,
         "repeated": repeated,
         "log_best_error": math.log(median(errors_of(inliers, affine), 0.25) + 0.2),
         "same_picture": _same_picture(affine, sizes, *keypoints, opposite, parameters),

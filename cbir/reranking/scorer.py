@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 # What a model answers: whether a hit shows a whole-image query or an object query, whether a transform is only that of
 # a shared overlay, and whether a photo shows a catalogue's entry.
-Question = Literal["image", "object", "overlay", "entry"]
+Question = Literal["image", "object", "overlay or copy", "overlay or thing", "overlay or view", "entry"]
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class ScoringParameters:
     copy_boost: float = 8.0  # the most that a sub-pixel fit adds, so that a crop's source goes before other views
 
 
+OVERLAY_QUESTIONS: tuple[Question, ...] = ("overlay or copy", "overlay or thing", "overlay or view")
 SCORING = ScoringParameters()
 MODELS: dict[str, list[dict[str, float]]] = json.loads(files(__package__).joinpath("verdict.json").read_text())
 FUSION_MODELS: dict[str, Any] = json.loads(files(__package__).joinpath("fusion.json").read_text())
@@ -105,8 +106,13 @@ def standing(evidence: "Evidence", scores: np.ndarray) -> dict[str, Any]:
     }
 
 
+def overlay_log_odds(evidence: Mapping[str, float]) -> float:
+    """An overlay must be told from three things: a partly hidden copy, a real thing in the same place, another view."""
+    return min(log_odds(question, evidence) for question in OVERLAY_QUESTIONS)
+
+
 def is_overlay(evidence: Mapping[str, float]) -> bool:
-    return probability_of(log_odds("overlay", evidence)) >= SCORING.overlay
+    return probability_of(overlay_log_odds(evidence)) >= SCORING.overlay
 
 
 def is_strong(geometry: TwoViewGeometry | None) -> bool:

@@ -16,7 +16,7 @@ from cbir.geometry.dense import DENSE, Alignment, cropped, equal_shares
 from cbir.geometry.two_view import VERIFICATION, MatchedPair
 from cbir.ranking import Query, Scorer, Support
 from cbir.reranking.pixel_query import PixelQuery
-from cbir.reranking.scorer import SCORING, Question, is_overlay, is_strong, log_odds
+from cbir.reranking.scorer import SCORING, Question, is_overlay, is_strong, overlay_log_odds
 
 _SAMPLE_STEP = 64  # of the scores that `top_positions` looks at first
 
@@ -235,7 +235,7 @@ def _is_overlay(
     query: Query, images: Images, position: int, geometry: TwoViewGeometry, evidence: Mapping[str, float]
 ) -> bool:
     """Decide about a transform that stays in place, by the pictures too if both have pixels."""
-    suspect = log_odds("overlay", evidence) > SHORTLIST.min_overlay_log_odds
+    suspect = overlay_log_odds(evidence) > SHORTLIST.min_overlay_log_odds
     if suspect and isinstance(query, PixelQuery) and (picture := images.picture(position)) is not None:
         own, points = query.colours(SHORTLIST.picture_side), geometry.query_inliers[:2].T / geometry.sizes[:2]
         evidence = {**evidence, **equal_shares(own, picture, geometry.in_shares, points)}

@@ -25,7 +25,8 @@ class RotationParameters:
 
 @dataclass(frozen=True)
 class HandednessParameters:
-    min_support: float = 0.3  # the unmirrored transform is considered if it has this share of the support
+    min_unmirrored_support: float = 0.3  # the share of a mirrored transform's support that makes it a rival
+    min_mirrored_support: float = 0.7  # and the other way round
     side: int = 40  # both are then compared densely, at about this many pixels squared
     dense_weight: float = 3.0  # of that comparison, against the logarithm of the support
     margin: float = 1.2  # by which the mirrored one must win
@@ -73,15 +74,18 @@ class SpatialVerification(Stage):
 
 
 def true_handedness(shortlist: Shortlist, position: int, geometry: TwoViewGeometry) -> TwoViewGeometry:
-    """Return the unmirrored transform in place of a mirrored one, unless the mirrored one is clearly better.
+    """Return the unmirrored transform, unless the mirrored one is clearly better.
 
     A nearly symmetric thing matches its mirror image as well, and few pictures are really mirrored.
     """
     flips = shortlist.query.features.frame.flipped ^ shortlist.images.features(position).frame.flipped
-    if geometry.opposite == flips or geometry.rival_support < HANDEDNESS.min_support * geometry.support:
+    is_mirrored = geometry.opposite != flips
+    needed = HANDEDNESS.min_unmirrored_support if is_mirrored else HANDEDNESS.min_mirrored_support
+    if geometry.rival_support < needed * geometry.support or not (
+        other := shortlist.geometry(position, [not geometry.opposite])
+    ):
         return geometry
-    if not (other := shortlist.geometry(position, [bool(flips)])):
-        return geometry
+    mirrored, unmirrored = (geometry, other) if is_mirrored else (other, geometry)
     picture, box = shortlist.images.picture(position), geometry.inlier_box
 
     def fit(each: TwoViewGeometry) -> float:
@@ -89,7 +93,7 @@ def true_handedness(shortlist: Shortlist, position: int, geometry: TwoViewGeomet
         dense = evidence.get("agreement", 0) + evidence.get("colour_correlation", 0)
         return math.log(each.support + 1e-9) + HANDEDNESS.dense_weight * dense
 
-    return geometry if fit(geometry) > fit(other) + HANDEDNESS.margin else other
+    return mirrored if fit(mirrored) > fit(unmirrored) + HANDEDNESS.margin else unmirrored
 
 
 def up_directions(geometries: Collection[TwoViewGeometry], features: int) -> list[float]:

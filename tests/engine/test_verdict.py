@@ -65,11 +65,11 @@ def test_a_flat_thing_at_a_steep_angle_is_found_by_tilted_views(library, monkeyp
 
 def test_things_in_a_row_are_each_a_place_though_their_margins_overlap(tmp_path):
     thing, row = photo(1, 100, 200), cv2.GaussianBlur(photo(2, 480, 360), None, 3)
-    row[80:280, 60:360] = np.tile(thing, (1, 3, 1))
+    row[110:310, 20:320] = np.tile(thing, (1, 3, 1))
     [hit] = cbir.Index.build(tmp_path, {"row": row}).search(
         np.pad(thing, ((0, 0), (150, 150), (0, 0)), constant_values=255)
     )
-    assert sorted(hit.outlines[:, 0, 0]) == pytest.approx([-90, 10, 110], abs=4)
+    assert sorted(hit.outlines[:, 0, 0]) == pytest.approx([-130, -30, 70], abs=4)
 
 
 def test_two_depths_of_one_scene_are_one_place(tmp_path):
