@@ -75,8 +75,8 @@ def accuracy(dataset: Dataset, index: cbir.Index) -> dict[str, list[float]]:
         found = {name: index.search(pixels, None, refine=False, **options) for name, options in VARIANTS.items()}
         mirrored = index.search(pixels[:, ::-1], None, refine=False)
         found["default, query mirrored and saved as JPEG"] = index.search(jpeg(pixels[:, ::-1]), None, refine=False)
-        identical = [(hit.path, hit.score, hit.verified and not hit.mirrored) for hit in found[DEFAULT]] == [
-            (hit.path, hit.score, hit.mirrored) for hit in mirrored
+        identical = [(hit.path, hit.score, hit.verified) for hit in found[DEFAULT]] == [
+            (hit.path, hit.score, hit.verified) for hit in mirrored
         ]
         ranked = {name: dataset.score_task(task, (hit.path for hit in hits)) for name, hits in found.items()}
         return {**ranked, "% of mirrored queries with identical hits": 100 * identical}

@@ -25,7 +25,7 @@ class RotationParameters:
 
 @dataclass(frozen=True)
 class HandednessParameters:
-    min_unmirrored_support: float = 0.3  # the share of a mirrored transform's support that makes it a rival
+    min_unmirrored_support: float = 0.3  # the share of the support that makes an unmirrored transform a rival
     min_mirrored_support: float = 0.7  # and the other way round
     side: int = 40  # both are then compared densely, at about this many pixels squared
     dense_weight: float = 3.0  # of that comparison, against the logarithm of the support

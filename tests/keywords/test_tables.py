@@ -118,7 +118,7 @@ def test_namesakes_are_looked_up_in_linear_time(tmp_path, monkeypatch):
     records = [
         Record._make([at, path, None, Stamp(), *[None] * (len(Record._fields) - 4)]) for at, path in enumerate(paths)
     ]
-    catalogue = type("Catalogue", (), {"indexed": lambda _: records, "under": lambda *_: {}})()
+    catalogue = type("Catalogue", (), {"indexed": lambda _: records, "under": lambda *_: {}, "left_out": list})()
     monkeypatch.setattr(names, "composed", lambda name: reads.append(name) or name)
     found = names.Names(catalogue, tmp_path)
     assert [found.record(f"album{at}/cover.jpg").path for at in range(300)] == paths
