@@ -29,6 +29,7 @@ class ShortlistParameters:
     patience: int = 20  # past those, verification stops after this many failures in a row (Chum et al. 2007)
     patience_for_all: int = 1000  # likewise, when every match is asked for
     batch: int = 256  # the most images that are matched in one kernel call
+    other_handedness: float = 0.5  # the weight of the worse handedness's score: a symmetric thing matches both ways
     view_size_power: float = 0.4  # a view's score is divided by its number of keypoints to this power
     overlay_images: int = 3  # an overlay that the query shares with this many images is ignored against all
     max_overlay_images: int = 24  # the overlay's extent is taken from at most this many of them
@@ -258,13 +259,14 @@ def _coverage_of(query: Query, images: int) -> Coverage | None:
 
 
 def rank(ranker: Scorer, query: Query, support: Sequence[Support] = ()) -> np.ndarray:
-    """Score all images in their better handedness, with the query expanded by `support`.
+    """Score all images, with the query expanded by `support`.
 
     An object has several views. Their scores are summed, and so are those of its negative; the larger sum counts.
     """
 
     def combined(scores: np.ndarray) -> np.ndarray:
-        return np.maximum(*(scores * query.allowed).T, dtype=float)
+        same, opposite = np.multiply(scores, query.allowed, dtype=float).T
+        return np.maximum(same, opposite) + SHORTLIST.other_handedness * np.minimum(same, opposite)
 
     if len(views := query.ranked_views) == 1:
         return combined(ranker.score(query, support))
