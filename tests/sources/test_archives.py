@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+import re
 import shutil
 import sys
 import tarfile
@@ -187,7 +188,8 @@ def test_a_bomb_is_refused_without_being_unpacked(packing, pictures, tmp_path, l
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop(), source.close()
     assert found[0] == pictures["0.png"]
-    assert ("limit" if packing == "header" else "archive bomb") in found[1].cause
+    # Newer Pythons read a header in pieces, and so meet the end of this one first.
+    assert re.search("limit|damaged" if packing == "header" else "archive bomb", found[1].cause)
     assert peak < (4 << 20) + (8 << 20) * (packing == zipfile.ZIP_LZMA)  # that has a dictionary
 
 
