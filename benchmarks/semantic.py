@@ -29,7 +29,7 @@ from cbir.parallel import stream
 
 Row = tuple[str, str]
 MEASURES = ("local", "semantic")
-TASKS = {
+TASKS: dict[str, Callable[[Path], Dataset]] = {
     **{task.__name__: task for task in (tasks.night, tasks.thermal, tasks.groceries, tasks.subjects, tasks.objects)},
     **{name: partial(tasks.marks, name=name) for name in ("logos", "letters")},
     **{name: partial(read, name=name) for name in SETS},
@@ -65,15 +65,15 @@ def _overlap(outline: np.ndarray | None, path: Path) -> float:
 
 def _judged(dataset: Dataset, index: cbir.Index) -> Iterator[Row]:
     """The set's score, and how good `likely` and the outlines are. A query's own file counts only in UKBench."""
-    overlaps = []
+    overlaps: list[float] = []
 
     def judge(task: Task) -> tuple[float, bool, int, int, int]:
         hits = index.search(task.image, 200, region=task.region, refine=False, exclude_self=dataset.metric == "mAP")
         others = [hit for hit in hits if hit.path not in task.ignored and hit.path != task.image]
         likely = {hit.path for hit in others if hit.likely}
         if dataset.name == "objects":
-            boxed = (hit for hit in others if hit.path in task.positives and hit.path.with_suffix(".txt").exists())
-            overlaps.extend(_overlap(hit.outline, hit.path) for hit in boxed if not hit.verified)
+            boxed = {path for path in task.positives if path.with_suffix(".txt").exists()}
+            overlaps.extend(_overlap(hit.outline, hit.path) for hit in others if hit.path in boxed and not hit.verified)
         score, first = dataset.score_task(task, (hit.path for hit in hits)), others[0].path in task.positives
         return score, first, len(likely & task.positives), len(likely), len(task.positives - {task.image})
 

@@ -35,20 +35,23 @@ from cbir.reranking import pipeline, scorer
 from cbir.reranking.fusion import Evidence
 
 _CHANNELS, _GATES = ["local", "geometry", "likeness", "cosine"], ["object", "best_likeness"]
-_TERMS = ["geometry", "likeness", "cosine_ahead", "drop_below*cosine", "object", "best_likeness*object"]
-_TERMS += ["score_ahead*object", "cosine_ahead*unconfirmed", "drop_below*unconfirmed"]
-_TERMS += ["share_of_best", "share_of_best*object"]
+_TERMS = ["geometry", "likeness", "cosine_ahead", "drop_below*cosine", "share_of_best", "geometry*object"]
+_TERMS += ["cosine_ahead*unconfirmed", "drop_below*unconfirmed", "boxed"]
+_TERMS += [f"{name}*boxed" for name in ("best_likeness", "score_ahead", "share_of_best", "likeness", "cosine_ahead")]
+_TOKEN_TERMS = ["tokens", "tokens*boxed", "token_geometry", "subject_inliers*unconfirmed"]
 # The channels, what their weights depend on, and the terms of the probability: with tokens, and without.
 MODELS = [
     (
         [*_CHANNELS, "tokens", "subject_tokens", "token_geometry", "subject_inliers"],
         [*_GATES, "focus"],
-        [*_TERMS, "focus", "cosine*focus", "geometry*focus"],
+        [*_TERMS, *_TOKEN_TERMS, "focus", "cosine*focus", "geometry*focus"],
     ),
     (_CHANNELS, _GATES, _TERMS),
 ]
 KEYWORD_TERMS = ["log_share_of_best", "log_familiarity", "log_examples"]
 _NO_VERDICT = ("night", "thermal", "groceries", "ukbench: crop")  # their wrong images often show the same thing
+# Holidays has the most look-alikes, as a photo library does. Its wrong images count this much more in the probability.
+_WRONG_WEIGHTS = {"holidays": 4}
 _FEW = 8  # other images in a small collection
 _JUDGED = 60  # the hits of each query that the probability is fitted on
 _RIDGE = 1e-3  # on the standardised coefficients of the channels' weights
@@ -79,7 +82,9 @@ def searched(dataset: Dataset, every: int = 1, among: str = "all") -> Iterator[S
         if among == "wrong" or (among == "few" and number % 4 == 0):
             query.allowed[labels != 0], positives = False, frozenset()
         with patch.object(pipeline, "fused", wraps=scorer.fused) as fused:
-            (search := _pipeline_of(query, None)).best(1)
+            search = _pipeline_of(query, None)
+            assert search is not None
+            search.best(1)
         [evidence], candidates = fused.call_args.args, search.shortlist.candidates
         verdicts = [search.probability(candidates[at]) if at in candidates else 0 for at in evidence.positions]
         yield Search(evidence, labels[evidence.positions], len(positives), np.array(verdicts))
@@ -132,7 +137,8 @@ def tagged(data: Path, name: str) -> Iterator[tuple[str, dict[str, np.ndarray], 
     for chosen, semantic in product(choices, (True, False)):
         kind = index.words.learn({path: truth[path] for path in chosen}, semantic=semantic).tagger
         parts, words = index.with_parts(lambda parts: parts), index.words.known
-        right = np.array([[word in truth[entry.path] for word in words] for entry in parts.snapshot.entries().values()])
+        paths = [entry.path for entry in parts.snapshot.entries().values() if entry.path]
+        right = np.array([[word in truth[path] for word in words] for path in paths])
         each = [keyword_evidence(parts, [word]) for word in words]
         columns = {key: np.hstack([np.broadcast_to(own[key], (len(right), 1)) for own in each]) for key in each[0]}
         rest = ~columns["tagged"]
@@ -143,11 +149,11 @@ def _columns(evidence: Mapping[str, Any], terms: Sequence[str]) -> np.ndarray:
     return np.column_stack(np.broadcast_arrays(*(scorer.weighed({term: 1}, evidence) for term in terms)))
 
 
-def fit_logistic(sets: Sequence[tuple[np.ndarray, np.ndarray]], terms: Sequence[str]) -> dict[str, float]:
-    """Fit to each set's columns and truth. Each set has the same say, whatever its size."""
-    weights = np.concatenate([np.full(len(right), 1 / max(right.sum(), _MIN_SET_SIZE)) for _, right in sets])
-    model = LogisticRegression(C=10, solver="newton-cholesky")
-    model.fit(*map(np.concatenate, zip(*sets, strict=True)), weights / weights.mean())
+def fit_logistic(sets: Sequence[tuple[np.ndarray, np.ndarray, float]], terms: Sequence[str]) -> dict[str, float]:
+    """Fit to each set's columns, truth and weight of wrong rows. A set's size does not change its say."""
+    rows = [(own, right, np.where(right, 1, wrong) / max(right.sum(), _MIN_SET_SIZE)) for own, right, wrong in sets]
+    columns, truth, weights = map(np.concatenate, zip(*rows, strict=True))
+    model = LogisticRegression(C=10, solver="newton-cholesky").fit(columns, truth, weights / weights.mean())
     return dict(zip(["bias", *terms], np.round([*model.intercept_, *model.coef_[0]], 2).tolist(), strict=True))
 
 
@@ -195,14 +201,14 @@ def fit_order(sets: Sets, channels: Sequence[str], gates: Sequence[str]) -> dict
 
 def fit(sets: Sets, channels: Sequence[str], gates: Sequence[str], terms: Sequence[str]) -> dict[str, Any]:
     order, rows = fit_order({name: own for name, own in sets.items() if _is_ranked(name)}, channels, gates), []
-    for own in (own for name, own in sets.items() if name not in _NO_VERDICT):
+    for name in (name for name in sets if name not in _NO_VERDICT):
         columns, right = [], []
-        for evidence, labels, *_ in own:
+        for evidence, labels, *_ in sets[name]:
             scores = scorer.fused_scores(order, evidence)
             kept = (labels >= 0) & (scores >= np.sort(scores)[-_JUDGED:][0])
             columns.append(_columns(scorer.standing(evidence, scores), terms)[kept])
             right.append(labels[kept] == 1)
-        rows.append((np.concatenate(columns), np.concatenate(right)))
+        rows.append((np.concatenate(columns), np.concatenate(right), _WRONG_WEIGHTS.get(name, 1)))
     return {"order": order, "verdict": fit_logistic(rows, terms)}
 
 
@@ -227,7 +233,7 @@ def judged(name: str, searches: Sequence[Search], model: Mapping[str, Any]) -> l
         for evidence, labels, positives, by_keypoints in searches:
             likely = (scorer.fused(evidence)[1] >= scorer.SCORING.likely) | (by_keypoints >= scorer.SCORING.verified)
             counts.append([np.sum(likely & (labels == 1)), np.sum(likely & (labels >= 0)), positives])
-    right, said, wanted = np.transpose(counts)
+    right, said, wanted = np.array(counts).T
     if not wanted.any():
         return ["", f"{np.count_nonzero(said)} of {len(said)} queries have any"]
     verdict = (
@@ -240,7 +246,7 @@ def fit_keywords(data: Path) -> dict[str, dict[str, float]]:
     found, models = [row for name in ("mixed", "corel") for row in recorded(name, partial(tagged, data, name))], {}
     for kind in ("semantic", "translation"):
         own = [(evidence, right) for each, evidence, right in found if each == kind]
-        models[kind] = fit_logistic([(_columns(each, KEYWORD_TERMS), right) for each, right in own], KEYWORD_TERMS)
+        models[kind] = fit_logistic([(_columns(each, KEYWORD_TERMS), right, 1) for each, right in own], KEYWORD_TERMS)
         likely = [(scorer.logistic(models[kind], each) >= scorer.SCORING.likely, right) for each, right in own]
         rows = ([(said & right).sum(), said.sum(), right.sum()] for said, right in likely)
         print_table([f"{kind}: right and likely", "likely", "right"], rows)

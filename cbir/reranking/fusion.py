@@ -71,6 +71,7 @@ class Fusion:
         copies = exact[positions] | (of_images["cosine"] >= FUSION.copy_cosine)
         of_query = {
             "object": float(shortlist.is_object),
+            "boxed": float(query.boxed),  # a photo of few tones, such as a sunset, passes for an object too
             "best_likeness": float(self._rescaled(alone[positions[~copies]]).max(initial=0)),
         }
         if query.tokens and stages:
