@@ -1,5 +1,6 @@
 """An image as a query."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,7 @@ class ImageQuery(PixelQuery):
         return self._embedded.vector if self._embedded else None
 
     @on_demand
-    def tokens(self) -> list[TokenQuery]:
+    def tokens(self) -> Sequence[TokenQuery]:
         """Tokens know left from right, and an image is stored in only one handedness, so the query takes both."""
         state, own = self._snapshot.state, self._embedded
         if not (own and len(own.tokens) and state.embedder and state.live) or self.reads is Reads.EMBEDDER:
