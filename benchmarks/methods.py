@@ -92,7 +92,7 @@ def with_keywords(index: cbir.Index, data: Path) -> cbir.Index:
     if not index.words.known:
         tags = data.resolve() / "corel5k" / "test.tsv"
         photos = [tags.parent / row.split("\t")[0] for row in tags.read_text().splitlines()]
-        teacher = cbir.Index.build(WORK / "corel", filter(Path.is_file, photos), preset="fast", workers=THREADS)
+        teacher = cbir.Index.build(WORK / "corel", photos, preset="fast", workers=THREADS)
         if not teacher.words.known:
             teacher.words.learn(tags)
         lend_tagger(teacher, index)
