@@ -14,7 +14,7 @@ from cbir.kernels import kernel
 _BLUR = 0.8  # pixels
 _WINDOW = np.ones((7, 7), np.uint8)  # as far as a JPEG's ringing reaches
 _CHANGED = 4.0  # times the usual difference
-_MOST_REGIONS = 6
+_MAX_REGIONS = 6
 
 
 class Differences(NamedTuple):
@@ -104,7 +104,7 @@ def changed_regions(found: Differences) -> Iterator[ChangedRegion]:
     ys, xs = cv2.findNonZero(marked).reshape(-1, 2).T[::-1]
     masses = np.bincount(owners := labels[ys, xs], found.surprise[ys, xs] ** 2, count)
     edges = [cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, None) for grey in found.greys]
-    for label in np.argsort(-masses)[:_MOST_REGIONS]:
+    for label in np.argsort(-masses)[:_MAX_REGIONS]:
         if masses[label] > masses.max() / 6:
             yield _region(found, edges, xs[owners == label], ys[owners == label])
 

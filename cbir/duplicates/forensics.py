@@ -16,7 +16,7 @@ _wide: Any = np.int64  # bytes would overflow
 
 _PATCH_RADIUS = 96  # of the patch whose spectrum is taken, in pixels of the coarser picture
 _BANDS = (0.08, 0.25, 0.55, 1.0, 1.1, 1.7)  # shares of the highest frequency that the coarser picture can hold
-_MOST_BLOCKS, _MIN_FREQUENCIES = 400, 20
+_MAX_BLOCKS, _MIN_FREQUENCIES = 400, 20
 _USUAL_OVERSHOOT = 0.02  # the share of frequencies that overshoot even in a true re-save
 _PRIOR_POWER = 20_000  # the power of a block at which its own contrast counts half
 _LOW_FREQUENCIES = (1, 2, 3, 8, 9, 10, 16, 17, 24)  # of the 64 frequencies
@@ -101,7 +101,7 @@ def independent_noise(first: ComparedImage, second: ComparedImage, to_second: np
     theirs = cv2.warpAffine(theirs, warp[:2], ours.shape[::-1], None, sampling, cv2.BORDER_REPLICATE)
     left, top = _first_block(coarse)
     blocks = (sliding_window_view(grey[top:, left:], (8, 8))[::8, ::8].reshape(-1, 64) for grey in (ours, theirs))
-    ours, theirs = (_frequencies(np.array(each[:: 1 + len(each) // (8 * _MOST_BLOCKS)])) for each in blocks)
+    ours, theirs = (_frequencies(np.array(each[:: 1 + len(each) // (8 * _MAX_BLOCKS)])) for each in blocks)
     unclipped = np.flatnonzero(np.abs(ours[:, 0] / 8 - 127.5) < 118)
     plainest = unclipped[np.argsort(((ours + theirs)[unclipped, 1:] ** 2).sum(axis=1))[: len(unclipped) // 6]]
     if not len(plainest):
@@ -146,7 +146,7 @@ def _blocks(
 ) -> tuple[np.ndarray, np.ndarray, float, int]:
     """Return some unclipped blocks from both pictures, the share of own pixels that are clipped, and the brightest."""
     rows, columns = (grey.shape[0] - corner[1]) // 8, (grey.shape[1] - corner[0]) // 8
-    taken, count, clipped, brightest = min(rows * columns, _MOST_BLOCKS), 0, 0, 0
+    taken, count, clipped, brightest = min(rows * columns, _MAX_BLOCKS), 0, 0, 0
     ours, theirs = np.empty((taken, 64), np.float32), np.empty((taken, 64), np.float32)
     (a, b, c), (d, e, f) = to_source[0], to_source[1]
     for at in range(taken):

@@ -15,7 +15,7 @@ from cbir.kernels import kernel
 _wide: Any = np.int64  # bytes would overflow
 
 _CELL = 8
-_MOST_CELLS = 800
+_MAX_CELLS = 800
 _NOISE_FLOOR = 0.15  # grey levels: less than rounding
 
 
@@ -43,8 +43,8 @@ def noise_of(own: np.ndarray, other: np.ndarray, covered: np.ndarray) -> dict[st
 def _cells(own: np.ndarray, other: np.ndarray, covered: np.ndarray) -> np.ndarray:
     """Return, for each unclipped cell, both variances about a plane, their covariance, and both finest details."""
     rows, columns = own.shape[0] // _CELL, own.shape[1] // _CELL
-    found, count, last = np.zeros((_MOST_CELLS, 5)), 0, _CELL - 1
-    taken, area, spread = min(rows * columns, _MOST_CELLS), _CELL**2, _CELL**2 * (_CELL**2 - 1) / 3
+    found, count, last = np.zeros((_MAX_CELLS, 5)), 0, _CELL - 1
+    taken, area, spread = min(rows * columns, _MAX_CELLS), _CELL**2, _CELL**2 * (_CELL**2 - 1) / 3
     for at in range(taken):
         cell = at * rows * columns // taken
         top, left = cell // columns * _CELL, cell % columns * _CELL

@@ -17,7 +17,7 @@ from cbir.store import Store
 from cbir.store.jpegs import THUMBNAILS
 from cbir.text import readable
 
-_MOST_PICTURES = 100  # as they are saved with the notebook
+_MAX_PICTURES = 100  # as they are saved with the notebook
 _FIGURE = (
     '<figure style="margin:0;width:160px;font-size:small;overflow-wrap:anywhere">{}<figcaption>{}</figcaption></figure>'
 )
@@ -32,7 +32,7 @@ class Figure(NamedTuple):
 
 def rows_as_html(rows: Sequence[Sequence[Figure]], summary: str) -> str:
     """Return the first pictures of these rows, and below them the summary."""
-    snapshots, shown, left = dict[Path, Snapshot](), [], _MOST_PICTURES
+    snapshots, shown, left = dict[Path, Snapshot](), [], _MAX_PICTURES
 
     def picture(result: Any, index: Path, _caption: str) -> str:
         with suppress(Error):
@@ -55,7 +55,7 @@ def rows_as_html(rows: Sequence[Sequence[Figure]], summary: str) -> str:
         ]
         shown.append(_ROW.format("".join(map(_FIGURE.format, (picture(*each) for each in some), captions))))
         left -= len(some)
-    more = f"; the first {_MOST_PICTURES} are shown" * (sum(map(len, rows)) > _MOST_PICTURES)
+    more = f"; the first {_MAX_PICTURES} are shown" * (sum(map(len, rows)) > _MAX_PICTURES)
     return f"{''.join(shown)}<p>{html.escape(summary)}{more}</p>"
 
 

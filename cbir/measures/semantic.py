@@ -14,7 +14,7 @@ from cbir.measures.protocols import MeasureOptions
 from cbir.ranking.vectors import unit
 
 _CLEAR_SHARE = 0.05  # of agreeing patches: well above chance
-_MOST_FROM_PIXELS = 0.95
+_MAX_FROM_PIXELS = 0.95
 _DETAILED = (336, 336)  # a small subject needs more pixels, which only some models accept
 _LOWEST_COSINE = -0.15  # unrelated pictures scatter around 0, and should still be ordered
 
@@ -54,4 +54,4 @@ class SemanticMeasure:
             certainty = 1 - math.exp(-((view.share(weights) / _CLEAR_SHARE) ** 2))
             shared.append(certainty * (weights[view.covered].sum() / weights.sum()) ** 4)
         learned = (float(first.vector @ second.vector) - _LOWEST_COSINE) / (1 - _LOWEST_COSINE)
-        return 1 - (1 - learned) * (1 - _MOST_FROM_PIXELS * min(shared))
+        return 1 - (1 - learned) * (1 - _MAX_FROM_PIXELS * min(shared))

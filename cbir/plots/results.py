@@ -18,7 +18,7 @@ from cbir.plots.saving import save
 from cbir.text import printable
 
 MOST_HITS = 11  # drawn for each query
-_MOST_LINES = 50
+_MAX_LINES = 50
 _COLUMNS = 4
 _THUMBNAIL = 480
 _QUERY_COLOUR, _VERIFIED_COLOUR, _PLAIN_COLOUR = "#0b6fd6", "#0a8a3c", "#666666"
@@ -79,7 +79,7 @@ def plot_match(a: ImageLike, b: ImageLike, match: Match, file: Path) -> None:
     colour = _VERIFIED_COLOUR if match.verified else _PLAIN_COLOUR
     _panel(left, a, _name_of(a), "", _QUERY_COLOUR, [])
     _panel(right, b, _name_of(b), verdict, colour, [] if match.outline is None else [match.outline])
-    step = 1 + match.inliers // _MOST_LINES
+    step = 1 + match.inliers // _MAX_LINES
     for start, end in zip(match.points_a[::step], match.points_b[::step], strict=True):
         line = ConnectionPatch(start, end, left.transData, right.transData, color="#ffd000", linewidth=0.7)
         figure.add_artist(line).set_in_layout(False)

@@ -15,7 +15,7 @@ from cbir.web.service import Base, Served
 routes = router()
 Version = Annotated[str, Query(description="Tells versions apart for a cache.")]
 _JPEG: Any = {"response_class": Response, "responses": {200: {"content": {"image/jpeg": {}}}}}
-_MOST_VALUES = 200
+_MAX_VALUES = 200
 
 
 @routes.get("/info")
@@ -35,7 +35,7 @@ def info(service: Served) -> schemas.Info:
 def metadata_values(service: Served, name: Annotated[str, Query(max_length=500)]) -> schemas.Values:
     """The most frequent values that it has."""
     with service.index.store.reading() as catalogue:
-        return schemas.Values(values=catalogue.select.values_of(name, _MOST_VALUES))
+        return schemas.Values(values=catalogue.select.values_of(name, _MAX_VALUES))
 
 
 @routes.get("/folders")

@@ -22,7 +22,7 @@ from cbir.web.service import Base, Served, Service
 routes = router()
 Bursts = Annotated[bool, Query(description="Exposures of one view, in place of copies.")]
 _SHOWN = ("bytes", "relation", "reason", "box", "redundant")
-_MOST_WATCHED = 200  # of the files that are out of reach
+_MAX_WATCHED = 200  # of the files that are out of reach
 _CHOICES = TypeAdapter(dict[str, list[int]])
 
 
@@ -56,7 +56,7 @@ def _groups(
     def find(report: Reporter) -> _Found:
         groups = service.index.duplicate_groups(bursts=bursts, workers=service.workers, progress=report, **filters)
         paths = [str(copy.path) for group in groups for copy in group if copy.path]
-        paths += [error.name for error in groups.unread[:: 1 + len(groups.unread) // _MOST_WATCHED]]
+        paths += [error.name for error in groups.unread[:: 1 + len(groups.unread) // _MAX_WATCHED]]
         return _Found(groups, {path: _stamp_of(path) for path in paths})
 
     found = service.duplicates.outcome((service.contents(filters), bursts), find, lambda old: old.is_current(shown))

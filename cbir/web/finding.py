@@ -17,7 +17,7 @@ from cbir.web.searching import Asked, hits_of
 from cbir.web.service import Base
 
 T = TypeVar("T")
-_MOST_NEAREST = 5000
+_MAX_NEAREST = 5000
 
 routes = router()
 
@@ -63,7 +63,7 @@ async def find(
 
     def run(search: BoxSearch, name: str) -> schemas.Found:
         sure, likely = search.tiers
-        hits = search.rest(min(offset + limit, _MOST_NEAREST)) if rest else [*sure, *likely]
+        hits = search.rest(min(offset + limit, _MAX_NEAREST)) if rest else [*sure, *likely]
         shown = hits_of(typed.asked.service, base, hits[offset:][:limit], limit).hits
         return schemas.Found(hits=shown, sure=len(sure), likely=len(likely), notice=search.notice)
 

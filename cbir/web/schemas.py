@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, Field
 
 import cbir
-from cbir.engine.showing import shelves
+from cbir.engine.showing import folder_tree as folder_tree
 from cbir.engine.snapshot import Entry
 from cbir.text import readable
 
@@ -38,7 +38,7 @@ class Folder(BaseModel):
     images: int
 
     @classmethod
-    def of(cls, folder: shelves.Folder) -> Self:
+    def of(cls, folder: folder_tree.Folder) -> Self:
         return cls(path=folder.path, name=readable(folder.name), images=folder.images)
 
 
@@ -48,7 +48,7 @@ class Folders(BaseModel):
     inside: list[Folder]
 
     @classmethod
-    def of(cls, around: shelves.Surroundings) -> Self:
+    def of(cls, around: folder_tree.Surroundings) -> Self:
         above, inside = (list(map(Folder.of, folders)) for folders in (around.above, around.inside))
         return cls(base=readable(around.top), above=above, inside=inside)
 

@@ -14,7 +14,7 @@ from PIL import Image
 
 import cbir
 from cbir.engine.searching import text
-from cbir.engine.showing import shelves
+from cbir.engine.showing import folder_tree as folder_tree
 from tests.helpers import album, encoded, landscape, photo, save, tiny
 from tests.web.clients import client_of
 
@@ -103,7 +103,7 @@ def test_a_commit_sorts_only_the_new_and_renamed_images(build, tmp_path, monkeyp
     files[7] = files[7].rename(files[7].with_name("71.png"))
     files.append(save(tmp_path / "photos/9.png", tiny(99)))
     cbir.Index.build(index.directory)
-    monkeypatch.setattr(shelves, "natural", lambda name, own=shelves.natural: sorts.append(name) or own(name))
+    monkeypatch.setattr(folder_tree, "natural", lambda name, own=folder_tree.natural: sorts.append(name) or own(name))
     names = [each["name"] for each in client.get("/api/images").json()["images"]]
     assert names == [file.name for file in sorted(files, key=lambda file: int(file.stem))]
     assert len(sorts) < 25

@@ -14,8 +14,8 @@ from cbir.engine.discovering.members import Members
 from cbir.engine.discovering.ordering import Group, keeper_of, keeper_order
 from cbir.errors import ImageError
 
-_MOST_REASONS = 2
-_LEAST_RESIZING, _LEAST_TURN = 1.01, 0.5  # that are worth naming: a ratio of sizes, and degrees
+_MAX_REASONS = 2
+_MIN_RESIZING, _MIN_TURN = 1.01, 0.5  # that are worth naming: a ratio of sizes, and degrees
 
 
 class Row(NamedTuple):
@@ -38,7 +38,7 @@ def rows_of_copies(members: Members, group: Group) -> list[Row]:
         (each for each in choices if each.first_wins is not None or not each.sure), key=lambda each: each.weight
     )
     reasons = list(dict.fromkeys(each.reason for each in told or choices))
-    reason = " and ".join(reasons[: _MOST_REASONS if all(each.sure for each in choices) else 1])
+    reason = " and ".join(reasons[: _MAX_REASONS if all(each.sure for each in choices) else 1])
     reason = ORIGINAL_UNKNOWN if any(each.first_wins for each in choices) else reason
     rows = [Row(group.best, ("best",), reason, score=1.0)]
     for number, found in group.copies.items():
@@ -106,7 +106,7 @@ def changes(found: Comparison, size: tuple[int, int], best_size: tuple[int, int]
     scale, mirrored = math.sqrt(abs(a * d - b * c)), a * d < b * c
     a, c = (-a, -c) if mirrored else (a, c)
     turn, similar, unlike = math.degrees(math.atan2(c - b, a + d)), math.hypot(a + d, c - b), math.hypot(a - d, c + b)
-    resized, square = not 1 / _LEAST_RESIZING < scale < _LEAST_RESIZING, abs((turn + 45) % 90 - 45) < _LEAST_TURN
+    resized, square = not 1 / _MIN_RESIZING < scale < _MIN_RESIZING, abs((turn + 45) % 90 - 45) < _MIN_TURN
     part = f"{min(best.shared, 0.99):.0%}"
     named = {
         f"cropped to {part}": best.wider and not copy.wider,
@@ -115,7 +115,7 @@ def changes(found: Comparison, size: tuple[int, int], best_size: tuple[int, int]
         f"resized to {scale:.0%}": resized,
         "stretched": similar + unlike > PARAMETERS.same_scale * (similar - unlike),
         "mirrored": mirrored,
-        f"rotated {round(turn) or math.copysign(1, turn):.0f}°": abs(turn) >= _LEAST_TURN,
+        f"rotated {round(turn) or math.copysign(1, turn):.0f}°": abs(turn) >= _MIN_TURN,
         "framed": copy.framed,
         "unframed": best.framed and not copy.framed,
         "overlaid": copy.mark,

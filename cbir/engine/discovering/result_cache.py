@@ -12,7 +12,7 @@ from cbir.engine.discovering.listing import Row
 from cbir.engine.discovering.members import Comparisons
 from cbir.version import __version__
 
-_MOST_ANSWERS = 4
+_MAX_ANSWERS = 4
 _METHOD = [
     __version__,
     WEIGHTS,
@@ -52,7 +52,7 @@ class ResultCache:
         contents: Collection[str] | None,
     ) -> None:
         """Store an answer, with the comparisons between these `contents`, or with all."""
-        answers = dict([*self._stored["answers"].items(), (key, (groups, situations))][-_MOST_ANSWERS:])
+        answers = dict([*self._stored["answers"].items(), (key, (groups, situations))][-_MAX_ANSWERS:])
         kept = {
             pair: found
             for pair, found in comparisons.items()

@@ -14,8 +14,8 @@ from cbir.engine.results import Item
 from cbir.engine.searching.query import ImageQuery
 from cbir.engine.searching.shortlists import shortlist_of
 from cbir.engine.segments.parts import Parts
+from cbir.engine.showing.folder_tree import FolderTree, Surroundings
 from cbir.engine.showing.search_box import Found
-from cbir.engine.showing.shelves import Shelves, Surroundings
 from cbir.engine.snapshot import Entry
 from cbir.engine.snapshot.entries import item_of
 from cbir.engine.snapshot.pictures import THUMBNAIL_SIDE, as_jpeg, as_thumbnail, reduced
@@ -33,13 +33,13 @@ _RECENT_QUERIES = 16  # whose hits are kept for further pages
 class Gallery:
     def __init__(self, index: Index) -> None:
         self._index = index
-        self._last_shelves: Shelves | None = None
+        self._last_shelves: FolderTree | None = None
 
     def page(self, first: int, count: int, filters: Filter) -> tuple[int, list[tuple[Entry, bytes]]]:
         """How many there are, and some of them in natural order, each with its thumbnail if one is stored."""
 
         def read(parts: Parts) -> tuple[int, list[tuple[Entry, bytes]]]:
-            positions = self._shelves(parts).in_order((snapshot := parts.snapshot).filtered(filters))
+            positions = self._folder_tree(parts).in_order((snapshot := parts.snapshot).filtered(filters))
             entries = snapshot.entries(positions[first : first + count])
             return len(positions), [(entry, snapshot.jpeg(THUMBNAILS, at)) for at, entry in entries.items()]
 
@@ -49,14 +49,14 @@ class Gallery:
         """Of its first `within`."""
         path, elsewhere = next(iter(filters.within or ()), None), replace(filters, within=None)
         return self._index.with_parts(
-            lambda parts: self._shelves(parts).around(path, parts.snapshot.filtered(elsewhere))
+            lambda parts: self._folder_tree(parts).around(path, parts.snapshot.filtered(elsewhere))
         )
 
     def beside(self, key: int) -> tuple[int | None, int | None]:
         """The keys before and after it in natural order."""
 
         def read(parts: Parts, entry: Entry) -> tuple[int | None, int | None]:
-            keys = parts.snapshot.keys[self._shelves(parts).in_order(parts.snapshot.live)]
+            keys = parts.snapshot.keys[self._folder_tree(parts).in_order(parts.snapshot.live)]
             at = int((keys == key).argmax())
             return int(keys[at - 1]) if at else None, int(keys[at + 1]) if at + 1 < len(keys) else None
 
@@ -145,9 +145,11 @@ class Gallery:
         with self._index.store.reading() as catalogue:
             return hash((keys.tobytes(), catalogue.hash_of_paths()))
 
-    def _shelves(self, parts: Parts) -> Shelves:
-        self._last_shelves = shelves = parts.once("shelves", lambda: Shelves(parts.snapshot, self._last_shelves))
-        return shelves
+    def _folder_tree(self, parts: Parts) -> FolderTree:
+        self._last_shelves = folder_tree = parts.once(
+            "folder_tree", lambda: FolderTree(parts.snapshot, self._last_shelves)
+        )
+        return folder_tree
 
     def _with_entry(self, key: int, use: Callable[[Parts, Entry], T]) -> T:
         def find(parts: Parts) -> T:

@@ -11,7 +11,7 @@ from cbir.features.protocols import KEYPOINT, Detector
 from cbir.features.pyramid import Pyramid
 
 _SMALLEST_SIDE = 16  # some of them crash on less
-_MOST_CORNERS = 10_000
+_MAX_CORNERS = 10_000
 
 
 class _FromOpenCv(Detector):
@@ -58,7 +58,7 @@ class GoodFeatures(_FromOpenCv):
     size_factor, harris, quality = 1.5, False, 0.005
 
     def create(self) -> Any:
-        return cv2.GFTTDetector_create(_MOST_CORNERS, self.quality, 3, 3, useHarrisDetector=self.harris)
+        return cv2.GFTTDetector_create(_MAX_CORNERS, self.quality, 3, 3, useHarrisDetector=self.harris)
 
 
 class Harris(GoodFeatures):
@@ -91,7 +91,7 @@ class Orb(_FromOpenCv):
     oriented, size_factor = True, 0.13
 
     def create(self) -> Any:
-        return cv2.ORB_create(_MOST_CORNERS // 2, edgeThreshold=16, fastThreshold=10)
+        return cv2.ORB_create(_MAX_CORNERS // 2, edgeThreshold=16, fastThreshold=10)
 
 
 class Brisk(_FromOpenCv):

@@ -10,7 +10,7 @@ from cbir.features.pyramid import Octave, Pyramid
 
 _OCTAVES = 4
 _MARGIN = 100  # more than half of the largest filter
-_LEAST_RESPONSE = 1e-5
+_MIN_RESPONSE = 1e-5
 _DIRECTIONS = 72
 
 
@@ -25,7 +25,7 @@ class BoxHessian(Detector):
             lobes, step = 2 ** (number + 1) * np.arange(1, 5) + 1, 2**number  # a filter is three lobes wide
             responses = np.array([determinants(integral, pyramid.grey.shape, lobe, step) for lobe in lobes.tolist()])
             octave = Octave(responses, 0.4 * lobes / step, step, (0.5, 0.5))
-            found.append(find_peaks(octave, Response.GIVEN, octave.blurs, _LEAST_RESPONSE, self.parameters))
+            found.append(find_peaks(octave, Response.GIVEN, octave.blurs, _MIN_RESPONSE, self.parameters))
         keypoints = np.concatenate(found)
         keypoints["response"] **= 0.5
         return keypoints

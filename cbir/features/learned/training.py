@@ -14,7 +14,7 @@ from cbir.features.learned.transforms import TRANSFORMS, maps_of
 from cbir.features.patches import resampled_blocks
 
 _RANGE = 0.4  # of each parameter's logarithm, either way
-_LEAST_VARIANCE = 1.5  # of the mean, added to each, so that the quiet directions are not blown up
+_MIN_VARIANCE = 1.5  # of the mean, added to each, so that the quiet directions are not blown up
 _JUDGED_DIMENSIONS = 32
 _RECALLS = np.linspace(0.85, 0.99, 15)
 
@@ -59,7 +59,7 @@ def _maps(pairs: Pairs, transform: str, blur: float) -> np.ndarray:
 def _projection(vectors: np.ndarray, pairs: Pairs, dimensions: int) -> np.ndarray:
     """Fit the PCA, and return its mean and axes. Directions in which matching patches differ are damped first."""
     variances, directions = np.linalg.eigh(np.cov(np.subtract(*vectors[pairs.matching.T]).T))
-    damping = directions / np.sqrt(variances / max(variances.mean(), 1e-12) + _LEAST_VARIANCE)
+    damping = directions / np.sqrt(variances / max(variances.mean(), 1e-12) + _MIN_VARIANCE)
     axes = damping @ np.linalg.eigh(damping.T @ np.cov(vectors.T) @ damping)[1][:, ::-1][:, :dimensions]
     return np.vstack([vectors.mean(axis=0), axes.T])
 

@@ -24,7 +24,7 @@ OUT_OF_MEMORY, OUT_OF_TIME = 71, 72  # exit statuses
 _CHECK_SECONDS = 0.02  # between checks of memory and time
 _BLOCK_BYTES = 65_536  # the least that is asked of the parent, as PDFium reads in very small pieces
 _PROBE_SIDE = 8  # pixels at which a picture is drawn to see whether it shows anything
-_LEAST_CHECKED_SIDE = 32  # smaller pictures are rules, bullets and fills
+_MIN_CHECKED_SIDE = 32  # smaller pictures are rules, bullets and fills
 _OPENING_ERRORS = {
     raw.FPDF_ERR_PASSWORD: "the PDF needs a password; save a copy without one",
     raw.FPDF_ERR_SECURITY: "the PDF is encrypted in a way that cannot be read; save a copy without protection",
@@ -86,7 +86,7 @@ def _pictures(parent: Any, count: Callable[[Any], int], child: Callable[[Any, in
 def _is_undecodable(picture: pypdfium2.PdfImage) -> bool:
     """Tell whether PDFium failed to decode a picture. It reports no error then, but draws nothing or one colour."""
     width, height = picture.get_px_size()
-    if min(width, height) < _LEAST_CHECKED_SIDE:
+    if min(width, height) < _MIN_CHECKED_SIDE:
         return False
     # This uses the pixels that drawing the page has decoded, so a sound picture is not decoded twice.
     picture.set_matrix(pypdfium2.PdfMatrix(_PROBE_SIDE, 0, 0, _PROBE_SIDE))

@@ -38,8 +38,8 @@ def natural(name: str) -> str:
     return _NUMBER.sub(lambda number: number[0].zfill(20), composed(name).casefold()).replace(os.sep, "\0")
 
 
-class Shelves:
-    def __init__(self, snapshot: Snapshot, previous: "Shelves | None" = None) -> None:
+class FolderTree:
+    def __init__(self, snapshot: Snapshot, previous: "FolderTree | None" = None) -> None:
         """Only what has been added or renamed since `previous` is sorted."""
         labels: dict[int, str] = {}  # by key
         with snapshot.store.reading() as catalogue:
@@ -58,7 +58,7 @@ class Shelves:
         for folder in filter(None, self._totals):
             self._inner[parent if (parent := os.path.dirname(folder)) != folder else ""].append(folder)
 
-    def _sorted(self, labels: list[str], previous: "Shelves | None") -> np.ndarray:
+    def _sorted(self, labels: list[str], previous: "FolderTree | None") -> np.ndarray:
         """Return the positions in natural order."""
 
         def rank(position: int) -> tuple[str, str, int]:  # a file's pages and frames get their keys in order
