@@ -33,7 +33,7 @@ _RECENT_QUERIES = 16  # whose hits are kept for further pages
 class Gallery:
     def __init__(self, index: Index) -> None:
         self._index = index
-        self._last_shelves: FolderTree | None = None
+        self._last_tree: FolderTree | None = None
 
     def page(self, first: int, count: int, filters: Filter) -> tuple[int, list[tuple[Entry, bytes]]]:
         """How many there are, and some of them in natural order, each with its thumbnail if one is stored."""
@@ -146,9 +146,7 @@ class Gallery:
             return hash((keys.tobytes(), catalogue.hash_of_paths()))
 
     def _folder_tree(self, parts: Parts) -> FolderTree:
-        self._last_shelves = folder_tree = parts.once(
-            "folder_tree", lambda: FolderTree(parts.snapshot, self._last_shelves)
-        )
+        self._last_tree = folder_tree = parts.once("folder_tree", lambda: FolderTree(parts.snapshot, self._last_tree))
         return folder_tree
 
     def _with_entry(self, key: int, use: Callable[[Parts, Entry], T]) -> T:
