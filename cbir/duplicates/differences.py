@@ -180,7 +180,7 @@ def printed(grey: np.ndarray) -> float:
 
 
 def _printed(edges: np.ndarray) -> float:
-    """Return nearly 1 for sharp marks on plain ground. A photo has much that lies between plain and sharp."""
+    """Return nearly 1 for sharp marks on plain ground. A photo scores low, as it has many soft gradients."""
     counts = np.cumsum(cv2.calcHist([edges], [0], None, [256], [0, 256]).ravel()) / edges.size
     plain, sharp = counts[3], 1 - counts[30]
     return float(min(1, 2 * plain) * sharp / (1.01 - plain))

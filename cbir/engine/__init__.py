@@ -1,4 +1,4 @@
-"""Joins the stages to the store. Each room imports only those before it; docs/architecture.md has the map."""
+"""Joins the stages to the store. Each of its packages imports only those before it; see docs/architecture.md."""
 
 from cbir.ranking import ENCODERS, RANKERS
 

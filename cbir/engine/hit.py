@@ -70,9 +70,8 @@ class Identified:
     path: Path | None
     key: int  # the number in the index of its picture that fits best
     metadata: dict[str, Any]
-    outline: (
-        np.ndarray
-    )  # 4x2, in the photo's pixels: the entry's top-left corner, then clockwise, without a plain margin
+    # 4x2, in the photo's pixels: the entry's top-left corner, then clockwise, without a plain margin.
+    outline: np.ndarray
     probability: float
     likely: bool  # the probability is 0.5 or more
     alternatives: list[tuple[str, float]]  # the look-alikes that lost, with their probabilities

@@ -63,7 +63,7 @@ def _refined(
 ) -> np.ndarray:
     """Fit the simplest of a similarity, an affine transform and a homography that explains the matches.
 
-    Freedom that the matches do not call for would swing the outline about, far from where they are.
+    A more flexible transform than the matches need would distort the outline far from them.
     """
     threshold = inlier_threshold(scale_of(best), sizes, ransac)
     for _ in range(parameters.rounds):

@@ -125,7 +125,7 @@ class TwoViewGeometry:
 
     @property
     def inlier_box(self) -> np.ndarray:
-        """Likewise of the part that the inliers cover."""
+        """Two opposite corners, in shares, of the part of the query that the inliers cover."""
         *points, size = self.query_inliers
         return np.array([(points - size).min(axis=1), (points + size).max(axis=1)]) / self.sizes[:2]
 
@@ -217,7 +217,7 @@ class MatchedPair:
             rest._keep(partial(elsewhere, outline(latest)))
             if not ((latest := rest.best()) and accept(latest)):
                 break
-            if all(overlap(outline(latest), outline(each)) <= limits.max_occurrence_overlap for each in found):
+            if all(shared_area(outline(latest), outline(each)) <= limits.max_occurrence_overlap for each in found):
                 found.append(latest)
             else:
                 failures += 1
@@ -294,7 +294,7 @@ def _inside(points: np.ndarray, outline: np.ndarray) -> np.ndarray:
     return within
 
 
-def overlap(first: np.ndarray, second: np.ndarray) -> float:
+def shared_area(first: np.ndarray, second: np.ndarray) -> float:
     """Return the area that two convex outlines share, as a share of the smaller."""
     first, second = (cv2.convexHull(outline.astype(np.float32)) for outline in (first, second))
     least = min(cv2.contourArea(first), cv2.contourArea(second))

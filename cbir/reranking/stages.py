@@ -17,7 +17,8 @@ class Stage:
     query expansion does, overrides `rerank`. One that is cheap for many images at once overrides `survey`.
     """
 
-    # What `examine` reads of a candidate: its `features`, its `picture`, or both. One without a picture is passed over.
+    # What `examine` reads of a candidate: its `features`, its `picture`, or both.
+    # A candidate that has no stored picture is not examined by a stage that reads it.
     # A stage that reads `tokens` finds the images' and the query's in `query.tokens`, and runs only if there are any.
     reads: ClassVar[frozenset[Literal["features", "picture", "tokens"]]] = frozenset()
     # How far each unit of the named evidence raises the logarithm of a candidate's score, and of its odds.

@@ -1,6 +1,6 @@
-"""QueryView synthesis: when nothing matches, searching again with tilted views of the query.
+"""View synthesis: when nothing matches, searching again with tilted views of the query.
 
-Local features bear a slant of some 40 degrees. Simulating the slant (Morel and Yu 2009), and only when it is needed
+Local features survive a slant of about 40 degrees. Simulating the slant (Morel and Yu 2009), and only when it is needed
 (Mishkin et al. 2015), finds a flat thing that is seen more steeply.
 """
 

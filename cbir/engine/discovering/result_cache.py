@@ -1,4 +1,4 @@
-"""What earlier searches for duplicates have found, kept beside the index. It names no file, and may go at any time."""
+"""What earlier searches for duplicates have found, kept beside the index. It names no file, and may be deleted."""
 
 import json
 from collections.abc import Collection

@@ -30,7 +30,7 @@ class Surroundings(NamedTuple):
 
 
 def natural(name: str) -> str:
-    """Sorts without regard to case, numbers by their value, and a folder's content together.
+    """Return a sort key that ignores case, orders numbers by value, and keeps a folder's content together.
 
     >>> sorted(["b10.jpg", "B9.jpg", "b 1.jpg", "a.jpg"], key=natural)
     ['a.jpg', 'b 1.jpg', 'B9.jpg', 'b10.jpg']
@@ -77,11 +77,11 @@ class FolderTree:
         return np.insert(kept, np.array(places, int), added)
 
     def in_order(self, mask: np.ndarray) -> np.ndarray:
-        """The positions that it has."""
+        """Return the positions in the mask, in natural order."""
         return self._order[mask[self._order]]
 
     def around(self, path: str | None, mask: np.ndarray) -> Surroundings:
-        """Only the counts depend on `mask`."""
+        """Return the folders above and inside one folder. `mask` affects only their counts."""
         counts = self._counts(mask)
 
         def listed(folders: Iterable[str], parent: str) -> list[Folder]:
@@ -96,7 +96,7 @@ class FolderTree:
         return Surroundings(top, way, listed(self._inside(here), here))
 
     def _counts(self, mask: np.ndarray) -> Counter[str]:
-        """By folder, at any depth. The empty one holds the drives."""
+        """Count the images in each folder, at any depth. The folder with the empty name holds the drives."""
         counts, own = Counter[str](), np.bincount(self._folder_of[mask], minlength=len(self._folders)).tolist()
         for folder, images in zip(self._folders, own, strict=True):
             counts.update(dict.fromkeys([*lineage(folder), ""] if folder and images else (), images))
@@ -106,6 +106,6 @@ class FolderTree:
         return list(map(self._innermost, self._inner.get(folder, ())))
 
     def _innermost(self, folder: str) -> str:
-        """Folders that hold nothing but one other are passed through."""
+        """Descend through folders that hold nothing but one other folder."""
         whole = (each for each in self._inner.get(folder, ()) if self._totals[each] == self._totals[folder])
         return next(map(self._innermost, whole), folder)

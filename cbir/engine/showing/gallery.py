@@ -36,7 +36,7 @@ class Gallery:
         self._last_tree: FolderTree | None = None
 
     def page(self, first: int, count: int, filters: Filter) -> tuple[int, list[tuple[Entry, bytes]]]:
-        """How many there are, and some of them in natural order, each with its thumbnail if one is stored."""
+        """Return the number of images, and one page of them in natural order, with their stored thumbnails."""
 
         def read(parts: Parts) -> tuple[int, list[tuple[Entry, bytes]]]:
             positions = self._folder_tree(parts).in_order((snapshot := parts.snapshot).filtered(filters))
@@ -46,14 +46,14 @@ class Gallery:
         return self._index.with_parts(read)
 
     def folders(self, filters: Filter) -> Surroundings:
-        """Of its first `within`."""
+        """Return the folders above and inside the filter's first `within`."""
         path, elsewhere = next(iter(filters.within or ()), None), replace(filters, within=None)
         return self._index.with_parts(
             lambda parts: self._folder_tree(parts).around(path, parts.snapshot.filtered(elsewhere))
         )
 
     def beside(self, key: int) -> tuple[int | None, int | None]:
-        """The keys before and after it in natural order."""
+        """Return the keys before and after a key, in natural order."""
 
         def read(parts: Parts, entry: Entry) -> tuple[int | None, int | None]:
             keys = parts.snapshot.keys[self._folder_tree(parts).in_order(parts.snapshot.live)]
@@ -63,7 +63,7 @@ class Gallery:
         return self._with_entry(key, read)
 
     def problem(self, key: int) -> str | None:
-        """Why its pixels cannot be had."""
+        """Say why an image's pixels cannot be read, if they cannot."""
         try:
             self._with_entry(key, lambda parts, entry: parts.snapshot.source(entry))
         except ImageError as error:
@@ -71,7 +71,7 @@ class Gallery:
         return None
 
     def item(self, name: str) -> Item:
-        """Only under an id that was given, and never by a path."""
+        """Look an entry up by the id that it was given, and never by a path."""
         with self._index.store.reading() as catalogue:
             if not (record := catalogue.named(name)) or not catalogue.keys_of(record):
                 raise UnknownEntryError(f"the index has no entry {name}")
@@ -81,16 +81,16 @@ class Gallery:
         return self._with_entry(key, lambda _, entry: entry)
 
     def entries(self, keys: Iterable[int]) -> list[Entry]:
-        """Without those that have been removed."""
+        """Return the entries with these keys, without those that have been removed."""
         return self._index.with_parts(partial(_entries, keys=list(keys)))
 
     def entries_of(self, hits: Iterable[Hit]) -> list[tuple[Entry, Hit]]:
-        """Without those that have been removed since the search."""
+        """Pair hits with their entries, without those that have been removed since the search."""
         by_key = {hit.key: hit for hit in hits}
         return [(entry, by_key[entry.key]) for entry in self.entries(by_key)]
 
     def jpeg(self, key: int, side: int) -> bytes:
-        """Upright, and without the original's metadata."""
+        """Return an image as a JPEG, upright and without the original's metadata."""
         return self._with_entry(key, lambda parts, entry: as_jpeg(parts.snapshot.picture(entry, side).pixels))
 
     def thumbnail(self, key: int) -> bytes:
@@ -101,7 +101,7 @@ class Gallery:
         return self._with_entry(key, read)
 
     def crop(self, key: int, box: Region, side: int) -> bytes:
-        """As `jpeg`, of x, y, width and height in the original; from the thumbnail if the file is out of reach."""
+        """Return a box of an image as a JPEG. It is cut from the thumbnail if the file is out of reach."""
 
         def cut(parts: Parts, entry: Entry) -> bytes:
             region = clipped(box, *entry.size)
@@ -125,7 +125,7 @@ class Gallery:
         return self._with_entry(key, read)
 
     def match(self, image: ImageLike, region: Region | None, key: int) -> Match:
-        """The very matches by which a search verifies this hit."""
+        """Return the very matches by which a search verifies this hit."""
 
         def check(parts: Parts, entry: Entry) -> Match:
             query = ImageQuery(parts, image, region, SearchOptions(expand=False))
@@ -134,13 +134,13 @@ class Gallery:
         return self._with_entry(key, check)
 
     def found_for(self, query: str) -> Found:
-        """What has been found since the last commit for a recent query, which is any text that stands for it."""
+        """Return what a recent query has found since the last commit. Any text can stand for the query."""
         return self._index.with_parts(
             lambda parts: parts.once("found", lambda: lru_cache(_RECENT_QUERIES)(lambda _: Found()))(query)
         )
 
     def contents(self, filters: Filter) -> object:
-        """Compares equal for as long as it leaves the same images, and no file moves."""
+        """Return a value that stays equal while the filter leaves the same images and no file moves."""
         keys = self._index.with_parts(lambda parts: parts.snapshot.keys[parts.snapshot.filtered(filters)])
         with self._index.store.reading() as catalogue:
             return hash((keys.tobytes(), catalogue.hash_of_paths()))

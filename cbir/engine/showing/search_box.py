@@ -75,14 +75,14 @@ class BoxSearch:
 
     @property
     def tiers(self) -> tuple[list[Hit], list[Hit]]:
-        """All that are verified or tagged, and all others that are likely."""
+        """The hits that are verified or tagged, and all others that are likely."""
         if self._found.tiers is None:
             sure, likely = self._search(None, likely_only=True)
             self._found.tiers = self._fresh(sure), self._fresh(likely, sure)
         return self._found.tiers
 
     def rest(self, count: int) -> list[Hit]:
-        """The nearest of those in neither tier."""
+        """Return the nearest hits that are in neither tier."""
         sought, hits = self._found.rest
         if count > sought == len(hits):
             sought, shown = max(count, 4 * sought, _FIRST_NEAREST), [hit for tier in self.tiers for hit in tier]
