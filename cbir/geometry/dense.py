@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from cbir.geometry.placement import project
-from cbir.geometry.warping import UNIT_SQUARE, between_pixels, size_of, to_pixels, warped
+from cbir.geometry.warping import UNIT_SQUARE, between_pixels, shrunk, size_of, to_pixels, warped
 
 
 @dataclass(frozen=True)
@@ -139,6 +139,8 @@ def equal_shares(own: np.ndarray, other: np.ndarray, to_other: np.ndarray, point
 
     Between the strokes of a watermark they differ. On a real thing, and between the bars of a fence, they do not.
     """
+    zoom = math.sqrt(_area_in(other, to_other) / size_of(own).prod())  # both are reduced to the coarser one's detail
+    own, other = (shrunk(each, factor).astype(np.uint8) for each, factor in ((own, zoom), (other, 1 / zoom)))
     own, other, covered = warped(own, other, to_other, perspective=False)
     own, other = (cv2.blur(each, (3, 3)) for each in (own, other))  # a thumbnail has lost the finest colour
     equal = cv2.absdiff(own, other).max(axis=2) < DENSE.equal_levels

@@ -22,6 +22,8 @@ _RIM = (-0.5 - 0.5j, -0.5j, 0.5 - 0.5j, -0.5 + 0j, 0.5 + 0j, -0.5 + 0.5j, 0.5j, 
 class OverlayParameters(NamedTuple):
     max_shift: float = 0.03  # the share of a side by which an overlay may move in the frame
     max_tilt: float = math.radians(4)  # pictures lie square to each other within this angle
+    max_zoom: float = 3.0  # a mark's size relative to the frame differs by less than this; a crop's need not
+    max_same_picture: float = 0.35  # pictures that share more of their largest keypoints are one picture
     min_effective_inliers: float = 1.5  # a weaker transform is not worth testing
     min_share_of_best: float = 0.3  # nor is one with less than this share of the best transform's support
     max_overlays: int = 5  # in one pair of pictures

@@ -253,10 +253,11 @@ class MatchedPair:
                 limits.min_share_of_best * rows[0][SUPPORT], limits.min_effective_inliers
             ):
                 break
-            if row[SHIFT] <= limits.max_shift:
-                inliers = (found := self._geometry(row)).matches.compress(found.inliers, axis=1)
+            if row[SHIFT] <= limits.max_shift and _zoom_of(found := self._geometry(row)) < limits.max_zoom:
+                inliers = found.matches.compress(found.inliers, axis=1)
                 evidence = overlay_evidence(inliers, found.affine, self.sizes, self.keypoints, found.opposite, limits)
-                if self.is_overlay(found, evidence | {"log_shift": math.log(row[SHIFT] + limits.max_shift / 30)}):
+                evidence["log_shift"] = math.log(row[SHIFT] + limits.max_shift / 30)
+                if evidence["same_picture"] < limits.max_same_picture and self.is_overlay(found, evidence):
                     return found
         return None
 
@@ -274,6 +275,12 @@ class MatchedPair:
         x = matches[HIT_X] if opposite == overlay.opposite else np.float32(self.sizes[2]) - matches[HIT_X]
         in_query = on_overlay(matches[QUERY_X], matches[QUERY_Y], overlay.query_inliers, limits)
         return ~(in_query | on_overlay(x, matches[HIT_Y], in_hit, limits))
+
+
+def _zoom_of(geometry: TwoViewGeometry) -> float:
+    """Return how many times larger a thing is, relative to the frame, in one picture than in the other."""
+    scale = math.sqrt(abs(np.linalg.det(geometry.in_shares)))
+    return max(scale, 1 / scale)
 
 
 def inside(points: np.ndarray, outline: np.ndarray) -> np.ndarray:

@@ -48,6 +48,13 @@ def test_a_copy_behind_dense_bars_is_no_watermark(pitch):
     ).verified
 
 
+@pytest.mark.parametrize("box", [np.s_[60:180, 80:240], np.s_[:120, :160], np.s_[90:150, 120:200]])
+def test_a_crop_that_keeps_the_centre_or_a_corner_is_no_watermark(library, box):
+    index, paths = library
+    for seed in range(3):
+        assert [hit.path for hit in index.search(photo(seed)[box], verified_only=True)] == [paths[seed]]
+
+
 def test_a_flat_thing_at_a_steep_angle_is_found_by_tilted_views(library, monkeypatch):
     index, paths = library
     squeeze = np.array([[0.9, -0.5, 130], [-0.5, 0.9, 170]])  # by a factor of 3.5, along a diagonal
