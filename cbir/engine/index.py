@@ -14,28 +14,28 @@ from cbir.engine.cluster.search import scorer_on
 from cbir.engine.discovering.groups import Groups
 from cbir.engine.discovering.pairs import image_pairs
 from cbir.engine.hit import Hit, Identified
-from cbir.engine.keywords.predictions import KeywordQuery, search_text
+from cbir.engine.keywords.predictions import search_text
 from cbir.engine.notebooks import Hits
 from cbir.engine.progress import Progress, reporting
 from cbir.engine.reader import Reader
 from cbir.engine.results import IndexInfo, Item, MetadataReport, Orphan, Place, Skipped, UpdateReport
 from cbir.engine.searching.batch import search_each
-from cbir.engine.searching.examples import search_together
-from cbir.engine.searching.search import search
+from cbir.engine.searching.examples import Example, Examples, listed, search_by_examples
+from cbir.engine.searching.query import query_image
 from cbir.engine.segments.maintenance import Maintenance
 from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot.entries import item_of
 from cbir.engine.snapshot.names import record_named
 from cbir.engine.updating import annotating, removing, settings
 from cbir.engine.updating.update import BuildRequest, Entries, PathLike, absolute, build, update
-from cbir.errors import ImageError, InputError, UnknownEntryError
+from cbir.errors import InputError, UnknownEntryError
 from cbir.features.embedding import Function
-from cbir.images import ImageLike, Region, excerpt_of
+from cbir.images import ImageLike, Region
 from cbir.options import BuildOptions, Filter, SearchOptions, offered, whole_number
 from cbir.parallel import worker_count
 from cbir.ranking import EMBEDDERS, RANKERS
 from cbir.store import Store, Writer
-from cbir.urls import is_url, shown
+from cbir.urls import shown
 
 if TYPE_CHECKING:
     from cbir.engine.keywords.words import Keywords
@@ -216,9 +216,10 @@ class Index:
 
     def search(
         self,
-        image: ImageLike | Sequence[ImageLike] | None = None,
+        image: Example | Sequence[Example] | None = None,
         k: int | None = 10,
         *,
+        unlike: Example | Sequence[Example] = (),
         region: Region | None = None,
         page: int | None = None,
         seconds: float | None = None,
@@ -231,7 +232,8 @@ class Index:
         `page`, from 1, chooses a page of a PDF or TIFF, and `seconds` a frame of a video; the default is the first.
         `options` are the fields of `cbir.options.SearchOptions`. `k=None, verified_only=True` gives every match,
         and `k=None, likely_only=True` all that are probably what was asked for.
-        A list of images is one query, of several examples. A `text` can go with any image, or alone.
+        A list is one query of several examples, and `unlike` lists counter-examples. Each is an image, or a pair of an
+        image and a region. A `text` can go with any image, or alone.
 
         >>> from skimage import data
         >>> index = Index.build("index", [("astronaut", data.astronaut()), ("cup", data.coffee())])
@@ -242,22 +244,12 @@ class Index:
         chosen, k = SearchOptions(**options), None if k is None else whole_number("k", k, 1)
         RANKERS[chosen.method].check(chosen)
         if image is None:
-            _require_text_alone(chosen, region=region, page=page, seconds=seconds)
+            _require_text_alone(chosen, region=region, page=page, seconds=seconds, unlike=len(listed(unlike)) or None)
             return Hits(self.with_parts(lambda parts: search_text(parts, chosen, k)), self.directory)
-        given: Any = image if isinstance(image, list | tuple) else [image]
-        if not (examples := [_query_of(each, page, seconds) for each in given]):
-            raise InputError("the list of example images is empty")
-        if len(examples) > 1 and (region is not None or chosen.copies):
-            raise InputError("a region and copies are of one picture, so they cannot go with several examples")
+        asked = Examples.of(image, unlike, region, page, seconds)
 
         def answer(parts: Parts) -> list[Hit]:
-            queries = [KeywordQuery(parts, example, region, chosen) for example in examples]
-            if chosen.copies:
-                from cbir.engine.discovering.copies import search_copies
-
-                return search_copies(queries[0], k)
-            each = partial(search, k=k, scorer=scorer_on(client, parts, chosen))
-            return each(queries[0]) if len(queries) == 1 else search_together(queries, k, each)
+            return search_by_examples(parts, asked, chosen, k, scorer_on(client, parts, chosen))
 
         with connected(client) as client:
             return Hits(self.with_parts(answer), self.directory)
@@ -302,7 +294,7 @@ class Index:
         """
         from cbir.engine.searching.identify import identified
 
-        options, photo = SearchOptions(**vars(Filter(**filters))), _query_of(image, page, seconds)
+        options, photo = SearchOptions(**vars(Filter(**filters))), query_image(image, page, seconds)
         return self.with_parts(lambda parts: identified(parts, photo, by, options))
 
     def duplicates(self, **options: Any) -> list[list[Path | str]]:
@@ -513,12 +505,6 @@ class Index:
     def _writing(self, workers: int | None, progress: Progress) -> Iterator[Maintenance]:
         with Writer.locked(self.store) as writer, reporting(progress) as report:
             yield Maintenance(writer, worker_count(workers), report)
-
-
-def _query_of(image: ImageLike, page: int | None, seconds: float | None) -> ImageLike:
-    if is_url(image):
-        raise ImageError(shown(image), "a search fetches nothing; download it, and give its file or its bytes")
-    return excerpt_of(image, page, seconds)
 
 
 def _listed(one_or_many: Any) -> Sequence[Any]:

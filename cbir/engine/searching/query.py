@@ -9,16 +9,24 @@ from cbir.declarations import Reads
 from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot.identity import records_of_image
 from cbir.engine.snapshot.pictures import as_seen, embedding_of, reduced
-from cbir.errors import InputError
+from cbir.errors import ImageError, InputError
 from cbir.features.embedding import Embedding
 from cbir.features.global_descriptors import PICTURE_SIDE
-from cbir.images import Excerpt, ImageLike, Region
+from cbir.images import Excerpt, ImageLike, Region, excerpt_of
 from cbir.options import SearchOptions
 from cbir.ranking import ENCODERS, RANKERS
 from cbir.ranking.protocols import EMBEDDINGS, WORDS
 from cbir.ranking.tokens import TokenIndex, TokenQuery
 from cbir.reranking.pixel_query import PixelQuery, on_demand
+from cbir.urls import is_url, shown
 from cbir.vocabulary import QueryView
+
+
+def query_image(image: ImageLike, page: int | None, seconds: float | None) -> ImageLike:
+    """Return the picture that a user means by an image and a place in it."""
+    if is_url(image):
+        raise ImageError(shown(image), "a search fetches nothing; download it, and give its file or its bytes")
+    return excerpt_of(image, page, seconds)
 
 
 class ImageQuery(PixelQuery):
