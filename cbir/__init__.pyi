@@ -5,6 +5,7 @@ from .engine.hit import Hit as Hit
 from .engine.hit import Identified as Identified
 from .engine.index import Index as Index
 from .engine.results import CheckReport as CheckReport
+from .engine.results import GroupMember as GroupMember
 from .engine.results import IndexInfo as IndexInfo
 from .engine.results import Item as Item
 from .engine.results import MetadataReport as MetadataReport

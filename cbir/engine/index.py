@@ -18,7 +18,7 @@ from cbir.engine.keywords.predictions import search_text
 from cbir.engine.notebooks import Hits
 from cbir.engine.progress import Progress, reporting
 from cbir.engine.reader import Reader
-from cbir.engine.results import IndexInfo, Item, MetadataReport, Orphan, Place, Skipped, UpdateReport
+from cbir.engine.results import GroupMember, IndexInfo, Item, MetadataReport, Orphan, Place, Skipped, UpdateReport
 from cbir.engine.searching.batch import search_each
 from cbir.engine.searching.examples import Example, Examples, listed, search_by_examples
 from cbir.engine.searching.query import query_image
@@ -341,6 +341,26 @@ class Index:
             return duplicate_groups(
                 self, None if against is None else _listed(against), wanted, worker_count(workers), report
             )
+
+    def groups(
+        self, *, workers: int | None = None, progress: Progress = False, **filters: Any
+    ) -> list[list[GroupMember]]:
+        """Gather the pictures of each thing, place or subject. A picture that is like no other is in no group.
+
+        The largest group is first, and each starts with its cover, the most typical picture.
+
+        >>> from skimage import data
+        >>> view = data.astronaut()
+        >>> index = Index.build("index", [("left", view[:, :350]), ("right", view[:, 150:]), ("cup", data.coffee())])
+        >>> [sorted(member.id for member in group) for group in index.groups()]
+        [['left', 'right']]
+        """
+        from cbir.engine.discovering.grouping import groups_of
+
+        among, workers = Filter(**filters), worker_count(workers)
+        with reporting(progress) as report:
+            groups = self.with_parts(lambda parts: groups_of(parts, among, workers, report))
+        return [[GroupMember(at.id, at.path, *at.locator, at.key, at.metadata) for at in group] for group in groups]
 
     def motifs(self, *, workers: int | None = None, progress: Progress = False, **filters: Any) -> list[list[Place]]:
         """What recurs in three images or more, such as a letterhead or a stamp: its places, the most frequent first.

@@ -29,6 +29,22 @@ class Place:
 
 
 @dataclass(frozen=True)
+class GroupMember:
+    """One picture of a group that shows one thing, place or subject."""
+
+    id: str
+    path: Path | None
+    page: int | None
+    seconds: float | None
+    key: int  # its number in the index
+    metadata: dict[str, Any] = field(default_factory=dict, compare=False)
+
+    @property
+    def locator(self) -> Locator:
+        return Locator(self.page, self.seconds)
+
+
+@dataclass(frozen=True)
 class Item:
     """What an index holds under one id."""
 

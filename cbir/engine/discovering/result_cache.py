@@ -1,5 +1,6 @@
-"""What earlier searches for duplicates have found, kept beside the index. It names no file, and may be deleted."""
+"""The duplicates, groups and motifs that were found, kept beside the index. They name no file, and may be deleted."""
 
+import hashlib
 import json
 from collections.abc import Collection
 from pathlib import Path
@@ -10,6 +11,8 @@ from cbir.duplicates.parameters import PARAMETERS, WEIGHTS
 from cbir.engine.discovering.kept import keep, read_kept
 from cbir.engine.discovering.listing import Row
 from cbir.engine.discovering.members import Comparisons
+from cbir.engine.snapshot import Snapshot
+from cbir.ranking.protocols import EMBEDDINGS, WORDS
 from cbir.version import __version__
 
 _MAX_ANSWERS = 4
@@ -23,7 +26,30 @@ _METHOD = [
 ]  # another would have found something else
 
 
+def digest(*values: object) -> str:
+    return hashlib.sha256(ascii(values).encode()).hexdigest()
+
+
+class KeptAnswers:
+    """The answers to the last few questions. They hold while the index's options and models, and `method`, do."""
+
+    def __init__(self, snapshot: Snapshot, file: Path, *method: object) -> None:
+        models = [model.file for name in (WORDS, EMBEDDINGS) if (model := snapshot.state.models.get(name))]
+        self._file, self._method = file, [__version__, digest(snapshot.options, models, *method)]
+        self._answers = read_kept(file, self._method).get("answers", {})
+
+    def get(self, question: object) -> Any:
+        return self._answers.get(digest(question))
+
+    def put(self, question: object, answer: Any) -> None:
+        self._answers.pop(digest(question), None)
+        answers = [*self._answers.items(), (digest(question), answer)]
+        keep(self._file, self._method, answers=dict(answers[-_MAX_ANSWERS:]))
+
+
 class ResultCache:
+    """The groups of duplicates, and the comparisons behind them."""
+
     def __init__(self, file: Path) -> None:
         self._file = file
         self._stored: dict[str, Any] = {"answers": {}, "comparisons": "{}"} | read_kept(file, _METHOD)

@@ -1,4 +1,4 @@
-"""`cbir motifs`."""
+"""`cbir groups` and `cbir motifs`."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -14,6 +14,33 @@ from cbir.rows import place_rows
 from cbir.text import printable
 
 _LISTED = 5  # places of each motif, in the plain listing
+
+
+@takes(Filter)
+def groups(
+    directory: IndexFolder = DEFAULT_INDEX,
+    as_json: Json = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, a row for each image.")] = False,
+    workers: Workers = None,
+    **filters: Any,
+) -> None:
+    """Gather the pictures of each thing, place or subject: the largest group first, each led by its cover."""
+    if as_json and as_csv:
+        raise typer.BadParameter("choose --json or --csv")
+    found = cbir.Index.open(directory).groups(workers=workers, progress=True, **filters)
+    if as_csv:
+        print_rows([["group", "id", "page", "seconds"]])
+    for number, group in enumerate(found, 1):
+        if as_csv:
+            print_rows([number, member.id, *member.locator] for member in group)
+        elif as_json:
+            print_json({"group": number, "images": list(map(asdict, group))})
+        else:
+            typer.secho(f"Group {number}: {counted(len(group), 'image')}", bold=True)
+            for member in group:
+                print(f"  {printable(member.locator.after(member.id))}")
+    summary = f"{counted(len(found), 'group')} of {counted(sum(map(len, found)), 'image')}"
+    notify(summary if found else "No groups: no two pictures show the same thing")
 
 
 @takes(Filter)

@@ -1,0 +1,39 @@
+"""Average-linkage clustering (Sokal and Michener 1958) of a sparse graph, in which a missing edge counts as 0."""
+
+import heapq
+from collections.abc import Mapping
+
+Graph = Mapping[int, Mapping[int, float]]  # from each node to its neighbours, with the same weight both ways
+
+
+def average_linkage(graph: Graph, threshold: float) -> list[list[int]]:
+    """Merge the two closest clusters for as long as the mean weight of all pairs across them reaches `threshold`.
+
+    One stray edge thus joins two single nodes, but not two clusters. Each cluster starts with its medoid, the node that
+    has the most weight to the others. Ties go to the lower number.
+    """
+    members = {node: [node] for node in graph}
+    sums = {node: dict(edges) for node, edges in graph.items()}
+    queue = [(-weight, a, b) for a in graph for b, weight in graph[a].items() if a < b and weight >= threshold]
+    heapq.heapify(queue)
+
+    def mean(a: int, b: int) -> float:
+        return sums[a][b] / (len(members[a]) * len(members[b]))
+
+    while queue:
+        priority, a, b = heapq.heappop(queue)
+        if a in members and b in members and -priority == mean(a, b):  # or a merge has made this entry stale
+            members[a] += members.pop(b)
+            del sums[a][b], sums[b][a]
+            for other, weight in sums.pop(b).items():
+                del sums[other][b]
+                sums[a][other] = sums[other][a] = sums[a].get(other, 0) + weight
+            for other in sums[a]:
+                if (weight := mean(a, other)) >= threshold:
+                    heapq.heappush(queue, (-weight, min(a, other), max(a, other)))
+    return [_medoid_first(graph, set(cluster)) for cluster in members.values()]
+
+
+def _medoid_first(graph: Graph, cluster: set[int]) -> list[int]:
+    within = {node: sum(weight for other, weight in graph[node].items() if other in cluster) for node in cluster}
+    return sorted(cluster, key=lambda node: (-round(within[node], 9), node))
