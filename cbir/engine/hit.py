@@ -33,6 +33,13 @@ class Hit:
     metadata: dict[str, Any] = field(default_factory=dict)
     probability: float = 0.0  # that it shows what was asked for; from 0.5 it is `likely`
     key: int = 0  # its image's number in the index
+    # For each of `outlines`, the part that matches. It is less if the hit shares only a part of a whole-image query.
+    matched: np.ndarray = field(default_factory=lambda: np.empty((0, 4, 2)))
+    stretch: tuple[float, float] | None = None  # in a video, the times of the first and last indexed frames that match
+
+    def __post_init__(self) -> None:
+        if not len(self.matched):
+            object.__setattr__(self, "matched", self.outlines)
 
     @property
     def locator(self) -> Locator:

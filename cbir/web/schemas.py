@@ -117,6 +117,8 @@ class Hit(Picture):
     transform: Matrix | None
     outline: Matrix | None
     outlines: list[Matrix]
+    matched: list[Matrix] = Field(description="For each outline, the part that matches.")
+    stretch: tuple[float, float] | None = Field(description="In a video, the first and last indexed times that match.")
     link: str | None = Field(default=None, description="For a IIIF canvas, the URL of the region that matches.")
 
 

@@ -42,6 +42,18 @@ def one_for_each_moment(
         passed.add(entry.position)
 
 
+def stretch_of(parts: Parts, entry: Entry, is_verified: Callable[[int], bool]) -> tuple[float, float] | None:
+    """Return the times of the first and last frames that a hit in a video stands for."""
+    if entry.seconds is None:
+        return None
+    frames, ends = _frames_of(parts, entry.record), [entry.position, entry.position]
+    if entry.position in frames and is_verified(entry.position):
+        at = frames.index(entry.position)
+        ends = [[entry.position, *takewhile(is_verified, side)][-1] for side in (frames[:at][::-1], frames[at + 1 :])]
+    times = [entry.seconds, *(end.locator.order for end in parts.snapshot.entries(ends).values())]
+    return min(times), max(times)
+
+
 def _frames_of(parts: Parts, record: Record) -> list[int]:
     snapshot = parts.snapshot
     with snapshot.store.reading() as catalogue:
