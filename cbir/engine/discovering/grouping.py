@@ -34,7 +34,7 @@ class GroupingParameters:
     neighbours: int = 100  # the most hits of one image. A group can have a few times as many images
     patience: int = 10  # failures in a row, after which no more of an image's hits are verified
     min_probability: float = 0.02  # a less probable hit is no edge
-    linkage: float = 0.25  # two groups merge if the pairs across them have this mean probability
+    linkage: float = 0.21  # two groups merge if the pairs across them have this mean probability
 
 
 GROUPING = GroupingParameters()
@@ -113,6 +113,9 @@ def _hits(parts: Parts, allowed: np.ndarray, embedded: np.ndarray, position: int
         query.embedding = semantic.stored(position)
         fusion = Fusion(semantic, unrelated_cosine(parts.snapshot.state.embedder or {}), has_features, True)
         evidence = fusion.evidence(shortlist, [], allowed[:, 0] * 1.0)
-        probabilities[evidence.positions] = np.maximum(fused(evidence)[1], probabilities[evidence.positions])
+        # Keypoints also verify a background that two subjects share, so they count as far as the embeddings agree.
+        seen = evidence.positions
+        verified = probabilities[seen] * np.where(embedded[seen], evidence.of_images["cosine"], 1)
+        probabilities[seen] = 1 - (1 - fused(evidence)[1]) * (1 - verified)
     best = top_positions(probabilities * (probabilities >= GROUPING.min_probability), GROUPING.neighbours)
     return dict(zip(best.tolist(), probabilities[best].round(6).tolist(), strict=True))
