@@ -11,6 +11,7 @@ NAMES = (
     "trust",
     "verdict",
     "marks",
+    "groups",
     "updates",
     "scale",
     "million",

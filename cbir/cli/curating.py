@@ -26,7 +26,7 @@ def duplicates(
     ] = None,
     prefer: Annotated[list[Path] | None, typer.Option(metavar="FOLDER", help="Its files win. Repeatable.")] = None,
     bursts: Annotated[bool, typer.Option("--bursts", help="List exposures of one view, the sharpest first.")] = False,
-    scene: Annotated[bool, typer.Option("--scene", help="Also join other views of the same thing.")] = False,
+    scene: Annotated[bool, typer.Option("--scene", help="Also join other views, as `groups` does.")] = False,
     check: Annotated[bool, typer.Option("--check", help="Exit with 1 if any is found, or a file is unread.")] = False,
     print0: Annotated[bool, typer.Option("--print0", help="Print only the redundant files, for xargs -0.")] = False,
     as_json: Json = False,

@@ -56,8 +56,37 @@ def test_a_mirror_changes_nothing(tmp_path):
 def test_a_picture_of_two_things_does_not_join_their_groups(tmp_path):
     entries = {f"{seed}-{x}": photo(seed)[:, x : x + 280] for seed in (1, 2) for x in (0, 15, 30, 40)}
     entries["both"] = np.hstack([photo(1), photo(2)])
-    groups = names(cbir.Index.build(tmp_path, entries).groups())
-    assert sorted("".join(name[0] for name in group if name != "both") for group in groups) == ["1111", "2222"]
+    index = cbir.Index.build(tmp_path, entries)
+    assert sorted("".join(name[0] for name in group if name != "both") for group in names(index.groups())) == [
+        "1111",
+        "2222",
+    ]
+
+
+def exposure(seed, step):
+    """Another view of a scene, whose bands have shifted by different amounts."""
+    bands = np.split(photo(seed), 8)
+    return np.vstack([np.roll(band, 3 * (at * step % 4), axis=1) for at, band in enumerate(bands)])
+
+
+def test_scenes_are_the_groups_and_only_a_copy_in_one_is_redundant(tmp_path):
+    pictures = {f"{seed}-{step}": exposure(seed, step) for seed in (1, 2) for step in range(4)}
+    pictures |= {"1-copy": pictures["1-0"], "both": np.hstack([exposure(1, 1)[:, 40:], exposure(2, 1)[:, :280]])}
+    index = cbir.Index.build(
+        tmp_path / "index", [save(tmp_path / f"{name}.png", own) for name, own in pictures.items()]
+    )
+    scenes = index.duplicate_groups(scene=True)
+    assert len(scenes) == 2
+    assert all(len({name[0] for name in scene if name != "both"}) == 1 for scene in names(scenes))
+    assert {name for scene in names(scenes) for name in scene} >= pictures.keys() - {"both"}
+    assert list(scenes.redundant) == [tmp_path / "1-copy.png"]
+
+
+def test_every_other_view_in_another_index_is_listed(tmp_path):
+    own = cbir.Index.build(tmp_path / "own", {"1-0": exposure(1, 0), "2-0": exposure(2, 0), "2-1": exposure(2, 1)})
+    other = {f"1-{step}": exposure(1, step) for step in (1, 2, 3)} | {"2-2": exposure(2, 2), "3": photo(3)}
+    scenes = own.duplicate_groups(against=cbir.Index.build(tmp_path / "other", other), scene=True)
+    assert (names(scenes), scenes.redundant) == ([["1-0", "1-1", "1-2", "1-3"], ["2-0", "2-1", "2-2"]], {})
 
 
 def test_a_filter_leaves_pictures_out(index):

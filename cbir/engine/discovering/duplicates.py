@@ -1,19 +1,20 @@
 """Grouping the copies in one index, or between two."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from cbir.duplicates.comparison import Comparison
+from cbir.engine.discovering.grouping import groups_of
 from cbir.engine.discovering.groups import Copy, Groups
 from cbir.engine.discovering.listing import Row, rows_of_burst, rows_of_copies, rows_of_twin_files
 from cbir.engine.discovering.members import Members
 from cbir.engine.discovering.ordering import Graph, Group, components, groups_in, in_order
-from cbir.engine.discovering.result_cache import ResultCache
+from cbir.engine.discovering.result_cache import ResultCache, digest
 from cbir.engine.progress import Reporter
 from cbir.engine.segments.parts import Parts
 from cbir.errors import ImageError, InputError
@@ -74,9 +75,15 @@ class Grouping:
             for number, (entry, _, content, file) in enumerate(self.members.all)
         ]
         image_sets = [(len(numbers), parts.snapshot.options) for parts, numbers in self._image_sets]
-        return hashlib.sha256(
-            ascii((facts, image_sets, options.scene, options.bursts, options.prefer)).encode()
-        ).hexdigest()
+        scenes = options.scene and (len(image_sets) > 1 or self._scenes)
+        return digest(facts, image_sets, scenes, options.bursts, options.prefer)
+
+    @cached_property
+    def _scenes(self) -> list[list[int]]:
+        """The members that show each thing, place or subject in the own index."""
+        parts, numbers = self._image_sets[0]
+        groups = groups_of(parts, self._options.among, self._workers, self._report)
+        return [[numbers[entry.position] for entry in group if entry.position in numbers] for group in groups]
 
     def _situations(self, rows: list[list[Row]]) -> str:
         """Return a digest of what surrounds the listed files now, which the index does not record."""
@@ -85,7 +92,7 @@ class Grouping:
             preferred, dependents, *rest = self.members.situation(row.number)
             items = sorted(ascii((name, type(value) is object or value)) for name, value in dependents)
             facts.append((preferred, items, rest))
-        return hashlib.sha256(ascii(facts).encode()).hexdigest()
+        return digest(facts)
 
     def _can_go(self, row: Row) -> bool:
         """Return whether a file is redundant, by a last look at it and at the one that stays."""
@@ -105,22 +112,22 @@ class Grouping:
         image_sets = sorted(
             (ImageSet(*image_set) for image_set in self._image_sets), key=lambda image_set: len(image_set.numbers)
         )
-        (linker := Linker(members, image_sets[0], image_sets[-1], options.bursts or options.scene)).run(
-            self._workers, self._report
-        )
+        across = len(image_sets) > 1
+        linker = Linker(members, image_sets[0], image_sets[-1], options.bursts or (options.scene and across))
+        linker.run(self._workers, self._report)
         # A file that is gone is no longer a duplicate, but an image of another set is a leak wherever it is now.
-        present = [number for number in sorted(linker.copies) if len(image_sets) > 1 or number not in members.unread]
+        present = [number for number in sorted(linker.copies) if across or number not in members.unread]
         linked = [component for component in components(linker.copies, present) if len(component) > 1]
         found = in_batches(lambda component: groups_in(members, linker.copies, component), linked, self._workers)
         groups = [group for some in found for group in some]
-        if len(image_sets) > 1 and not (options.bursts or options.scene):
+        if across and not (options.bursts or options.scene):
             groups += self._remaining_leaks(groups, linker.copies)
         if options.bursts:
-            bursts = [[group.best for group in burst] for burst in _joined(groups, linker.bursts) if len(burst) > 1]
+            bursts = _bursts(groups, linker.bursts)
             rows = in_batches(lambda frames: rows_of_burst(members, frames), bursts, self._workers)
         else:
-            scenes = _joined(groups, linker.scenes) if options.scene else [[group] for group in groups]
-            rows = [self._rows_of(scene) for scene in scenes]
+            scenes = [] if not options.scene else _stars(linker.scenes, groups) if across else self._scenes
+            rows = [self._rows_of(scene) for scene in _with_copies(scenes, groups)]
             rows = self._with_twin_files(rows, present)
         own = len(self._image_sets[0][1])
         return [
@@ -149,7 +156,7 @@ class Grouping:
         return others + [rows_of_twin_files(self.members, numbers) for numbers in twins.values()]
 
     def _rows_of(self, scene: list[Group]) -> list[Row]:
-        first, *others = sorted(scene, key=lambda group: (-len(group.copies), self.members.all[group.best].entry.order))
+        first, *others = sorted(scene, key=lambda group: -len(group.copies))
         views = [Row(number, ("same scene",)) for group in others for number in (group.best, *group.copies)]
         return rows_of_copies(self.members, first) + views
 
@@ -161,14 +168,42 @@ class Grouping:
         return Copy(*file, row.relation, snapshot.store.folder, entry.key, seconds, *verdict, entry.metadata)
 
 
-def _joined(groups: list[Group], pairs: Iterable[tuple[int, int]]) -> list[list[Group]]:
-    """Return the sets of groups that these pairs connect. A member without copies is a group by itself."""
+def _best_of(groups: list[Group]) -> dict[int, int]:
+    return {number: group.best for group in groups for number in group.copies}
+
+
+def _bursts(groups: list[Group], pairs: Iterable[tuple[int, int]]) -> list[list[int]]:
+    """Return the sets of exposures that these pairs connect. The best of a group stands for its copies."""
     from scipy.cluster.hierarchy import DisjointSet
 
-    best_of = {number: group.best for group in groups for number in group.copies}
-    led, sets = {group.best: group for group in groups}, DisjointSet(group.best for group in groups)
+    best_of, sets = _best_of(groups), DisjointSet()
     for pair in pairs:
         for best in (bests := [best_of.get(number, number) for number in pair]):
             sets.add(best)
         sets.merge(*bests)
-    return [[led.get(best, Group(best, {})) for best in sorted(subset)] for subset in sets.subsets()]
+    return [sorted(subset) for subset in sets.subsets() if len(subset) > 1]
+
+
+def _stars(pairs: Iterable[tuple[int, int]], groups: list[Group]) -> list[list[int]]:
+    """Return sets that cover the pairs between two indexes: each is one image, with some that it is paired with.
+
+    Unlike a clustering, this leaves out no image that has another view in the other index.
+    """
+    best_of, paired, listed, stars = _best_of(groups), defaultdict[int, set[int]](set), set[int](), []
+    for first, second in ([best_of.get(number, number) for number in pair] for pair in pairs):
+        paired[first].add(second)
+        paired[second].add(first)
+    for centre in sorted(paired, key=lambda number: (-len(paired[number]), number)):
+        if centre not in listed:
+            stars.append([centre, *sorted(paired[centre] - listed or [min(paired[centre])])])
+            listed.update(stars[-1])
+    return stars
+
+
+def _with_copies(scenes: list[list[int]], groups: list[Group]) -> list[list[Group]]:
+    """Put each group of copies in the scene of its best, or by itself. A member without copies is a group of one."""
+    best_of, led = _best_of(groups), {group.best: group for group in groups}
+    bests = [list(dict.fromkeys(number for number in scene if number not in best_of)) for scene in scenes]
+    placed = {number for scene in bests for number in scene}
+    alone = [[group] for group in groups if group.best not in placed]
+    return alone + [[led.get(best, Group(best, {})) for best in scene] for scene in bests if scene]
