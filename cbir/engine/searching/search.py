@@ -10,7 +10,7 @@ from cbir.declarations import Reads
 from cbir.engine.hit import Hit
 from cbir.engine.searching.identical import identical_to
 from cbir.engine.searching.match_graph import match_graph
-from cbir.engine.searching.moments import one_for_each_moment
+from cbir.engine.searching.moments import one_for_each_moment, stretch_of
 from cbir.engine.searching.query import ImageQuery
 from cbir.engine.searching.shortlists import ranker_of, shortlist_of
 from cbir.engine.searching.text import Described, fit_of
@@ -18,6 +18,7 @@ from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot import Entry
 from cbir.features.embedding import unrelated_cosine
 from cbir.geometry import TwoViewGeometry
+from cbir.geometry.matched_part import matched_part
 from cbir.geometry.placement import Placement, place
 from cbir.options import SearchOptions
 from cbir.ranking import RANKERS, Scorer
@@ -43,7 +44,11 @@ def search(query: ImageQuery, k: int | None, scorer: Scorer | None = None) -> li
         if (entry.id, entry.locator) not in identical:
             found = pipeline.occurrences(position, geometry) if geometry and verified else []
             inliers = geometry.inlier_count if geometry else 0
-            hit = hit_of(entry, score, inliers, *_placed(query, entry, found), probability=probability)
+            placed = _placed(query, entry, found)
+            hit = hit_of(entry, score, inliers, *placed, probability=probability)
+            whole = zip(found, placed, strict=True) if query.region is None else ()  # a box matches as a whole
+            matched = np.array([matched_part(each, query.features.frame, placement) for each, placement in whole])
+            hit = replace(hit, matched=matched, stretch=stretch_of(query.parts, entry, pipeline.is_verified))
             wanted = not hit.verified and query.options.verify and (hit.likely or query.boxed)
             outline = outline_in(query, position, entry.frame) if wanted else None
             hits.append(hit if outline is None else replace(hit, outline=outline, outlines=outline[None]))
