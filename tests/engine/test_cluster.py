@@ -9,7 +9,7 @@ import pytest
 
 import cbir
 from cbir.engine.cluster import connection
-from cbir.engine.segments import maintenance as maintenance
+from cbir.engine.segments import compaction, maintenance
 from cbir.engine.updating import ingest
 from cbir.store import Store
 from tests.helpers import album, best, photo, save, tiny
@@ -39,6 +39,7 @@ def client():
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     monkeypatch.setattr(ingest, "BATCH", 8)
+    monkeypatch.setattr(compaction, "COMPACTION", compaction.CompactionParameters(max_images=8))
     monkeypatch.setattr(maintenance, "RETRAINING", maintenance.RetrainingParameters(min_features_midway=800))
 
 

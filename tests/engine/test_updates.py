@@ -328,3 +328,15 @@ def test_a_search_does_not_miss_an_entry_that_is_replaced_meanwhile(build, monke
 
     monkeypatch.setattr(Snapshot, "entries", replace_first)
     assert (best(index, tiny(0)), index.last_update.changed) == ("0", 1)
+
+
+def test_an_update_leaves_one_segment_and_does_not_rewrite_the_earlier(build, monkeypatch):
+    monkeypatch.setattr("cbir.engine.updating.ingest.BATCH", 4)
+    index = build([(seed, tiny(seed)) for seed in range(23)])
+    [first] = index.store.state().segments
+    index.add([(seed, tiny(seed)) for seed in range(23, 29)])
+    assert [(each.size, each.features == first.features) for each in index.store.state().segments] == [
+        (23, True),
+        (6, False),
+    ]
+    assert [index.search(tiny(seed), k=1)[0].id for seed in (0, 22, 28)] == ["0", "22", "28"]

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import accumulate
@@ -48,21 +48,27 @@ def full_size(options: BuildOptions) -> int:
     return min(COMPACTION.max_images, COMPACTION.max_features // options.features)
 
 
-def next_merge(candidates: Sequence[Segment], full: int, purge: bool) -> list[Segment]:
-    """Choose segments to rewrite as one: any with many tombstones, or else several of like size (tiered merging)."""
-    tiers, factor = defaultdict(list), COMPACTION.merge_factor
+def next_merge(candidates: Sequence[Segment], full: int, purge: bool, earlier: Container[int] | None) -> list[Segment]:
+    """Choose segments to rewrite as one: any with many tombstones, or else several of like size (tiered merging).
+
+    Given the ids of the `earlier` ones, it first chooses all the others, as a search pays for each segment.
+    """
+    tiers, factor, recent = defaultdict(list), COMPACTION.merge_factor, []
     for segment in candidates:
         if len(segment.dead) > COMPACTION.max_deleted_share * segment.size or (purge and segment.purge):
             return [segment]
         if segment.live < full:
             tiers[math.floor(math.log(full / (segment.live + 0.5), factor)), bool(segment.held)].append(segment)
+            recent += [segment] if earlier is not None and segment.id not in earlier else []
     group = next((tier[:factor] for _, tier in sorted(tiers.items(), reverse=True) if len(tier) >= factor), [])
+    group = recent if len(recent) > 1 else group
     return group[: sum(total < 2 * full for total in accumulate(segment.live for segment in group))]
 
 
-def compact(writer: Writer, workers: int, purge: bool = False) -> None:
+def compact(writer: Writer, workers: int, purge: bool = False, earlier: Container[int] | None = None) -> None:
     """Merge segments until none is due. `purge` also rewrites each one that the user has removed something from."""
-    while group := next_merge(writer.state.segments, full_size(BuildOptions(**writer.state.options)), purge):
+    full = full_size(BuildOptions(**writer.state.options))
+    while group := next_merge(writer.state.segments, full, purge, earlier):
         with writer.commit() as changes:
             merge(writer, changes, group, workers)
         writer.collect_garbage()

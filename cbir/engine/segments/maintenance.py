@@ -46,7 +46,7 @@ class Maintenance:
         self.embedders = state.embedders
         self.embeddings = [Embeddings(writer, *each, workers, report) for each in self.embedders.items()]
         self.notices: list[str] = []
-        self._may_retrain = True
+        self._may_retrain, self._earlier = True, {segment.id for segment in state.segments}
 
     def encoding_now(self, state: State) -> list[Model]:
         """Return the models that encode new images.
@@ -81,7 +81,7 @@ class Maintenance:
         """End a write: compact, retrain, erase what was deleted, and drop the models that have gone stale."""
         self.compact_and_retrain(midway=False)
         self._drop_held()
-        compact(self.writer, self.workers, purge)
+        compact(self.writer, self.workers, purge, self._earlier)
         if any(len(segment.dead) != segment.erased for segment in self.writer.state.segments):
             with self.writer.commit() as changes:
                 erase_pictures(self.writer, changes, self.workers)
