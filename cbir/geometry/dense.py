@@ -35,6 +35,7 @@ class DenseParameters:
 
 
 DENSE = DenseParameters()
+_TO_OPPONENTS = np.array([[1, -1, 0], [0.5, 0.5, -1], [1 / 3, 1 / 3, 1 / 3]], np.float32)  # the last is the brightness
 
 
 def cropped(
@@ -117,18 +118,18 @@ class Alignment:
             "log_agreeing": math.log1p(agreeing.sum() / prior),
         }
         ours, theirs = (
-            cv2.GaussianBlur(each.astype(np.float32), None, DENSE.window / 2).reshape(-1, 3)
-            for each in (self._template, self._warped)
+            cv2.transpose(_mean(each.astype(np.float32), 0.5).reshape(-1, 3)) for each in (self._template, self._warped)
         )
         own_chroma = _chroma(ours)
         if inverted or min(np.abs(chroma).mean() for chroma in (own_chroma, _chroma(theirs))) < DENSE.grey_chroma:
             return evidence
         # The light is taken out by a gain for each channel (von Kries), fitted where the detail agrees.
         weights = agreeing.ravel()
-        other_chroma = _chroma(theirs * (weights @ ours + 1) / (weights @ theirs + 1))
+        other_chroma = _chroma(theirs * ((ours @ weights + 1) / (theirs @ weights + 1))[:, None])
         nearby = (2 * _mean(agreeing, 2.3) / (_mean(self._weights, 2.3) + 0.02) - 0.4).clip(0, 1) * self._seen
+        differences = cv2.magnitude(*(own_chroma - other_chroma)).ravel()
         return evidence | {
-            "colour_difference": float(weights @ np.hypot(*(own_chroma - other_chroma).T) / (weights.sum() + 10)),
+            "colour_difference": float(weights @ differences / (weights.sum() + 10)),
             "colour_correlation": _correlation(own_chroma, other_chroma, self._seen.ravel().astype(np.float32)),
             "nearby_colour_match": -math.log(1.03 - _correlation(own_chroma, other_chroma, nearby.ravel())),
         }
@@ -143,16 +144,21 @@ def equal_shares(own: np.ndarray, other: np.ndarray, to_other: np.ndarray, point
     own, other = (shrunk(each, factor).astype(np.uint8) for each, factor in ((own, zoom), (other, 1 / zoom)))
     own, other, covered = warped(own, other, to_other, perspective=False)
     own, other = (cv2.blur(each, (3, 3)) for each in (own, other))  # a thumbnail has lost the finest colour
-    equal = cv2.absdiff(own, other).max(axis=2) < DENSE.equal_levels
+    equal = _equal(own, other)
     (left, top), (right, bottom) = (np.quantile(points, (0.15, 0.85), axis=0).clip(0, 1) * (size_of(own) - 1)).astype(
         int
     )
-    blank = equal & (np.abs(own - np.median(own[::8, ::8], axis=(0, 1))).max(axis=2) < DENSE.equal_levels)
+    blank = equal & _equal(own, tuple(np.median(own[::8, ::8], axis=(0, 1))))
     return {
         "equal_between": float(equal[top : bottom + 1, left : right + 1].mean()),
-        "equal_content": float((equal & covered & ~blank).sum() / max((covered & ~blank).sum(), 1)),
-        "equal_ground": float(blank.mean()),  # such as white paper, which any two pages share
+        "equal_content": np.count_nonzero(equal & covered & ~blank) / max(np.count_nonzero(covered & ~blank), 1),
+        "equal_ground": np.count_nonzero(blank) / blank.size,  # such as white paper, which any two pages share
     }
+
+
+def _equal(rgb: np.ndarray, other: np.ndarray | tuple[float, ...]) -> np.ndarray:
+    """Mark the pixels that equal, in every channel, those of another picture or one colour."""
+    return cv2.inRange(cv2.absdiff(rgb, other), (0,) * 3, (DENSE.equal_levels - 1,) * 3) > 0
 
 
 def foreground(picture: np.ndarray) -> np.ndarray:
@@ -193,13 +199,14 @@ def _sampled(picture: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def _chroma(rgb: np.ndarray) -> np.ndarray:
-    """Return the two opponent colours of (n, 3) pixels, relative to their brightness. Dark pixels are damped."""
-    opponents = rgb @ np.array([[1, 0.5, 1 / 3], [-1, 0.5, 1 / 3], [0, -1, 1 / 3]], np.float32)
-    return opponents[:, :2] / (opponents[:, 2:] + 40)
+    """Return the two opponent colours of (3, n) pixels, relative to their brightness. Dark pixels are damped."""
+    opponents = _TO_OPPONENTS @ rgb
+    return opponents[:2] / (opponents[2] + 40)
 
 
 def _correlation(first: np.ndarray, second: np.ndarray, weights: np.ndarray) -> float:
-    weights = weights / (weights.sum() + 10)
-    first, second = first - weights @ first, second - weights @ second
-    own, other, both = ((weights @ (a * b)).sum() for a, b in ((first, first), (second, second), (first, second)))
+    weights, rows = weights / (weights.sum() + 10), np.concatenate([first, second])
+    rows -= (rows @ weights)[:, None]
+    products = (rows * weights) @ rows.T
+    own, other, both = products[:2, :2].trace(), products[2:, 2:].trace(), products[:2, 2:].trace()
     return float(both / math.sqrt((own + DENSE.chroma_noise) * (other + DENSE.chroma_noise)))
