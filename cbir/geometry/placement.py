@@ -7,7 +7,7 @@ import numpy as np
 
 from cbir.features import Frame
 from cbir.geometry.matching import HIT_X, HIT_Y, QUERY_X, QUERY_Y
-from cbir.geometry.ransac import RansacParameters, inlier_threshold, median, scale_of, total
+from cbir.geometry.ransac import RansacParameters, errors_of, inlier_threshold, median, scale_of, total
 from cbir.geometry.two_view import VERIFICATION, TwoViewGeometry
 from cbir.kernels import kernel, true_indices
 
@@ -67,24 +67,21 @@ def _refined(
     """
     threshold = inlier_threshold(scale_of(best), sizes, ransac)
     for _ in range(parameters.rounds):
-        rows, fits, errors, noise = (
-            true_indices(inliers),
-            np.empty((3, 3, 3)),
-            np.empty((3, len(inliers)), np.float32),
-            np.inf,
-        )
-        models = 0  # of 4, 6 and 8 degrees of freedom, as far as they are sound
-        while models < 2 + (len(rows) >= parameters.min_inliers_for_homography):
-            if not (_fit(matches, rows, 4 + 2 * models, fits[models]) and _is_sound(fits[models], sizes, parameters)):
+        rows, fits, noise = true_indices(inliers), np.empty((3, 3, 3)), np.inf
+        errors = []
+        system, mean, spread = _normal_equations(matches, rows)
+        for model in range(2 + (len(rows) >= parameters.min_inliers_for_homography)):  # of 4, 6 and 8 unknowns
+            fit = fits[model]
+            if not (_solve(system, 4 + 2 * model, mean, spread, fit) and _is_sound(fit, sizes, parameters)):
                 break
-            _set_errors(matches, fits[models], errors[models])
-            noise, models = max(min(noise, median(errors[models][rows])), parameters.min_noise), models + 1
+            errors.append(errors_of(matches, fit))
+            noise = max(min(noise, median(errors[model][rows])), parameters.min_noise)
         chosen, least = -1, np.inf
-        for model in range(models):
+        for model, own in enumerate(errors):
             # The Bayesian information criterion, with outliers capped, and doubled as keypoint noise has heavy tails.
             cost = 2 * (4 + 2 * model) * math.log(2 * len(rows))
             for row in rows:
-                cost += min(errors[model, row] / noise, 4.0) ** 2
+                cost += min(own[row] / noise, 4.0) ** 2
             if cost < least:
                 chosen, least = model, cost
         if chosen < 0:
@@ -97,37 +94,41 @@ def _refined(
 
 
 @kernel
-def _fit(matches: np.ndarray, rows: np.ndarray, freedom: int, fit: np.ndarray) -> bool:
-    """Fit by linear least squares in normalised coordinates (Hartley 1997), and say whether the points fix the fit."""
-    mean, spread = np.zeros(4), 1e-9
+def _normal_equations(matches: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """Set up a linear least-squares fit in normalised coordinates (Hartley 1997), and return their mean and spread.
+
+    The unknowns are a shift, a rotation with its scale, a stretch and a shear, and the perspective. So a simpler model
+    has the first few rows and columns. The last column is the right-hand side.
+    """
+    mean, spread, system = np.zeros(4), 1e-9, np.zeros((8, 9))
     for row in rows:
         for axis in range(4):
             mean[axis] += matches[axis, row] / len(rows)
     for row in rows:
         spread += math.hypot(matches[QUERY_X, row] - mean[QUERY_X], matches[QUERY_Y, row] - mean[QUERY_Y]) / len(rows)
-    system = np.zeros((freedom, freedom + 1))
     for row in rows:
         x, y = (matches[QUERY_X, row] - mean[QUERY_X]) / spread, (matches[QUERY_Y, row] - mean[QUERY_Y]) / spread
         u, v = (matches[HIT_X, row] - mean[HIT_X]) / spread, (matches[HIT_Y, row] - mean[HIT_Y]) / spread
-        # The unknowns: a shift, a rotation with its scale, a stretch and a shear, and the perspective.
-        for terms, target in (
-            ((1.0, 0.0, x, -y, x, y, -u * x, -u * y), u),
-            ((0.0, 1.0, y, x, -y, x, -v * x, -v * y), v),
-        ):
-            for first in range(freedom):
-                system[first, freedom] += terms[first] * target / len(rows)
-                for second in range(freedom):
-                    system[first, second] += terms[first] * terms[second] / len(rows)
-    solved = np.zeros(8)
-    for pivot in range(freedom):  # Gauss-Jordan elimination; numba's own solver would load SciPy
+        across, down = (1.0, 0.0, x, -y, x, y, -u * x, -u * y, u), (0.0, 1.0, y, x, -y, x, -v * x, -v * y, v)
+        for first in range(8):
+            for second in range(9):
+                system[first, second] += across[first] * across[second] + down[first] * down[second]
+    return system / len(rows), mean, spread
+
+
+@kernel
+def _solve(system: np.ndarray, unknowns: int, mean: np.ndarray, spread: float, fit: np.ndarray) -> bool:
+    """Set `fit` to the transform with so many unknowns, and say whether the points fix it."""
+    system, solved = system.copy(), np.zeros(8)
+    for pivot in range(unknowns):  # Gauss-Jordan elimination; numba's own solver would load SciPy
         if not system[pivot, pivot] > 4e-4 * (pivot < 6):  # the points lie on a line
             return False
-        for other in range(freedom):
+        for other in range(unknowns):
             factor = (other != pivot) * system[other, pivot] / system[pivot, pivot]
-            for column in range(freedom + 1):
+            for column in range(9):
                 system[other, column] -= factor * system[pivot, column]
-    for unknown in range(freedom):
-        solved[unknown] = system[unknown, freedom] / system[unknown, unknown]
+    for unknown in range(unknowns):
+        solved[unknown] = system[unknown, 8] / system[unknown, unknown]
     shift_u, shift_v, cosine, sine, stretch, shear, tilt_x, tilt_y = solved
     for at, (a, b, c) in enumerate(
         ((cosine + stretch, shear - sine, shift_u), (shear + sine, cosine - stretch, shift_v), (tilt_x, tilt_y, 1.0))
@@ -146,15 +147,3 @@ def _is_sound(fit: np.ndarray, sizes: np.ndarray, parameters: RefinementParamete
     across, down = fit[2, 0] * sizes[0], fit[2, 1] * sizes[1]
     nearest, farthest = fit[2, 2] + min(across, 0) + min(down, 0), fit[2, 2] + max(across, 0) + max(down, 0)
     return nearest * parameters.max_foreshortening > farthest > 0
-
-
-@kernel
-def _set_errors(matches: np.ndarray, fit: np.ndarray, errors: np.ndarray) -> None:
-    (a, b, c), (d, e, f), (g, h, i) = fit
-    for at in range(len(errors)):
-        x, y = matches[QUERY_X, at], matches[QUERY_Y, at]
-        depth = g * x + h * y + i
-        errors[at] = math.sqrt(
-            ((a * x + b * y + c) / depth - matches[HIT_X, at]) ** 2
-            + ((d * x + e * y + f) / depth - matches[HIT_Y, at]) ** 2
-        )

@@ -158,15 +158,16 @@ def median(values: np.ndarray, share: float = 0.5) -> float:
 
 
 @kernel
-def errors_of(matches: np.ndarray, affine: np.ndarray) -> np.ndarray:
-    """Return how far each match lies from where the transform puts it, in the hit's pixels."""
-    (a, b, c), (d, e, f) = affine
+def errors_of(matches: np.ndarray, transform: np.ndarray) -> np.ndarray:
+    """Return how far each match lies from where a 2x3 or 3x3 transform puts it, in the hit's pixels."""
+    (a, b, c), (d, e, f) = transform[0], transform[1]
+    g, h, i = (transform[2, 0], transform[2, 1], transform[2, 2]) if len(transform) > 2 else (0.0, 0.0, 1.0)
     errors = np.empty(matches.shape[1], np.float32)
     for at in range(len(errors)):
         x, y = matches[QUERY_X, at], matches[QUERY_Y, at]
-        errors[at] = math.sqrt(
-            (a * x + b * y + c - matches[HIT_X, at]) ** 2 + (d * x + e * y + f - matches[HIT_Y, at]) ** 2
-        )
+        zoom = 1 / (g * x + h * y + i)
+        across, down = (a * x + b * y + c) * zoom - matches[HIT_X, at], (d * x + e * y + f) * zoom - matches[HIT_Y, at]
+        errors[at] = math.sqrt(across**2 + down**2)
     return errors
 
 
