@@ -22,6 +22,7 @@ from cbir.errors import InputError
 
 T = TypeVar("T")
 R = TypeVar("R")
+_MAX_WAIT_SECONDS = 1.0  # for a turn
 
 
 def worker_count(workers: int | None) -> int:
@@ -148,6 +149,26 @@ def without_openmp() -> Iterator[None]:
     """Keep OpenMP to the calling thread, whose own setting this is. Otherwise a child that it forks would hang."""
     with _thread_pools(len(sys.modules)).select(user_api="openmp").limit(limits=1):
         yield
+
+
+@contextmanager
+def taking_turns() -> Iterator[None]:
+    """Wait until fewer threads are in such a block than there are cores. More would evict each other from the cache.
+
+    The wait is bounded, so a holder that is slow, or that waits for this thread, delays it only a little.
+    """
+    admitted = (cores := _free_cores(os.getpid())).acquire(timeout=_MAX_WAIT_SECONDS)
+    try:
+        yield
+    finally:
+        if admitted:
+            cores.release()
+
+
+@lru_cache(1)
+def _free_cores(process: int) -> threading.Semaphore:
+    """Return this process's semaphore. A forked child gets its own, as it has none of the threads that hold it."""
+    return threading.Semaphore(worker_count(None))
 
 
 def start_no_blas_threads() -> None:

@@ -5,7 +5,8 @@ import time
 
 import pytest
 
-from cbir.parallel import stream
+from cbir import parallel
+from cbir.parallel import stream, taking_turns, worker_count
 
 # Python handles a signal on entering a function or returning from a built-in one. This sends Ctrl-C at each in turn.
 INTERRUPT_EVERYWHERE = """
@@ -59,3 +60,25 @@ def test_ctrl_c_at_any_moment_stops_the_work_without_a_deadlock():
     stopped, moments = map(int, output.split())
     assert moments > 100
     assert stopped > 0.9 * moments  # Python itself drops an exception in a weak reference's callback
+
+
+def test_no_more_threads_take_their_turn_at_once_than_there_are_cores(monkeypatch):
+    monkeypatch.setattr(parallel, "_MAX_WAIT_SECONDS", 60)
+    inside = []
+
+    def company(_):
+        with taking_turns():
+            inside.append(None)
+            time.sleep(0.01)
+            count = len(inside)
+            inside.pop()
+        return count
+
+    cores = worker_count(None)
+    assert max(stream(company, range(8 * cores), 4 * cores)) <= cores
+
+
+def test_threads_that_wait_for_each_other_all_get_their_turn(monkeypatch):
+    monkeypatch.setattr(parallel, "_MAX_WAIT_SECONDS", 0.01)
+    barrier = threading.Barrier(count := worker_count(None) + 2, timeout=60)
+    assert sorted(stream(taking_turns()(lambda _: barrier.wait()), range(count), count)) == list(range(count))
