@@ -105,7 +105,7 @@ def _by_http(folder: Path, photos: Sequence[Path]) -> Iterator[Work]:
                 time.sleep(0.05)
 
         store = cbir.Index.open(folder).store
-        for kept in (store.comparisons, store.motifs):
+        for kept in store.cached_results:
             kept.unlink(missing_ok=True)
         yield {
             "search": post("/api/search"),

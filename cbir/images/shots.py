@@ -49,7 +49,7 @@ class Sample(NamedTuple):
 def representative_frames(samples: Iterable[Sample]) -> Iterator[Sample]:
     """Yield the sharpest sample of each subshot. Only a few samples are held at a time."""
     first, best, best_sharpness = None, None, 0.0
-    for sample, after_cut in _mark_cuts(samples):
+    for sample, after_cut in mark_cuts(samples):
         sharpness = cv2.norm(cv2.Laplacian(sample.miniature, -1))
         if first is None or after_cut or _starts_subshot(sample, first):
             if best:
@@ -61,7 +61,7 @@ def representative_frames(samples: Iterable[Sample]) -> Iterator[Sample]:
         yield best
 
 
-def _mark_cuts(samples: Iterable[Sample]) -> Iterator[tuple[Sample, bool]]:
+def mark_cuts(samples: Iterable[Sample]) -> Iterator[tuple[Sample, bool]]:
     """Pair each sample with whether it follows a cut: a change that stands out from its neighbours, unlike motion."""
     earlier = 0.0
     for (sample, change), (_, later) in pairwise(chain(_with_changes(samples), [(None, 0.0)])):

@@ -63,6 +63,8 @@ class Store:
         self.rebuilding = self.folder / "rebuild"  # an index with new options, until it takes this one's place
         self.comparisons = self.folder / "duplicates.json.gz"  # what readers have found; it may go at any time
         self.motifs = self.folder / "motifs.json.gz"  # likewise
+        self.groups = self.folder / "groups.json.gz"  # likewise
+        self.cached_results = self.comparisons, self.motifs, self.groups
         self.unclaimed = self.folder / "unclaimed"  # what a repair could not account for
         self._cached: _CachedCommit | None = None
         self._sharing = threading.RLock()

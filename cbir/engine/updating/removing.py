@@ -47,7 +47,7 @@ def remove_in(writer: Writer, changes: Changes, targets: Iterable[object]) -> No
         elif not records or any(is_within(os.path.dirname(record.label), path) for record in records):
             _remove_folder(changes, path, records)
     writer.discard_rebuild()  # it may hold them too
-    for results in (writer.store.comparisons, writer.store.motifs):
+    for results in writer.store.cached_results:
         results.unlink(missing_ok=True)
 
 

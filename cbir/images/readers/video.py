@@ -57,7 +57,7 @@ class Video(Reader):
 
     def locators(self, chunk: Chunk) -> Iterator[Locator]:
         self._current = None
-        for sample in shots.representative_frames(self._samples(chunk)):
+        for sample in shots.representative_frames(self.samples(chunk)):
             self._current = TimedFrame(sample.seconds, sample.frame)
             yield Locator(seconds=sample.seconds)
         if self._current is None:
@@ -111,7 +111,7 @@ class Video(Reader):
         aspect = self._track.stream.sample_aspect_ratio
         return round(width * aspect) if aspect and 0.25 <= aspect <= 4 else width, height
 
-    def _samples(self, chunk: Chunk) -> Iterator[shots.Sample]:
+    def samples(self, chunk: Chunk) -> Iterator[shots.Sample]:
         """Yield the frame that is on screen at each tick of the sampling. One that stays comes twice, to show that."""
         scaler, (width, height), shown = VideoReformatter(), shots.PARAMETERS.miniature_size, None
         for following in chain(self._track.frames_from(chunk.start), [None]):
