@@ -18,7 +18,7 @@ from cbir.features.table import (
     STEPS_PER_TURN,
     positions_and_sizes,
 )
-from cbir.geometry.ransac import largest
+from cbir.geometry.ransac import largest, scale_of
 from cbir.geometry.two_view import CoverageParameters, TwoViewGeometry
 from cbir.geometry.verifier import IndexedFeatures
 from cbir.kernels import kernel, true_indices
@@ -50,12 +50,11 @@ class CoverageCheck:
 
         So the two pictures need not have found the same keypoints, or quantised them alike.
         """
-        rows, carried = _in_query(hit.keypoints, found.opposite, found.affine, found.sizes, self._parameters)
+        rows, carried = _ellipses_in_query(hit.keypoints, found.opposite, found.affine, found.sizes, self._parameters)
         if not len(rows):
             return 0.0
-        (wanted := np.zeros(len(hit.keypoints), bool))[rows] = True
         descriptors = describe(carried.view(KEYPOINT).ravel(), found.opposite, found.inverted)
-        cosines = resemblance(descriptors, hit.words[rows], hit.signatures(wanted)[rows])
+        cosines = resemblance(descriptors, hit.words[rows], hit.signatures(rows))
         x, y, sizes = carried[:, :3].T.copy()
         return self._share(x, y, sizes, cosines)
 
@@ -87,28 +86,35 @@ def _mean_agreement(
 
 
 @kernel
-def _in_query(
+def back_projected(
+    packed: np.ndarray, opposite: bool, affine: np.ndarray, sizes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows of a hit's keypoints that land on the query, and where all of them land, as x and y."""
+    (a, b, c), (d, e, f) = affine
+    area, hand = a * e - b * d, -1.0 if opposite else 1.0
+    points, lands = np.empty((2, len(packed)), np.float32), np.empty(len(packed), np.bool_)
+    for row in range(len(packed)):
+        u = (opposite + hand * packed[row, 0] / POSITION_STEPS) * sizes[2] - c
+        v = packed[row, 1] / POSITION_STEPS * sizes[3] - f
+        x, y = (e * u - b * v) / area, (a * v - d * u) / area
+        points[0, row], points[1, row], lands[row] = x, y, (x > 0) & (x < sizes[0]) & (y > 0) & (y < sizes[1])
+    return true_indices(lands), points
+
+
+@kernel
+def _ellipses_in_query(
     packed: np.ndarray, opposite: bool, affine: np.ndarray, sizes: np.ndarray, parameters: CoverageParameters
 ) -> tuple[np.ndarray, np.ndarray]:
     """Back-project a hit's keypoints. Return the rows of the largest that land on the query, and their ellipses there.
 
     With points as complex numbers z, a linear map is z -> p z + q conj(z).
     """
-    (a, b, c), (d, e, f) = affine
-    area, hand = a * e - b * d, -1.0 if opposite else 1.0
-    zoom, max_size = 1 / math.sqrt(area), parameters.max_size * math.sqrt(sizes[0] * sizes[1])
-    least, most = (
-        STEPS_PER_OCTAVE * math.log2(parameters.min_size / zoom),
-        STEPS_PER_OCTAVE * math.log2(max_size / zoom),
-    )
-    points, lands = np.empty((2, len(packed)), np.float32), np.empty(len(packed), np.bool_)
-    for row in range(len(packed)):
-        u = (opposite + hand * packed[row, 0] / POSITION_STEPS) * sizes[2] - c
-        v = packed[row, 1] / POSITION_STEPS * sizes[3] - f
-        x, y = (e * u - b * v) / area, (a * v - d * u) / area
-        points[0, row], points[1, row] = x, y
-        lands[row] = (0 < x < sizes[0]) & (0 < y < sizes[1]) & (least < packed[row, 2] < most)
-    rows = true_indices(lands)
+    (a, b, _), (d, e, _) = affine
+    zoom, hand = 1 / scale_of(affine), -1.0 if opposite else 1.0
+    least = STEPS_PER_OCTAVE * math.log2(parameters.min_size / zoom)
+    most = STEPS_PER_OCTAVE * math.log2(parameters.max_size * math.sqrt(sizes[0] * sizes[1]) / zoom)
+    rows, points = back_projected(packed, opposite, affine, sizes)
+    rows = rows[true_indices((least < packed[:, 2][rows]) & (packed[:, 2][rows] < most))]
     rows = rows[largest(packed[:, 2][rows].astype(np.float32), parameters.hit_keypoints)]
     p, q = complex(a + e, b - d) * zoom / 2, complex(e - a, -b - d) * zoom / 2
     carried = np.zeros((len(rows), _KEYPOINT_FIELDS), np.float32)

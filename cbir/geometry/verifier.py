@@ -22,7 +22,7 @@ from cbir.geometry.matching import (
 )
 from cbir.geometry.overlays import on_overlay
 from cbir.geometry.two_view import AFFINE, VERIFICATION, MatchedPair, VerificationParameters, fit_channel
-from cbir.kernels import frozen, kernel
+from cbir.kernels import frozen, kernel, true_indices
 from cbir.ranking.forward_index import ForwardArrays, ForwardIndex, gather_signatures
 from cbir.vocabulary import QueryView
 
@@ -33,7 +33,7 @@ class IndexedFeatures(NamedTuple):
     frame: Frame
     keypoints: np.ndarray
     words: np.ndarray
-    signatures: Callable[[np.ndarray | None], np.ndarray]  # given a mask, only the rows in it are filled
+    signatures: Callable[..., np.ndarray]  # as `ForwardIndex.signatures`, without the row
 
 
 class StoredFeatures:
@@ -126,9 +126,9 @@ def _match_all(
         for feature, word in enumerate(words):
             pair = np.minimum(np.int64(word) >> 1, len(query.offsets) - 2)
             shared[feature] = query.offsets[pair + 1] > query.offsets[pair]
-        nearest, in_hit = nearest_in_word(
-            query, len(query_keypoints), words, gather_signatures(index, row, shared), weights
-        )
+        features = true_indices(shared)
+        signatures, keypoints = gather_signatures(index, row, features), _taken(keypoints, features)
+        nearest, in_hit = nearest_in_word(query, len(query_keypoints), words[features], signatures, weights)
         for channel in range(CHANNELS):
             opposite = channel & OPPOSITE
             if channel < channels and allowed[at, opposite]:
@@ -150,6 +150,15 @@ def _match_all(
                 used += matches.size
             ends[at * CHANNELS + channel + 1] = used
     return flat, ends, hypotheses
+
+
+@kernel
+def _taken(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    taken = np.empty((len(rows), values.shape[1]), values.dtype)
+    for at, row in enumerate(rows):
+        for column in range(values.shape[1]):
+            taken[at, column] = values[row, column]
+    return taken
 
 
 @kernel

@@ -43,41 +43,44 @@ class ForwardIndex:
     def words(self, row: int) -> np.ndarray:
         return self.arrays.words[self.starts[row] : self.starts[row + 1]]
 
-    def signatures(self, row: int, wanted: np.ndarray | None = None) -> np.ndarray:
-        """Return (n, 2) signatures of one image. Those not `wanted` may be left 0, which saves a read for each."""
-        return gather_signatures(self.arrays, row, np.ones(len(self.words(row)), bool) if wanted is None else wanted)
+    def signatures(self, row: int, wanted: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Return the (n, 2) signatures of an image's features, or of those that a mask or their rows select."""
+        return gather_signatures(self.arrays, row, np.arange(len(self.words(row)))[wanted])
 
     def all_signatures(self) -> np.ndarray:
         return np.concatenate([self.signatures(row) for row in range(len(self.starts) - 1)])
 
 
 @kernel
-def gather_signatures(index: ForwardArrays, row: int, wanted: np.ndarray) -> np.ndarray:
-    """Collect an image's signatures from its own rows and from the posting lists. Stored numbers are not trusted.
+def gather_signatures(index: ForwardArrays, row: int, features: np.ndarray) -> np.ndarray:
+    """Collect features' signatures from their image's rows and from the posting lists. Stored numbers are not trusted.
 
-    It works in three passes, each of which prefetches the memory that the next reads.
+    It works in passes, each of which prefetches the memory that the next reads.
     """
     start, offsets, entries, signatures = index.starts[row], index.offsets, index.entries, index.signatures
-    words = index.words[start : index.starts[row + 1]][: min(len(wanted), max(8 * len(index.in_postings) - start, 0))]
+    words = index.words[start : index.starts[row + 1]][: max(8 * len(index.in_postings) - start, 0)]
     own = index.own_signatures[index.own_starts[row] : index.own_starts[row + 1]]
-    found, lookups = np.zeros((len(wanted), 2), np.uint64), np.empty((len(words), 4), np.int64)
-    count, taken = 0, 0
+    own_rows, taken = np.empty(len(words), np.int32), 0  # -1 for a feature whose signature is in a posting
     for at in range(len(words)):
-        posted = index.in_postings[(start + at) >> 3] >> (7 - ((start + at) & 7)) & 1
-        if not posted and taken < len(own):
-            found[at, 0], found[at, 1] = own[taken, 0], own[taken, 1]
-            taken += 1
-        lookups[count, 0] = at
-        count += posted & wanted[at] & (words[at] >> 1 < len(offsets) - 1)
+        posted = np.int64(index.in_postings[np.uint64(start + at) >> np.uint64(3)]) >> (7 - ((start + at) & 7)) & 1
+        own_rows[at], taken = taken | -posted, taken + 1 - posted
+    found, lookups, count = np.zeros((len(features), 2), np.uint64), np.empty((len(features), 5), np.int64), 0
+    for at, feature in enumerate(features):
+        if feature < len(words):
+            if len(own):  # a posting's signature overwrites this, which is quicker than a branch
+                own_row = min(max(own_rows[feature], 0), len(own) - 1)
+                found[at, 0], found[at, 1] = own[own_row, 0], own[own_row, 1]
+            lookups[count, 0], lookups[count, 4] = at, words[feature]
+            count += (own_rows[feature] < 0) & (words[feature] >> 1 < len(offsets) - 1)
     share = (row + 0.5) / (len(index.starts) - 1)
     for at in range(count):
-        pair = np.int64(words[lookups[at, 0]] >> 1)
+        pair = lookups[at, 4] >> 1
         first, end = max(offsets[pair], 0), min(offsets[pair + 1], len(entries))
         guess = first + int((end - first) * share)  # a list is sorted by image, and spread about evenly over them
         lookups[at, 1], lookups[at, 2], lookups[at, 3] = first, end, guess
         prefetch(entries, guess * entries.itemsize)
     for at in range(count):
-        entry = 2 * row + int(words[lookups[at, 0]] & 1)
+        entry = 2 * row + (lookups[at, 4] & 1)
         lookups[at, 1] = _galloping_search(entry, entries, lookups[at, 1], lookups[at, 2], lookups[at, 3])
         prefetch(signatures, 16 * lookups[at, 1])
     for at in range(count):

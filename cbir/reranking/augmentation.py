@@ -31,7 +31,7 @@ def shares_in_common(own: Features, other: IndexedFeatures, geometry: TwoViewGeo
     """Return the share of the other image's features that fall inside this one, and the reverse."""
     mapped = positions(own.keypoints, own.frame) @ geometry.affine[:, :2].T + geometry.affine[:, 2]
     given = ((mapped >= 0) & (mapped <= other.frame[:2])).all(axis=1).mean()
-    return len(back_project(0, other, geometry, own.frame).words) / len(other.words), float(given)
+    return len(back_project(0, other, geometry).words) / len(other.words), float(given)
 
 
 @dataclass(frozen=True)

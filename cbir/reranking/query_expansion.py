@@ -10,9 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbir.features import Frame
-from cbir.features.table import positions
 from cbir.geometry import IndexedFeatures, TwoViewGeometry
+from cbir.geometry.coverage import back_projected
 from cbir.ranking import Support
 from cbir.reranking.scorer import boost
 from cbir.reranking.shortlist import rank
@@ -34,13 +33,11 @@ EXPANSION = ExpansionParameters()
 
 class QueryExpansion(Stage):
     def rerank(self) -> None:
-        shortlist, frame = self.shortlist, self.query.features.frame
+        shortlist = self.shortlist
         if not (self.options.expand and (found := shortlist.geometries(EXPANSION.min_support))):
             return
         best = sorted(found, key=lambda at: -shortlist.scores[at] * boost(found[at], shortlist.is_object))
-        support = [
-            back_project(at, shortlist.images.features(at), found[at], frame) for at in best[: EXPANSION.max_hits]
-        ]
+        support = [back_project(at, shortlist.images.features(at), found[at]) for at in best[: EXPANSION.max_hits]]
         shortlist.scores = (1 - EXPANSION.weight) * shortlist.scores + EXPANSION.weight * self._scores(support)
         shortlist.verify_top(self.options.stop_early)
 
@@ -59,18 +56,11 @@ class QueryExpansion(Stage):
         return rank(shortlist.ranker, query, support)
 
 
-def back_project(position: int, hit: IndexedFeatures, geometry: TwoViewGeometry, query: Frame) -> Support:
+def back_project(position: int, hit: IndexedFeatures, geometry: TwoViewGeometry) -> Support:
     """Return the hit's features that fall inside the query, as words in the query's handedness."""
-    x, y = positions(hit.keypoints, hit.frame).T
-    (a, b, c), (d, e, f) = geometry.affine
-    x, y = (hit.frame.width - x if geometry.opposite else x) - c, y - f
-    determinant = a * e - b * d
-    across, down = (e * x - b * y) / determinant, (a * y - d * x) / determinant
-    inside = (across >= 0) & (across <= query.width) & (down >= 0) & (down <= query.height)
-    words = hit.words[inside].astype("int64") ^ geometry.opposite
-    return Support(
-        position, geometry.opposite, words, hit.signatures(inside).compress(inside, axis=0), geometry.inverted
-    )
+    rows, _ = back_projected(hit.keypoints, geometry.opposite, geometry.affine, geometry.sizes)
+    words = hit.words[rows].astype("int64") ^ geometry.opposite
+    return Support(position, geometry.opposite, words, hit.signatures(rows), geometry.inverted)
 
 
 def reciprocal_rank_fusion(rankings: Sequence[np.ndarray]) -> np.ndarray:

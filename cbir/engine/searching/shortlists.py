@@ -80,7 +80,7 @@ def stored_query(parts: Parts, position: int, allowed: np.ndarray, thorough: boo
             again = Features(frame, keypoints, extractor.describe_again(picture, frame, keypoints))
             features = extractor.as_query(again, picture)
             return Query(features, encoder.quantise_query(features), allowed)
-    return query_of_words(Features(frame, keypoints, np.empty(0)), words, read_signatures(None), allowed)
+    return query_of_words(Features(frame, keypoints, np.empty(0)), words, read_signatures(), allowed)
 
 
 def query_of_words(features: Features, words: np.ndarray, signatures: np.ndarray, allowed: np.ndarray) -> Query:

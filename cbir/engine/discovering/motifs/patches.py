@@ -61,7 +61,7 @@ def query_in(image: IndexedFeatures, patch: Patch, allowed: np.ndarray) -> Query
     own = image.keypoints[inside]
     own[:, :2] = (places[inside] - (patch.left, patch.top)) / (width, height) * POSITION_STEPS
     features = Features(Frame(width, height, width, height, image.frame.flipped), own, np.empty(0))
-    query = query_of_words(features, image.words[inside], image.signatures(inside)[inside], allowed)
+    query = query_of_words(features, image.words[inside], image.signatures(inside), allowed)
     query.boxed = True
     return query
 

@@ -26,7 +26,7 @@ def self_repeats(parts: Parts, position: int, allowed: np.ndarray) -> np.ndarray
     """Say, from 0 to 1 for each feature, whether its image has it elsewhere too, as a page has its letters."""
     image = IndexedImages(parts).features(position)
     whole = query_of_words(
-        Features(image.frame, image.keypoints, np.empty(0)), image.words, image.signatures(None), allowed
+        Features(image.frame, image.keypoints, np.empty(0)), image.words, image.signatures(), allowed
     )
     return shortlist_of(parts, whole).verifier.repeats.clip(0, 1)
 
@@ -37,7 +37,7 @@ def seeds_in(parts: Parts, position: int, allowed: np.ndarray) -> list[Seed]:
     if len(image.words) < MOTIFS.min_features:
         return []
     rare = self_repeats(parts, position, allowed) < 0.5
-    places, signatures = positions(image.keypoints, image.frame), image.signatures(rare)[rare]
+    places, signatures = positions(image.keypoints, image.frame), image.signatures(rare)
     distinctive = image._replace(
         keypoints=image.keypoints[rare], words=image.words[rare], signatures=lambda _: signatures
     )
