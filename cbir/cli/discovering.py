@@ -46,6 +46,9 @@ def groups(
 @takes(Filter)
 def motifs(
     directory: IndexFolder = DEFAULT_INDEX,
+    min_images: Annotated[
+        int, typer.Option(min=2, metavar="N", help="A motif is in this many images or more. 2 adds pairs.")
+    ] = 3,
     as_json: Json = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, a row for each place.")] = False,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a report with them cropped.")] = None,
@@ -59,7 +62,9 @@ def motifs(
         raise typer.BadParameter("choose --json or --csv")
     if html:
         html_pages.check_target(html)
-    found = (index := cbir.Index.open(directory)).motifs(workers=workers, progress=True, **filters)
+    found = (index := cbir.Index.open(directory)).motifs(
+        min_images=min_images, workers=workers, progress=True, **filters
+    )
     if as_csv:
         print_rows(place_rows(found))
     for number, places in enumerate([] if as_csv else found, 1):
@@ -67,7 +72,7 @@ def motifs(
             print_json({"motif": number, "places": list(map(asdict, places))})
         else:
             _print_motif(number, places)
-    notify(counted(len(found), "motif") if found else "No motifs: nothing recurs in three images or more")
+    notify(counted(len(found), "motif") if found else f"No motifs: nothing recurs in {min_images} images or more")
     if html:
         motif_report.write_motifs(index, found, html, workers)
         notify(f"Wrote {html}")

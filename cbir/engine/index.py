@@ -362,8 +362,12 @@ class Index:
             groups = self.with_parts(lambda parts: groups_of(parts, among, workers, report))
         return [[GroupMember(at.id, at.path, *at.locator, at.key, at.metadata) for at in group] for group in groups]
 
-    def motifs(self, *, workers: int | None = None, progress: Progress = False, **filters: Any) -> list[list[Place]]:
-        """What recurs in three images or more, such as a letterhead or a stamp: its places, the most frequent first.
+    def motifs(
+        self, *, min_images: int = 3, workers: int | None = None, progress: Progress = False, **filters: Any
+    ) -> list[list[Place]]:
+        """List what recurs, such as a letterhead, a stamp or a woodcut: each one's places, the most frequent first.
+
+        A motif is in `min_images` images or more. With 2, things that were printed only twice are listed too.
 
         >>> from skimage import data
         >>> photos = {"cat": data.chelsea(), "cup": data.coffee(), "rocket": data.rocket()}
@@ -375,8 +379,9 @@ class Index:
         from cbir.engine.discovering.motifs.discovery import motifs_of
 
         among, workers = Filter(**filters), worker_count(workers)
+        min_images = whole_number("min_images", min_images, 2)
         with reporting(progress) as report:
-            motifs = self.with_parts(lambda parts: motifs_of(parts, among, workers, report))
+            motifs = self.with_parts(lambda parts: motifs_of(parts, among, min_images, workers, report))
         with self.store.reading() as catalogue:
             images = catalogue.images([place.key for motif in motifs for place in motif])
         metadata = {key: own for key, (_, _, own) in images.items()}

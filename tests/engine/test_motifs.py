@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -35,17 +36,70 @@ def index(tmp_path_factory):
     return cbir.Index.build(folder / "index", [folder / "pages"])
 
 
+def assert_boxes(motif, planted):
+    """`planted` has the page, x, y and side of each occurrence."""
+    found = sorted((int(Path(place.id).name[0]), *place.box) for place in motif)
+    for (number, x, y, side), (page, left, top, width, height) in zip(sorted(planted), found, strict=True):
+        shared = max(min(x + side, left + width) - max(x, left), 0) * (min(y + side, top + height) - max(y, top))
+        assert (page, shared / (side**2 + width * height - shared) > 0.5) == (number, True)
+
+
+def places_of(seed):
+    return [(at, *box) for at, marks in enumerate(PLANTED) for own, *box in marks if own == seed]
+
+
 def test_the_marks_on_three_pages_or_more_are_found_and_nothing_else(index):
     motifs = index.motifs()
     assert list(map(len, motifs)) == [5, 3]
     for seed, motif in enumerate(motifs):
-        planted = [(at, *box) for at, marks in enumerate(PLANTED) for own, *box in marks if own == seed]
-        found = sorted((int(place.path.name[0]), *place.box) for place in motif)
-        for (number, x, y, side), (page, left, top, width, height) in zip(planted, found, strict=True):
-            shared = max(min(x + side, left + width) - max(x, left), 0) * (min(y + side, top + height) - max(y, top))
-            assert (page, shared / (side**2 + width * height - shared) > 0.5) == (number, True)
+        assert_boxes(motif, places_of(seed))
     index.store.motifs.unlink()
     assert index.motifs(workers=1) == motifs
+
+
+def test_what_is_printed_only_twice_is_found_on_request(index, run):
+    motifs = index.motifs(min_images=2)
+    assert list(map(len, motifs)) == [5, 3, 2]
+    assert_boxes(motifs[2], places_of(2))
+    assert list(map(len, index.motifs(min_images=4))) == [5]
+    assert "Motif 3: 2 places" in run("motifs", "-i", index.directory, "--min-images", 2)[1]
+    with pytest.raises(cbir.InputError, match="min_images"):
+        index.motifs(min_images=1)
+
+
+@pytest.mark.parametrize("on_pages", [True, False])
+def test_a_logo_that_stands_twice_in_each_image_is_found(tmp_path, on_pages):
+    entries, planted = {}, []
+    for at in range(4):
+        ground = text_page(np.random.default_rng(at), 480, 640, 20) if on_pages else photo(at, 480, 640) // 2
+        for box in ((20 + 30 * at, 30 + 50 * at, 120), (330 - 20 * at, 480 - 35 * at, 120)):
+            ground = pasted(ground, emblem(0), *box)
+            planted.append((at, *box))
+        entries[str(at)] = ground
+    [motif] = cbir.Index.build(tmp_path, entries).motifs()
+    assert_boxes(motif, planted)
+
+
+def test_on_a_reprinted_page_the_motif_is_the_whole_picture_without_type_or_edge(tmp_path):
+    page = text_page(np.random.default_rng(0), 560, 760, 36).copy()
+    page[194:466, 144:416] = 255
+    page = pasted(page, photo(0) // 2, 150, 200, 260)
+    page[:, -14:] = np.random.default_rng(0).integers(0, 2, (38, 1, 1)).repeat(20, axis=0) * 60  # a ragged edge
+    scans = {str(at): np.roll(page, 9 * at, axis=0) for at in range(3)}
+    others = {f"other {at}": text_page(np.random.default_rng(at), 560, 760, 36) for at in (1, 2)}
+    [motif] = cbir.Index.build(tmp_path, scans | others).motifs()
+    for place in motif:
+        assert np.abs(np.subtract(place.box, (150, 200 + 9 * int(place.id), 260, 260))).max() < 15
+
+
+def test_marks_are_still_found_while_the_files_are_out_of_reach(index, caplog):
+    folder = index.directory.with_name("pages")
+    away = folder.rename(folder.with_name("away"))
+    try:
+        assert list(map(len, index.motifs()))[:2] == [5, 3]
+    finally:
+        away.rename(folder)
+    assert "8 files out of reach" in caplog.text
 
 
 def test_they_are_remembered_until_the_images_change(index):

@@ -1,6 +1,10 @@
-"""All the motifs of a collection: the strongest seeds are grown first, and each claims its places."""
+"""All the motifs of a collection: the strongest seeds are taken first, and each claims its places.
 
-import hashlib
+On a page, the seeds are the figures that layout analysis finds. In a photo they are windows, which must then be grown.
+"""
+
+import logging
+import os
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
@@ -8,11 +12,12 @@ from statistics import fmean, median
 
 import numpy as np
 
-from cbir.engine.discovering.kept import keep, read_kept
 from cbir.engine.discovering.motifs.growing import extent_of, further_occurrences, occurrences_of
+from cbir.engine.discovering.motifs.layout import LAYOUT
 from cbir.engine.discovering.motifs.parameters import MOTIFS
-from cbir.engine.discovering.motifs.patches import Patch
-from cbir.engine.discovering.motifs.seeds import is_motif, seeds_in
+from cbir.engine.discovering.motifs.patches import Patch, PatchSearch
+from cbir.engine.discovering.motifs.seeds import figures_of, is_motif, seeds_in
+from cbir.engine.discovering.result_cache import KeptAnswers
 from cbir.engine.progress import Reporter
 from cbir.engine.results import Place
 from cbir.engine.segments.parts import Parts
@@ -20,10 +25,9 @@ from cbir.engine.snapshot import Entry
 from cbir.geometry.placement import project
 from cbir.options import Filter
 from cbir.parallel import stream
-from cbir.ranking.protocols import WORDS
-from cbir.version import __version__
+from cbir.text import counted
 
-_MAX_KEPT = 4  # answers, each for the images of one filter
+_log = logging.getLogger("cbir")
 
 
 class _Claims:
@@ -40,47 +44,55 @@ class _Claims:
         return any(patch.overlap(own) > share * min(patch.area, own.area) for own in self._patches[patch.position])
 
 
-def motifs_of(parts: Parts, filters: Filter, workers: int, report: Reporter) -> list[list[Place]]:
+def motifs_of(parts: Parts, filters: Filter, min_images: int, workers: int, report: Reporter) -> list[list[Place]]:
     """Return the places of each motif. They are kept beside the index for as long as it has the same images."""
     snapshot = parts.snapshot
-    allowed, vocabulary = snapshot.allowed(filters=filters), snapshot.state.models.get(WORDS)
+    allowed = snapshot.allowed(filters=filters)
     entries = snapshot.entries(np.flatnonzero(allowed[:, 0]))
     by_key = {entry.key: entry for entry in entries.values()}
     images = sorted(snapshot.keys[snapshot.live].tolist())  # all of them weigh the words
-    method = [__version__, repr(MOTIFS), _digest(images, vocabulary and vocabulary.file, snapshot.options)]
-    answers, question = read_kept(snapshot.store.motifs, method).get("answers", {}), _digest(sorted(by_key))
-    if question not in answers:
-        motifs = _discover(parts, allowed, entries, workers, report)
-        answers[question] = [[_boxed(patch, entries[patch.position]) for patch in motif] for motif in motifs]
-        keep(snapshot.store.motifs, method, answers=dict(list(answers.items())[-_MAX_KEPT:]))
-    return [[_place_of(by_key[key], *box) for key, *box in motif] for motif in answers[question]]
-
-
-def _digest(*values: object) -> str:
-    return hashlib.sha256(repr(values).encode()).hexdigest()
+    missing = sum(not os.path.isfile(path) for path in {entry.path for entry in entries.values()} if path)
+    if missing:
+        _log.warning("%s out of reach; on such a page, type may be taken for a motif", counted(missing, "file"))
+    kept = KeptAnswers(snapshot, snapshot.store.motifs, MOTIFS, LAYOUT, images)
+    question = sorted(by_key), min_images, missing
+    if (answer := kept.get(question)) is None:
+        motifs = _discover(parts, allowed, entries, min_images - 1, workers, report)
+        answer = [[_boxed(patch, entries[patch.position]) for patch in motif] for motif in motifs]
+        kept.put(question, answer)
+    return [[_place_of(by_key[key], *box) for key, *box in motif] for motif in answer]
 
 
 def _discover(
-    parts: Parts, allowed: np.ndarray, entries: dict[int, Entry], workers: int, report: Reporter
+    parts: Parts, allowed: np.ndarray, entries: dict[int, Entry], others: int, workers: int, report: Reporter
 ) -> list[list[Patch]]:
-    seeds = []
-    if len(entries) <= MOTIFS.other_images:
+    """Find the motifs that `others` images show, beside the one in which each is found."""
+    if len(entries) <= others:
         return []
-    for done, some in enumerate(stream(partial(seeds_in, parts, allowed=allowed), entries, workers), 1):
+    figures, seeds = {}, []
+    layouts = stream(partial(figures_of, parts), entries.values(), workers)
+    for done, (position, found) in enumerate(zip(entries, layouts, strict=True), 1):
+        figures |= {} if found is None else {position: found}
+        report("Finding figures", done, len(entries))
+    for done, some in enumerate(stream(partial(seeds_in, parts, figures, allowed, others), entries, workers), 1):
         seeds += some
         report("Seeding", done, len(entries))
     claims, motifs = _Claims(), []
-    for done, (_, seed) in enumerate(sorted(seeds, reverse=True), 1):
+    seeds.sort(key=lambda seed: (seed.patch.position in figures, seed), reverse=True)
+    for done, (_, seed) in enumerate(seeds, 1):
         report("Growing", done, len(seeds))
         if claims.cover(seed, MOTIFS.touching_overlap):
             continue
-        if (search := extent_of(parts, seed, allowed)) and not claims.cover(search.patch, MOTIFS.same_overlap):
+        is_whole = seed.position in figures
+        search = PatchSearch(parts, seed, allowed) if is_whole else extent_of(parts, seed, allowed, others)
+        if search and not claims.cover(search.patch, MOTIFS.same_overlap):
             places = occurrences_of(search)
-            if len(places) > MOTIFS.other_images and is_motif(parts, search, places):
+            if accepted := len(places) > others and is_motif(parts, search, places, figures):
                 places = further_occurrences(parts, search, places)
                 motifs.append(_one_for_each_video([patch for own in places.values() for patch in own], entries))
-            claims.add(patch for own in places.values() for patch in own)
-    return _listed(motifs, entries)
+            if accepted or not is_whole:  # so that no other window grows to the same thing
+                claims.add(patch for own in places.values() for patch in own)
+    return _listed(motifs, entries, others)
 
 
 def _one_for_each_video(patches: list[Patch], entries: dict[int, Entry]) -> list[Patch]:
@@ -92,11 +104,11 @@ def _one_for_each_video(patches: list[Patch], entries: dict[int, Entry]) -> list
     return list(kept.values())
 
 
-def _listed(motifs: list[list[Patch]], entries: dict[int, Entry]) -> list[list[Patch]]:
+def _listed(motifs: list[list[Patch]], entries: dict[int, Entry], others: int) -> list[list[Patch]]:
     """Sort motifs by frequency. Leave out pieces of other motifs, and whole pictures, which are just copies."""
     claims, kept = _Claims(), []
     for motif in sorted(motifs, key=len, reverse=True):
-        if len({patch.position for patch in motif}) > MOTIFS.other_images:
+        if len({patch.position for patch in motif}) > others:
             share = median(patch.area / np.prod(entries[patch.position].frame[:2]) for patch in motif)
             if (
                 share < MOTIFS.max_area

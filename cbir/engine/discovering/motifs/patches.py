@@ -1,9 +1,11 @@
 """A box in an indexed image, as a query made from its stored words."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
+from cbir.engine.discovering.motifs.parameters import MOTIFS
 from cbir.engine.searching.shortlists import IndexedImages, query_of_words, shortlist_of
 from cbir.engine.segments.parts import Parts
 from cbir.features import Features, Frame
@@ -53,6 +55,11 @@ class Patch(NamedTuple):
         across = min(self.right, other.right) - max(self.left, other.left)
         return max(across, 0) * max(min(self.bottom, other.bottom) - max(self.top, other.top), 0)
 
+    def agreement(self, others: Iterable["Patch"]) -> float:
+        """Return its largest intersection over union with any of these."""
+        shared = ((self.overlap(other), other.area) for other in others)
+        return max((both / (self.area + area - both) for both, area in shared), default=0)
+
 
 def query_in(image: IndexedFeatures, patch: Patch, allowed: np.ndarray) -> Query:
     """Make a query of the image's features inside the patch."""
@@ -74,10 +81,14 @@ class PatchSearch:
         self.shortlist = shortlist_of(parts, self.query)
 
     def verified(self, depth: int, patience: int) -> dict[int, TwoViewGeometry]:
+        """Return the transforms to the images that show the patch, and not only a line or a corner of it."""
         if len(self.query.features.keypoints):
             self.shortlist.scores[self.patch.position] = 0
             self.shortlist.verify(depth, patience)
-        return self.shortlist.geometries(SCORING.strong_support)
+        strong = self.shortlist.geometries(SCORING.strong_support).items()
+        return {
+            at: found for at, found in strong if np.ptp(found.inlier_box.clip(0, 1), axis=0).prod() >= MOTIFS.min_spread
+        }
 
     def patch_in(self, position: int, found: TwoViewGeometry) -> Patch:
         """Return the box in which a transform puts this patch."""

@@ -1,20 +1,28 @@
 """Finding what is distinctive: seeds that other images share, and motifs that are not just type or rules."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from itertools import pairwise, product
+from statistics import fmean, median
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
+from cbir.engine.discovering.motifs.layout import LAYOUT, at_working_size, figures_in, is_page
 from cbir.engine.discovering.motifs.parameters import MOTIFS
 from cbir.engine.discovering.motifs.patches import Patch, PatchSearch, query_in
 from cbir.engine.searching.shortlists import IndexedImages, query_of_words, ranker_of, shortlist_of
 from cbir.engine.segments.parts import Parts
+from cbir.engine.snapshot import Entry
+from cbir.errors import ImageError
 from cbir.features import Features
 from cbir.features.table import positions, positions_and_sizes
+from cbir.images import load
 from cbir.kernels import frozen, hamming, kernel
 from cbir.ranking.protocols import WORDS
 from cbir.reranking.shortlist import rank
+
+Figures = Mapping[int, list[Patch]]  # of each image that is a page, by position
 
 
 class Seed(NamedTuple):
@@ -22,21 +30,59 @@ class Seed(NamedTuple):
     patch: Patch
 
 
+def figures_of(parts: Parts, entry: Entry) -> list[Patch] | None:
+    """Return the figures on a page. Return None for a photo, and for a page whose file is out of reach."""
+    snapshot, frame = parts.snapshot, entry.frame
+    thumbnail = IndexedImages(parts).picture(entry.position)
+    if thumbnail is not None and not is_page(thumbnail):
+        return None
+    colour = thumbnail is None or not np.array_equal(thumbnail[..., 0], thumbnail[..., 2])
+    try:
+        source = snapshot.preview(entry.position) or entry.in_its_file(LAYOUT.side)
+        pixels = load(source, needed_scale=lambda *size: LAYOUT.side / max(size), colour=colour).pixels
+    except ImageError:
+        return None
+    page = at_working_size(cv2.flip(pixels, 1) if frame.flipped else pixels)
+    if thumbnail is None and not is_page(page):
+        return None
+    return [Patch(entry.position, *box) for box in (figures_in(page) * np.tile(frame[:2], 2)).tolist()]
+
+
 def self_repeats(parts: Parts, position: int, allowed: np.ndarray) -> np.ndarray:
-    """Say, from 0 to 1 for each feature, whether its image has it elsewhere too, as a page has its letters."""
+    """Count, for each feature, how many like it its image has elsewhere, as a page has of its letters."""
     image = IndexedImages(parts).features(position)
     whole = query_of_words(
         Features(image.frame, image.keypoints, np.empty(0)), image.words, image.signatures(), allowed
     )
-    return shortlist_of(parts, whole).verifier.repeats.clip(0, 1)
+    return shortlist_of(parts, whole).verifier.repeats
 
 
-def seeds_in(parts: Parts, position: int, allowed: np.ndarray) -> list[Seed]:
-    """Find windows of an image that others also show. A motif needs a seed in only one of its occurrences."""
+def seeds_in(parts: Parts, figures: Figures, allowed: np.ndarray, others: int, position: int) -> list[Seed]:
+    """Find the figures of a page, or windows of a photo, that at least `others` other images show.
+
+    A motif needs a seed in only one of its occurrences. A figure is a stronger seed if other pages have it with the
+    same outline, as it is then neither a fragment nor joined to something else.
+    """
+    seeds = []
+    for patch in figures[position] if position in figures else _windows(parts, position, allowed, others):
+        search = PatchSearch(parts, patch, allowed)
+        if len(search.query.features.keypoints) >= (MOTIFS.min_figure_features if position in figures else 1):
+            found = search.verified(MOTIFS.seed_depth, MOTIFS.seed_patience)
+            strength = sum(
+                each.support**0.5 * (search.patch_in(at, each).agreement(figures[at]) ** 2 if at in figures else 1)
+                for at, each in found.items()
+            )
+            if len(found) >= others and strength > 0:
+                seeds.append(Seed(strength, patch))
+    return seeds
+
+
+def _windows(parts: Parts, position: int, allowed: np.ndarray, others: int) -> list[Patch]:
+    """Return the windows of an image for which `others` other images have the best scores."""
     image = IndexedImages(parts).features(position)
     if len(image.words) < MOTIFS.min_features:
         return []
-    rare = self_repeats(parts, position, allowed) < 0.5
+    rare = self_repeats(parts, position, allowed) < MOTIFS.max_repeats
     places, signatures = positions(image.keypoints, image.frame), image.signatures(rare)
     distinctive = image._replace(
         keypoints=image.keypoints[rare], words=image.words[rare], signatures=lambda _: signatures
@@ -48,28 +94,37 @@ def seeds_in(parts: Parts, position: int, allowed: np.ndarray) -> list[Seed]:
         if np.count_nonzero(inside & rare) >= MOTIFS.min_features:
             scores = rank(ranker_of(parts), query_in(distinctive, patch, allowed))
             scores[position] = 0
-            windows.append(
-                (np.partition(scores, -MOTIFS.other_images)[-MOTIFS.other_images] * rare[inside].mean(), patch)
-            )
-    seeds = []
-    for _, patch in sorted(windows, reverse=True)[: MOTIFS.windows_verified]:
-        if (
-            len(found := PatchSearch(parts, patch, allowed).verified(MOTIFS.seed_depth, MOTIFS.seed_patience))
-            >= MOTIFS.other_images
-        ):
-            seeds.append(Seed(sum(each.support**0.5 for each in found.values()), patch))
-    return seeds
+            windows.append((np.partition(scores, -others)[-others] * rare[inside].mean(), patch))
+    return [patch for _, patch in sorted(windows, reverse=True)[: MOTIFS.windows_verified]]
 
 
-def is_motif(parts: Parts, search: PatchSearch, showing: Collection[int]) -> bool:
+def is_motif(parts: Parts, search: PatchSearch, places: Mapping[int, list[Patch]], figures: Figures) -> bool:
+    """Tell a motif from type, rules and page edges. `places` has the patch's occurrences, by image.
+
+    Layout analysis mistakes some of those for figures, but seldom on most pages, and with the same outline on each.
+    """
+    others = places.keys() - {search.patch.position}
+    agreements = [places[at][0].agreement(figures[at]) for at in others if at in figures]
+    if 2 * len(agreements) >= len(others):
+        if fmean(agreements) < MOTIFS.min_agreement:
+            return False
+        found = search.shortlist.geometries()
+        support = median(found[at].support for at in others)
+        if fmean(agreements) >= MOTIFS.clear_agreement and support >= MOTIFS.clear_support:
+            return True
+    return _is_distinctive(parts, search, places)
+
+
+def _is_distinctive(parts: Parts, search: PatchSearch, showing: Mapping[int, list[Patch]]) -> bool:
     """Say whether a patch's features occur mostly in the images `showing` it. The thinner it is, the more must.
 
-    QuantisedFeatures, rules and page edges fail this, as they are made of parts that are found everywhere.
+    Letters, rules and page edges fail this, as they are made of parts that are found everywhere.
     """
     patch, query = search.patch, search.query
     image = IndexedImages(parts).features(patch.position)
     places = positions_and_sizes(image.keypoints, image.frame)
-    if self_repeats(parts, patch.position, query.allowed)[inside := patch.holds(places)].mean() > MOTIFS.max_repeated:
+    repeats = self_repeats(parts, patch.position, query.allowed)[inside := patch.holds(places)]
+    if (repeats - (len(showing[patch.position]) - 1)).clip(0, 1).mean() > MOTIFS.max_repeated:
         return False
     counts, words, signatures = [], query.words.words[:, 0].copy(), query.words.signatures[:, 0].copy()
     for part, alive in zip(parts.parts(WORDS), parts.alive, strict=True):
