@@ -22,7 +22,7 @@ from cbir.reranking.stages import Stage
 class ViewParameters:
     tilt: float = 2.0  # the ratio of a view's axes, which is that of a slant of 60 degrees
     directions: int = 6
-    side: int = 480  # the query's long side is first reduced to this many pixels, for speed
+    side: int = 400  # the query's long side is first reduced to this many pixels, for speed
     depth: int = 10  # images that are verified against each view
 
 
