@@ -28,7 +28,8 @@ class Undone(NamedTuple):
 def noise_level(rgb: np.ndarray) -> float:
     """Return the standard deviation of the noise in the plainest parts, in grey levels (Immerkær 1996)."""
     response = np.abs(cv2.sepFilter2D(grey_of(rgb), cv2.CV_32F, _NOISE_MASK, _NOISE_MASK))
-    return float(np.quantile(cv2.resize(response, (12, 12), interpolation=cv2.INTER_AREA), 0.1)) * 1.25 / 6
+    tiles = np.sort(cv2.resize(response, (12, 12), interpolation=cv2.INTER_AREA), axis=None)
+    return float(tiles[len(tiles) // 10]) * 1.25 / 6
 
 
 def is_noisier(first: np.ndarray, second: np.ndarray) -> bool:
@@ -44,8 +45,9 @@ def enhancement_of(first: np.ndarray, second: np.ndarray) -> str:
     """
     greys = [grey_of(rgb) for rgb in (first, second)]
     details = [cv2.Laplacian(grey, cv2.CV_32F) for grey in greys]
-    ours, theirs = (detail.std() / (grey.std() + 1) for detail, grey in zip(details, greys, strict=True))
-    correlation = np.mean(details[0] * details[1]) / (details[0].std() * details[1].std() + 1e-6)
+    strengths, contrasts = ([cv2.meanStdDev(each)[1].item() for each in both] for both in (details, greys))
+    ours, theirs = (strength / (contrast + 1) for strength, contrast in zip(strengths, contrasts, strict=True))
+    correlation = cv2.mean(details[0] * details[1])[0] / (strengths[0] * strengths[1] + 1e-6)
     if ours > PARAMETERS.min_sharpening * theirs and correlation > PARAMETERS.min_sharpening_correlation:
         return "sharpened"
     return "noisy" * is_noisier(first, second)
@@ -67,13 +69,10 @@ def without_warp(first: np.ndarray, second: np.ndarray, guess: np.ndarray) -> Un
     """
     colours = first[[1, 1, -2, -2], [1, -2, 1, -2]].astype(int)
     level = 0 if colours.max(axis=1).min() < _FILL_TOLERANCE else 255  # editors fill with black or white
+    if np.abs(colours - level).max(axis=1).min() >= _FILL_TOLERANCE:
+        return None
     fill = cv2.inRange(first, *((level + sign * _FILL_TOLERANCE,) * 3 for sign in (-1, 1))) > 0
-    in_a_corner = np.abs(colours - level).max(axis=1).min() < _FILL_TOLERANCE
-    if (
-        not in_a_corner
-        or fill.mean() < PARAMETERS.min_warp_fill
-        or (warp := _homography(first, second, guess, fill)) is None
-    ):
+    if fill.mean() < PARAMETERS.min_warp_fill or (warp := _homography(first, second, guess, fill)) is None:
         return None
     size, back = first.shape[1::-1], cv2.WARP_INVERSE_MAP
     covered = cv2.warpPerspective(np.ones(second.shape[:2], np.uint8), warp, size, None, back)
@@ -92,9 +91,22 @@ def without_warp(first: np.ndarray, second: np.ndarray, guess: np.ndarray) -> Un
     return Undone(first, warped, np.eye(3), np.vstack([affine, [0, 0, 1]]))
 
 
+def _roughly_alike(ours: np.ndarray, theirs: np.ndarray, warp: np.ndarray, fill: np.ndarray) -> bool:
+    """Say whether two grey pictures share their broad shapes, which even a rough warp lays on each other."""
+    seen = cv2.warpPerspective(theirs, warp, ours.shape[::-1], None, cv2.WARP_INVERSE_MAP, cv2.BORDER_REPLICATE)
+    small = (
+        cv2.resize(grey * ~fill, (32, 32), interpolation=cv2.INTER_AREA).astype(np.float32) for grey in (ours, seen)
+    )
+    kept = cv2.resize((~fill).astype(np.float32), (32, 32), interpolation=cv2.INTER_AREA)
+    own, other = (each - kept * cv2.blur(each, (9, 9)) / (cv2.blur(kept, (9, 9)) + 1e-3) for each in small)
+    return bool(np.vdot(own, other) > PARAMETERS.min_warp_correlation * np.linalg.norm(own) * np.linalg.norm(other))
+
+
 def _homography(first: np.ndarray, second: np.ndarray, guess: np.ndarray, fill: np.ndarray) -> np.ndarray | None:
     """Return the homography between their pixels, from corners that are tracked again after each new estimate."""
     ours, theirs, warp = grey_of(first), grey_of(second), to_pixels(second) @ guess @ inverse(to_pixels(first))
+    if not _roughly_alike(ours, theirs, warp, fill):
+        return None
     points = cv2.goodFeaturesToTrack(ours, 300, 0.003, 8, mask=cv2.erode((~fill).view(np.uint8), None, iterations=6))
     if points is None or len(points) < 20:
         return None

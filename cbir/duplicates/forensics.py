@@ -101,7 +101,7 @@ def independent_noise(first: ComparedImage, second: ComparedImage, to_second: np
     theirs = cv2.warpAffine(theirs, warp[:2], ours.shape[::-1], None, sampling, cv2.BORDER_REPLICATE)
     left, top = _first_block(coarse)
     blocks = (sliding_window_view(grey[top:, left:], (8, 8))[::8, ::8].reshape(-1, 64) for grey in (ours, theirs))
-    ours, theirs = (_frequencies(np.array(each[:: 1 + len(each) // (8 * _MAX_BLOCKS)])) for each in blocks)
+    ours, theirs = (each[:: 1 + len(each) // (8 * _MAX_BLOCKS)] @ _DCT for each in blocks)
     unclipped = np.flatnonzero(np.abs(ours[:, 0] / 8 - 127.5) < 118)
     plainest = unclipped[np.argsort(((ours + theirs)[unclipped, 1:] ** 2).sum(axis=1))[: len(unclipped) // 6]]
     if not len(plainest):
@@ -127,7 +127,7 @@ def _as_saved(
     """
     steps, corner = np.array(image.provenance.steps or [1] * 64, np.float32), _first_block(image)
     ours, theirs, clipped, brightest = _blocks(grey, source, to_source.astype(np.int64), corner)
-    counted, overshot, gained, gaps = _errors(_frequencies(ours), _frequencies(theirs), steps, recoloured)
+    counted, overshot, gained, gaps = _errors(ours @ _DCT, theirs @ _DCT, steps, recoloured)
     if counted < _MIN_FREQUENCIES:
         return {}
     return {
@@ -164,18 +164,6 @@ def _blocks(
             clipped, brightest = clipped + ((own < 2) | (own > 253)), max(brightest, own)
         count += usable
     return ours[:count], theirs[:count], clipped / max(64 * taken, 1), brightest
-
-
-@kernel
-def _frequencies(blocks: np.ndarray) -> np.ndarray:
-    """Return `blocks @ _DCT` without BLAS, whose threads would be left spinning on the other workers' cores."""
-    found = np.zeros_like(blocks)
-    for block in range(len(blocks)):
-        for pixel in range(64):
-            level = blocks[block, pixel]
-            for at in range(64):
-                found[block, at] += level * _DCT[pixel, at]
-    return found
 
 
 @kernel

@@ -71,6 +71,7 @@ class DuplicateParameters:
     min_sharpening: float = 1.3  # the gain of the finest detail
     min_sharpening_correlation: float = 0.78  # of that detail with the other picture's
     min_warp_fill: float = 0.005  # the area beyond a warped picture's outline
+    min_warp_correlation: float = 0.25  # of the broad shapes before a warp is fitted; unrelated pictures have about 0
 
     # The choice of the keeper
     min_share_for_detail: float = 0.8  # a copy with more detail that shows this much of a wider one beats it

@@ -29,7 +29,7 @@ class SketchEncoder(PictureEncoder):
         # The broadest shading is taken out, as every landscape has a bright top.
         pattern = cv2.GaussianBlur(grey, (0, 0), 0.8) - cv2.GaussianBlur(grey, (0, 0), 4)
         pattern = cv2.resize(pattern, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).ravel()
-        vector = np.concatenate([pattern, _NOISE_LENGTH * (small.mean(axis=(0, 1)) - 127.25) / 128])
+        vector = np.concatenate([pattern, _NOISE_LENGTH * (np.array(cv2.mean(small)[:3]) - 127.25) / 128])
         return vector / np.linalg.norm(vector)
 
 

@@ -3,7 +3,6 @@
 import errno
 import mimetypes
 import os
-import pkgutil
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ from PIL import Image
 
 from cbir.errors import ImageError
 from cbir.images.readers import OpenFile, OtherFormatError, Reader
-from cbir.images.readers.pillow import PillowReader
+from cbir.images.readers.pillow import PillowReader, imported
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Format:
     def open(self, file: OpenFile) -> Reader:
         if self.reader.endswith("ImageFile"):
             return PillowReader(file, self.reader)
-        return pkgutil.resolve_name(f"cbir.images.readers.{self.reader}")(file)
+        return imported(f"cbir.images.readers.{self.reader}")(file)
 
 
 _TIFF = Format("tiff:Tiff", "tif tiff btf", rb"II[*+]\0|MM\0[*+]|II\0\*|MM\*\0")

@@ -52,8 +52,10 @@ class FolderSet:
 
     def holds(self, path: str) -> bool:
         """Return whether a file is in one of them, at any depth."""
+        if not self._folders:
+            return False
         above = (folder for each in (path, os.path.realpath(path)) for folder in lineage(os.path.dirname(each)))
-        return bool(self._folders) and not self._folders.isdisjoint(map(self._identity, above))
+        return not self._folders.isdisjoint(map(self._identity, above))
 
 
 def identity_on_disk(path: str | os.PathLike[str]) -> object:

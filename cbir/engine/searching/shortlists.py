@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from cbir.engine.segments.parts import Parts
+from cbir.engine.snapshot.pictures import from_jpeg
 from cbir.errors import ImageError
 from cbir.features import Features
 from cbir.geometry import IndexedFeatures, StoredFeatures
@@ -51,11 +52,8 @@ class IndexedImages:
 
     def picture(self, position: int) -> np.ndarray | None:
         snapshot = self._parts.snapshot
-        jpeg = snapshot.jpeg(THUMBNAILS, position) or snapshot.preview(position)
-        if not jpeg or (bgr := cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)) is None:
-            return None
-        rgb = cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
-        return cv2.flip(rgb, 1) if snapshot.flipped[position] else rgb
+        rgb = from_jpeg(snapshot.jpeg(THUMBNAILS, position) or snapshot.preview(position))
+        return cv2.flip(rgb, 1) if rgb is not None and snapshot.flipped[position] else rgb
 
 
 def shortlist_of(parts: Parts, query: Query, ranker: Scorer | None = None) -> Shortlist:

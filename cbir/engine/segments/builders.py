@@ -9,11 +9,10 @@ import numpy as np
 from cbir.declarations import Declaration, Reads
 from cbir.engine.snapshot import Entry, Snapshot
 from cbir.engine.snapshot.descriptors import collection_of, with_descriptors
-from cbir.engine.snapshot.pictures import as_seen
+from cbir.engine.snapshot.pictures import as_seen, from_jpeg
 from cbir.errors import ImageError, InputError
 from cbir.features import FeatureTable
 from cbir.features.global_descriptors import PICTURE_SIDE
-from cbir.images import load
 from cbir.parallel import in_batches, worker_count
 from cbir.ranking import ENCODERS, Arrays, Collection
 from cbir.ranking.protocols import TaggedImages
@@ -78,8 +77,8 @@ class PartBuilder:
         def describe(image: tuple[int, Entry]) -> ImageError | None:
             row, entry = image
             try:
-                small = encoder.coarse and snapshot.jpeg(THUMBNAILS, entry.position)
-                rgb = (load(small, colour=True) if small else snapshot.picture(entry, PICTURE_SIDE)).pixels
+                small = from_jpeg(snapshot.jpeg(THUMBNAILS, entry.position)) if encoder.coarse else None
+                rgb = snapshot.picture(entry, PICTURE_SIDE).pixels if small is None else small
             except ImageError as error:
                 return ImageError(error.name, error.cause, error.transient)
             vectors[row] = encoder.describe(as_seen(rgb, entry.frame.flipped, encoder.by_colour, snapshot.options))

@@ -44,6 +44,12 @@ def as_jpeg(rgb: np.ndarray, quality: int = 88) -> bytes:
     return cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR) if rgb.ndim == 3 else rgb, options)[1].tobytes()
 
 
+def from_jpeg(jpeg: bytes) -> np.ndarray | None:
+    """Decode one of the index's own pictures to RGB, in half the time of `load`. None if it is empty or damaged."""
+    bgr = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR) if jpeg else None
+    return None if bgr is None else cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
+
+
 def data_url(jpeg: bytes) -> str:
     return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
 

@@ -6,6 +6,7 @@ phone's photos, and which cannot be lifted for one thread.
 
 import math
 import pkgutil
+from functools import cache
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps
@@ -14,12 +15,14 @@ from cbir.images.pixels import DEEP_MODES, check_array, flatten, from_array
 from cbir.images.readers import Decoded, Metadata, OpenFile, OtherFormatError, Reader, decode_with_orientation
 from cbir.images.readers.containers import exif_tags, find_boxes, scanned_xmp
 
+imported = cache(pkgutil.resolve_name)  # a class, by MODULE:NAME
+
 
 class PillowReader(Reader):
     def __init__(self, file: OpenFile, plugin: str) -> None:
         self._file = file
         try:
-            self._image: ImageFile.ImageFile = pkgutil.resolve_name(plugin)(file.stream)
+            self._image: ImageFile.ImageFile = imported(plugin)(file.stream)
         except SyntaxError as error:
             raise OtherFormatError(error) from error
         self.size = self._image.size
