@@ -1,7 +1,5 @@
-"""Pictures of results."""
+"""Pictures of results. They are imported on first use, as the HTML reports beside them need no matplotlib."""
 
-from cbir.plots.heat_maps import plot_heat_maps
-from cbir.plots.results import plot_identified, plot_match, plot_search
-from cbir.plots.saving import check_target
+import lazy_loader
 
-__all__ = ["check_target", "plot_heat_maps", "plot_identified", "plot_match", "plot_search"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

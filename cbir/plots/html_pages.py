@@ -16,9 +16,10 @@ def check_target(file: Path) -> None:
     check_replaceable(file)
 
 
-def head(title: str, style: str) -> str:
+def head(title: str, style: str, replaceable: bool = True) -> str:
+    """Return the start of a report. Only a `replaceable` one may be written over by a later one."""
     return f"""<!doctype html>
-<html lang="en"><meta charset="utf-8"><meta name="generator" content="{MARK}">
+<html lang="en"><meta charset="utf-8"><meta name="generator" content="{MARK if replaceable else "cbir"}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>{title}</title>

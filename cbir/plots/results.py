@@ -25,7 +25,7 @@ _QUERY_COLOUR, _VERIFIED_COLOUR, _PLAIN_COLOUR = "#0b6fd6", "#0a8a3c", "#666666"
 
 
 def plot_search(searches: Sequence[tuple[ImageLike, Sequence[Hit]]], file: Path, region: Region | None = None) -> None:
-    """Draw each query, with its region, beside its hits and their outlines."""
+    """Draw each query, with its region, beside its hits, in which the parts that match are outlined."""
     searches = [(query, hits[:MOST_HITS]) for query, hits in searches]
     columns = min(_COLUMNS, 1 + max(len(hits) for _, hits in searches))
     rows = [math.ceil((1 + len(hits)) / columns) for _, hits in searches]
@@ -48,7 +48,7 @@ def plot_search(searches: Sequence[tuple[ImageLike, Sequence[Hit]]], file: Path,
                 name,
                 f"{rank}. {verdict}",
                 colour,
-                hit.outlines,
+                hit.matched,
             )
     save(figure, file)
 

@@ -3,11 +3,12 @@
 import io
 import warnings
 from pathlib import Path
-from typing import Any
-
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING, Any
 
 from cbir.errors import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MARK = "cbir result plot"  # in a file's metadata, where it shows that the file may be replaced
 _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
@@ -34,7 +35,7 @@ def check_replaceable(file: Path) -> None:
         raise InputError(f"{file} exists and is not a plot made by cbir; choose another name")
 
 
-def save(figure: Figure, file: Path) -> None:
+def save(figure: "Figure", file: Path) -> None:
     check_target(file)
     content = io.BytesIO()
     with warnings.catch_warnings():

@@ -14,7 +14,7 @@ from fastapi.responses import JSONResponse
 import cbir
 from cbir.engine.updating.watching import require_watchdog
 from cbir.parallel import worker_count
-from cbir.web import browsing, duplicates, entries, finding, motifs, schemas, searching
+from cbir.web import browsing, duplicates, entries, finding, groups, motifs, schemas, searching
 from cbir.web.guard import Guard, origin_of
 from cbir.web.page_files import PageFiles
 from cbir.web.service import Service
@@ -66,7 +66,7 @@ def create_app(
     # FastAPI's own documentation pages load their scripts from elsewhere.
     app = FastAPI(title="cbir", version=cbir.__version__, docs_url=None, redoc_url=None, lifespan=lifespan)
     app.state.service = service
-    for module in (browsing, searching, finding, duplicates, motifs, entries):
+    for module in (browsing, searching, finding, duplicates, groups, motifs, entries):
         app.include_router(module.routes)
     app.mount("/", PageFiles())
     app.add_middleware(Guard, token=token, names=hosts, origins=sites)

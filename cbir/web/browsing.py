@@ -7,7 +7,7 @@ from fastapi import Query, Response
 from cbir.engine import RANKERS
 from cbir.engine.snapshot.pictures import data_url
 from cbir.options import Filter, parse_region
-from cbir.ranking.protocols import TEXT
+from cbir.ranking.protocols import EMBEDDINGS, TEXT
 from cbir.web import schemas
 from cbir.web.forms import Limit, Narrowed, Offset, router
 from cbir.web.service import Base, Served
@@ -15,6 +15,8 @@ from cbir.web.service import Base, Served
 routes = router()
 Version = Annotated[str, Query(description="Tells versions apart for a cache.")]
 _JPEG: Any = {"response_class": Response, "responses": {200: {"content": {"image/jpeg": {}}}}}
+_VIDEO: Any = {"response_class": Response, "responses": {200: {"content": {"video/mp4": {}, "video/webm": {}}}}}
+Seconds = Annotated[float, Query(ge=0, le=10**7)]
 _MAX_VALUES = 200
 
 
@@ -27,6 +29,7 @@ def info(service: Served) -> schemas.Info:
         methods=list(RANKERS),
         writable=service.writes is not None,
         text=TEXT in state.embedders,
+        semantic=EMBEDDINGS in state.embedders,
         metadata=names,
     )
 
@@ -66,7 +69,7 @@ def images(
 def image(service: Served, base: Base, key: int) -> schemas.Detail:
     entry, (previous, following) = service.gallery.entry(key), service.gallery.beside(key)
     more = {"path": entry.path, "problem": service.gallery.problem(key), "previous": previous, "next": following}
-    return schemas.Detail.of(entry, base, **more)
+    return schemas.Detail.of(entry, base, tags=service.gallery.tags(entry), **more)
 
 
 @routes.get("/images/{key}/picture", **_JPEG)
@@ -87,6 +90,20 @@ async def picture(
 async def thumbnail(service: Served, key: int, v: Version = "") -> Response:
     """As it was indexed, even if its file is out of reach."""
     return _cached(await service.pictures.run(lambda: service.gallery.thumbnail(key)))
+
+
+@routes.get("/images/{key}/stretch")
+async def stretch(service: Served, key: int, first: Seconds, last: Seconds) -> schemas.Stretch:
+    """From the cut before a video hit's `stretch` to the cut after it."""
+    start, end = await service.videos.run(lambda: service.gallery.stretch(key, first, last))
+    return schemas.Stretch(start=start, end=end)
+
+
+@routes.get("/images/{key}/clip", **_VIDEO)
+async def clip(service: Served, key: int, start: Seconds, end: Seconds) -> Response:
+    """A stretch of the image's video, without the file's tags. The header `Clip-Start` says when it really begins."""
+    found = await service.pictures.run(lambda: service.gallery.clip(key, start, end))
+    return Response(found.content, media_type=found.media_type, headers={"Clip-Start": f"{found.start:.3f}"})
 
 
 def _cached(jpeg: bytes) -> Response:

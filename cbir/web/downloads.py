@@ -9,6 +9,7 @@ from fastapi import Response
 from cbir.rows import Row, write_rows
 
 FILE: Any = {"response_class": Response, "responses": {200: {"content": {"text/csv": {}}}}}
+REPORT: Any = {"response_class": Response, "responses": {200: {"content": {"text/html": {}}}}}
 
 
 def download(name: str, content: bytes, kind: str = "application/octet-stream") -> Response:

@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from fastapi import Form, HTTPException, Query, Response
+from fastapi import Depends, Form, HTTPException, Query, Response
 from pydantic import Field, TypeAdapter, ValidationError
 
 from cbir.engine.discovering.groups import Groups
 from cbir.engine.progress import Reporter
-from cbir.engine.showing.choices import as_chosen, can_go, name_of, version_of
+from cbir.engine.showing.choices import as_chosen, can_go, name_of, require_a_file_stays, version_of
 from cbir.errors import InputError, UnknownEntryError
 from cbir.rows import copy_rows
 from cbir.store import Stamp
@@ -23,7 +23,20 @@ routes = router()
 Bursts = Annotated[bool, Query(description="Exposures of one view, in place of copies.")]
 _SHOWN = ("bytes", "relation", "reason", "box", "redundant")
 _MAX_WATCHED = 200  # of the files that are out of reach
+_UNFINISHED = "the images are being compared again; ask when the list of groups is back"
 _CHOICES = TypeAdapter(dict[str, list[int]])
+
+
+async def _choices(
+    kept: Annotated[str, Form(description="A JSON object: for a copy's `group`, the keys that stay.")] = "{}",
+) -> dict[str, list[int]]:
+    try:
+        return _CHOICES.validate_json(kept)
+    except ValidationError:
+        raise InputError('`kept` must be a JSON object, as in {"5f2a": [3, 4]}') from None
+
+
+Choices = Annotated[dict[str, list[int]], Depends(_choices)]
 
 
 class Listing(schemas.Duplicates):
@@ -93,28 +106,34 @@ def duplicates(
     )
 
 
+@routes.post("/duplicates/freed")
+def freed(service: Served, filters: Narrowed, choices: Choices, bursts: Bursts = False) -> schemas.Freed:
+    """The space that the files take which these choices do not keep."""
+    if (groups := _groups(service, bursts, filters, slice(0))) is None:
+        raise HTTPException(409, _UNFINISHED)
+    chosen = as_chosen(groups, choices)
+    return schemas.Freed(files=len(chosen.redundant), freed=chosen.freed)
+
+
 @routes.post("/duplicates/export", **FILE)
 def export(
     service: Served,
     filters: Narrowed,
+    choices: Choices,
     bursts: Bursts = False,
-    kept: Annotated[str, Form(description="A JSON object: for a copy's `group`, the keys that stay.")] = "{}",
     kind: Annotated[Literal["csv", "print0"], Form()] = "csv",
     version: Annotated[str, Form(description="That of the listing which was reviewed. Any other is refused.")] = "",
 ) -> Response:
     """As `cbir duplicates --csv` or `--print0`, with these choices. It deletes nothing."""
-    try:
-        choices = _CHOICES.validate_json(kept)
-    except ValidationError:
-        raise InputError('`kept` must be a JSON object, as in {"5f2a": [3, 4]}') from None
     # People delete by this list, so every file is looked at again.
     if (groups := _groups(service, bursts, filters, slice(0), afresh=True)) is None:
-        raise HTTPException(409, "the images are being compared again; ask when the list of groups is back")
+        raise HTTPException(409, _UNFINISHED)
     if version and version != version_of(groups):
         raise HTTPException(
             409, "the groups have changed since they were shown, so nothing was saved; look through them again"
         )
     chosen, name = as_chosen(groups, choices), "bursts" if bursts else "duplicates"
+    require_a_file_stays(chosen)
     if kind == "csv":
         return as_csv(name, copy_rows(chosen))
     return download(f"{name}-to-delete", b"".join(os.fsencode(path) + b"\0" for path in chosen.redundant))

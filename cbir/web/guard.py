@@ -20,8 +20,9 @@ _SITE = re.compile(r"(?P<origin>(?P<scheme>[a-z][a-z+-]*)://([\w.-]+|\[[\da-f:]+
 MOST_UPLOAD = 64 * 2**20
 _TOO_LARGE = f"the upload is larger than {MOST_UPLOAD // 2**20} MB"
 _NO_TOKEN = "a token is needed: send it as a Bearer, or open the address that was printed"
+_POLICY = "default-src 'self'; img-src 'self' blob: data:; media-src blob:; frame-ancestors 'none'"
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'",
+    "Content-Security-Policy": _POLICY,
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",

@@ -14,13 +14,14 @@ from cbir.web.forms import Limit, Narrowed, Offset, router
 from cbir.web.service import Base, Served, Service
 
 routes = router()
+MinImages = Annotated[int, Query(ge=2, description="That a motif must recur in.")]
 
 
-def _motifs(service: Service, filters: dict[str, Any]) -> list[list[cbir.Place]] | None:
+def _motifs(service: Service, filters: dict[str, Any], min_images: int) -> list[list[cbir.Place]] | None:
     def find(report: Reporter) -> list[list[cbir.Place]]:
-        return service.index.motifs(workers=service.workers, progress=report, **filters)
+        return service.index.motifs(min_images=min_images, workers=service.workers, progress=report, **filters)
 
-    return service.motifs.outcome(service.contents(filters), find)
+    return service.motifs.outcome((service.contents(filters), min_images), find)
 
 
 @routes.get("/motifs")
@@ -32,9 +33,10 @@ def motifs(
     limit: Annotated[int, Query(ge=1, le=50)] = 12,
     first_place: Offset = 0,
     places: Limit = 6,
+    min_images: MinImages = 3,
 ) -> schemas.Motifs:
     """The most frequent first, each with some of its places. The first request starts the work."""
-    if (found := _motifs(service, filters)) is None:
+    if (found := _motifs(service, filters, min_images)) is None:
         return schemas.Motifs(done=False, progress=service.motifs.progress, stage=service.motifs.stage)
 
     def shown(motif: Sequence[cbir.Place]) -> schemas.Motif:
@@ -47,8 +49,8 @@ def motifs(
 
 
 @routes.get("/motifs/export", **FILE)
-def export(service: Served, filters: Narrowed) -> Response:
+def export(service: Served, filters: Narrowed, min_images: MinImages = 3) -> Response:
     """As `cbir motifs --csv`."""
-    if (found := _motifs(service, filters)) is None:
+    if (found := _motifs(service, filters, min_images)) is None:
         raise HTTPException(409, "the motifs are being sought; ask when their list is there")
     return as_csv("motifs", place_rows(found))

@@ -25,6 +25,7 @@ class Info(BaseModel):
     methods: list[str]
     writable: bool
     text: bool = Field(description="Whether a search can take a `text`.")
+    semantic: bool = Field(description="Whether a search also finds a subject in another pose.")
     metadata: list[Text] = Field(description="The names that images have values for.")
 
 
@@ -89,8 +90,14 @@ class Picture(BaseModel):
 class Detail(Picture):
     path: Text | None
     problem: Text | None = Field(description="Why it cannot be shown larger or searched with.")
+    tags: list[Text]
     previous: int | None = Field(description="A key.")
     next: int | None
+
+
+class Stretch(BaseModel):
+    start: float = Field(description="In seconds.")
+    end: float
 
 
 class Pictures(BaseModel):
@@ -132,6 +139,7 @@ class Identified(Picture):
     probability: float
     likely: bool
     alternatives: list[tuple[Text, float]] = Field(description="The look-alikes that lost: each id and probability.")
+    look_alikes: list[Picture] = Field(description="A picture of each of the alternatives.")
 
 
 class Identification(BaseModel):
@@ -139,8 +147,10 @@ class Identification(BaseModel):
 
 
 class Found(Hits):
-    sure: int = Field(description="How many in all are verified, or tagged with the words.")
+    sure: int = Field(description="How many in all are verified, or have the words as tags or in their names.")
+    named: int = Field(description="How many of those, at their end, are there for their names.")
     likely: int = Field(description="How many more are likely.")
+    picture_only: int = Field(description="How many are verified but do not fit the words. They start the `rest`.")
     notice: Text = Field(description="About the words, or empty.")
 
 
@@ -201,6 +211,20 @@ class Duplicates(Work):
     groups: list[list[Copy]] = []
     freed: int = Field(default=0, description="The bytes of all redundant files.")
     notice: Text = Field(default="", description="Of images that could not be compared, or empty.")
+
+
+class Freed(BaseModel):
+    files: int
+    freed: int = Field(description="Their bytes.")
+
+
+class Group(BaseModel):
+    total: int = Field(description="Of its members.")
+    members: list[Picture] = Field(description="The very first is its cover.")
+
+
+class Groups(Work):
+    groups: list[Group] = []
 
 
 class Place(Picture):

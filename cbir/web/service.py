@@ -16,8 +16,9 @@ class Service:
 
     def __init__(self, index: cbir.Index, workers: int, writable: bool) -> None:
         self.index, self.workers, self.gallery = index, workers, Gallery(index)
-        self.duplicates, self.motifs = Job[Any](), Job[Any]()
+        self.duplicates, self.groups, self.motifs = Job[Any](), Job[Any](), Job[Any]()
         self.searches, self.pictures, self.extractions = Queue(workers, 32), Queue(workers, 512), Queue(workers, 128)
+        self.videos = Queue(1, 128)  # decoding them must not hold up the pictures
         self.writes = WriteQueue(index.store, workers) if writable else None
 
     def contents(self, filters: dict[str, Any]) -> object:
@@ -25,7 +26,7 @@ class Service:
         return self.gallery.contents(Filter(**filters))
 
     def close(self) -> None:
-        self.duplicates.stopped = self.motifs.stopped = True
+        self.duplicates.stopped = self.groups.stopped = self.motifs.stopped = True
         if self.writes:
             self.writes.close()
 

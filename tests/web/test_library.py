@@ -15,7 +15,7 @@ from PIL import Image
 import cbir
 from cbir.engine.searching import text
 from cbir.engine.showing import folder_tree as folder_tree
-from tests.helpers import album, encoded, landscape, photo, save, tiny
+from tests.helpers import album, emblem, encoded, landscape, pasted, photo, save, tiny
 from tests.web.clients import client_of
 
 pytest.importorskip("fastapi")
@@ -79,6 +79,45 @@ def test_hits_are_counted_in_full_and_the_rest_is_apart(build):
     assert [(row["query"], row["id"]) for row in rows] == [("'@q.png", "'=other")]
 
 
+def test_the_rows_of_a_box_are_those_of_the_command(build, tmp_path, run):
+    twice = pasted(pasted(photo(0), emblem(0), 10, 10, 120), emblem(0), 180, 100, 120)
+    paths = [save(tmp_path / "a.png", twice), save(tmp_path / "b.png", pasted(photo(1), emblem(0), 90, 60, 120))]
+    index, box = build(paths, max_side=320), "10,10,120,120"
+    rows = rows_of(client_of(index).post("/api/find/export", data={"key": index[paths[0]].keys[0], "region": box}))
+    assert sorted(Path(row["id"]).name for row in rows) == ["a.png", "a.png", "b.png"]
+    printed = run("search", paths[0], "--region", box, "--likely", "--csv", "-i", index.directory)[1]
+    assert rows == list(csv.DictReader(io.StringIO(printed)))
+
+
+@pytest.mark.parametrize(
+    ("typed", "found"),
+    [
+        ("cat", ["old/Cat 2.png", "old/cat 10.png"]),
+        ("CAFÉ", ["new/cafe\u0301.png"]),
+        (" 0042 ", ["new/IMG_0042 (1).png"]),
+        ("42 (1", ["new/IMG_0042 (1).png"]),
+        ("new/c", ["new/cafe\u0301.png", "new/certificate.png"]),
+        ("old", []),
+        (".*", []),
+    ],
+)
+def test_a_file_is_found_by_its_name(named, typed, found):
+    answer = client_of(named).post("/api/find", data={"q": typed}).json()
+    assert [Path(hit["id"]).relative_to(named.directory.parent).as_posix() for hit in answer["hits"]] == found
+    assert (answer["named"], "No file has that name" in answer["notice"]) == (len(found), not found)
+    within = {"within": named.directory.parent / "old"}
+    narrowed = client_of(named).post("/api/find", params=within, data={"q": typed}).json()
+    assert narrowed["named"] == sum(name.startswith("old") for name in found)
+
+
+@pytest.fixture(scope="module")
+def named(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("named")
+    names = ["old/cat 10.png", "old/Cat 2.png", "new/certificate.png", "new/cafe\u0301.png", "new/IMG_0042 (1).png"]
+    paths = [save(folder / name, tiny(seed)) for seed, name in enumerate(names)]
+    return cbir.Index.build(folder / "index", paths, max_side=64)
+
+
 def test_further_pages_need_no_search_until_the_next_commit(build, monkeypatch):
     index, searches = build({f"crop {at}": photo(0)[at:] for at in range(3)} | {"other": photo(1)}, max_side=320), []
     monkeypatch.setattr(cbir.Index, "search", lambda *a, own=cbir.Index.search, **k: searches.append(1) or own(*a, **k))
@@ -124,7 +163,7 @@ def test_words_are_read_as_people_type_them(build, typed, sure, notice):
     scenes = [("sky", "sand"), ("sky", "grass"), ("new york", "grass")] * 2
     index = build([(at, landscape(*things, at)) for at, things in enumerate(scenes)])
     client = client_of(index)
-    assert "cbir words learn" in client.post("/api/find", data={"q": typed}).json()["detail"]
+    assert "cbir words learn" in client.post("/api/find", data={"q": typed}).json()["notice"]
     index.words.learn(dict(enumerate(scenes)), segmenter="grid")
     found = client.post("/api/find", data={"q": typed}).json()
     assert (found["sure"], found["likely"], found["notice"][: len(notice) or None]) == (sure, 0, notice)
@@ -158,6 +197,8 @@ def test_a_choice_of_copies_is_exported_only_if_a_file_stays(build, tmp_path):
     assert (listed(export(of="another group")), listed(export(small))) == ({twin, small}, {original, twin})
     assert listed(export(small, of="the group as it once was")) == {twin}
     assert [row["redundant"] for row in rows_of(export(twin, kind="csv"))] == ["1", "0", "1"]
+    freed = client.post("/api/duplicates/freed", data={"kept": json.dumps({group[0]["group"]: [keys[small]]})}).json()
+    assert freed == {"files": 2, "freed": original.stat().st_size + twin.stat().st_size}
     assert "would keep no file" in export().json()["detail"]
     assert client.post("/api/duplicates/export", data={"kept": "[1]"}).status_code == 422
     twin.unlink()

@@ -36,17 +36,21 @@ def as_chosen(groups: Groups, kept: Mapping[str, Collection[int]]) -> Groups:
     What was kept in a group that has changed since still stays.
     """
     chosen, ever_kept = Groups(), {key for keys in kept.values() for key in keys}
-    for number, group in enumerate(groups, 1):
+    for group in groups:
         if (keys := kept.get(name_of(group))) is not None:
-            group = [replace(copy, redundant=can_go(copy) and copy.key not in keys) for copy in group]
+            chosen.append([replace(copy, redundant=can_go(copy) and copy.key not in keys) for copy in group])
         else:
-            group = [replace(copy, redundant=copy.redundant and copy.key not in ever_kept) for copy in group]
+            chosen.append([replace(copy, redundant=copy.redundant and copy.key not in ever_kept) for copy in group])
+    return chosen
+
+
+def require_a_file_stays(groups: Groups) -> None:
+    """Refuse groups of which one would have no file left, once its redundant copies are deleted."""
+    for number, group in enumerate(groups, 1):
         going = [str(copy.path) for copy in group if copy.redundant]
         staying = (str(copy.path) for copy in group if not copy.redundant and copy.path)
         if going and not any(_outlasts(path, going) for path in staying):
             raise InputError(f"group {number}, with {group[0].id}, would keep no file; keep at least one")
-        chosen.append(group)
-    return chosen
 
 
 def _outlasts(path: str, going: Sequence[str]) -> bool:

@@ -38,21 +38,27 @@ def natural(name: str) -> str:
     return _NUMBER.sub(lambda number: number[0].zfill(20), composed(name).casefold()).replace(os.sep, "\0")
 
 
+def labels_of(snapshot: Snapshot) -> tuple[list[str], list[str]]:
+    """Return each position's path or id, and its folder, which is empty for an id."""
+    labels: dict[int, str] = {}  # by key
+    with snapshot.store.reading() as catalogue:
+        for root in catalogue.roots:
+            keys, paths = catalogue.select.paths_in(root)
+            labels |= {key: os.path.join(root.path, path) for key, path in zip(keys.tolist(), paths, strict=True)}
+        folders = {key: os.path.dirname(path) for key, path in labels.items()}
+        keys, names = catalogue.select.names()
+    labels |= zip(keys.tolist(), names, strict=True)
+    all_keys = snapshot.keys.tolist()
+    return [labels.get(key, "") for key in all_keys], [folders.get(key, "") for key in all_keys]
+
+
 class FolderTree:
     def __init__(self, snapshot: Snapshot, previous: "FolderTree | None" = None) -> None:
         """Only what has been added or renamed since `previous` is sorted."""
-        labels: dict[int, str] = {}  # by key
-        with snapshot.store.reading() as catalogue:
-            for root in catalogue.roots:
-                keys, paths = catalogue.select.paths_in(root)
-                labels |= {key: os.path.join(root.path, path) for key, path in zip(keys.tolist(), paths, strict=True)}
-            folders = {key: os.path.dirname(path) for key, path in labels.items()}
-            keys, names = catalogue.select.names()
-        labels |= zip(keys.tolist(), names, strict=True)
-        self._keys, all_keys = snapshot.keys.copy(), snapshot.keys.tolist()
-        self._order = self._sorted([labels.get(key, "") for key in all_keys], previous)
+        self._keys, (labels, folders) = snapshot.keys.copy(), labels_of(snapshot)
+        self._order = self._sorted(labels, previous)
         numbers = defaultdict[str, int](count().__next__)
-        self._folder_of = np.array([numbers[folders.get(key, "")] for key in all_keys], int)
+        self._folder_of = np.array([numbers[folder] for folder in folders], int)
         self._folders = list(numbers)
         self._totals, self._inner = self._counts(snapshot.live), defaultdict[str, list[str]](list)
         for folder in filter(None, self._totals):

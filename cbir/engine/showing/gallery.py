@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import TypeVar
+from types import ModuleType
+from typing import TYPE_CHECKING, TypeVar
 
 import cv2
 import numpy as np
@@ -14,17 +15,21 @@ from cbir.engine.results import Item
 from cbir.engine.searching.query import ImageQuery
 from cbir.engine.searching.shortlists import shortlist_of
 from cbir.engine.segments.parts import Parts
+from cbir.engine.showing.examples import QueryPicture
 from cbir.engine.showing.folder_tree import FolderTree, Surroundings
 from cbir.engine.showing.search_box import Found
 from cbir.engine.snapshot import Entry
 from cbir.engine.snapshot.entries import item_of
 from cbir.engine.snapshot.pictures import THUMBNAIL_SIDE, as_jpeg, as_thumbnail, reduced
-from cbir.errors import ImageError, UnknownEntryError
-from cbir.images import Excerpt, ImageLike, Region, clipped, load
+from cbir.errors import ImageError, InputError, UnknownEntryError
+from cbir.images import Excerpt, ImageLike, Region, clipped, load, page_count
 from cbir.measures.matching import Match, match_in
 from cbir.options import Filter, SearchOptions
 from cbir.reranking import Pipeline
 from cbir.store.jpegs import THUMBNAILS
+
+if TYPE_CHECKING:
+    from cbir.engine.showing.videos import Clip
 
 T = TypeVar("T")
 _RECENT_QUERIES = 16  # whose hits are kept for further pages
@@ -77,6 +82,20 @@ class Gallery:
                 raise UnknownEntryError(f"the index has no entry {name}")
             return item_of(catalogue, record)
 
+    def tags(self, entry: Entry) -> list[str]:
+        with self._index.store.reading() as catalogue:
+            return catalogue.tags_of(entry.record)
+
+    def stretch(self, key: int, first: float, last: float) -> tuple[float, float]:
+        """Return when the shots of a video begin and end that hold the indexed frames from `first` to `last`."""
+        entry = self.entry(key)
+        with self._index.store.reading() as catalogue:
+            indexed = tuple(locator.order for locator in catalogue.keys_of(entry.record))
+        return _videos(entry).widened(entry, indexed, first, last)
+
+    def clip(self, key: int, start: float, end: float) -> "Clip":
+        return _videos(entry := self.entry(key)).clip_of(entry, start, end)
+
     def entry(self, key: int) -> Entry:
         return self._with_entry(key, lambda _, entry: entry)
 
@@ -116,11 +135,12 @@ class Gallery:
 
         return self._with_entry(key, cut)
 
-    def as_query(self, key: int) -> ImageLike:
-        def read(parts: Parts, entry: Entry) -> ImageLike:
-            if isinstance(source := parts.snapshot.source(entry), bytes):
-                return cv2.resize(load(source, colour=True).pixels, entry.size, interpolation=cv2.INTER_CUBIC)
-            return source
+    def as_query(self, key: int, region: Region | None) -> QueryPicture:
+        def read(parts: Parts, entry: Entry) -> QueryPicture:
+            image: ImageLike = parts.snapshot.source(entry)
+            if isinstance(image, bytes):
+                image = cv2.resize(load(image, colour=True).pixels, entry.size, interpolation=cv2.INTER_CUBIC)
+            return QueryPicture(entry.locator.after(entry.id), image, region, key)
 
         return self._with_entry(key, read)
 
@@ -156,6 +176,16 @@ class Gallery:
             raise UnknownEntryError(f"the index has no image {key}; it may have been removed")
 
         return self._index.with_parts(find)
+
+
+def _videos(entry: Entry) -> ModuleType:
+    """Return the module for videos, once it is clear that this is one and that it can be read. It needs an extra."""
+    if entry.seconds is None:
+        raise InputError(f"{entry.id} is not a video")
+    page_count(entry.in_its_file().image)
+    from cbir.engine.showing import videos
+
+    return videos
 
 
 def _entries(parts: Parts, keys: Iterable[int]) -> list[Entry]:

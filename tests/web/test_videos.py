@@ -1,0 +1,62 @@
+"""The stretch of a video that a hit stands for, and its clip."""
+
+import io
+
+import numpy as np
+import pytest
+
+import cbir
+from tests.films import film, held
+from tests.helpers import encoded, photo
+from tests.web.clients import client_of
+
+pytest.importorskip("fastapi")
+pytest.importorskip("httpx")
+av = pytest.importorskip("av")
+
+CUTS = [0, 2.04, 25.04, 27]  # the second shot is so long that several of its frames are indexed
+
+
+@pytest.fixture(scope="module", params=["mp4", "ts"])
+def client(request, tmp_path_factory):
+    folder, shots = tmp_path_factory.mktemp("film"), np.diff(CUTS) * 25
+    frames = [photo(seed, 192, 144) for seed, count in enumerate(shots) for _ in range(round(count))]
+
+    def tag(stream):
+        stream.container.metadata["location"] = "+48.8584+002.2945/"
+
+    path = film(folder / f"a.{request.param}", held(frames, 0.04, 25), rate=25, prepare=tag)
+    return client_of(cbir.Index.build(folder / "index", [path, ("photo", photo(7))]))
+
+
+def stretch_of(client, seed):
+    query = {"files": {"image": encoded(photo(seed, 192, 144), "PNG")}, "data": {"verified_only": True}}
+    [hit] = client.post("/api/search", **query).json()["hits"]
+    run = dict(zip(("first", "last"), hit["stretch"], strict=True))
+    return hit["key"], client.get(f"/api/images/{hit['key']}/stretch", params=run).json()
+
+
+@pytest.mark.parametrize("shot", range(3))
+def test_a_stretch_fills_its_shot_and_stays_inside_it(client, shot):
+    _, stretch = stretch_of(client, shot)
+    assert 0 <= stretch["start"] - CUTS[shot] < 0.4
+    assert 0 < CUTS[shot + 1] - stretch["end"] < 0.4
+
+
+def test_a_clip_shows_the_stretch_and_leaves_the_tags_out(client):
+    key, stretch = stretch_of(client, 1)
+    answer = client.get(f"/api/images/{key}/clip", params=stretch)
+    with av.open(io.BytesIO(answer.content)) as clip:
+        assert "location" not in clip.metadata
+        begins = float(answer.headers["Clip-Start"])
+        frames = [(begins + frame.time, frame.to_ndarray(format="rgb24")) for frame in clip.decode(video=0)]
+    shown = [pixels for time, pixels in frames if stretch["start"] <= time <= stretch["end"]]
+    assert len(shown) == pytest.approx(25 * (stretch["end"] - stretch["start"]), abs=3)
+    assert max(np.abs(pixels - photo(1, 192, 144).astype(float)).mean() for pixels in (shown[0], shown[-1])) < 12
+
+
+def test_what_cannot_be_played_says_why(build, tmp_path):
+    index = build([film(tmp_path / "old.mpg", held([photo(0)], 1, 25), "mpeg2video", 25), ("photo", photo(1))])
+    keys = [index[name].keys[0] for name in (tmp_path / "old.mpg", "photo")]
+    causes = [client_of(index).get(f"/api/images/{key}/clip?start=0&end=1").json()["detail"] for key in keys]
+    assert ("do not play this kind of video (mpeg2video)" in causes[0], causes[1]) == (True, "photo is not a video")
