@@ -5,157 +5,61 @@ import csv
 import io
 import os
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import cbir
-from benchmarks.generators.synthetic import text_page
-from tests.films import scans
-from tests.helpers import album, emblem, encoded, pasted, photo, save, tiny
+from tests.helpers import album, encoded, photo, save, tiny
+from tests.web.chromium import (
+    assert_usable,
+    drag,
+    expect,
+    headline,
+    in_chromium,
+    on_both,
+    outlined,
+    pick,
+    saved,
+    screenshot,
+    search_for,
+)
+from tests.web.scenes import PLACES
 
-playwright = pytest.importorskip("playwright.sync_api")
-Axe = pytest.importorskip("axe_playwright_python.sync_playwright").Axe
-expect = playwright.expect
-pytestmark = [
-    pytest.mark.xdist_group("browser"),
-    pytest.mark.skipif(not shutil.which("chromium"), reason="no Chromium"),
-]
-expect.set_options(timeout=90_000)
-
-PHONE = {"is_mobile": True, "has_touch": True, "color_scheme": "dark"}
-SCREENS = {
-    "desktop": {"viewport": {"width": 1280, "height": 800}},
-    "phone": {"viewport": {"width": 360, "height": 700}, **PHONE},
-    "landscape": {"viewport": {"width": 780, "height": 340}, **PHONE},
-}
-on_both = pytest.mark.parametrize("screen", ["desktop", "phone"])
-MARKS = [[(40, 30)], [], [(380, 500), (60, 80)], [(200, 300)]]  # for each page
-MARK_SIDE = 120
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-quic"])
-
-
-@pytest.fixture(scope="module")
-def address(shown, serving):
-    with serving(shown) as address:
-        yield address
-
-
-@pytest.fixture(scope="module")
-def archive(tmp_path_factory, serving):
-    """A PDF with a mark on three pages, and 70 crops of one photo, all with one tag."""
-    folder, pages = tmp_path_factory.mktemp("archive"), []
-    for number, places in enumerate(MARKS):
-        pages.append(text_page(np.random.default_rng(number), 560, 760, 24))
-        for x, y in places:
-            pages[-1] = pasted(pages[-1], emblem(0), x, y, MARK_SIDE)
-    scans(folder / "all/boxes/box7.pdf", pages)
-    crops = [save(folder / f"all/crops/{at}.png", photo(0)[at // 2 : 150, at % 2 : 200]) for at in range(70)]
-    index = cbir.Index.build(folder / "index", [folder / "all"])
-    index.words.learn(dict.fromkeys(crops, "tiger"), segmenter="grid")
-    with serving(index) as address:
-        yield address
-
-
-@pytest.fixture
-def screen():
-    return "desktop"
-
-
-@pytest.fixture
-def visit(browser, screen):
-    page, trouble = browser.new_page(**SCREENS[screen]), []
-    page.set_default_timeout(90_000)
-    page.on("pageerror", trouble.append)
-    page.on("dialog", trouble.append)
-
-    def go(address):
-        own = (address.partition("?")[0].partition("#")[0], "data:", "blob:")
-        page.on("request", lambda request: request.url.startswith(own) or trouble.append(request.url))
-        page.goto(address)
-        return page
-
-    yield go
-    page.close()
-    assert trouble == []
-
-
-@pytest.fixture
-def page(visit, address):
-    return visit(address)
-
-
-def pick(page, content, name="query.png"):
-    page.set_input_files("#file", {"name": name, "mimeType": "application/octet-stream", "buffer": content})
-
-
-def drag(page, start, end):
-    """Between shares of the query picture: with a finger if the screen has touch."""
-    page.locator(".picker").scroll_into_view_if_needed()
-    area = page.locator(".picker").bounding_box()
-    width, height = page.evaluate("document.querySelector('.picker svg').getAttribute('viewBox')").split()[2:]
-    size = np.array([width, height], float) * min(area["width"] / float(width), area["height"] / float(height))
-    middle = np.array([area["x"] + area["width"] / 2, area["y"] + area["height"] / 2])
-    points = (middle + (np.linspace(start, end, 6) - 0.5) * size).tolist()
-    if page.evaluate("navigator.maxTouchPoints"):
-        session = page.context.new_cdp_session(page)
-        for at, (x, y) in enumerate(points):
-            touch = {"type": "touchMove" if at else "touchStart", "touchPoints": [{"x": x, "y": y}]}
-            session.send("Input.dispatchTouchEvent", touch)
-        session.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
-    else:
-        for step, point in ((page.mouse.down, points[0]), (page.mouse.up, points[-1])):
-            page.mouse.move(*point)
-            step()
-
-
-def assert_usable(page):
-    """It fits the screen, and axe finds nothing serious."""
-    found = Axe().run(page).response["violations"]
-    assert [(each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")] == []
-    assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
-
-
-def saved(page, button):
-    with page.expect_download() as download:
-        page.get_by_role("button", name=button).click()
-    return Path(download.value.path()).read_bytes()
-
-
-def headline(page):
-    return page.get_by_role("status").locator("h2")
+pytestmark = in_chromium
 
 
 @on_both
-def test_find_a_boxed_mark_in_a_pdf(visit, archive, screen):
+def test_find_a_boxed_mark_in_a_pdf(visit, archive):
     page = visit(archive)
     page.get_by_role("link", name="boxes").click()
     expect(page.locator(".name")).to_have_text([f"box7.pdf, page {number}" for number in range(1, 5)])
     assert_usable(page)
     page.get_by_role("link", name="box7.pdf, page 1").click()
     expect(headline(page)).to_be_visible()
-    if screen == "phone":
-        page.get_by_role("button", name="Draw a box").tap()
-    drag(page, (40 / 560, 30 / 760), (160 / 560, 150 / 760))
-    expect(page.locator("#box-clear")).to_be_enabled()
-    expect(headline(page)).to_have_text("2 verified hits")
+    page.get_by_role("button", name="Zoom in").click()
+    expect(page.locator("output")).to_have_text("2×")  # noqa: RUF001
+    drag(page, (200, 250), (400, 500))  # moves it to its top left corner
+    page.get_by_role("button", name="Draw a box").click()
+    drag(page, (40, 30), (160, 150))
+    expect(page.locator("#box-clear")).to_be_visible()
+    expect(headline(page)).to_have_text("3 verified hits")
+    expect(page.locator(".card").first).to_be_in_viewport()
+    expect(page.locator(".card", has_text="page 1").locator(".badge")).to_have_text("This picture")
     twice = page.locator(".card", has_text="page 3")
     expect(twice.locator(".outline")).to_have_count(2)
     assert_usable(page)
     rows = csv.DictReader(io.StringIO(saved(page, "Save as CSV").decode("utf-8-sig")))
-    planted = [(number, x, y) for number in (3, 4) for x, y in sorted(MARKS[number - 1])]
+    planted = [(number, x, y) for number in (1, 3, 4) for x, y in sorted(PLACES[number - 1])]
     found = sorted((int(row["page"]), int(row["x"]), int(row["y"])) for row in rows)
     assert np.abs(np.subtract(found, planted)).max() <= 8
     twice.get_by_role("link").click()
     expect(page.locator(".pair .outline")).to_have_count(2)
-    assert page.locator(".pair line").count() > 10
+    expect(page.locator(".pair line").nth(10)).to_be_attached()
+    page.get_by_role("link", name="Place 2").click()
+    expect(page.get_by_role("link", name="Place 2")).to_have_attribute("aria-current", "true")
+    assert np.corrcoef([screenshot(pane)[40:-20, 20:-20].ravel() for pane in page.locator(".pane").all()])[0, 1] > 0.7
     assert_usable(page)
 
 
@@ -183,6 +87,23 @@ def test_going_back_loses_nothing(visit, archive):
     expect(page.locator(".card")).to_have_count(69)
 
 
+@on_both
+def test_next_goes_past_the_last_loaded_hit(visit, archive):
+    page = visit(f"{archive}#/search?q=crops/0.png")
+    page.get_by_role("link", name="0.png", exact=True).click()
+    expect(page.locator("dd .chip")).to_have_text(["tiger"])
+    page.get_by_label("Only copies").check()
+    expect(headline(page)).to_have_text("69 copies")
+    loaded = page.locator(".card .name").all_inner_texts()
+    page.locator(".card > a").last.click()
+    expect(page.locator("h1")).to_have_text(loaded[-1])
+    page.get_by_role("link", name="Next").click()
+    expect(page.locator("h1")).not_to_have_text(loaded[-1])
+    following = page.locator("h1").inner_text()
+    page.get_by_role("link", name="← Hits").click()
+    expect(page.locator(".card .name").nth(len(loaded))).to_have_text(following)
+
+
 @pytest.fixture(scope="module")
 def described(tmp_path_factory, text_model, serving):
     """Two folders that can be searched by text, with what the library finds."""
@@ -201,21 +122,42 @@ def described(tmp_path_factory, text_model, serving):
 @on_both
 def test_a_narrowed_text_search(visit, described):
     page = visit(described[0])
-    page.get_by_label("Search by words").fill("a red dog")
-    page.keyboard.press("Enter")
+    search_for(page, "a red dog")
     expect(headline(page)).to_be_visible()
     page.get_by_role("button", name="Narrow").click()
     page.get_by_label("Folder").select_option(label="a")
-    page.get_by_label("Taken to").fill("2018")
+    page.get_by_label("Year, month or day").fill("2019-02-31")
+    page.get_by_role("button", name="Apply").click()
+    expect(page.get_by_role("alert")).to_have_text("The calendar has no 2019-02-31.")
+    page.get_by_label("Year, month or day").fill("2018")
     page.get_by_label("Value").fill("top")
     assert_usable(page)
     page.get_by_role("button", name="Apply").click()
-    expect(page.locator(".chip")).to_have_text(["In a ×", "Taken to 2018 ×", "shelf: top ×"])  # noqa: RUF001
+    expect(page.locator(".chip")).to_have_text(["In a ×", "Taken in 2018 ×", "shelf: top ×"])  # noqa: RUF001
     expected = [hit for hit in described[1].search(text="a red dog") if hit.path.stem in "24"]
     expect(headline(page)).to_be_visible()
     expect(page.locator(".name")).to_have_text([hit.path.name for hit in expected if hit.likely])
     page.locator(".rest summary").click()
     expect(page.locator(".name")).to_have_text([hit.path.name for hit in expected])
+
+
+@on_both
+def test_words_join_a_photo_only_when_asked_to(page):
+    search_for(page, "tiger")
+    page.get_by_role("link", name="2.png", exact=True).click()
+    expect(headline(page)).to_have_text("No match")
+    expect(page.locator(".answer code")).to_have_text("cbir index --semantic")
+    search_for(page, "grass")
+    expect(page.locator(".sure-hits .name")).to_have_text(["3.png"])
+    pick(page, encoded(photo(2), "PNG"))
+    page.get_by_label("Words that hits must also fit").fill("grass")
+    page.keyboard.press("Enter")
+    expect(page.locator(".picture-hits .name")).to_have_text(["2.png"])
+    expect(page.locator(".picture-hits .badge")).to_have_text("Verified, but not the words")
+    assert_usable(page)
+    page.locator(".rest summary").click()
+    expect(page.locator(".rest .spinner")).to_have_count(0)
+    expect(page.locator(".rest .outline")).to_have_count(0)
 
 
 @on_both
@@ -225,20 +167,23 @@ def test_review_duplicates(page, shown):
     expect(page.locator(".group .name")).to_have_text(["1.png", odd])
     expect(page.locator(".group .badge")).to_have_text(["best", "cropped to 83%", "mirrored"])
     assert_usable(page)
+    sizes = {name: (shown.directory.parent / "photos" / name).stat().st_size for name in ("1.png", odd)}
+    expect(page.locator(".freed")).to_contain_text(f"free {-(-sizes[odd] // 1000)} KB")
+    page.get_by_label(f"Keep {odd}").check()
+    expect(page.locator(".freed")).to_have_text("Every file is kept.")
     page.get_by_role("link", name=odd).click()
     page.locator(".pane").first.click()
-    expect(page.locator("output")).to_have_text("4×")  # noqa: RUF001
-    page.wait_for_load_state("networkidle")
-    ours, theirs = (Image.open(io.BytesIO(pane.screenshot())).resize((24, 18)) for pane in page.locator(".pane").all())
-    aligned, mirrored = (np.abs(each - np.asarray(theirs, float)).mean() for each in (ours, np.fliplr(ours)))
+    expect(page.locator("output")).to_have_text("2×")  # noqa: RUF001
+    ours, theirs = map(screenshot, page.locator(".pane").all())
+    aligned, mirrored = (np.abs(each - theirs).mean() for each in (ours, np.fliplr(ours)))
     assert aligned < mirrored / 3
     assert_usable(page)
-    page.get_by_label(f"Keep {odd}").check()
     page.get_by_label("Keep 1.png").uncheck()
     page.get_by_label(f"Keep {odd}").click()  # the last one stays
-    page.get_by_role("link", name="← Groups").click()
+    page.get_by_role("link", name="← Duplicates").click()
     page.reload()
     expect(page.get_by_label(f"Keep {odd}")).to_be_checked()
+    expect(page.locator(".freed")).to_contain_text(f"free {-(-sizes['1.png'] // 1000)} KB")
     assert saved(page, "unkept") == os.fsencode(shown.directory.parent / "photos/1.png") + b"\0"
     page.goto(f"{page.url}?page=7")
     expect(page.locator(".group")).to_have_count(1)
@@ -284,7 +229,7 @@ def test_a_motif_leads_to_its_search(visit, archive):
     page.get_by_role("link", name="4 places").click()
     expect(page.locator("h1")).to_have_text("Motif 1: 4 places")
     page.get_by_role("link", name="box7.pdf, page 4").click()
-    expect(headline(page)).to_have_text("2 verified hits")
+    expect(headline(page)).to_have_text("3 verified hits")
 
 
 def test_pages_start_at_the_top_and_can_be_jumped_to(visit, archive):
@@ -294,10 +239,9 @@ def test_pages_start_at_the_top_and_can_be_jumped_to(visit, archive):
     page.keyboard.press("Enter")
     expect(page.locator(".name")).to_have_text([f"{number}.png" for number in range(56, 70)])
     assert page.evaluate("scrollY") == 0
-    page.get_by_label("Search by words").fill("the tigre")
-    page.keyboard.press("Enter")
+    search_for(page, "the tigre")
     expect(headline(page)).to_contain_text("70 tagged images")
-    expect(page.locator(".hint")).to_have_text("Searched for “tiger” instead.")
+    expect(page.locator(".hint:visible")).to_have_text("Searched for “tiger” instead.")
 
 
 @pytest.mark.parametrize("screen", ["phone", "landscape"])
@@ -306,7 +250,7 @@ def test_a_swipe_over_the_query_scrolls_and_the_controls_can_be_reached(page):
     expect(headline(page)).to_have_text("No match")
     page.locator(".picker").scroll_into_view_if_needed()
     before = page.evaluate("scrollY")
-    drag(page, (0.4, 0.9), (0.6, 0.1))
+    drag(page, (150, 215), (170, 25))
     page.wait_for_function(f"() => scrollY > {before}")
     assert "region" not in page.url
     page.get_by_label("Only copies").tap()
@@ -317,7 +261,7 @@ def test_an_upload_is_outlined_upright_and_outlasts_a_reload(page):
     (exif := Image.Exif())[0x0112] = 8
     pick(page, encoded(np.rot90(photo(0), -1), "JPEG", exif=exif, quality=95))
     expect(headline(page)).to_have_text("1 verified hit")
-    drag(page, (0.25, 0.25), (0.875, 0.75))
+    drag(page, (80, 60), (280, 180))
     expect(page.locator("#box-width")).to_have_value("200")
     page.reload()
     expect(page.locator(".card .name")).to_have_text(["turned.jpg"])
@@ -335,9 +279,9 @@ def test_an_upload_is_outlined_upright_and_outlasts_a_reload(page):
 
 def test_an_outline_around_a_crop_follows_its_edge(page):
     page.get_by_role("link", name="1.png").press("Enter")
-    expect(page.locator(".card .badge")).to_have_text(["Verified", "Mirrored"])
-    points = np.array([point.split(",") for point in page.locator(".outline").get_attribute("points").split()], float)
-    assert [*points.min(axis=0), *points.max(axis=0)] == pytest.approx([2, 2, 288, 218], abs=1.5)
+    page.get_by_label("Only copies").check()
+    expect(page.locator(".card .badge")).to_have_text(["Copy", "Mirrored"])
+    assert outlined(page.locator(".outline")) == pytest.approx([2, 2, 288, 218], abs=1.5)
 
 
 @pytest.mark.parametrize(
@@ -366,6 +310,11 @@ def test_what_goes_wrong_is_said_in_plain_words(page, address):
     page.keyboard.press("Enter")
     expect(page.locator(".numbers .warning")).to_contain_text("outside the picture, which is 320")
     assert_usable(page)
+    page.fill("#box-x", "90")
+    assert [page.locator(".picker .box").get_attribute(name) for name in ("x", "y", "width")] == ["90", "2", "5"]
+    page.goto(f"{address}#/duplicates?taken=2019-02-31")
+    page.get_by_role("link", name="Drop the conditions").click()
+    expect(page.locator(".group")).to_have_count(1)
 
 
 def test_the_token_is_asked_for_and_an_unplugged_drive_still_shows(visit, serving, build, tmp_path):

@@ -2,9 +2,9 @@
 
 import { element, loading, parameters } from "./dom.js";
 
-async function answered(path, { values, fields, signal }) {
+export async function answered(path, { values, fields, signal }) {
   const body = fields && new FormData();
-  for (const [name, value] of Object.entries(fields ?? {})) if (value != null) body.append(name, value);
+  for (const [name, value] of Object.entries(fields ?? {})) for (const each of [value ?? []].flat()) body.append(name, each);
   const options = { method: body ? "POST" : "GET", body, signal };
   const response = await fetch(`api/${path}?${parameters(values)}`, options).catch(() => {
     throw new Error("The server does not answer. Is cbir serve still running?");

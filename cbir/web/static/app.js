@@ -2,16 +2,19 @@
 
 import { request, signIn } from "./api.js";
 import { compare } from "./compare.js";
-import { command, element, failure, link, loading, onSubmit, warning } from "./dom.js";
+import { command, element, failure, link, linkButton, loading, onSubmit, warning } from "./dom.js";
 import { duplicates } from "./duplicates.js";
+import { groups } from "./groups.js";
 import { offerKeywords, showHeader } from "./header.js";
+import { identify } from "./identify.js";
 import { library } from "./library.js";
+import { mark } from "./marks.js";
 import { match } from "./match.js";
 import { motifs } from "./motifs.js";
-import { narrowingOf } from "./narrowing.js";
+import { narrowingOf, WIDENED } from "./narrowing.js";
 import { search } from "./search.js";
 
-const VIEWS = { library, search, match, duplicates, compare, motifs };
+const VIEWS = { library, search, match, mark, groups, duplicates, compare, motifs, identify };
 const main = document.querySelector("main");
 const left = new Map(); // by address
 let current = new AbortController();
@@ -39,7 +42,7 @@ async function show() {
   const [path, query] = location.hash.slice(2).split("?");
   const name = Object.hasOwn(VIEWS, path) ? path : "library";
   const given = new URLSearchParams(query);
-  const values = { ...Object.fromEntries(given), where: given.getAll("where") };
+  const values = { ...Object.fromEntries(given), where: given.getAll("where"), like: given.getAll("like"), unlike: given.getAll("unlike") };
   const returning = goingBack || history.state != null; // only an entry that has been shown has a state
   const { scroll = 0, focused = document.activeElement?.id } = (returning && left.get(location.hash)) || {};
   goingBack = false;
@@ -59,14 +62,17 @@ async function show() {
   const slow = setTimeout(() => replace("Loading", loading("Loading…")), 300);
   const put = (...content) => (clearTimeout(slow), replace(...content), signal.aborted || scrollTo(0, 0));
   const amend = (changes) => signal.aborted || history.replaceState({}, "", link(path, Object.assign(values, changes)));
+  const advance = (changes) => history.pushState({}, "", link(path, Object.assign(values, changes))); // Back undoes it
   try {
     const [info, folders, { words }] = await Promise.all([
       request("info", { signal }),
-      request("folders", { values: narrowingOf(values), signal }),
+      request("folders", { values: narrowingOf(values), signal }).catch((error) => {
+        throw Object.assign(error, error.status === 422 && { onward: linkButton("Drop the conditions", link(path, { ...values, ...WIDENED })) });
+      }),
       request("words", { signal }),
     ]);
     offerKeywords(words);
-    await VIEWS[name](values, { put, amend, signal, returning, info, folders });
+    await VIEWS[name](values, { put, amend, advance, signal, returning, info, folders, words });
     if (signal.aborted) return;
     if (scroll) scrollTo(0, scroll);
     refocus();

@@ -1,6 +1,6 @@
 // Building the page. Text only ever becomes text nodes and attribute values, never markup.
 
-const SVG_TAGS = new Set(["svg", "polygon", "rect", "line", "circle", "image", "g"]);
+const SVG_TAGS = new Set(["svg", "polygon", "rect", "line", "circle", "image", "g", "text"]);
 
 export function element(tag, attributes = {}, ...children) {
   const node = SVG_TAGS.has(tag)
@@ -24,6 +24,9 @@ export function link(view, values) {
   const query = parameters(values).toString();
   return `#/${view}${query && "?"}${query}`;
 }
+
+/** Whether the hits lie below the query, as the style sheet has it. */
+export const isNarrowScreen = () => matchMedia("(max-width: 46rem)").matches;
 
 export const counted = (count, one, many = `${one}s`) => `${count.toLocaleString("en")} ${count === 1 ? one : many}`;
 
@@ -74,8 +77,8 @@ export const withCommands = (text) => text.split("`").map((piece, at) => (at % 2
 
 export function failure(error) {
   const mayPass = ![404, 410, 413, 422].includes(error.status);
-  const onward = mayPass ? action("Try again", () => dispatchEvent(new Event("retry"))) : history.length > 1 && action("Go back", () => history.back());
-  return element("div", { class: "state" }, element("p", { role: "alert" }, withCommands(error.message)), onward);
+  const usual = mayPass ? action("Try again", () => dispatchEvent(new Event("retry"))) : history.length > 1 && action("Go back", () => history.back());
+  return element("div", { class: "state" }, element("p", { role: "alert" }, withCommands(error.message)), error.onward ?? usual);
 }
 
 export const pageOf = (values) => Math.min(Math.max(1, Math.floor(Number(values.page)) || 1), 1e9);

@@ -1,10 +1,11 @@
 // Reviewing groups of copies, and bursts.
 
-import { download, whenDone } from "./api.js";
+import { download, request, whenDone } from "./api.js";
 import { choices, forgetChoices, keepBox, loadChoices } from "./choices.js";
 import { action, badge, bar, counted, element, grid, hint, leftForLastPage, link, linkButton, notice, pageOf, pager, warning, withCommands } from "./dom.js";
 import { isNarrowed, narrower, narrowingOf, WIDENED } from "./narrowing.js";
-import { card, corners, framed, outline } from "./pictures.js";
+import { card, framed, outline } from "./pictures.js";
+import { corners } from "./transforms.js";
 
 const SIZE = 20;
 const versions = new Map(); // of each list, when it was last shown
@@ -40,6 +41,19 @@ function groupSection(group, number, values, base) {
   return element("section", { class: "group" }, title, grid(group.map(copyCard)));
 }
 
+/** A sentence on the space that the unkept files take. It follows each change of a mark within `list`. */
+function freedLine(values, list, signal) {
+  const line = element("span", { class: "freed", role: "status" });
+  const count = async () => {
+    const [asked, kept] = [{ ...narrowingOf(values), bursts: Boolean(values.bursts) }, choices()];
+    const { files, freed } = await request("duplicates/freed", { values: asked, fields: { kept }, signal }).catch(() => ({}));
+    if (kept === choices()) line.textContent = files ? `Deleting the ${counted(files, "unkept file")} would free ${weight(freed)}.` : files === 0 ? "Every file is kept." : "";
+  };
+  list.addEventListener("change", count);
+  count();
+  return line;
+}
+
 const showAgain = () => dispatchEvent(new Event("retry"));
 
 function exports(values, version) {
@@ -73,20 +87,19 @@ export async function duplicates(values, view) {
     : narrowed
       ? notice("None among these images", "They may still have copies elsewhere.")
       : notice(...none);
-  const about = bursts
-    ? "These are separate exposures, not copies. The sharpest comes first."
-    : `The best comes first. The copies that add nothing take ${weight(answer.freed)}.`;
+  const about = bursts ? "These are separate exposures, not copies. The sharpest comes first." : "The best comes first.";
+  const sections = element("div", {}, answer.groups.map((group, at) => groupSection(group, (page - 1) * SIZE + at + 1, values, view.folders.base)));
   const title = bursts ? counted(answer.total, "burst") : `${counted(answer.total, "group")} of copies`;
   view.put(
     bursts ? "Bursts" : "Duplicates",
     bar(element("h1", {}, answer.total ? title : bursts ? "Bursts" : "Duplicates"), bar(tab("Copies", false), tab("Bursts", true))),
-    answer.total > 0 && hint(about, " Open one to compare it closely. Nothing here deletes a file."),
+    answer.total > 0 && hint(about, " Open one to compare it closely. Nothing here deletes a file. ", freedLine(values, sections, view.signal)),
     narrower("duplicates", values, view),
     answer.notice && warning(withCommands(answer.notice), "."),
     narrowed && hint("These images were compared only with each other. ", everywhere),
     changed && warning("The groups have changed. Look again at the pages that you have been through."),
     answer.total ? exports(values, answer.version) : empty,
-    answer.groups.map((group, at) => groupSection(group, (page - 1) * SIZE + at + 1, values, view.folders.base)),
+    sections,
     pager(page, answer.total, SIZE, linkTo),
   );
 }

@@ -6,38 +6,37 @@ import { keepUpload } from "./uploads.js";
 
 const [form, file, drop] = ["#words", "#file", "#drop"].map((selector) => document.querySelector(selector));
 const PARENTS = { compare: "duplicates" };
-let shown = {};
-
-const hasPhoto = ({ key, upload }) => Boolean(key || upload);
+let shown = { name: "library", values: {} };
 
 export function showHeader(name, values) {
-  shown = values;
+  shown = { name, values };
   for (const tab of document.querySelectorAll("[data-view]")) {
     tab.ariaCurrent = tab.dataset.view === (PARENTS[name] ?? name) ? "page" : null;
     tab.href = link(tab.dataset.view === "library" ? "" : tab.dataset.view, narrowingOf(values));
   }
-  form.elements.q.value = values.q ?? "";
-  form.elements.q.placeholder = hasPhoto(values) ? "Add words to this photo" : "Search by words";
+  form.elements.q.value = values.key || values.upload ? "" : values.q ?? ""; // words beside a photo are shown with it
 }
+
+export const choosePhoto = () => file.click();
 
 export const offerKeywords = (words) => form.querySelector("datalist").replaceChildren(...words.map((value) => element("option", { value })));
 
 function searchForWords() {
   const q = form.elements.q.value.trim();
-  const kept = hasPhoto(shown) ? { ...shown, hit: null, shown: null, rest: null, copies: null } : narrowingOf(shown);
-  location.hash = link(q || hasPhoto(shown) ? "search" : "", { ...kept, q });
+  location.hash = link(q ? "search" : "", { ...narrowingOf(shown.values), q });
 }
 
 async function searchFor(photo) {
+  const [view, by] = shown.name === "identify" ? [shown.name, shown.values.by] : ["search"];
   try {
-    if (photo) location.hash = link("search", { upload: await keepUpload(photo), ...narrowingOf(shown) });
+    if (photo) location.hash = link(view, { upload: await keepUpload(photo), by, ...narrowingOf(shown.values) });
   } catch (error) {
     document.querySelector("main").prepend(warning(`This browser could not keep the photo: ${error.message}`));
   }
 }
 
 form.addEventListener("submit", onSubmit(searchForWords));
-document.querySelector("#pick").addEventListener("click", () => file.click());
+document.querySelector("#pick").addEventListener("click", choosePhoto);
 file.addEventListener("change", () => searchFor(file.files[0]).then(() => (file.value = "")));
 addEventListener("paste", (event) => searchFor(event.clipboardData.files[0]));
 addEventListener("dragover", (event) => {

@@ -9,13 +9,14 @@ const AT_ONCE = 500;
 let last = {};
 
 class Hits {
-  best = []; // the sure ones, then the likely ones
-  rest = [];
+  best = []; // the sure ones, of which the last are there for their names, and then the likely ones
+  rest = []; // any that match the picture but not the words, and then the nearest others
 
   constructor(values, query) {
-    this.byImage = Boolean(values.key || values.upload);
+    const { key, upload, region, q, copies, like, unlike } = values;
+    this.byImage = Boolean(key || upload || like.length);
     this.values = narrowingOf(values);
-    this.fields = { ...query, region: values.region, q: values.q, copies: values.copies };
+    this.fields = { ...query, region, q, copies, like, unlike };
   }
 
   get total() {
@@ -37,12 +38,28 @@ class Hits {
 
   save = () => download("find/export", this);
 
+  tierOf(hit) {
+    const [best, rest] = [this.best.indexOf(hit), this.rest.indexOf(hit)];
+    if (best < 0) return rest >= 0 && rest < this.picture_only ? "picture" : "other";
+    return best >= this.sure ? "likely" : best >= this.sure - this.named ? "named" : "sure";
+  }
+
+  isQuery = (hit) => hit.key === Number(this.fields.key);
+
+  /** An example matches itself, which proves nothing. */
+  isExample = (hit) => this.fields.like.some((mark) => parseInt(mark) === hit.key);
+
   badges(hit) {
-    const at = this.best.indexOf(hit);
-    const sure = this.fields.copies ? "Copy" : this.byImage ? "Verified" : "Tagged";
-    const other = this.fields.copies ? (hit.verified ? "Same thing, not a copy" : "Not a copy") : "Unlikely";
+    const { copies } = this.fields;
+    const verdicts = {
+      sure: badge(copies ? "Copy" : this.byImage ? "Verified" : "Tagged", "sure"),
+      named: badge("By name", "sure"),
+      likely: badge("Likely", "likely"),
+      picture: badge("Verified, but not the words", "likely"),
+      other: badge(copies ? (hit.verified ? "Same thing, not a copy" : "Not a copy") : hit.verified ? "Verified" : "Unlikely"),
+    };
     return [
-      at < 0 ? badge(other) : at < this.sure ? badge(sure, "sure") : badge("Likely", "likely"),
+      this.isQuery(hit) ? badge("This picture") : this.isExample(hit) ? badge("Marked right", "sure") : verdicts[this.tierOf(hit)],
       hit.mirrored && badge("Mirrored", "warm"),
       hit.outlines.length > 1 && badge(`${hit.outlines.length} places`),
     ];
@@ -51,10 +68,10 @@ class Hits {
 
 /** With as many as the link says were shown. */
 export async function hitsOf(values, query, { signal, returning }) {
-  const id = link("", { ...values, shown: null, rest: null, hit: null });
+  const id = link("", { ...values, shown: null, rest: null, hit: null, place: null });
   if (!returning || last.id !== id) last = { id, hits: new Hits(values, query) };
   const { hits } = last;
   await hits.load(Math.max(Number(values.shown) || 0, STEP), false, signal);
-  await hits.load(Number(values.rest) || 0, true, signal);
+  await hits.load(Math.max(Number(values.rest) || 0, hits.picture_only), true, signal);
   return hits;
 }

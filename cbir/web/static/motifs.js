@@ -8,6 +8,8 @@ import { card, cropped, framed } from "./pictures.js";
 const [MOTIFS, PLACES] = [12, 60];
 const CHOOSE = "Choose one to search for it, which may find fainter prints too.";
 
+const askedOf = (values) => ({ ...narrowingOf(values), min_images: values.twice && 2 });
+
 function placeCard(place, base) {
   const href = link("search", { key: place.key, region: place.box.join() });
   return card(place, { href, id: [place.key, ...place.box].join("-"), base, frame: framed(place, cropped(place, place.box, 320)) });
@@ -15,7 +17,7 @@ function placeCard(place, base) {
 
 async function oneMotif(values, view) {
   const [page, number] = [pageOf(values), pageOf({ page: values.motif })];
-  const asked = { ...narrowingOf(values), offset: number - 1, limit: 1, first_place: (page - 1) * PLACES, places: PLACES };
+  const asked = { ...askedOf(values), offset: number - 1, limit: 1, first_place: (page - 1) * PLACES, places: PLACES };
   const [{ total, places } = { total: 0, places: [] }] = (await whenDone("Motifs", "motifs", asked, view)).motifs;
   const linkTo = (to) => link("motifs", { ...values, page: to });
   if (leftForLastPage(page, total, PLACES, linkTo)) return;
@@ -32,7 +34,7 @@ async function oneMotif(values, view) {
 export async function motifs(values, view) {
   if (values.motif) return oneMotif(values, view);
   const first = (pageOf(values) - 1) * MOTIFS;
-  const answer = await whenDone("Motifs", "motifs", { ...narrowingOf(values), offset: first, limit: MOTIFS }, view);
+  const answer = await whenDone("Motifs", "motifs", { ...askedOf(values), offset: first, limit: MOTIFS }, view);
   const linkTo = (to) => link("motifs", { ...values, page: to });
   if (leftForLastPage(pageOf(values), answer.total, MOTIFS, linkTo)) return;
   const section = ({ total, places }, at) => {
@@ -40,13 +42,16 @@ export async function motifs(values, view) {
     const cards = places.map((place) => placeCard(place, view.folders.base));
     return element("section", { class: "group motif" }, element("h2", {}, `Motif ${first + at + 1}: `, all), grid(cards));
   };
-  const save = action("Save as CSV", () => download("motifs/export", { values: narrowingOf(values) }));
+  const save = action("Save as CSV", () => download("motifs/export", { values: askedOf(values) }));
+  const onchange = ({ target }) => (location.hash = link("motifs", { ...values, page: null, twice: target.checked }));
+  const twice = element("label", { class: "choice" }, element("input", { id: "twice", type: "checkbox", checked: Boolean(values.twice), onchange }), "Also what is printed only twice");
+  const often = `${values.twice ? "two" : "three"} images or more`;
   view.put(
     "Motifs",
-    bar(element("h1", {}, answer.total ? counted(answer.total, "motif") : "Motifs"), answer.total > 0 && save),
-    answer.total > 0 && hint("What recurs in three images or more, the most frequent first. ", CHOOSE),
+    bar(element("h1", {}, answer.total ? counted(answer.total, "motif") : "Motifs"), answer.total > 0 && save, twice),
+    answer.total > 0 && hint(`What recurs in ${often}, the most frequent first. `, CHOOSE),
     narrower("motifs", values, view),
-    !answer.total && notice("No motifs", "No letterhead, stamp or logo recurs in three images or more."),
+    !answer.total && notice("No motifs", `No letterhead, stamp or logo recurs in ${often}.`),
     answer.motifs.map(section),
     pager(pageOf(values), answer.total, MOTIFS, linkTo),
   );

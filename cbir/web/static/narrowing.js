@@ -9,7 +9,11 @@ export const isNarrowed = ({ within, taken, where }) => Boolean(within || taken 
 
 export const WIDENED = { within: null, taken: null, where: [], page: null, shown: null };
 
-const MOMENT = "\\d{4}(-(0?[1-9]|1[0-2])(-(0?[1-9]|[12]\\d|3[01]))?)?";
+const MOMENT = "\\d{4}(-\\d\\d?){0,2}";
+// Each way to give a period, with its form as the server takes it.
+const PERIODS = { in: (first) => `${first}..${first}`, since: (first) => `${first}..`, until: (first) => `..${first}`, between: (first, last) => `${first}..${last}` };
+
+const exists = (moment) => !Number.isNaN(Date.parse(moment)) && new Date(moment).toISOString().startsWith(moment);
 
 /** The conditions that hold, each with a way to drop it, and a form for more. */
 export function narrower(view, values, { info, folders }) {
@@ -17,7 +21,7 @@ export function narrower(view, values, { info, folders }) {
   const chip = (text, changes) =>
     element("a", { class: "chip", href: to(changes), "aria-label": `Drop the condition: ${text}` }, text, " ×");
   const [from = "", until = from] = values.taken?.split("..") ?? [];
-  const period = from === until ? from : [from && `from ${from}`, until && `to ${until}`].filter(Boolean).join(" ");
+  const period = from === until ? `in ${from}` : [from && `from ${from}`, until && `to ${until}`].filter(Boolean).join(" ");
   const chips = [
     values.within && chip(`In ${folders.above.at(-1)?.name ?? "the top folder"}`, { within: null }),
     values.taken && chip(`Taken ${period}`, { taken: null }),
@@ -32,8 +36,12 @@ export function narrower(view, values, { info, folders }) {
 function narrowingForm(values, [from, until], info, { above, inside }, to) {
   const field = (text, input) => element("label", {}, element("span", {}, text), input);
   const option = (value, text, selected) => element("option", { value, selected }, text);
-  const moment = (name, value) =>
-    element("input", { name, value, pattern: MOMENT, placeholder: "yyyy-mm-dd", title: "A year, month or day, as in 2019-06-30" });
+  const moment = (name, value, label) =>
+    element("input", { name, value, pattern: MOMENT, placeholder: "as in 2019", title: "A year, month or day, as in 2019-06-30", "aria-label": label });
+  const way = from === until ? "in" : !until ? "since" : !from ? "until" : "between";
+  const second = field("and", moment("last", until, "Second date"));
+  const onchange = ({ target }) => (second.hidden = target.value !== "between");
+  second.hidden = way !== "between";
   const indented = ({ path, name }, depth) => option(path, `${"\u2003".repeat(depth)}${name}`, path === values.within);
   const places = [above.map(indented), inside.map((folder) => indented(folder, above.length))];
   const known = element("datalist", { id: "values" });
@@ -41,19 +49,22 @@ function narrowingForm(values, [from, until], info, { above, inside }, to) {
     const answer = await request("metadata", { values: { name: form.elements.field.value } }).catch(() => ({ values: [] }));
     known.replaceChildren(...answer.values.map((value) => option(value)));
   };
-  const apply = ({ elements: { within, first, last, field: name, value } }) => {
-    const [start, end] = [first, last].map((input) => input.value.replace(/\b\d\b/g, "0$&"));
+  const apply = ({ elements: { within, period, first, last, field: name, value } }) => {
+    const [start, end] = [first.value, second.hidden ? "" : last.value].map((text) => text.replace(/\b\d\b/g, "0$&"));
+    const unreal = [start, end].find((each) => each && !exists(each));
     form.querySelector(".warning")?.remove();
+    if (unreal) return form.append(warning(`The calendar has no ${unreal}.`));
     if (end && start.slice(0, end.length) > end) return form.append(warning("That period ends before it begins."));
     const where = value?.value ? [...new Set([...values.where, `${name.value}=${value.value}`])] : values.where;
-    location.hash = to({ within: within.value, taken: (start || end) && `${start}..${end}`, where });
+    location.hash = to({ within: within.value, taken: (start || end) && PERIODS[period.value](start, end), where });
   };
   const form = element(
     "form",
     { hidden: true, "aria-label": "Narrowing", onsubmit: onSubmit(apply) },
     field("Folder", element("select", { name: "within" }, option("", "Everywhere"), places)),
-    field("Taken from", moment("first", from)),
-    field("Taken to", moment("last", until)),
+    field("Taken", element("select", { name: "period", onchange }, Object.keys(PERIODS).map((name) => option(name, name, name === way)))),
+    field("Year, month or day", moment("first", from || until)),
+    second,
     info.metadata.length > 0 && [
       field("Metadata", element("select", { name: "field" }, info.metadata.map((name) => option(name, name)))),
       field("Value", element("input", { name: "value", list: "values", autocomplete: "off", onfocus: suggest })),

@@ -1,11 +1,13 @@
 // Showing one picture: its name, its frame and the shapes on it.
 
-import { action, badge, element } from "./dom.js";
+import { action, badge, element, link } from "./dom.js";
 
-function clock(seconds) {
-  const two = (number) => String(Math.floor(number)).padStart(2, "0");
-  const minutes = seconds < 3600 ? Math.floor(seconds / 60) : `${Math.floor(seconds / 3600)}:${two((seconds / 60) % 60)}`;
-  return `${minutes}:${two(seconds % 60)}`;
+/** To the next tenth of a second, as a frame just after a cut would otherwise be given a time in the shot before. */
+export function clock(seconds) {
+  const tenths = Math.ceil(Math.round(1000 * seconds) / 100);
+  const minutes = Math.floor(tenths / 600);
+  const start = minutes < 60 ? minutes : `${Math.floor(minutes / 60)}:${String(minutes % 60).padStart(2, "0")}`;
+  return `${start}:${((tenths % 600) / 10).toFixed(1).padStart(4, "0")}`;
 }
 
 const placeOf = ({ page, seconds }) => (page ? `page ${page}` : seconds == null ? "" : `at ${clock(seconds)}`);
@@ -32,8 +34,6 @@ export function framed(picture, src, ...shapes) {
   const image = element("img", { src, alt: "", loading: "lazy", onerror });
   return element("div", { class: "frame" }, image, shapes.flat().some(Boolean) && element("svg", box, shapes));
 }
-
-export const corners = ([x, y, width, height]) => [[x, y], [x + width, y], [x + width, y + height], [x, y + height]];
 
 /** The part of a polygon on one side of a line along an axis. */
 function cut(points, axis, limit, side) {
@@ -77,7 +77,7 @@ export function card(picture, { href, id = picture.key, base, frame = framed(pic
   );
 }
 
-/** Its whole path, its size, its capture time and its metadata. */
+/** Its whole path, its size, its capture time, its tags and its metadata. */
 export function details(picture) {
   const path = element("span", { class: "whole-path" }, pathOf(picture));
   const copy = async (button) => {
@@ -89,6 +89,7 @@ export function details(picture) {
     [picture.folder ? "Path" : "Id", [path, " ", action("Copy", copy, { class: "small" })]],
     ["Size", `${picture.width} × ${picture.height}`],
     picture.taken && ["Taken", picture.taken.replace("T", " ")],
+    picture.tags.length > 0 && ["Tags", picture.tags.map((q) => [element("a", { class: "chip", href: link("search", { q }) }, q), " "])],
     ...Object.entries(picture.metadata).map(([name, value]) => [name, typeof value === "string" ? value : JSON.stringify(value)]),
   ];
   return element("dl", {}, rows.filter(Boolean).map(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]));
