@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -32,7 +32,7 @@ from cbir.errors import InputError, UnknownEntryError
 from cbir.features.embedding import Function
 from cbir.images import ImageLike, Region
 from cbir.options import BuildOptions, Filter, SearchOptions, offered, whole_number
-from cbir.parallel import worker_count
+from cbir.parallel import taking_turns, worker_count
 from cbir.ranking import EMBEDDERS, RANKERS
 from cbir.store import Store, Writer
 from cbir.urls import shown
@@ -249,7 +249,8 @@ class Index:
         asked = Examples.of(image, unlike, region, page, seconds)
 
         def answer(parts: Parts) -> list[Hit]:
-            return search_by_examples(parts, asked, chosen, k, scorer_on(client, parts, chosen))
+            with nullcontext() if client else taking_turns():  # a cluster's search mostly waits
+                return search_by_examples(parts, asked, chosen, k, scorer_on(client, parts, chosen))
 
         with connected(client) as client:
             return Hits(self.with_parts(answer), self.directory)
