@@ -92,6 +92,13 @@ def test_on_a_reprinted_page_the_motif_is_the_whole_picture_without_type_or_edge
         assert np.abs(np.subtract(place.box, (150, 200 + 9 * int(place.id), 260, 260))).max() < 15
 
 
+def test_a_light_mark_on_a_plain_dark_ground_is_found(tmp_path):
+    planted = [(at, 30 + 90 * at, 200 - 50 * at, 120) for at in range(3)]
+    ground, mark = np.full((360, 480, 3), 60, np.uint8), np.maximum(255 - emblem(0), 60)
+    [motif] = cbir.Index.build(tmp_path, {str(at): pasted(ground, mark, *box) for at, *box in planted}).motifs()
+    assert_boxes(motif, planted)
+
+
 def test_marks_are_still_found_while_the_files_are_out_of_reach(index, caplog):
     folder = index.directory.with_name("pages")
     away = folder.rename(folder.with_name("away"))

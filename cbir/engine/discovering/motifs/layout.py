@@ -35,6 +35,7 @@ class LayoutParameters:
     glyph_slack: float = 0.3  # by which the shorter may overlap it or stick out of the line, in its own heights
     line_glyphs: int = 4  # a line has at least this many components,
     line_aspect: float = 2.8  # whose widths add up to this many of their heights
+    min_type: int = 30  # components in lines, on a page
 
     # Figures
     cell: int = 4  # the side of the squares of which figures are made. A gap of two parts them
@@ -63,8 +64,11 @@ def at_working_size(pixels: np.ndarray) -> np.ndarray:
     return pixels if pixels.ndim == 3 else cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
 
 
-def figures_in(rgb: np.ndarray) -> np.ndarray:
-    """Return the left, top, right and bottom of each figure on a page, in shares of its sides. They may overlap."""
+def figures_in(rgb: np.ndarray) -> np.ndarray | None:
+    """Return the left, top, right and bottom of each figure on a page, in shares of its sides. They may overlap.
+
+    Return None if it has next to no type, and is not blank. It is then a graphic, or a thing on a plain ground.
+    """
     darkest, lightest = _levels(rgb)
     ink = darkest < LAYOUT.ink_level
     count, labels, boxes, _ = cv2.connectedComponentsWithStats(ink.view(np.uint8))
@@ -86,6 +90,9 @@ def figures_in(rgb: np.ndarray) -> np.ndarray:
     # A logo's parts may stand apart, so small figures are also offered joined to their neighbours.
     joined = cv2.connectedComponents(cv2.dilate((blobs > 0).view(np.uint8), np.ones((LAYOUT.reach,) * 2, np.uint8)))[1]
     figures = {*_boxes(blobs, LAYOUT.side), *_boxes(joined * (blobs > 0), LAYOUT.max_joined)}
+    is_blank = not figures and darkest.max() < 200 - LAYOUT.ink_level  # a mark may also be lighter than its ground
+    if np.count_nonzero(is_type) < LAYOUT.min_type and not is_blank:
+        return None
     return np.reshape(sorted(figures), (-1, 4)) / np.tile(kinds.shape[::-1], 2)
 
 

@@ -43,9 +43,9 @@ def figures_of(parts: Parts, entry: Entry) -> list[Patch] | None:
     except ImageError:
         return None
     page = at_working_size(cv2.flip(pixels, 1) if frame.flipped else pixels)
-    if thumbnail is None and not is_page(page):
+    if (thumbnail is None and not is_page(page)) or (figures := figures_in(page)) is None:
         return None
-    return [Patch(entry.position, *box) for box in (figures_in(page) * np.tile(frame[:2], 2)).tolist()]
+    return [Patch(entry.position, *box) for box in (figures * np.tile(frame[:2], 2)).tolist()]
 
 
 def self_repeats(parts: Parts, position: int, allowed: np.ndarray) -> np.ndarray:
