@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import cbir
+from cbir.images import load
 from tests.films import film, held
 from tests.helpers import encoded, photo
 from tests.web.clients import client_of
@@ -60,3 +61,20 @@ def test_what_cannot_be_played_says_why(build, tmp_path):
     keys = [index[name].keys[0] for name in (tmp_path / "old.mpg", "photo")]
     causes = [client_of(index).get(f"/api/images/{key}/clip?start=0&end=1").json()["detail"] for key in keys]
     assert ("do not play this kind of video (mpeg2video)" in causes[0], causes[1]) == (True, "photo is not a video")
+
+
+@pytest.mark.skipif(not hasattr(av.VideoStream, "set_display_rotation"), reason="this PyAV cannot write the flag")
+def test_a_clip_from_a_phone_keeps_its_sound_and_stays_upright(build, tmp_path):
+    def prepare(stream):
+        stream.set_display_rotation(90)
+        sound = stream.container.add_stream("aac", 8000, layout="mono")
+        hum = av.AudioFrame.from_ndarray(np.sin(np.arange(32_000, dtype=np.float32))[None], "fltp", "mono")
+        hum.sample_rate, hum.pts = 8000, 0
+        stream.container.mux([*sound.encode(hum), *sound.encode()])
+
+    path = film(tmp_path / "a.mov", held([photo(0), photo(1)], 2, 25), rate=25, prepare=prepare)
+    index = build([path])
+    answer = client_of(index).get(f"/api/images/{index[path].keys[1]}/clip?start=2&end=3.9")
+    assert np.abs(load(answer.content, colour=True).pixels - np.rot90(photo(1)).astype(float)).mean() < 12
+    with av.open(io.BytesIO(answer.content)) as clip:
+        assert sum(frame.samples for frame in clip.decode(audio=0)) == pytest.approx(16_000, abs=2500)

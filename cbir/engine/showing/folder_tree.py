@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cbir.engine.segments.parts import Parts
 from cbir.engine.snapshot import Snapshot
 from cbir.store.roots import is_within, lineage
 from cbir.text import composed
@@ -115,3 +116,8 @@ class FolderTree:
         """Descend through folders that hold nothing but one other folder."""
         whole = (each for each in self._inner.get(folder, ()) if self._totals[each] == self._totals[folder])
         return next(map(self._innermost, whole), folder)
+
+
+def tree_of(parts: Parts, previous: FolderTree | None = None) -> FolderTree:
+    """Return the tree of a commit, which is made once."""
+    return parts.once(FolderTree, lambda: FolderTree(parts.snapshot, previous))

@@ -16,7 +16,7 @@ from cbir.engine.searching.query import ImageQuery
 from cbir.engine.searching.shortlists import shortlist_of
 from cbir.engine.segments.parts import Parts
 from cbir.engine.showing.examples import QueryPicture
-from cbir.engine.showing.folder_tree import FolderTree, Surroundings
+from cbir.engine.showing.folder_tree import FolderTree, Surroundings, tree_of
 from cbir.engine.showing.search_box import Found
 from cbir.engine.snapshot import Entry
 from cbir.engine.snapshot.entries import item_of
@@ -166,7 +166,7 @@ class Gallery:
             return hash((keys.tobytes(), catalogue.hash_of_paths()))
 
     def _folder_tree(self, parts: Parts) -> FolderTree:
-        self._last_tree = folder_tree = parts.once("folder_tree", lambda: FolderTree(parts.snapshot, self._last_tree))
+        self._last_tree = folder_tree = tree_of(parts, self._last_tree)
         return folder_tree
 
     def _with_entry(self, key: int, use: Callable[[Parts, Entry], T]) -> T:

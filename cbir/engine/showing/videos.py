@@ -81,7 +81,9 @@ def _copied(track: Track, kind: str, start: float, end: float) -> Clip | None:
     with av.open(content, "w", kind) as target:
         copies = {each: target.add_stream_from_template(each, opaque=True) for each in streams}
         for seconds, packet in chain([first], timed):
-            if seconds > zero + end + _CONTEXT_SECONDS or content.tell() > _MAX_CLIP_BYTES:
+            if (
+                packet.stream is track.stream and seconds > zero + end + _CONTEXT_SECONDS
+            ) or content.tell() > _MAX_CLIP_BYTES:
                 break
             if seconds >= first[0]:
                 shift = round(first[0] / packet.time_base)
