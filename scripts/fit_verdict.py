@@ -26,7 +26,7 @@ from benchmarks.common import INDEXES, PROJECT, index_of, jpeg, parser, pixels_o
 from benchmarks.generators.synthetic import DISTRACTIONS, OVERLAYS, barred, half_hidden, with_picture
 from cbir.engine.searching.identify import photo_query
 from cbir.engine.searching.query import ImageQuery
-from cbir.engine.searching.shortlists import IndexedImages, shortlist_of
+from cbir.engine.searching.shortlists import IndexedImages, shortlist_of, stored_query
 from cbir.evaluation.datasets import Dataset, Task
 from cbir.images.finding import Walk
 from cbir.options import SearchOptions
@@ -35,9 +35,12 @@ from cbir.reranking.identification import claims_on
 
 Row = dict[str, Any]  # the evidence, with its `question`, its `query` and whether it is `right`
 
-_OVERLAY = ["inner_share", "rim_share", "breadth", "repeated", "log_best_error", "log_shift", "same_picture"]
-_EQUAL_PIXELS = ["solid", "equal_between", "equal_content", "equal_ground"]
-_REAL = {"drawn bars": "copy", "drawn cover": "copy", "drawn picture": "thing"}  # any other set has views
+_OVERLAY = ["inner_share", "rim_share", "unrepeated_breadth", "repeated", "log_best_error", "log_shift", "same_picture"]
+_WITH_PICTURES = [*_OVERLAY, "breadth", "solid", "equal_between", "equal_content", "equal_ground"]
+# What stays in place in each set that has no overlay. Any other set has views.
+_REAL = {"drawn bars": "copy", "drawn cover": "copy", "drawn picture": "thing", "chapbooks: in place": "thing"}
+_CHAPBOOK_PAGES = slice(400, 800)  # motifs are reported on those before
+_PRINT_SUPPORT = 5  # pages that match this well share a woodcut
 # For each question, the evidence of each step.
 EVIDENCE = {
     "image": [
@@ -68,9 +71,9 @@ EVIDENCE = {
         ],
         ["so_far", "colour_correlation"],
     ],
-    **{question: [_OVERLAY, [*_OVERLAY, *_EQUAL_PIXELS]] for question in scorer.OVERLAY_QUESTIONS},
+    **{question: [_OVERLAY, _WITH_PICTURES] for question in scorer.OVERLAY_QUESTIONS},
     # Keypoints cannot tell a small real thing from a watermark, so without pictures it is taken for one.
-    "overlay or thing": [["breadth"], [*_OVERLAY, *_EQUAL_PIXELS]],
+    "overlay or thing": [["unrepeated_breadth"], _WITH_PICTURES],
     "entry": [["log_support"], ["so_far", "agreement"], ["so_far", "colour_difference", "nearby_colour_match"]],
 }
 _OPTIONS = SearchOptions(exclude_self=True)
@@ -115,9 +118,13 @@ def identified(dataset: Dataset) -> Iterator[Row]:
 
 
 def in_place(index: cbir.Index, pairs: Mapping[Any, tuple[Any, set[str]]], overlay: bool) -> Iterator[Row]:
-    """The evidence about each transform that stays in place, between each query and the ids that are given with it."""
+    """The evidence about each transform that stays in place, between each query and the ids that are given with it.
+
+    Far more features look repeated in a small vocabulary, so each query's first such pair is also matched on its own.
+    """
     parts, asked = index.with_parts(lambda parts: parts), list[Row]()
-    positions = {entry.id: position for position, entry in parts.snapshot.entries().items()}
+    entries = parts.snapshot.entries()
+    positions = {entry.id: position for position, entry in entries.items()}
 
     def record(evidence: Row) -> bool:
         asked.append(evidence)
@@ -126,15 +133,31 @@ def in_place(index: cbir.Index, pairs: Mapping[Any, tuple[Any, set[str]]], overl
     with patch.object(shortlist, "is_overlay", record):
         for number, (image, ids) in enumerate(pairs.values()):
             own = shortlist_of(parts, ImageQuery(parts, image, None, SearchOptions()))
-            for name in sorted(ids):
-                asked.clear()
-                own.candidate(positions[name])
-                yield from (row | {"question": "overlay", "query": number, "right": overlay} for row in asked)
+            asked.clear()
+            for position in map(positions.__getitem__, sorted(ids)):
+                is_first = not asked
+                own.candidate(position)
+                if is_first and asked:
+                    cbir.match(image, entries[position].path or parts.snapshot.preview(position))
+            distinct = {row["log_shift"]: row for row in asked}.values()  # a match may verify its pair twice
+            yield from (row | {"question": "overlay", "query": number, "right": overlay} for row in distinct)
 
 
 def really_in_place(dataset: Dataset) -> Iterator[Row]:
     pairs = {task: (task.image, set(map(str, task.positives - {task.image}))) for task in dataset.tasks}
     return in_place(index_of(dataset), pairs, overlay=False)
+
+
+def printed_in_place(pages: list[Path]) -> Iterator[Row]:
+    """Pages with one woodcut at one place. No program has drawn on these scans, so they need no labels."""
+    index = cbir.Index.build(INDEXES / "chapbooks-fitting", pages)
+    parts, pairs = index.with_parts(lambda parts: parts), {}
+    entries, images = parts.snapshot.entries(), IndexedImages(parts)
+    for position, entry in entries.items():
+        others = stored_query(parts, position, np.arange(len(entries))[:, None].repeat(2, axis=1) != position)
+        (own := shortlist.Shortlist(others, images.ranker, images, overlays=False)).verify(6, 6)
+        pairs[position] = entry.path, {entries[other].id for other in own.geometries(_PRINT_SUPPORT)}
+    return in_place(index, {position: pair for position, pair in pairs.items() if pair[1]}, overlay=False)
 
 
 def drawn_in_place(photos: list[Path], name: str) -> Iterator[Row]:
@@ -188,6 +211,7 @@ def sources(data: Path, distractors: Path) -> dict[str, Callable[[], Iterator[Ro
             for name in (*OVERLAYS, "picture", "bars", "cover")
             if name != "footer"
         },
+        "chapbooks: in place": partial(printed_in_place, sorted((data / "chapbooks").glob("*.jpg"))[_CHAPBOOK_PAGES]),
         "drawn footer: on pages": partial(drawn_in_place, sorted(unlabelled)[:120], "footer"),
         **{name: partial(searched, dataset) for name, dataset in sets.items()},
         **{

@@ -87,7 +87,8 @@ def overlay_evidence(
     return {
         "inner_share": inner_share,
         "rim_share": float(inliers[WEIGHT] @ at_rim / inliers[WEIGHT].sum()) ** 2,  # a whole picture has some there too
-        "breadth": (max(variance, 0) * inner_share * (1 - repeated) ** 2) ** 0.25,
+        "breadth": (breadth := (max(variance, 0) * inner_share) ** 0.25),
+        "unrepeated_breadth": breadth * math.sqrt(1 - repeated),  # a tiled mark is broad too
         "repeated": repeated,
         "log_best_error": math.log(median(errors_of(inliers, affine), 0.25) + 0.2),
         "same_picture": _same_picture(affine, sizes, *keypoints, opposite, parameters),

@@ -29,7 +29,7 @@ class ScoringParameters:
     verified: float = 0.85  # the probability that it takes for a hit to be verified
     likely: float = 0.5  # and to be likely
     keyword_filter: float = 0.15  # and to pass a filter by keywords, where a miss costs more than a wrong image
-    overlay: float = 0.3  # and for a transform to be suppressed as an overlay, which is the safer mistake
+    overlay: float = 0.25  # and for a transform to be suppressed as an overlay, which is the safer mistake
     clear_log_odds: float = 4.0  # beyond this either way, the keypoints have decided and no pictures are compared
     strong_support: float = 3.0  # a search takes so many effective inliers for a find, before it looks closer
     min_support: float = 0.7  # a weaker transform is no evidence at all

@@ -41,6 +41,13 @@ def test_a_real_thing_at_the_same_place_in_two_pictures_is_no_watermark(seed):
     assert not cbir.match(*(watermarked(photo(2 * seed + at, 480, 360), None) for at in range(2))).verified
 
 
+def test_two_pages_with_one_woodcut_at_one_place_match_both_ways(data):
+    pages = [next((data / "chapbooks").glob(f"{name}*"), None) for name in ("108598485", "108607317")]
+    if None in pages:
+        pytest.skip("the data has no chapbooks")
+    assert [cbir.match(*pair).verified for pair in (pages, pages[::-1])] == [True, True]
+
+
 @pytest.mark.parametrize("pitch", [24, 40])
 def test_a_copy_behind_dense_bars_is_no_watermark(pitch):
     assert cbir.match(
