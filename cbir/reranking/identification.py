@@ -38,7 +38,8 @@ class IdentificationParameters:
     min_support: float = 1.5  # for an entry to be compared densely
     max_rivals: int = 10  # entries that are compared at one place
     side: int = 128  # an entry is compared at about this many pixels squared
-    refits: int = 2
+    refits: int = 2  # of the homography that lays it on the photo
+    middle: float = 0.4  # the share of each side that surely shows the entry, in a picture without a plain ground
     sharpness: float = 3.0  # rivals share a place's probability in proportion to their odds to this power
     min_probability: float = 0.05  # a less probable place is listed only if it is the best
     settled: float = 0.15  # a place this probable is taken out of the photo, and the rest is searched again
@@ -89,23 +90,12 @@ def claims_on(query: PixelQuery, images: Images) -> list[Claim]:
         for position, geometry in found:
             picture = images.picture(position)
             shape = UNIT_SQUARE if picture is None else foreground(picture)
-            box = np.array([shape.min(axis=0), shape.max(axis=0)])
-            to_photo = np.linalg.inv(geometry.in_shares)
-            claim = Claim(position, geometry, project(to_photo, corners(*box[0], *np.ptp(box, axis=0))))
+            box = corners(*shape.min(axis=0), *np.ptp(shape, axis=0))
+            claim = Claim(position, geometry, project(np.linalg.inv(geometry.in_shares), box))
             rivals = [other.position for other in claims if claim.shares_place(other)]
             if position in rivals or len(rivals) >= IDENTIFICATION.max_rivals:
                 continue
-            claim.evidence = {"log_support": math.log(geometry.support)}
-            if picture is not None:
-                template, to_photo = cropped(picture, box, photo, to_photo, IDENTIFICATION.side)
-                on_template = np.int32((shape - box[0]) / np.ptp(box, axis=0) * (size_of(template) - 1))
-                mask = cv2.erode(
-                    cv2.fillConvexPoly(np.zeros(template.shape[:2], np.uint8), on_template, 1), None, iterations=2
-                )
-                alignment = Alignment(template, photo, to_photo, mask > 0, IDENTIFICATION.refits)
-                claim.outline = project(alignment.transform, UNIT_SQUARE)
-                claim.evidence |= alignment.evidence()
-            claim.log_odds = log_odds("entry", claim.evidence)
+            _weigh(claim, picture, shape, photo)
             claims.append(claim)
         winners = [
             place[0] for place in _by_place(claims) if probability_of(place[0].log_odds) >= IDENTIFICATION.settled
@@ -114,6 +104,30 @@ def claims_on(query: PixelQuery, images: Images) -> list[Claim]:
             break
         settled = winners
     return claims
+
+
+def _weigh(claim: Claim, picture: np.ndarray | None, shape: np.ndarray, photo: np.ndarray) -> None:
+    """Set a claim's evidence and odds, by laying the `shape` of the entry's picture on the photo.
+
+    A picture without a plain ground may show a shelf or a table as well, and the photo may share only that. The entry
+    is in the middle of its picture, so the middle must agree by itself too.
+    """
+    claim.evidence = by_keypoints = {"log_support": math.log(claim.geometry.support)}
+    to_photo, tests = np.linalg.inv(claim.geometry.in_shares), [by_keypoints]
+    if picture is not None:
+        box = np.array([shape.min(axis=0), shape.max(axis=0)])
+        template, transform = cropped(picture, box, photo, to_photo, IDENTIFICATION.side)
+        on_template = np.int32((shape - box[0]) / np.ptp(box, axis=0) * (size_of(template) - 1))
+        mask = cv2.erode(cv2.fillConvexPoly(np.zeros(template.shape[:2], np.uint8), on_template, 1), None, iterations=2)
+        alignment = Alignment(template, photo, transform, mask > 0, IDENTIFICATION.refits)
+        claim.outline = project(alignment.transform, UNIT_SQUARE)
+        claim.evidence = by_keypoints | alignment.evidence()
+        tests = [claim.evidence]
+        if shape is UNIT_SQUARE:
+            middle = 0.5 + IDENTIFICATION.middle / 2 * np.array([[-1, -1], [1, 1]])
+            template, transform = cropped(picture, middle, photo, to_photo, IDENTIFICATION.side // 2)
+            tests.append(by_keypoints | Alignment(template, photo, transform).evidence())
+    claim.log_odds = min(log_odds("entry", evidence) for evidence in tests)
 
 
 def _geometries(

@@ -77,6 +77,18 @@ def test_entries_that_cannot_be_told_apart_are_named_unless_they_are_one_product
         index.identify(shelf(carton(0)), by="SKU")
 
 
+def test_a_picture_that_shares_only_its_surroundings_with_the_photo_is_not_the_answer(tmp_path):
+    def before_the_wall(thing):
+        wall = photo(7, 360, 360).copy()
+        wall[80:280, 110:250] = cv2.resize(thing, (140, 200))
+        return wall
+
+    entries = {"red": on_white(PRODUCTS["red"]), "juice": before_the_wall(PRODUCTS["juice"])}
+    index = cbir.Index.build(tmp_path, entries)
+    assert likely(index.identify(before_the_wall(PRODUCTS["red"]))) == ["red"]
+    assert likely(index.identify(before_the_wall(PRODUCTS["juice"]))) == ["juice"]
+
+
 def test_the_command_and_the_server_take_filters(index, run, tmp_path):
     path = save(tmp_path / "shelf.png", shelf(PRODUCTS["juice"], PRODUCTS["green"]))
     asked = "identify", path, "-i", index.directory, "--where", "kind=juice"
