@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from cbir.geometry.placement import corners
 from tests.films import scans
 from tests.helpers import encoded, photo, save
 from tests.web.clients import client_of
-from tests.web.scenes import LETTERHEAD_SIDE, LETTERHEADS, key_of
+from tests.web.scenes import LETTERHEAD_SIDE, LETTERHEADS, key_of, pictures
 
 pytest.importorskip("fastapi")
 pytest.importorskip("httpx")
@@ -92,6 +93,15 @@ def test_the_command_and_the_page_write_one_report_and_notes_are_never_overwritt
     assert len(hits) == 2
     assert np.corrcoef([query, *hits]).min() > 0.9
     assert (run(*command)[0], file.read_text("utf-8")) == (1, report)
+
+
+@pytest.mark.parametrize("flip", [1, -1])
+def test_a_whole_page_matches_by_its_letterhead_but_keeps_its_outline(mixed, flip):
+    [hit] = mixed.search(pictures()["letters/a.png"][:, ::flip], 1, without="a.png")
+    (x, y), (u, v), side = *LETTERHEADS.values(), LETTERHEAD_SIDE
+    order = [0, 1, 2, 3] if flip == 1 else [1, 0, 3, 2]
+    assert np.abs(hit.matched[0] - corners(u, v, side, side)[order]).max() < 40
+    assert np.abs(hit.outline - corners(u - x, v - y, 560, 640)[order]).max() < 40
 
 
 def test_a_ticked_picture_is_reported_even_if_the_search_no_longer_finds_it(mixed):

@@ -49,6 +49,8 @@ class Hits {
   /** An example matches itself, which proves nothing. */
   isExample = (hit) => this.fields.like.some((mark) => parseInt(mark) === hit.key);
 
+  canMark = (hit) => !(this.fields.copies || hit.missing || this.isQuery(hit) || this.tierOf(hit) === "named");
+
   badges(hit) {
     const { copies } = this.fields;
     const verdicts = {

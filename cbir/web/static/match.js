@@ -92,7 +92,7 @@ export async function match(values, { put, signal, folders }) {
   const place = hit.outlines[Number(values.place) - 1] ? values.place - 1 : 0;
   const places = hit.outlines.map((_, at) => linkButton(`Place ${at + 1}`, to("match", { place: at + 1 }), { id: `place-${at}`, "aria-current": at === place && "true" }));
   const steer = (changes) => (location.hash = link("search", { ...values, hit: null, place: null, ...changes }));
-  const marking = !values.copies && !hits.isQuery(hit) && [markButtons(hit, values, steer), linkButton("Mark a part", to("mark"))];
+  const marking = hits.canMark(listed ?? hit) && [markButtons(hit, values, steer), linkButton("Mark a part", to("mark"))];
   const drawing = hit.outlines.length > 0 && pair(example, hit, found);
   const onchange = (event) => drawing.classList.toggle("plain", !event.target.checked);
   const points = hit.verified && element("label", { class: "choice" }, element("input", { type: "checkbox", checked: true, onchange }), "Matching points");

@@ -67,7 +67,7 @@ export function caption(picture, base = "") {
 
 /** Only the picture is a link, so that the text under it can be selected. */
 export function card(picture, { href, id = picture.key, base, frame = framed(picture, picture.thumbnail) }, ...facts) {
-  const all = [facts, picture.missing && badge("File out of reach", "warm")].flat(Infinity).filter(Boolean);
+  const all = [picture.missing && badge("File out of reach", "warm"), facts].flat(Infinity).filter(Boolean);
   return element(
     "article",
     { class: "card" },

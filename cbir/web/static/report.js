@@ -55,7 +55,7 @@ export class Report {
       const count = this.#stored.ticked.length;
       opener.textContent = count ? `Report (${count})` : "Report";
       save.textContent = `Save ${count ? counted(count, "ticked hit") : counted(hits.total, "hit")}`;
-      untick.hidden = !count;
+      [save.disabled, untick.hidden] = [!count && !hits.total, !count];
     };
     this.#onchange();
     return [opener, form];

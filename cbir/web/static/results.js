@@ -20,21 +20,21 @@ function headline(hits) {
   return counts.filter(Boolean).join(", ") || (hits.picture_only ? "No match with these words" : "No match");
 }
 
-/** Why nothing, or only the query itself, was found, and what may help. */
-function advice(hits, values, info) {
+const semanticHint = () =>
+  hint("This index finds the very same object, print or view. To find a pet, a person or a toy in another pose or place, run ", command("cbir index --semantic"), ".");
+
+/** What may help next, and why nothing was found if that is so. */
+function advice(hits, values, { semantic }) {
   if (hits.notice) return hint(withCommands(hits.notice));
   if (hits.best.some((hit) => !hits.isQuery(hit) && !hits.isExample(hit))) {
+    const onlyMarksArePictures = values.like.length > 0 && !values.key && !values.upload; // so most hits of the words have gone
+    if (onlyMarksArePictures && !semantic) return semanticHint();
     return hits.total > hits.named && !values.copies && hint("Mark hits right or wrong, and the search runs again.");
   }
   if (hits.picture_only) return null;
   const none = values.copies ? "No other image is a copy of this very picture" : `No ${hits.total ? "other " : ""}image is likely to show this`;
   const wider = isNarrowed(values) && [" ", element("a", { href: link("search", { ...values, rest: null, ...WIDENED }) }, "Search everything")];
-  const semantic = [
-    "This index finds the very same object, print or view. To find a pet, a person or a toy in another pose or place, run ",
-    command("cbir index --semantic"),
-    ".",
-  ];
-  return [hint(none, wider && " under these conditions", ".", wider), hits.byImage && !values.copies && !info.semantic && hint(semantic)];
+  return [hint(none, wider && " under these conditions", ".", wider), hits.byImage && !values.copies && !semantic && semanticHint()];
 }
 
 /** It loads more in place, and notes that in the address. */
@@ -42,7 +42,7 @@ function hitList(hits, values, { signal, folders, amend }, report, steer) {
   const hitCard = (hit) => {
     const href = hits.byImage ? link("match", { ...values, hit: hit.key }) : link("search", { key: hit.key });
     const frame = framed(hit, hit.thumbnail, hit.matched.map((points) => outline(points, hit)));
-    const marking = !values.copies && !hits.isQuery(hit) && hits.tierOf(hit) !== "named" && markButtons(hit, values, steer);
+    const marking = hits.canMark(hit) && markButtons(hit, values, steer);
     return card(hit, { href, frame, base: folders.base }, stretchLine(hit, signal), hits.badges(hit), marking, report.tick(hit));
   };
   const [best, rest] = [element("div"), element("div")];
