@@ -49,9 +49,10 @@ class Hit:
     def link(self) -> str | None:
         """For a canvas of a IIIF manifest, the URL of the region that matches, or else of the whole picture."""
         url = self.metadata.get("iiif_image")
-        if not is_web_url(url) or self.outline is None:
+        if not is_web_url(url) or not len(self.matched):
             return url if is_web_url(url) else None
-        low, high = (np.maximum(corner, 0).round().astype(int) for corner in (self.outline.min(0), self.outline.max(0)))
+        part = np.maximum(self.matched[0], 0).round().astype(int)
+        low, high = part.min(axis=0), part.max(axis=0)
         region = ",".join(map(str, [*low, *np.maximum(high - low, 1)]))  # the service cuts it at the far edges
         return re.sub(r"/full/(?=(full|max)/0/default\.jpg(\?|$))", f"/{region}/", str(url))
 

@@ -14,8 +14,7 @@ from cbir.kernels import kernel
 class MatchedPartParameters(NamedTuple):
     cells: int = 32  # along each side of the query, in which the inliers are summed
     min_density: float = 0.5  # a part is included if its share of the inliers is this many times its share of the area
-    margin: float = 3.0  # in median keypoint sizes, as a keypoint stands for the pixels around it
-    whole_share: float = 0.6  # if the part is this much of the query's area, the query matches as a whole
+    margin: float = 2.0  # in median keypoint sizes, as a keypoint stands for the pixels around it
 
 
 MATCHED_PART = MatchedPartParameters()
@@ -35,8 +34,6 @@ def matched_part(geometry: TwoViewGeometry, query: Frame, placement: Placement) 
     box = np.array(heaviest_box(gains.reshape(limits.cells, -1))) / limits.cells
     margin = limits.margin * np.median(inliers[2]) / sides
     low, high = np.maximum(box[:2] - margin, 0), np.minimum(box[:2] + box[2:] + margin, 1)
-    if np.prod(high - low) >= limits.whole_share:
-        return placement.outline
     part = project(query.to_source(), corners(*low, *(high - low)) * sides)
     return project(placement.transform, part[[1, 0, 3, 2]] if query.flipped else part)
 
