@@ -32,7 +32,6 @@ from cbir.locators import Locator
 from cbir.options import Filter, SearchOptions, parse_region
 from cbir.parallel import stream, worker_count
 from cbir.plots import html_pages
-from cbir.plots.hit_report import Search, report_of
 from cbir.rows import HitRows, box_around
 from cbir.text import printable
 
@@ -142,6 +141,8 @@ def search(
         plots.plot_search([(examples[0].image, hits) for examples, hits in answered], plot, box)
         notify(f"Wrote {plot}")
     if html and answered:
+        from cbir.plots.hit_report import Search, report_of
+
         words = " ".join(filter(None, (stages["text"], stages["words"])))
         searches = (Search(examples, wrong, words, Filter.of(stages), hits, {}) for examples, hits in answered)
         content = report_of(index, searches, note, workers)

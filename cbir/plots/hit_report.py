@@ -114,6 +114,8 @@ def _verdict(hit: Hit, search: Search) -> str:
             return verdict
     if not hit.score:
         return "ticked, but not a hit of this search"
+    if not search.like and hit.score == 1:
+        return "its name or its tags have the words"
     verdict = "verified" if hit.verified else "likely" if hit.likely else "unlikely"
     probability = "over 99%" if hit.probability > 0.99 else f"{hit.probability:.0%}"
     return f"{verdict}{', mirrored' * hit.mirrored}, with a probability of {probability}"

@@ -33,6 +33,7 @@ function queryPanel(values, picture, { info, words, signal }, jump) {
     element("label", { class: "choice" }, copies, "Only copies of this very picture"),
     bar(
       values.key && [beside("Previous", picture.previous), beside("Next", picture.next), playButton(picture, signal)],
+      values.upload && linkButton("Identify what it shows", link("identify", { upload: values.upload, leaf: values.leaf, seconds: values.seconds })),
       (picture.page || picture.seconds != null) && picture.path && linkButton("Whole file", link("", { within: picture.path })),
     ),
     values.key && element("details", { open: !isNarrowScreen() }, element("summary", {}, "About this picture"), details(picture)),
