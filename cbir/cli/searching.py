@@ -63,7 +63,7 @@ def search(
 ) -> None:
     """Find the indexed pictures that show what IMAGE shows, or what --text says.
 
-    An example may have a page or a time, and then a box, as in book.pdf@page=3@120,80,300,200 or film.mp4@seconds=83.5.
+    --like and --unlike also take a page or a time, as in book.pdf@page=3@120,80,300,200 or film.mp4@seconds=83.5.
     """
     if as_json and as_csv:
         raise typer.BadParameter("choose --json or --csv")

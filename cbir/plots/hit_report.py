@@ -1,5 +1,6 @@
 """Hits as an HTML report to hand over: a crop of each, where it comes from, and the user's notes."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -110,7 +111,7 @@ def _hit(gallery: Gallery, search: Search, number: int, entry: Entry, hit: Hit) 
 def _verdict(hit: Hit, search: Search) -> str:
     """Say how sure a hit is. A picture that the user gave as an example matches itself, which proves nothing."""
     for verdict, examples in (("given as an example", search.like), ("given as a counter-example", search.unlike)):
-        if any(example.key == hit.key for example in examples):
+        if any(each.key == hit.key or os.path.abspath(each.name) == hit.locator.after(hit.id) for each in examples):
             return verdict
     if not hit.score:
         return "ticked, but not a hit of this search"

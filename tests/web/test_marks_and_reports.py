@@ -88,7 +88,7 @@ def test_the_command_and_the_page_write_one_report_and_notes_are_never_overwritt
     report = file.read_text("utf-8")
     sent = {"files": {"image": (str(letter), letter.read_bytes())}, "data": {"region": box, "note": "=<i>mine</i>"}}
     assert client_of(mixed).post("/api/find/report", **sent).text == report
-    assert "<i>" not in report
+    assert ("<i>" in report, report.count("given as an example"), report.count("verified")) == (False, 1, 1)
     query, *hits = (np.asarray(each.convert("L").resize((32, 32))).ravel() for each in pictures_in(report)[::2])
     assert len(hits) == 2
     assert np.corrcoef([query, *hits]).min() > 0.9

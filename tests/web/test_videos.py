@@ -44,6 +44,12 @@ def test_a_stretch_fills_its_shot_and_stays_inside_it(client, shot):
     assert 0 < CUTS[shot + 1] - stretch["end"] < 0.4
 
 
+def test_a_slide_that_is_one_frame_lasts_until_the_next(build, tmp_path):
+    slides = [(time, photo(seed, 192, 144)) for seed, time in enumerate((0, 40, 100, 101))]
+    _, stretch = stretch_of(client_of(build([film(tmp_path / "talk.mp4", slides)])), 1)
+    assert stretch == pytest.approx({"start": 40, "end": 99.8}, abs=0.15)
+
+
 def test_a_clip_shows_the_stretch_and_leaves_the_tags_out(client):
     key, stretch = stretch_of(client, 1)
     answer = client.get(f"/api/images/{key}/clip", params=stretch)

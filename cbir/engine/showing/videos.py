@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import lru_cache
-from itertools import chain, pairwise
+from itertools import chain
 from typing import Any, NamedTuple
 
 import av
@@ -42,15 +42,15 @@ def widened(entry: Entry, indexed: tuple[float, ...], first: float, last: float)
     with _file_of(entry) as file, closing(Video(file)) as video:
         leading, trailing = _samples(video, before, first), _samples(video, last, after)
     start = max((time for time, after_cut in leading if after_cut and before < time <= first), default=before)
-    ends = (time for (time, _), (following, after_cut) in pairwise(trailing) if after_cut and following > last)
-    end = min(after, next(ends, trailing[-1][0] if trailing else last))
+    cut = next((time for time, after_cut in trailing if after_cut and time > last), math.inf)
+    # The shot was still on screen when the sample before the cut was taken.
+    end = min(after, cut - 1 / shots.PARAMETERS.samples_per_second, max((time for time, _ in trailing), default=last))
     start = math.ceil(round(10 * start, 2)) / 10
-    return start, max(start, math.floor(round(10 * end, 2)) / 10)
+    return start, max(start, math.floor(round(10 * max(end, last), 2)) / 10)
 
 
 def _samples(video: Video, start: float, stop: float) -> list[tuple[float, bool]]:
     """Return the time of each sample in and around a span, and whether it follows a cut."""
-    stop = min(stop, start + 2 * shots.PARAMETERS.max_seconds)
     samples = video.samples(Chunk(max(start - _CONTEXT_SECONDS, 0), stop + _CONTEXT_SECONDS))
     return [(sample.seconds, after_cut) for sample, after_cut in shots.mark_cuts(samples)]
 
@@ -70,7 +70,7 @@ def _copied(track: Track, kind: str, start: float, end: float) -> Clip | None:
     source, content = track.container, io.BytesIO()
     streams = [track.stream, *[each for each in source.streams.audio if _codec_of(each) in _PLAYABLE[kind][1]][:1]]
     zero = (source.start_time or 0) / av.time_base
-    for margin in _SEEK_MARGINS:
+    for margin in (*_SEEK_MARGINS, start + 1):
         source.seek(int((zero + start - margin) * av.time_base))
         timed = ((float(each.pts * each.time_base), each) for each in source.demux(*streams) if each.pts is not None)
         first = next((pair for pair in timed if pair[1].stream is track.stream and pair[1].is_keyframe), None)
@@ -81,9 +81,8 @@ def _copied(track: Track, kind: str, start: float, end: float) -> Clip | None:
     with av.open(content, "w", kind) as target:
         copies = {each: target.add_stream_from_template(each, opaque=True) for each in streams}
         for seconds, packet in chain([first], timed):
-            if (
-                packet.stream is track.stream and seconds > zero + end + _CONTEXT_SECONDS
-            ) or content.tell() > _MAX_CLIP_BYTES:
+            ended = packet.stream is track.stream and seconds > zero + end + _CONTEXT_SECONDS
+            if ended or content.tell() > _MAX_CLIP_BYTES:
                 break
             if seconds >= first[0]:
                 shift = round(first[0] / packet.time_base)

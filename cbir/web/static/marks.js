@@ -12,7 +12,7 @@ export const UNMARKED = { like: [], unlike: [] };
 export const marksOf = (values) =>
   Object.keys(NAMES).flatMap((kind) => values[kind].map((text) => ({ kind, key: Number(text.split("@")[0]), region: text.split("@")[1] })));
 
-export const markOn = (key, values) => marksOf(values).find((mark) => mark.key === key);
+const markOn = (key, values) => marksOf(values).find((mark) => mark.key === key);
 
 /** The changes to an address that give one picture this mark and no other. Without a `kind`, it has none. */
 function marked(values, { key, kind, region }) {

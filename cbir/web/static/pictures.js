@@ -14,7 +14,7 @@ const placeOf = ({ page, seconds }) => (page ? `page ${page}` : seconds == null 
 
 export const nameOf = (picture) => [picture.name, placeOf(picture)].filter(Boolean).join(", ");
 
-export const pathOf = ({ folder, name }) => (folder ? [folder, name].join(folder.startsWith("/") ? "/" : "\\") : name);
+const pathOf = ({ folder, name }) => (folder ? [folder, name].join(folder.startsWith("/") ? "/" : "\\") : name);
 
 /** The address of a larger picture than the thumbnail, if there is one. */
 export function sized(picture, side) {
