@@ -56,7 +56,7 @@ class Firefox:
 def firefox(tmp_path_factory):
     folder = tmp_path_factory.mktemp("firefox")
     (downloads := folder / "downloads").mkdir()
-    prefs = {"browser.download.dir": str(downloads), "browser.download.folderList": 2}
+    prefs = {"browser.download.dir": str(downloads), "browser.download.folderList": 2, "network.dns.disabled": True}
     options = {"headless": True, "prefs": prefs, "workspace": str(folder), "gecko_log": str(folder / "gecko.log")}
     browser = driver.marionette.Marionette(port=0, bin=FIREFOX, **options)
     try:

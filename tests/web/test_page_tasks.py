@@ -58,8 +58,12 @@ def test_a_recut_print_is_aligned_and_only_its_flaw_differs(searching):
     assert_only_the_flaw_is_bright(screenshot(page.locator(".pane")), left, top, width)
 
     page.get_by_role("button", name="Flicker").click()
-    for opacity in "101":
-        expect(page.locator(".layer + .layer")).to_have_css("opacity", opacity)
+    script = """layer => [0.25, 0.75, 1.25].map((share) => {
+        const [turns] = layer.getAnimations();
+        turns.currentTime = share * turns.effect.getTiming().duration;
+        return getComputedStyle(layer).opacity;
+    })"""
+    assert page.locator(".layer + .layer").evaluate(script) == ["1", "0", "1"]
     page.get_by_role("button", name="Overlay").click()
     page.get_by_label("Blend").fill("20")
     expect(page.locator(".layer + .layer")).to_have_css("opacity", "0.2")
