@@ -20,6 +20,7 @@ from cbir.engine.snapshot import Entry
 from cbir.features.embedding import unrelated_cosine
 from cbir.options import Filter, SearchOptions
 from cbir.parallel import stream
+from cbir.ranking import Query
 from cbir.ranking.protocols import EMBEDDINGS
 from cbir.reranking import Pipeline
 from cbir.reranking.fusion import Fusion
@@ -34,7 +35,11 @@ class GroupingParameters:
     neighbours: int = 100  # the most hits of one image. A group can have a few times as many images
     patience: int = 10  # failures in a row, after which no more of an image's hits are verified
     min_probability: float = 0.02  # a less probable hit is no edge
-    linkage: float = 0.21  # two groups merge if the pairs across them have this mean probability
+    linkage: float = 0.2  # two groups merge if the pairs across them have this mean probability
+    semantic_linkage: float = 0.09  # with embeddings, which give a subject's other poses a lower one
+    max_bridge: float = 0.9  # and no more than this share of it comes from one picture, which may show both things
+    min_best_pair: float = 0.55  # a group needs one pair this probable, or it may hold only look-alikes
+    cosine_power: float = 0.7  # with embeddings, the keypoints' probability is scaled by the cosine to this power
 
 
 GROUPING = GroupingParameters()
@@ -46,28 +51,33 @@ def groups_of(parts: Parts, filters: Filter, workers: int, report: Reporter) -> 
     ordered = sorted(entries.values(), key=lambda entry: entry.order)
     numbers = {entry.position: number for number, entry in enumerate(ordered)}
     graph: dict[int, dict[int, float]] = {number: defaultdict(float) for number in numbers.values()}
-    for position, hits in _neighbours(parts, filters, entries, workers, report).items():
+    embedded = _embedded(parts)
+    for position, hits in _neighbours(parts, filters, entries, embedded, workers, report).items():
         for other, probability in hits.items():
             graph[numbers[position]][numbers[other]] += probability / 2
             graph[numbers[other]][numbers[position]] += probability / 2
-    groups = ([ordered[number] for number in cluster] for cluster in average_linkage(graph, GROUPING.linkage))
-    return sorted(filter(_is_worth_listing, groups), key=lambda group: (-len(group), group[0].order))
+    groups = []
+    threshold = GROUPING.semantic_linkage if embedded.any() else GROUPING.linkage
+    for cluster in average_linkage(graph, threshold, GROUPING.max_bridge):
+        pairs = (graph[first][second] for first in cluster for second in graph[first].keys() & cluster)
+        group = [ordered[number] for number in cluster]
+        # The frames of one video count as one picture, as each is much like the next.
+        pictures = {entry.key if entry.seconds is None else entry.id for entry in group}
+        if len(pictures) > 1 and max(pairs) >= GROUPING.min_best_pair:
+            groups.append(group)
+    return sorted(groups, key=lambda group: (-len(group), group[0].order))
 
 
-def _is_worth_listing(group: list[Entry]) -> bool:
-    """Say whether it has several pictures. The frames of one video count as one, as each is much like the next."""
-    return len({entry.key if entry.seconds is None else entry.id for entry in group}) > 1
-
-
-def _neighbours(parts: Parts, filters: Filter, entries: dict[int, Entry], workers: int, report: Reporter) -> Neighbours:
+def _neighbours(
+    parts: Parts, filters: Filter, entries: dict[int, Entry], embedded: np.ndarray, workers: int, report: Reporter
+) -> Neighbours:
     """Return each image's hits. They are kept beside the index, so after an update only a few are searched for.
 
     Those are the new images, their hits, and the images that have lost a hit.
     """
     snapshot, positions = parts.snapshot, {entry.key: position for position, entry in entries.items()}
-    embedded = _embedded(parts)
     lacking = snapshot.keys[snapshot.live & ~embedded].tolist() if embedded.any() else None
-    kept = KeptAnswers(snapshot, snapshot.store.folder / "groups.json.gz", GROUPING, MODELS, FUSION_MODELS, lacking)
+    kept = KeptAnswers(snapshot, snapshot.store.groups, GROUPING, MODELS, FUSION_MODELS, lacking)
     found = {
         positions[key]: {positions[other]: probability for other, probability in hits}
         for key, hits in kept.get(filters) or ()
@@ -98,24 +108,33 @@ def _embedded(parts: Parts) -> np.ndarray:
 
 def _hits(parts: Parts, allowed: np.ndarray, embedded: np.ndarray, position: int) -> dict[int, float]:
     """Search for an indexed image, and return the probabilities of its hits."""
-    query = stored_query(parts, position, allowed := allowed.copy(), thorough=True)
+    allowed, probabilities = allowed.copy(), np.zeros(len(allowed))
     allowed[position] = False
-    shortlist, probabilities = shortlist_of(parts, query), np.zeros(len(allowed))
-    if has_features := len(query.features.keypoints) > 0:
-        shortlist.verify(GROUPING.neighbours, GROUPING.patience)
-    else:
-        shortlist.scores = np.zeros(len(allowed))
-    pipeline = Pipeline(shortlist, SearchOptions())
-    for other, candidate in shortlist.candidates.items():
-        probabilities[other] = pipeline.probability(candidate)
+    query = stored_query(parts, position, allowed, thorough=True)
+    if len(query.features.keypoints):
+        (shortlist := shortlist_of(parts, query)).verify(GROUPING.neighbours, GROUPING.patience)
+        pipeline = Pipeline(shortlist, SearchOptions())
+        probabilities[list(shortlist.candidates)] = list(map(pipeline.probability, shortlist.candidates.values()))
     if embedded[position]:
-        semantic = ranker_of(parts, SearchOptions(method="embedding"))
-        query.embedding = semantic.stored(position)
-        fusion = Fusion(semantic, unrelated_cosine(parts.snapshot.state.embedder or {}), has_features, True)
-        evidence = fusion.evidence(shortlist, [], allowed[:, 0] * 1.0)
-        # Keypoints also verify a background that two subjects share, so they count as far as the embeddings agree.
-        seen = evidence.positions
-        verified = probabilities[seen] * np.where(embedded[seen], evidence.of_images["cosine"], 1)
-        probabilities[seen] = 1 - (1 - fused(evidence)[1]) * (1 - verified)
+        probabilities = _with_embeddings(parts, query, position, probabilities, embedded)
     best = top_positions(probabilities * (probabilities >= GROUPING.min_probability), GROUPING.neighbours)
     return dict(zip(best.tolist(), probabilities[best].round(6).tolist(), strict=True))
+
+
+def _with_embeddings(
+    parts: Parts, query: Query, position: int, by_keypoints: np.ndarray, embedded: np.ndarray
+) -> np.ndarray:
+    """Combine the probabilities from the keypoints with those from the embeddings alone, so that either is enough.
+
+    Keypoints also verify a background that two subjects share, so they count only as far as the embeddings agree.
+    And where they confirm some view, the thing is rigid, so the look-alikes that they refuse count for less.
+    """
+    ranker = ranker_of(parts, SearchOptions(method="embedding"))
+    query.embedding, compared = ranker.stored(position), np.flatnonzero(by_keypoints * embedded)
+    confirmed, alike = by_keypoints.copy(), np.zeros(len(by_keypoints))
+    confirmed[compared] *= ranker.cosines(query, compared).clip(0, 1) ** GROUPING.cosine_power
+    (shortlist := shortlist_of(parts, query)).scores = np.zeros(len(alike))
+    fusion = Fusion(ranker, unrelated_cosine(parts.snapshot.state.embedder or {}), has_local=False, orders=True)
+    evidence = fusion.evidence(shortlist, [], query.allowed[:, 0] * 1.0)
+    alike[evidence.positions] = fused(evidence)[1] * (1 - confirmed.max())
+    return 1 - (1 - alike) * (1 - confirmed)
