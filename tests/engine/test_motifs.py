@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 import cbir
 from benchmarks.generators.synthetic import text_page
@@ -99,6 +100,18 @@ def test_a_light_mark_on_a_plain_dark_ground_is_found(tmp_path):
     assert_boxes(motif, planted)
 
 
+def test_a_stamp_in_colour_is_found_though_it_is_only_lettering(tmp_path):
+    entries, font = {}, ImageFont.load_default(24)
+    for at in range(3):
+        page = Image.fromarray(text_page(np.random.default_rng(at), 560, 600, 24))
+        draw = ImageDraw.Draw(page := ImageOps.expand(page, (0, 0, 0, 160), "white"))
+        draw.text((40 + 90 * at, 630), "COUNTY RECORD\nOFFICE, BOX 48", (40, 70, 200), font, stroke_width=1, spacing=0)
+        draw.text((200 - 60 * at, 15), "Printed for the booksellers", "black", font)
+        entries[str(at)] = page
+    [motif] = cbir.Index.build(tmp_path, entries).motifs()
+    assert sorted((place.id, abs(place.box[1] - 632) < 15) for place in motif) == [(str(at), True) for at in range(3)]
+
+
 def test_marks_are_still_found_while_the_files_are_out_of_reach(index, caplog):
     folder = index.directory.with_name("pages")
     away = folder.rename(folder.with_name("away"))
@@ -134,6 +147,7 @@ def test_narrowing_leaves_pages_out_before_they_are_counted(index):
 
 def test_copies_of_a_picture_are_no_motif(tmp_path):
     entries = {**{f"copy {at}": photo(0)[at:] for at in range(4)}, "blank": np.zeros((90, 90)), "other": photo(1)}
+    entries |= {"strip": np.full((1, 3000), 255, np.uint8), "dot": np.full((1, 1), 255, np.uint8)}
     assert cbir.Index.build(tmp_path, entries).motifs() == []
 
 

@@ -36,8 +36,8 @@ class GroupingParameters:
     patience: int = 10  # failures in a row, after which no more of an image's hits are verified
     min_probability: float = 0.02  # a less probable hit is no edge
     linkage: float = 0.2  # two groups merge if the pairs across them have this mean probability
-    semantic_linkage: float = 0.09  # with embeddings, which give a subject's other poses a lower one
-    max_bridge: float = 0.9  # and no more than this share of it comes from one picture, which may show both things
+    semantic_linkage: float = 0.09  # or this with embeddings, which give a subject's other poses a lower one
+    max_bridge: float = 0.9  # but not if more than this share comes from one picture, which may show both things
     min_best_pair: float = 0.55  # a group needs one pair this probable, or it may hold only look-alikes
     cosine_power: float = 0.7  # with embeddings, the keypoints' probability is scaled by the cosine to this power
 

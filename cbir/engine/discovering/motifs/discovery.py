@@ -55,12 +55,14 @@ def motifs_of(parts: Parts, filters: Filter, min_images: int, workers: int, repo
     if missing:
         _log.warning("%s out of reach; on such a page, type may be taken for a motif", counted(missing, "file"))
     kept = KeptAnswers(snapshot, snapshot.store.motifs, MOTIFS, LAYOUT, images)
-    question = sorted(by_key), min_images, missing
+    others = min(min_images - 1, MOTIFS.other_images)
+    question = sorted(by_key), others, missing
     if (answer := kept.get(question)) is None:
-        motifs = _discover(parts, allowed, entries, min_images - 1, workers, report)
+        motifs = _discover(parts, allowed, entries, others, workers, report)
         answer = [[_boxed(patch, entries[patch.position]) for patch in motif] for motif in motifs]
         kept.put(question, answer)
-    return [[_place_of(by_key[key], *box) for key, *box in motif] for motif in answer]
+    frequent = (motif for motif in answer if len({key for key, *_ in motif}) >= min_images)
+    return [[_place_of(by_key[key], *box) for key, *box in motif] for motif in frequent]
 
 
 def _discover(
@@ -69,16 +71,17 @@ def _discover(
     """Find the motifs that `others` images show, beside the one in which each is found."""
     if len(entries) <= others:
         return []
-    figures, seeds = {}, []
+    figures, seeds = dict[int, list[Patch]](), []
     layouts = stream(partial(figures_of, parts), entries.values(), workers)
     for done, (position, found) in enumerate(zip(entries, layouts, strict=True), 1):
-        figures |= {} if found is None else {position: found}
+        if found is not None:
+            figures[position] = found
         report("Finding figures", done, len(entries))
     for done, some in enumerate(stream(partial(seeds_in, parts, figures, allowed, others), entries, workers), 1):
         seeds += some
         report("Seeding", done, len(entries))
     claims, motifs = _Claims(), []
-    seeds.sort(key=lambda seed: (seed.patch.position in figures, seed), reverse=True)
+    seeds.sort(key=lambda seed: (seed.patch.position in figures, seed), reverse=True)  # figures before windows
     for done, (_, seed) in enumerate(seeds, 1):
         report("Growing", done, len(seeds))
         if claims.cover(seed, MOTIFS.touching_overlap):

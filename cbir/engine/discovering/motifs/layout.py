@@ -22,9 +22,10 @@ class LayoutParameters:
     paper_cells: int = 128  # along the longer side, in which the paper's tone is estimated
     paper_window: int = 9  # in cells: any narrower dark patch is on the paper, and a wider one may be its shadow
     max_shadow: float = 0.2  # the share by which the paper's tone may differ from its median
-    paper_level: int = 88
+    paper_levels: tuple[int, int] = (88, 112)  # between which paper lies in each colour
     min_paper: float = 0.5  # the share of a picture that must be paper for it to be a page
     ink_level: int = 72  # in some colour. Pencil, and print that shows through, are lighter
+    light_level: int = 128  # of a mark that is lighter than its ground
     colour_level: int = 20  # by which the colours of a coloured ink differ
 
     # Lines of type
@@ -52,8 +53,8 @@ LAYOUT = LayoutParameters()
 
 def is_page(rgb: np.ndarray) -> bool:
     """Say whether a picture, for which a thumbnail will do, is mostly paper of one tone."""
-    darkest, lightest = _levels(rgb)
-    return bool(np.mean((darkest >= LAYOUT.paper_level) & (lightest <= 200 - LAYOUT.paper_level)) >= LAYOUT.min_paper)
+    (darkest, lightest), (low, high) = _levels(rgb), LAYOUT.paper_levels
+    return bool(np.mean((darkest >= low) & (lightest <= high)) >= LAYOUT.min_paper)
 
 
 def at_working_size(pixels: np.ndarray) -> np.ndarray:
@@ -79,21 +80,20 @@ def figures_in(rgb: np.ndarray) -> np.ndarray | None:
     coloured &= 2 * np.count_nonzero(coloured & is_type) < np.count_nonzero(is_type)
     inside = (np.minimum(left, top) > 0) & (left + width < rgb.shape[1]) & (top + height < len(rgb))
     drawn = inside & (coloured | ~is_type) & (np.maximum(width, height) >= LAYOUT.min_glyph)
+    # A blob is a figure only if it has such a component, so that stray letters make none.
     core = drawn & (coloured | (np.minimum(width, height) >= LAYOUT.min_component))
 
-    cell = LAYOUT.cell
-    kinds = cv2.dilate((drawn.view(np.uint8) + core).take(labels), np.ones((2 * cell,) * 2, np.uint8))[
-        ::cell, ::cell
-    ].copy()
-    blobs = cv2.connectedComponents(kinds)[1]
-    blobs *= np.isin(blobs, blobs[kinds > 1])
+    cell, kinds = LAYOUT.cell, (drawn.view(np.uint8) + core).take(labels)  # 1 where it is drawn, and 2 on a core
+    cells = cv2.dilate(kinds, np.ones((2 * cell, 2 * cell), np.uint8))[::cell, ::cell].copy()
+    blobs = cv2.connectedComponents(cells)[1]
+    blobs *= np.isin(blobs, blobs[cells > 1])
     # A logo's parts may stand apart, so small figures are also offered joined to their neighbours.
     joined = cv2.connectedComponents(cv2.dilate((blobs > 0).view(np.uint8), np.ones((LAYOUT.reach,) * 2, np.uint8)))[1]
     figures = {*_boxes(blobs, LAYOUT.side), *_boxes(joined * (blobs > 0), LAYOUT.max_joined)}
-    is_blank = not figures and darkest.max() < 200 - LAYOUT.ink_level  # a mark may also be lighter than its ground
+    is_blank = not figures and darkest.max() < LAYOUT.light_level
     if np.count_nonzero(is_type) < LAYOUT.min_type and not is_blank:
         return None
-    return np.reshape(sorted(figures), (-1, 4)) / np.tile(kinds.shape[::-1], 2)
+    return np.reshape(sorted(figures), (-1, 4)) / np.tile(cells.shape[::-1], 2)
 
 
 def _boxes(blobs: np.ndarray, longest: int) -> Iterator[tuple[int, int, int, int]]:
@@ -135,7 +135,6 @@ def _in_lines(start: np.ndarray, top: np.ndarray, length: np.ndarray, height: np
     linked &= abs(level[first] - level[second]) <= taller - shorter + 2 * slack
     lines = connected_components(coo_array((linked[linked], (first[linked], second[linked])), (count, count)))[1]
     members, widths, heights = (np.bincount(lines, weights) for weights in (None, length, height))
-    glyphs[glyphs.copy()] = ((members >= LAYOUT.line_glyphs) & (widths >= LAYOUT.line_aspect * heights / members))[
-        lines
-    ]
+    is_line = (members >= LAYOUT.line_glyphs) & (widths >= LAYOUT.line_aspect * heights / members)
+    glyphs[np.flatnonzero(glyphs)] = is_line[lines]
     return glyphs

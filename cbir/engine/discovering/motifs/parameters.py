@@ -6,7 +6,8 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class MotifParameters:
     # Seeds
-    window: int = 112  # the side of a seed, in pixels of the frame
+    other_images: int = 2  # that must show a seed beside its own, unless motifs in only two images are wanted
+    window: int = 112  # the side of a seed in a photo, in pixels of the frame
     min_features: int = 12  # in a window, not counting those that repeat in its image
     min_figure_features: int = 30  # a figure with fewer is a blot or a pen stroke
     max_repeats: float = 1.5  # a feature with more like it in its image repeats. One more may be the same mark again
@@ -14,7 +15,7 @@ class MotifParameters:
     seed_depth: int = 8  # images that are verified against each of them
     seed_patience: int = 2  # failures in a row that end this early
 
-    # Growing a seed to the whole motif
+    # Growing a window to the whole motif
     rounds: int = 5
     margin: float = 0.5  # by which a patch may grow in a round, as a share of its longer side
     settled: float = 0.85  # growing stops when this share of the area stays the same
@@ -30,10 +31,10 @@ class MotifParameters:
     further_queries: int = 3  # occurrences that are searched with in turn, as one print may be too worn
 
     # Telling a motif from type, rules and page edges
-    same_feature_distance: int = 34  # in bits
     min_agreement: float = 0.25  # on pages, the mean intersection over union of its occurrences with their figures
     clear_agreement: float = 0.8  # with this much,
     clear_support: float = 15  # and so many effective inliers in its median occurrence, it needs no further test
+    same_feature_distance: int = 34  # in bits
     max_repeated: float = 0.5  # the share of its features that may repeat in its own image
     min_distinctive: float = 0.4  # the share of the features like its own that must lie in its own images
     full_thickness: int = 14  # in keypoint sizes; a thinner motif needs a larger share, and a line of type has about 6
