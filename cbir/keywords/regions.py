@@ -44,7 +44,7 @@ def describe_regions(rgb: np.ndarray, labels: np.ndarray) -> np.ndarray:
     members = masks.reshape(count, -1).astype(np.float32)
 
     def sums(planes: np.ndarray) -> np.ndarray:
-        return (members @ planes.reshape(len(planes), -1).T).astype(float)
+        return (planes.reshape(len(planes), -1) @ members.T).T.astype(float)
 
     areas = np.maximum(members.sum(axis=1, keepdims=True), 1)
     mean, squares, texture = (sums(planes) / areas for planes in (colours, colours**2, _texture(colours[3])))

@@ -110,13 +110,13 @@ def _absorb(
     groups, edges = np.arange(len(sizes)), len(first)
     for limit in limits:
         nearest, distances = np.arange(len(sizes)), np.full(len(sizes), np.inf)
-        for owners, others in ((first, second), (second, first)):
-            for edge in range(edges):
-                own, other = owners[edge], others[edge]
-                if sizes[own] < limit and own != other:
-                    distance = _squared_distance(colours, own, other)
-                    if distance < distances[own]:
-                        nearest[own], distances[own] = other, distance
+        for edge in range(edges):
+            own, other = np.uint64(first[edge]), np.uint64(second[edge])
+            distance = _squared_distance(colours, own, other) if own != other else np.inf
+            for region, neighbour in ((own, other), (other, own)):  # without a branch, which would be a guess
+                closer = (sizes[region] < limit) & (distance < distances[region])
+                nearest[region] += closer * (np.int64(neighbour) - nearest[region])
+                distances[region] = min(distance, distances[region])
         joined, kept = components(len(sizes), np.arange(len(sizes)), nearest), 0
         for edge in range(edges):
             first[kept], second[kept] = joined[first[edge]], joined[second[edge]]
