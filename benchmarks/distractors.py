@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from cbir.features import Extractor, Features, FeatureTable, Frame
+from cbir.features.table import as_packed
 from cbir.images import load
 from cbir.parallel import stream
 
@@ -25,7 +26,7 @@ class Distractors:
             np.savez(partial := cache.with_name("partial.npz"), **FeatureTable.join(list(found)))  # type: ignore[arg-type]
             partial.rename(cache)
         with np.load(cache) as stored:
-            self._keypoints, self._descriptors = stored["keypoints"], stored["descriptors"]
+            self._keypoints, self._descriptors = as_packed(stored["keypoints"]), stored["descriptors"]
         first, second = np.random.default_rng(0).integers(len(self._descriptors), size=(2, _NOISE_ROWS))
         spread = self._descriptors[first].astype(np.int16) - self._descriptors[second]
         self._noise = np.rint(np.float32(_NOISE) * spread).astype(np.int8)

@@ -94,10 +94,8 @@ def without_warp(first: np.ndarray, second: np.ndarray, guess: np.ndarray) -> Un
 def _roughly_alike(ours: np.ndarray, theirs: np.ndarray, warp: np.ndarray, fill: np.ndarray) -> bool:
     """Say whether two grey pictures share their broad shapes, which even a rough warp lays on each other."""
     seen = cv2.warpPerspective(theirs, warp, ours.shape[::-1], None, cv2.WARP_INVERSE_MAP, cv2.BORDER_REPLICATE)
-    kept, *small = (
-        cv2.resize((levels * ~fill).astype(np.float32), (32, 32), interpolation=cv2.INTER_AREA)
-        for levels in (1, ours, seen)
-    )
+    masked = ((levels * ~fill).astype(np.float32) for levels in (1, ours, seen))
+    kept, *small = (cv2.resize(each, (32, 32), interpolation=cv2.INTER_AREA) for each in masked)
     own, other = (each - kept * cv2.blur(each, (9, 9)) / (cv2.blur(kept, (9, 9)) + 1e-3) for each in small)
     return bool(np.vdot(own, other) > PARAMETERS.min_warp_correlation * np.linalg.norm(own) * np.linalg.norm(other))
 

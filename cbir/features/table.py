@@ -7,13 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir.features.protocols import keypoints_of
+from cbir.kernels import frozen, kernel
 
-# Stored keypoints are four uint16: x and y as shares of the frame, log2 of the size, and the angle. Ellipses have
-# two more, their stretch and shear.
+# Packed keypoints are four uint16: x and y as shares of the frame, log2 of the size, and the angle. Ellipses have
+# two more, their stretch and shear. The four use only 12, 12, 8 and 8 bits, so a circle is stored in five bytes.
 POSITION_STEPS = 65535
 STEPS_PER_OCTAVE = 2048
 STEPS_PER_TURN = 65536
 SHAPE_STEPS, SHAPE_ZERO = 8192, 32768
+_SPACINGS = 16, 16, 128, 256  # of the values that the four take: a sixth of a pixel in 640, 4% and 1.4 degrees
+_CIRCLE_BYTES = 5
 
 
 class Frame(NamedTuple):
@@ -45,7 +48,7 @@ class Features:
 
 
 def pack(keypoints: np.ndarray, frame: Frame, shaped: bool = False, zoom: float = 1) -> np.ndarray:
-    """Convert a `KEYPOINT` array to its stored form, with sizes multiplied by `zoom`."""
+    """Convert a `KEYPOINT` array to its packed form, with sizes multiplied by `zoom`."""
     columns = [
         keypoints["x"] / frame.width * POSITION_STEPS,
         keypoints["y"] / frame.height * POSITION_STEPS,
@@ -53,11 +56,52 @@ def pack(keypoints: np.ndarray, frame: Frame, shaped: bool = False, zoom: float 
         keypoints["angle"] % 360 / 360 * STEPS_PER_TURN,
         *(keypoints[name] * SHAPE_STEPS + SHAPE_ZERO for name in ("stretch", "shear") if shaped),
     ]
-    return np.stack(columns, axis=1).round().clip(0, 65535).astype(np.uint16)
+    return rounded(np.stack(columns, axis=1).round().clip(0, 65535).astype(np.uint16))
+
+
+@kernel
+def rounded(packed: np.ndarray) -> np.ndarray:
+    """Round packed keypoints to the bits that are stored. Up to format 3, all 16 were."""
+    result = packed.copy()
+    for row in range(len(packed)):
+        for column, (spacing, last) in enumerate(zip(_SPACINGS, (4095, 4095, 255, 256))):  # noqa: B905
+            result[row, column] = min((packed[row, column] + spacing // 2) // spacing, last) * spacing  # an angle wraps
+    return result
+
+
+def as_stored(packed: np.ndarray) -> np.ndarray:
+    """Return packed circles as rows of five bytes. Ellipses stay as they are."""
+    if packed.shape[1] != len(_SPACINGS):
+        return packed
+    x, y, size, angle = (rounded(frozen(packed)) // np.array(_SPACINGS, np.uint16)).T
+    return np.stack([x >> 4, y >> 4, (x & 15) << 4 | y & 15, size, angle], axis=1).astype(np.uint8)
+
+
+def as_packed(stored: np.ndarray) -> np.ndarray:
+    """Undo `as_stored`."""
+    if stored.shape[1] != _CIRCLE_BYTES:
+        return stored
+    return frozen(packed_rows(frozen(stored), np.arange(len(stored))))
+
+
+@kernel
+def packed_rows(stored: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return some stored keypoints in their packed form. `stored` is viewed as bytes."""
+    width = stored.shape[1]
+    packed = np.empty((len(rows), 4 if width == _CIRCLE_BYTES else width // 2), np.uint16)
+    for at, row in enumerate(rows):
+        if width == _CIRCLE_BYTES:
+            packed[at, 0] = stored[row, 0] << 8 | stored[row, 2] & 0xF0
+            packed[at, 1] = stored[row, 1] << 8 | (stored[row, 2] & 15) << 4
+            packed[at, 2], packed[at, 3] = stored[row, 3] * _SPACINGS[2], stored[row, 4] * _SPACINGS[3]
+        else:
+            for column in range(width // 2):
+                packed[at, column] = stored[row, 2 * column] | stored[row, 2 * column + 1] << 8
+    return packed
 
 
 def unpack(packed: np.ndarray, frame: Frame) -> np.ndarray:
-    """Convert stored keypoints to a `KEYPOINT` array."""
+    """Convert packed keypoints to a `KEYPOINT` array."""
     sizes, angles = 2 ** (packed[:, 2] / STEPS_PER_OCTAVE), packed[:, 3] * (360 / STEPS_PER_TURN)
     return keypoints_of(
         *positions(packed, frame).T, sizes, 0, angles, *(packed[:, 4:].T.astype(float) - SHAPE_ZERO) / SHAPE_STEPS
@@ -65,12 +109,12 @@ def unpack(packed: np.ndarray, frame: Frame) -> np.ndarray:
 
 
 def positions(packed: np.ndarray, frame: Frame) -> np.ndarray:
-    """Return the (n, 2) positions of stored keypoints, in pixels of their frame."""
+    """Return the (n, 2) positions of packed keypoints, in pixels of their frame."""
     return packed[:, :2] * (np.array([frame.width, frame.height]) / POSITION_STEPS)
 
 
 def positions_and_sizes(packed: np.ndarray, frame: Frame) -> np.ndarray:
-    """Return the (n, 3) x, y and size of stored keypoints, in pixels of their frame."""
+    """Return the (n, 3) x, y and size of packed keypoints, in pixels of their frame."""
     return np.column_stack([positions(packed, frame), np.exp2(packed[:, 2] / STEPS_PER_OCTAVE)])
 
 
@@ -98,7 +142,7 @@ class FeatureTable:
         return {
             "frames": np.array([image.frame for image in images], np.int32),
             "starts": starts_of([len(image.keypoints) for image in images]),
-            "keypoints": np.concatenate([image.keypoints for image in images]),
+            "keypoints": as_stored(np.concatenate([image.keypoints for image in images])),
             "descriptors": np.concatenate([image.descriptors for image in images]),
         }
 
@@ -121,7 +165,7 @@ class FeatureTable:
         return Frame(*self.arrays["frames"][row].tolist())
 
     def keypoints(self, row: int) -> np.ndarray:
-        return self.arrays["keypoints"][self.span(row)]
+        return as_packed(self.arrays["keypoints"][self.span(row)])
 
     def __getitem__(self, row: int) -> Features:
         return Features(self.frame(row), self.keypoints(row), self.arrays["descriptors"][self.span(row)])

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from cbir.features import Frame
-from cbir.features.table import POSITION_STEPS
+from cbir.features.table import POSITION_STEPS, as_packed
 from cbir.geometry.effective_inliers import CountingParameters, effective_inliers, exactness
 from cbir.geometry.matching import (
     CHANNELS,
@@ -175,7 +175,7 @@ class MatchedPair:
     matches: Mapping[int, np.ndarray]  # by channel
     hypotheses: list[list[float]]
     sizes: np.ndarray
-    keypoints: tuple[np.ndarray, np.ndarray]
+    keypoints: tuple[np.ndarray, np.ndarray]  # the query's, packed, and the image's, which may be as stored
     coverage: Callable[[TwoViewGeometry], float] | None = None  # for an object: the share of it that a transform finds
     is_overlay: IsOverlay | None = None  # decides about a transform that stays in place; or nothing is suppressed
     overlays: list[TwoViewGeometry] = field(default_factory=list)  # those that have been suppressed
@@ -255,7 +255,8 @@ class MatchedPair:
                 break
             if row[SHIFT] <= limits.max_shift and _zoom_of(found := self._geometry(row)) < limits.max_zoom:
                 inliers = found.matches.compress(found.inliers, axis=1)
-                evidence = overlay_evidence(inliers, found.affine, self.sizes, self.keypoints, found.opposite, limits)
+                keypoints = self.keypoints[0], as_packed(self.keypoints[1])
+                evidence = overlay_evidence(inliers, found.affine, self.sizes, keypoints, found.opposite, limits)
                 evidence["log_shift"] = math.log(row[SHIFT] + limits.max_shift / 30)
                 if evidence["same_picture"] < limits.max_same_picture and self.is_overlay(found, evidence):
                     return found

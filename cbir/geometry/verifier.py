@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir.features import FeatureTable, Frame
-from cbir.features.table import positions_and_sizes, starts_of
+from cbir.features.table import as_packed, packed_rows, positions_and_sizes, rounded, starts_of
 from cbir.geometry.matching import (
     CHANNELS,
     INVERTED,
@@ -44,10 +44,8 @@ class StoredFeatures:
         self.keypoints, self.frames = frozen(table.arrays["keypoints"]), frozen(table.arrays["frames"])
 
     def __getitem__(self, row: int) -> IndexedFeatures:
-        keypoints = self.keypoints[self.table.span(row)]
-        return IndexedFeatures(
-            self.table.frame(row), keypoints, self.index.words(row), partial(self.index.signatures, row)
-        )
+        table, index = self.table, self.index
+        return IndexedFeatures(table.frame(row), table.keypoints(row), index.words(row), partial(index.signatures, row))
 
 
 class SpatialVerifier:
@@ -78,7 +76,7 @@ class SpatialVerifier:
         sizes = np.column_stack([np.tile(self._own.frame[:2], (len(rows), 1)), stored.frames[rows, :2]]).astype(float)
         query = self._lists, self._keypoints, self._repeats, self._weights, self._channels
         flat, ends, hypotheses = _match_all(
-            *query, stored.index.arrays, stored.keypoints, rows, allowed, sizes, VERIFICATION
+            *query, stored.index.arrays, stored.keypoints.view(np.uint8), rows, allowed, sizes, VERIFICATION
         )
         found, starts = hypotheses[..., 0] > 0, ends.tolist()
         listed, firsts = hypotheses[found].tolist(), starts_of(found.sum(axis=(1, 2))).tolist()
@@ -96,10 +94,11 @@ class SpatialVerifier:
         return self._repeats[:, 0]
 
     def is_identical(self, keypoints: np.ndarray, size: Iterable[float]) -> bool:
-        """Say whether all keypoints agree to the last bit, which leaves no room for chance however few they are."""
+        """Say whether all keypoints agree to the last stored bit, which leaves no room for chance however few."""
         own = self._own.keypoints
-        same_start = 0 < len(own) == len(keypoints) and own[0, 0] == keypoints[0, 0]
-        return bool(same_start) and self._own.frame[:2] == tuple(size) and np.array_equal(own, keypoints)
+        if not (0 < len(own) == len(keypoints) and self._own.frame[:2] == tuple(size)):
+            return False
+        return all(np.array_equal(own[:end], rounded(as_packed(keypoints[:end]))) for end in (1, None))
 
 
 @kernel
@@ -127,7 +126,7 @@ def _match_all(
             pair = np.minimum(np.int64(word) >> 1, len(query.offsets) - 2)
             shared[feature] = query.offsets[pair + 1] > query.offsets[pair]
         features = true_indices(shared)
-        signatures, keypoints = gather_signatures(index, row, features), _taken(keypoints, features)
+        signatures, keypoints = gather_signatures(index, row, features), packed_rows(keypoints, features)
         nearest, in_hit = nearest_in_word(query, len(query_keypoints), words[features], signatures, weights)
         for channel in range(CHANNELS):
             opposite = channel & OPPOSITE
@@ -150,15 +149,6 @@ def _match_all(
                 used += matches.size
             ends[at * CHANNELS + channel + 1] = used
     return flat, ends, hypotheses
-
-
-@kernel
-def _taken(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    taken = np.empty((len(rows), values.shape[1]), values.dtype)
-    for at, row in enumerate(rows):
-        for column in range(values.shape[1]):
-            taken[at, column] = values[row, column]
-    return taken
 
 
 @kernel

@@ -9,7 +9,7 @@ from cbir.features.table import locate
 from cbir.kernels import kernel
 from cbir.options import SearchOptions
 from cbir.ranking.forward_index import ForwardIndex
-from cbir.ranking.inverted_file import document_frequencies, posting_list
+from cbir.ranking.inverted_file import document_frequencies, posting_list, term_frequencies
 from cbir.ranking.protocols import WORDS, Arrays, IndexView, Query, Ranker, Support
 from cbir.ranking.query_expansion import discriminative_word_weights
 from cbir.vocabulary import BagOfWords
@@ -26,10 +26,15 @@ class WordRanker(Ranker):
         self.list_lengths = document_frequencies(self.parts, self.alive, self.encoder.pairs)
         self._features = [ForwardIndex(part) for part in self.parts]
         self.idf = (  # for each pair of words
-            lp_norm_idf(self.parts, self.alive, self.list_lengths, self.parameters.lp_idf_power)
+            lp_norm_idf(self.with_counts(source), self.alive, self.list_lengths, self.parameters.lp_idf_power)
             if options.idf == "lp"
             else inverse_document_frequency(self.list_lengths, self.images)
         )
+
+    def with_counts(self, source: IndexView) -> list[Arrays]:
+        """Return the inverted files with each posting's term frequency as `counts`."""
+        derived = source.structure(WORDS, "counts", lambda at: {"counts": term_frequencies(self.parts[at])})
+        return [{**part, **counts} for part, counts in zip(self.parts, derived, strict=True)]
 
     def discriminate(self, words: np.ndarray, query: Query, support: Sequence[Support]) -> np.ndarray:
         """Return a linear SVM's weight for each of `words`, to tell the query and its supporters from its negatives."""

@@ -9,7 +9,7 @@ from cbir.kernels import SIGNATURE_BITS, frozen, hamming, kernel
 from cbir.options import SearchOptions
 from cbir.ranking.bag_of_words import WordRanker, hard_assigned_bag, hard_assignment
 from cbir.ranking.forward_index import ForwardIndex
-from cbir.ranking.inverted_file import posting_list
+from cbir.ranking.inverted_file import posting_keys, posting_list, term_frequencies
 from cbir.ranking.protocols import WORDS, Arrays, IndexView, Query, Support
 from cbir.ranking.query_expansion import expand_bag
 
@@ -30,13 +30,12 @@ class HammingEmbedding(WordRanker):
     def _invert(self, segment: int) -> Arrays:
         """Build an inverted file with a posting for each feature. The default has one for each image and word."""
         part = self.parts[segment]
-        words, rows = part["feature_words"].astype(np.int64), np.arange(len(part["lengths"]))
-        entries = 2 * rows.repeat(part["feature_counts"]) + (words & 1)
-        order = np.argsort((words >> 1) << 32 | entries)
-        squares = np.bincount(part["entries"] >> 1, part["counts"].astype(float) ** 2, len(rows))
+        keys = posting_keys(part)
+        order = np.argsort(keys)
+        squares = np.bincount(part["entries"] >> 1, term_frequencies(part).astype(float) ** 2, len(part["lengths"]))
         return {
-            "offsets": starts_of(np.bincount(words >> 1, minlength=self.encoder.pairs)),
-            "entries": entries[order].astype(np.uint32),
+            "offsets": starts_of(np.bincount(keys >> 32, minlength=self.encoder.pairs)),
+            "entries": keys[order].astype(np.uint32),
             "signatures": ForwardIndex(part).all_signatures().take(order, axis=0),
             "norms": np.sqrt(np.maximum(squares, 1)),
         }

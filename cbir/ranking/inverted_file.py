@@ -1,8 +1,8 @@
 """The inverted file (Sivic and Zisserman 2003): for each visual word, the images that hold it.
 
 It is stored in the `words` part, beside the forward index. There is one posting list for each pair of words, found
-through `offsets`. A posting has a value in three arrays: `entries` is `2 * row + (word & 1)`, so that one pass scores
-both handednesses; `signatures` is the aggregated signature; and `counts` is the term frequency.
+through `offsets`. A posting has a value in two arrays: `entries` is `2 * row + (word & 1)`, so that one pass scores
+both handednesses, and `signatures` is the aggregated signature.
 """
 
 from collections.abc import Iterable, Sequence
@@ -103,9 +103,8 @@ class WordEncoder:
     def _invert(self, images: Sequence[QuantisedFeatures]) -> Arrays:
         """Build the inverted file and the forward index of some quantised images."""
         lengths = np.array([len(image.bag.words) for image in images], np.int64)
-        words, signatures, counts = (
-            np.concatenate(column) for column in zip(*(image.bag for image in images), strict=True)
-        )
+        words = np.concatenate([image.bag.words for image in images])
+        signatures = np.concatenate([image.bag.signatures for image in images])
         order = np.argsort((words >> 1).astype(np.min_scalar_type(self.pairs - 1)), kind="stable")
         entries = 2 * np.repeat(np.arange(len(images)), lengths) + (words & 1)
         singletons = [image.singletons() for image in images]
@@ -120,7 +119,6 @@ class WordEncoder:
             "offsets": starts_of(np.bincount(words >> 1, minlength=self.pairs)),
             "entries": entries.astype(_dtype_for(2 * len(images)))[order],
             "signatures": signatures.take(order, axis=0),
-            "counts": np.minimum(counts, 255).astype(np.uint8)[order],
         }
 
     def merge(self, parts: Sequence[Arrays], keep: Sequence[np.ndarray]) -> Arrays:
@@ -131,9 +129,8 @@ class WordEncoder:
         merged["offsets"] = offsets = starts_of(document_frequencies(parts, keep, self.pairs))
         merged["entries"] = np.empty(offsets[-1], _dtype_for(2 * len(merged["lengths"])))
         merged["signatures"] = np.empty((offsets[-1], 2), np.uint64)
-        merged["counts"] = np.empty(offsets[-1], np.uint8)
         cursors, first_row = offsets[:-1].copy(), 0
-        postings = ("entries", "signatures", "counts")
+        postings = ("entries", "signatures")
         for part, kept in rows:
             new_rows = np.where(kept, first_row + np.cumsum(kept) - 1, -1)
             source = (frozen(part[name]) for name in ("offsets", *postings))
@@ -170,10 +167,8 @@ def _copy_postings(
     offsets: np.ndarray,
     entries: np.ndarray,
     signatures: np.ndarray,
-    counts: np.ndarray,
     new_entries: np.ndarray,
     new_signatures: np.ndarray,
-    new_counts: np.ndarray,
 ) -> None:
     """Append the postings of kept images to each pair's new list, at its cursor and with their new rows."""
     for pair in range(len(cursors)):
@@ -183,7 +178,6 @@ def _copy_postings(
                 at = cursors[pair]
                 new_entries[at] = 2 * row + (entries[posting] & 1)
                 new_signatures[at, 0], new_signatures[at, 1] = signatures[posting, 0], signatures[posting, 1]
-                new_counts[at] = counts[posting]
                 cursors[pair] += 1
 
 
@@ -191,6 +185,18 @@ def _copy_postings(
 def posting_list(offsets: np.ndarray, pair: int, postings: int) -> range:
     """Return the range of a pair's postings. Its stored bounds are checked, as a damaged file must not crash."""
     return range(np.uint64(max(offsets[pair], 0)), np.uint64(max(min(offsets[pair + 1], postings), 0)))
+
+
+def posting_keys(part: Arrays) -> np.ndarray:
+    """Return, for each feature, its pair of words above its entry's 32 bits. These sort as the postings do."""
+    words, rows = part["feature_words"].astype(np.int64), np.arange(len(part["feature_counts"]))
+    return (words >> 1) << 32 | 2 * rows.repeat(part["feature_counts"]) | words & 1
+
+
+def term_frequencies(part: Arrays) -> np.ndarray:
+    """Count the features of each posting. The default method has no use for that, so the part does not hold it."""
+    counts = np.unique(posting_keys(part), return_counts=True)[1]
+    return np.resize(counts.clip(max=255).astype(np.uint8), len(part["entries"]))  # even if the file is damaged
 
 
 def document_frequencies(parts: Sequence[Arrays], alive: Sequence[np.ndarray], pairs: int) -> np.ndarray:

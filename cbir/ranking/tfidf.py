@@ -24,11 +24,13 @@ class TfIdf(WordRanker):
 
     def __init__(self, source: IndexView, options: SearchOptions) -> None:
         super().__init__(source, options)
-        self._files, self._norms = self.parts, dict[int, np.ndarray]()
+        self._norms = dict[int, np.ndarray]()
         if options.assignment == "soft":
             self._files = source.structure(
                 WORDS, "soft", lambda at: soft_postings(self.encoder, source.described(at), self.parameters)
             )
+        else:
+            self._files = self.with_counts(source)
 
     def prepare(self, query: Query, support: Sequence[Support]) -> tuple[np.ndarray, ...]:
         bag = hard_assigned_bag(query)

@@ -13,8 +13,9 @@ from cbir.features.opencv_sift import DifferenceOfGaussians, RootSift
 from cbir.features.orientation import UPRIGHT
 from cbir.features.parameters import EXTRACTION
 from cbir.features.preprocessing import needs_flip
+from cbir.features.protocols import keypoints_of
 from cbir.features.pyramid import Pyramid
-from cbir.features.table import positions
+from cbir.features.table import FeatureTable, Frame, as_packed, as_stored, pack, positions, unpack
 from cbir.geometry.placement import project
 from cbir.images import load
 from cbir.options import BuildOptions
@@ -117,3 +118,22 @@ def test_the_parameters_reach_the_detector_its_kernel_and_the_frame():
     assert np.mean(detected(min_orientation_clarity=0).keypoints["angle"] == UPRIGHT) < 0.05
     for fields in ({"min_contrast": 0.1}, {"max_edge_ratio": 1.5}, {"max_peak_offset": 0.2}):
         assert len(detected(**fields).keypoints) < 0.7 * len(usual.keypoints)
+
+
+def test_keypoints_are_stored_in_five_bytes_and_described_again_exactly():
+    picture = load(photo(0))
+    features = (extractor := Extractor(BuildOptions())).extract(picture)
+    table = FeatureTable(FeatureTable.join([features]))
+    assert table.arrays["keypoints"].nbytes == 5 * len(features.keypoints) > 500
+    assert np.array_equal(table.keypoints(0), features.keypoints)
+    assert np.array_equal(extractor.describe_again(picture, table.frame(0), table.keypoints(0)), features.descriptors)
+
+
+def test_storing_moves_a_keypoint_by_at_most_half_a_step():
+    frame, random = Frame(640, 480, 640, 480, 0), np.random.default_rng(0)
+    exact = np.vstack([random.uniform((0, 0, 1, 0), (640, 480, 900, 360), (500, 4)), (640, 480, 1, 359.9)])
+    found = unpack(as_packed(as_stored(pack(keypoints_of(*exact.T[:3], 0, exact[:, 3]), frame))), frame)
+    assert np.hypot(found["x"] - exact[:, 0], found["y"] - exact[:, 1])[:-1].max() < 0.16
+    assert (found["x"][-1], found["y"][-1]) == pytest.approx((640, 480), abs=0.16)
+    assert np.abs(np.log(found["size"] / exact[:, 2])).max() < 0.023
+    assert np.abs((found["angle"] - exact[:, 3] + 180) % 360 - 180).max() < 0.71

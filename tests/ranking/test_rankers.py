@@ -15,7 +15,7 @@ from cbir.ranking.bag_of_words import lp_norm_idf
 from cbir.ranking.forward_index import ForwardIndex
 from cbir.ranking.geometric_minhash import sketches_of
 from cbir.ranking.hamming_embedding import HammingEmbedding
-from cbir.ranking.inverted_file import WordEncoder
+from cbir.ranking.inverted_file import WordEncoder, term_frequencies
 from cbir.ranking.query_expansion import expand_bag
 from cbir.ranking.tfidf import TfIdf, soft_histogram
 from cbir.reranking.shortlist import top_positions
@@ -218,7 +218,7 @@ def test_each_signature_is_stored_once_and_read_back(encoded):
 
 def test_a_part_that_holds_every_signature_is_read_and_merged(encoded):
     encoder, _, parts, query = encoded
-    older = {name: parts[0][name] for name in ("feature_counts", "lengths", "offsets", "signatures", "counts")}
+    older = {name: parts[0][name] for name in ("feature_counts", "lengths", "offsets", "signatures")}
     older |= {name: parts[0][name].astype(np.uint32) for name in ("feature_words", "entries")}
     older["feature_signatures"] = np.concatenate(signatures_of(parts[0]))
     older |= {"own_counts": older["feature_counts"], "in_postings": np.zeros_like(parts[0]["in_postings"])}  # as read
@@ -241,3 +241,12 @@ def test_the_top_positions_are_those_of_a_full_sort(k):
     scores = np.random.default_rng(0).integers(-500, 3000, 20_000).clip(0) / 7
     least = np.sort(scores)[::-1][(k or len(scores)) - 1]
     assert top_positions(scores, k).tolist() == [at for at, score in enumerate(scores) if score >= least and score]
+
+
+def test_term_frequencies_are_those_of_each_images_words(encoded):
+    _, _, [part, _], _ = encoded
+    pairs, stored = np.arange(len(part["offsets"]) - 1).repeat(np.diff(part["offsets"])), ForwardIndex(part)
+    postings = zip(pairs.tolist(), part["entries"].tolist(), strict=True)
+    expected = [np.sum(stored.words(entry // 2) == 2 * pair + entry % 2) for pair, entry in postings]
+    assert term_frequencies(part).tolist() == expected
+    assert max(expected) > 1

@@ -13,7 +13,9 @@ import pytest
 from PIL import Image
 
 import cbir
+from cbir.engine.segments.compaction import merge
 from cbir.engine.showing.gallery import Gallery
+from cbir.store import Writer
 from tests.helpers import best, save, tiny
 
 
@@ -48,3 +50,22 @@ def test_it_can_be_updated_and_what_was_removed_stays_out(folder):
     index = cbir.Index.build(folder / "index")
     assert (index.last_update.added, index.last_update.changed, best(index, added)) == (1, 0, str(added))
     assert (best(index, tiny(2)), best(index, tiny(3), method="hamming")) == (None, "an entry")
+
+
+def test_its_keypoints_keep_their_bits_when_merged_with_new_ones(folder):
+    def keypoints():
+        return index.with_parts(
+            lambda parts: {table.keypoints(row).tobytes() for table in parts.tables for row in range(len(table))}
+        )
+
+    index = cbir.Index.open(folder / "index")
+    before = keypoints()
+    assert index.search(tiny(3), 1)[0].probability == 1  # recognised as the very same picture
+    index.add([("new", tiny(9))])
+    both = keypoints()
+    with Writer.locked(index.store) as writer, writer.commit() as changes:
+        merge(writer, changes, writer.state.segments, 1)
+    assert index.info().segments == 1
+    assert len(keypoints() & before) == 8
+    assert both - before < keypoints()
+    assert [best(index, tiny(seed)) for seed in (3, 9)] == ["an entry", "new"]

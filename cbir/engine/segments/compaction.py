@@ -141,6 +141,8 @@ def _add_merged(writer: Writer, changes: Changes, group: Sequence[Segment], work
         for name in ("keypoints", "descriptors")
         if name in tables[0].arrays
     }
+    if len({table.arrays["keypoints"].dtype for table in tables}) > 1:  # older keypoints keep all their bits
+        per_feature["keypoints"] = Pieces([table.keypoints(row) for table, row in rows])
     positions = np.concatenate([snapshot.starts[at] + np.flatnonzero(snapshot.alive[at]) for at in places])
     own, derived = dict[str, PartFile](), {}
     for kind in JPEG_PARTS:
