@@ -34,6 +34,7 @@ TASKS: dict[str, Callable[[Path], Dataset]] = {
     **{name: partial(tasks.marks, name=name) for name in ("logos", "letters")},
     **{name: partial(read, name=name) for name in SETS},
     "typed": tasks.typed_pages,
+    "small": tasks.small_subjects,
 }
 _QUERIES = """
 import sys, time, cbir

@@ -7,9 +7,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.common import read
+import numpy as np
+from PIL import Image, ImageOps
+
+from benchmarks.common import INDEXES, pixels_of, read
 from benchmarks.mark_sets import Marks
 from cbir.evaluation.datasets import Dataset, Task
+
+_SMALL = 0.4  # of a photo's height, for a pasted picture, of which the subject fills about two thirds
 
 
 def _within_groups(name: str, groups: Iterable[Sequence[Path]], others: Sequence[Path] = ()) -> Dataset:
@@ -83,6 +88,26 @@ def subjects(data: Path) -> Dataset:
     folders = sorted(path for path in (data / "subjects").resolve().iterdir() if path.is_dir())
     others = [path for path in read(data, "holidays").images if path.stem.endswith("00")][:150]
     return _within_groups("subjects", [sorted(folder.glob("*.jpg")) for folder in folders], others)
+
+
+def small_subjects(data: Path) -> Dataset:
+    """Boxed pets and toys, sought in holiday photos in which another picture of them is about a quarter as high."""
+    (folder := INDEXES / "pasted-subjects").mkdir(parents=True, exist_ok=True)
+    whole, random = subjects(data), np.random.default_rng(0)
+    grounds = [path for path in read(data, "holidays").images if path.stem.endswith("01")]
+    pasted = {task.image: folder.resolve() / f"{at}.jpg" for at, task in enumerate(whole.tasks)}
+    for (source, path), ground in zip(pasted.items(), grounds[::-1], strict=False):
+        photo = Image.fromarray(pixels_of(ground))
+        small = ImageOps.contain(Image.fromarray(pixels_of(source)), (side := round(_SMALL * photo.height), side))
+        photo.paste(small, random.integers(np.subtract(photo.size, small.size)).tolist())
+        if not path.exists():
+            photo.save(path, quality=90)
+    tasks = []
+    for task in whole.tasks:
+        size = np.array(Image.open(task.image).size)
+        right, own = frozenset(map(pasted.__getitem__, task.positives)), frozenset([pasted[task.image]])
+        tasks.append(Task(task.name, task.image, right, own, (*(0.15 * size), *(0.7 * size))))
+    return Dataset("small-subjects", [*pasted.values(), *whole.images[len(pasted) :]], tasks)
 
 
 def unboxed(dataset: Dataset) -> Dataset:

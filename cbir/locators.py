@@ -1,5 +1,6 @@
 """Where in its file a picture is."""
 
+import math
 from typing import NamedTuple
 
 
@@ -29,7 +30,7 @@ WHOLE = Locator()
 
 
 def clock(seconds: float) -> str:
-    """As a player shows a time, to a tenth of a second."""
-    minutes, tenths = divmod(round(seconds * 10), 600)
+    """As a player shows a time, to a tenth of a second. It rounds up, or it could name the shot before a cut."""
+    minutes, tenths = divmod(math.ceil(round(seconds * 10, 2)), 600)
     start = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else minutes
     return f"{start}:{tenths / 10:04.1f}"

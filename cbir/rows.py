@@ -1,4 +1,4 @@
-"""Hits, duplicates and motifs as rows of CSV, whose cells stay text."""
+"""Hits, duplicates, motifs and groups as rows of CSV, whose cells stay text."""
 
 import csv
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from cbir.engine.discovering.groups import Copy
     from cbir.engine.hit import Hit, Identified
     from cbir.engine.index import Index
-    from cbir.engine.results import Place
+    from cbir.engine.results import GroupMember, Place
 
 Row: TypeAlias = Sequence[object]
 
@@ -90,6 +90,12 @@ def copy_rows(groups: "Iterable[Iterable[Copy]]") -> Iterator[Row]:
             texts = {"relation": ", ".join(copy.relation), "box": " ".join(map(str, copy.box or ()))}
             cells = asdict(copy) | texts | {"index": str(copy.index), "redundant": int(copy.redundant)}
             yield [number, *map(cells.get, _OF_COPY)]
+
+
+def group_rows(groups: "Iterable[Iterable[GroupMember]]") -> Iterator[Row]:
+    yield ["group", "id", "page", "seconds"]
+    for number, group in enumerate(groups, 1):
+        yield from ([number, member.id, *member.locator] for member in group)
 
 
 def place_rows(motifs: "Iterable[Iterable[Place]]") -> Iterator[Row]:

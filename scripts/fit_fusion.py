@@ -9,14 +9,14 @@ not depend on the fit. It prints how each task does with each single channel, wi
 import json
 import pickle
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import groupby, product
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import numpy as np
-from scipy import optimize, sparse
+import torch
 from sklearn.linear_model import LogisticRegression
 
 import cbir
@@ -27,34 +27,42 @@ from benchmarks.semantic import semantic_index
 from cbir.engine.keywords.predictions import keyword_evidence
 from cbir.engine.searching.query import ImageQuery
 from cbir.engine.searching.search import _pipeline_of
+from cbir.engine.searching.shortlists import ranker_of
 from cbir.evaluation.datasets import Dataset
 from cbir.evaluation.metrics import average_precision
 from cbir.keywords.tag_files import read_tags
 from cbir.options import SearchOptions
+from cbir.ranking.embeddings import EmbeddingRanker
 from cbir.reranking import pipeline, scorer
 from cbir.reranking.fusion import Evidence
 
 _CHANNELS, _GATES = ["local", "geometry", "likeness", "cosine"], ["object", "best_likeness"]
-_TERMS = ["geometry", "likeness", "cosine_ahead", "drop_below*cosine", "share_of_best", "geometry*object"]
-_TERMS += ["cosine_ahead*unconfirmed", "drop_below*unconfirmed", "boxed"]
-_TERMS += [f"{name}*boxed" for name in ("best_likeness", "score_ahead", "share_of_best", "likeness", "cosine_ahead")]
-_TOKEN_TERMS = ["tokens", "tokens*boxed", "token_geometry", "subject_inliers*unconfirmed"]
+_TERMS = ["local", "geometry", "likeness", "cosine_ahead", "shared_neighbours", "nearest_below", "boxed"]
+_TERMS += ["likeness*shared_neighbours", "drop_below*shared_neighbours", "cosine_ahead*boxed", "score_ahead*boxed"]
 # The channels, what their weights depend on, and the terms of the probability: with tokens, and without.
 MODELS = [
     (
         [*_CHANNELS, "tokens", "subject_tokens", "token_geometry", "subject_inliers"],
-        [*_GATES, "focus"],
-        [*_TERMS, *_TOKEN_TERMS, "focus", "cosine*focus", "geometry*focus"],
+        [*_GATES, "focus", "best_token_geometry"],
+        [*_TERMS, "tokens", "subject_tokens", "subject_inliers", "token_geometry*unconfirmed", "geometry*focus"],
     ),
-    (_CHANNELS, _GATES, _TERMS),
+    (_CHANNELS, _GATES, [*_TERMS, "cosine_ahead*unconfirmed"]),
 ]
 KEYWORD_TERMS = ["log_share_of_best", "log_familiarity", "log_examples"]
-_NO_VERDICT = ("night", "thermal", "groceries", "ukbench: crop")  # their wrong images often show the same thing
-# Holidays has the most look-alikes, as a photo library does. Its wrong images count this much more in the probability.
-_WRONG_WEIGHTS = {"holidays": 4}
+_NO_VERDICT = ("night", "thermal", "groceries", "ukbench: crop", "subjects: box")  # a wrong image may show the same
+    "night",
+    "thermal",
+    "groceries",
+    "ukbench: crop",
+    "subjects: box",
+)  # their wrong images often show the same thing
+# How much a set counts, where that is not 1. Most sets are of rigid things that keypoints alone find.
+_ORDER_WEIGHTS = {"oxford": 6, "groceries": 2, "night": 2, "thermal": 2}
+_VERDICT_WEIGHTS = {"subjects": 9, "objects": 2, "holidays": 2}
+_WRONG_WEIGHTS = {"holidays": 6}  # and its wrong images: Holidays has the most look-alikes, as a photo library does
 _FEW = 8  # other images in a small collection
-_JUDGED = 60  # the hits of each query that the probability is fitted on
-_RIDGE = 1e-3  # on the standardised coefficients of the channels' weights
+_RANKED, _JUDGED = 160, 40  # the hits of each query that the order, and the probability, are fitted on
+_RIDGE = 7e-4  # on the standardised coefficients of the channels' weights
 _MIN_SET_SIZE = 50  # in right images; a set counts as at least this large
 
 
@@ -65,28 +73,52 @@ class Search(NamedTuple):
     by_keypoints: np.ndarray  # their probabilities
 
 
+@cache
+def _ranker(folder: Path) -> EmbeddingRanker:
+    return cbir.Index.open(folder).with_parts(lambda parts: ranker_of(parts, SearchOptions(method="embedding")))
+
+
+class StoredEmbeddings(NamedTuple):
+    """Stands in for the embeddings in recorded evidence, which would otherwise hold the whole index."""
+
+    folder: Path
+
+    def __call__(self, positions: np.ndarray) -> np.ndarray:
+        return _ranker(self.folder).whitened(positions)
+
+
 Sets = Mapping[str, Sequence[Search]]
 
 
 def searched(dataset: Dataset, every: int = 1, among: str = "all") -> Iterator[Search]:
-    """`among` is "all", the "wrong" images alone, or "few": the right ones and a handful of others."""
+    """`among` is "all", the "wrong" images alone, or "few": the right ones and a handful of others.
+
+    With "crop" or "box", the query is a random part of the task's image, which alone is right.
+    """
     parts = semantic_index(dataset).with_parts(lambda parts: parts)
     paths, random = [entry.path for entry in parts.snapshot.entries().values()], np.random.default_rng(0)
     for number, task in enumerate(dataset.tasks[::every]):
-        image = task.image if among != "crop" else random_crop(pixels_of(task.image), random).pixels
-        positives, own = (task.positives - {task.image}, task.image) if among != "crop" else ({task.image}, None)
-        labels = np.array([-1 if path in task.ignored or path == own else path in positives for path in paths], int)
-        query = ImageQuery(parts, image, task.region, SearchOptions(exclude_self=number % 2 == 1 and own is not None))
+        image, region, is_part = task.image, task.region, among in ("crop", "box")
+        if among == "crop":
+            image = random_crop(pixels_of(task.image), random).pixels
+        if among == "box":
+            size = np.array(pixels_of(task.image).shape[1::-1])
+            region = (*(random.uniform(0.1, 0.5, 2) * size), *(random.uniform(0.25, 0.5, 2) * size))
+        positives = {task.image} if is_part else task.positives - {task.image}
+        ignored = {task.image, *task.ignored} - positives
+        labels = np.array([-1 if path in ignored else path in positives for path in paths], int)
+        query = ImageQuery(parts, image, region, SearchOptions(exclude_self=number % 2 == 1 and not is_part))
         if among == "few":
             query.allowed[random.permutation(np.flatnonzero(labels == 0))[_FEW:]] = False
         if among == "wrong" or (among == "few" and number % 4 == 0):
-            query.allowed[labels != 0], positives = False, frozenset()
+            query.allowed[labels != 0], positives = False, set()
         with patch.object(pipeline, "fused", wraps=scorer.fused) as fused:
             search = _pipeline_of(query, None)
             assert search is not None
             search.best(1)
         [evidence], candidates = fused.call_args.args, search.shortlist.candidates
         verdicts = [search.probability(candidates[at]) if at in candidates else 0 for at in evidence.positions]
+        evidence = evidence._replace(embeddings=StoredEmbeddings(parts.snapshot.store.folder))
         yield Search(evidence, labels[evidence.positions], len(positives), np.array(verdicts))
 
 
@@ -94,6 +126,7 @@ def sources(data: Path) -> dict[str, Callable[[], Iterator[Search]]]:
     """By the name of each set. Before a colon is the task, whose sets are left out together."""
     sets = {
         "subjects": (tasks.subjects(data), 1),
+        "subjects: small": (tasks.small_subjects(data), 1),
         "objects": (tasks.objects(data, True), 1),
         "holidays": (tasks.holidays(data), 2),
         "night": (tasks.night(data, True), 1),
@@ -109,6 +142,7 @@ def sources(data: Path) -> dict[str, Callable[[], Iterator[Search]]]:
     found["holidays"] = partial(searched, read(data, "holidays"), 2)  # another view of the same outing is wrong here
     for name, every in (("subjects", 4), ("objects", 5), ("holidays", 11), ("ukbench", 27)):
         found |= {f"{name}: {among}": partial(searched, sets[name][0], every, among) for among in ("wrong", "few")}
+    found["subjects: box"] = partial(searched, sets["subjects"][0], 2, "box")
     return found | {"ukbench: crop": partial(searched, sets["ukbench"][0], 21, "crop")}
 
 
@@ -149,66 +183,64 @@ def _columns(evidence: Mapping[str, Any], terms: Sequence[str]) -> np.ndarray:
     return np.column_stack(np.broadcast_arrays(*(scorer.weighed({term: 1}, evidence) for term in terms)))
 
 
-def fit_logistic(sets: Sequence[tuple[np.ndarray, np.ndarray, float]], terms: Sequence[str]) -> dict[str, float]:
-    """Fit to each set's columns, truth and weight of wrong rows. A set's size does not change its say."""
-    rows = [(own, right, np.where(right, 1, wrong) / max(right.sum(), _MIN_SET_SIZE)) for own, right, wrong in sets]
+def fit_logistic(sets: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]], terms: Sequence[str]) -> dict[str, float]:
+    """Fit to each set's columns, truth and weights of the rows. A set's size does not change its say."""
+    rows = [(own, right, weights / max(right.sum(), _MIN_SET_SIZE)) for own, right, weights in sets]
     columns, truth, weights = map(np.concatenate, zip(*rows, strict=True))
     model = LogisticRegression(C=10, solver="newton-cholesky").fit(columns, truth, weights / weights.mean())
     return dict(zip(["bias", *terms], np.round([*model.intercept_, *model.coef_[0]], 2).tolist(), strict=True))
 
 
-def _robust(margins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the logarithm of the logistic loss, which gives a hopeless case little say, and its slope."""
-    losses = np.logaddexp(0, margins)
-    return np.log1p(losses), np.exp(margins - losses) / (1 + losses)
+def _padded(search: Search, channels: Sequence[str]) -> np.ndarray:
+    """Return the channels, and last the labels, of the images that any channel ranks best. Padding is ignored."""
+    values = _columns(search.evidence.of_images, channels)
+    kept = np.argsort((-values).argsort(axis=0, kind="stable").argsort(axis=0).min(axis=1), kind="stable")[:_RANKED]
+    rows = np.column_stack([values, search.labels])[kept]
+    return np.vstack([rows, np.tile([*rows[-1, :-1], -1], (_RANKED - len(rows), 1))])
 
 
 def fit_order(sets: Sets, channels: Sequence[str], gates: Sequence[str]) -> dict[str, dict[str, float]]:
-    """Fit the channels' weights, so that each right image beats all the wrong ones of its query (InfoNCE).
+    """Fit the channels' weights to a smoothed average precision (Brown et al. 2020), and to a right first hit."""
+    rows = [(each, _ORDER_WEIGHTS.get(name, 1) / len(own) / len(sets)) for name, own in sets.items() for each in own]
+    table = torch.tensor(np.array([_padded(each, channels) for each, _ in rows]), dtype=torch.float32)
+    usable = (table[..., -1] == 1).any(1) & (table[..., -1] == 0).any(1)
+    values, right, wrong = table[usable, :, :-1], table[usable, :, -1] == 1, table[usable, :, -1] == 0
+    raw = torch.tensor([[float(each.evidence.of_query[gate]) for gate in gates] for each, _ in rows])[usable]
+    shares, spread = torch.tensor([share for _, share in rows])[usable], (values - values.mean(1, True)).std((0, 1))
+    inputs = torch.column_stack([torch.ones(len(raw)), (raw - raw.mean(0)) / raw.std(0)])
+    found, (query, hit) = torch.zeros(1 + len(gates), len(channels), requires_grad=True), right.nonzero().T
+    optimiser = torch.optim.LBFGS([found], max_iter=120, line_search_fn="strong_wolfe", tolerance_change=1e-6)
 
-    A second term asks only that some right image comes first.
-    """
-    usable = [(each, 1 / len(own)) for own in sets.values() for each in own if {0, 1} <= {*each.labels}]
-    values = [_columns(each.evidence.of_images, channels) for each, _ in usable]
-    spread = np.concatenate([own - own.mean(axis=0) for own in values]).std(axis=0)
-    matrix = sparse.block_diag([(own - own.mean(axis=0)) / spread for own in values], "csr")
-    labels = np.concatenate([each.labels for each, _ in usable])
-    queries = np.repeat(np.arange(len(usable)), list(map(len, values)))
-    (right, of_right), (wrong, of_wrong) = ((matrix[labels == label], queries[labels == label]) for label in (1, 0))
-    shares = (np.array([share for _, share in usable]) / (counts := np.bincount(of_right)))[of_right] / len(sets)
-    raw = np.array([[each.evidence.of_query[gate] for gate in gates] for each, _ in usable])
-    inputs = np.column_stack([np.ones(len(raw)), (raw - raw.mean(axis=0)) / raw.std(axis=0)])
-    penalty = _RIDGE * np.r_[0.1, np.ones(len(gates))][:, None]
+    def loss() -> torch.Tensor:
+        optimiser.zero_grad()
+        scores = torch.einsum("qhc,qc->qh", values, (inputs @ found).clamp(max=4).exp() / spread)
+        above = torch.sigmoid(scores[query] - scores[query, hit, None])
+        wrong_per_right = (above * wrong[query]).sum(1) / ((above * right[query]).sum(1) + 0.5)
+        best_wrong, best_right = (scores.masked_fill(~kept, -1e9).logsumexp(1) for kept in (wrong, right))
+        total = (shares / right.sum(1))[query] @ wrong_per_right.log1p()  # a logarithm gives hopeless cases little say
+        total += shares @ torch.nn.functional.softplus(best_wrong - best_right).log1p()
+        total += _RIDGE * (found[1:].square().sum() + found[0].square().sum() / 10)
+        total.backward()
+        return total
 
-    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        weights = np.exp(np.minimum(inputs @ (own := flat.reshape(-1, len(channels))), 4)).ravel()
-        totals = np.bincount(of_wrong, rivals := np.exp(np.clip(wrong @ weights, -300, 300)))
-        rights = np.bincount(of_right, own_odds := np.exp(np.clip(right @ weights, -300, 300)))
-        each, each_slope = _robust(np.log(totals)[of_right] - np.log(own_odds))
-        first, first_slope = _robust(np.log(totals / rights)[of_right])
-        slopes = shares * (each_slope + first_slope * own_odds / rights[of_right] * counts[of_right])
-        by_weight = ((rivals * (np.bincount(of_right, slopes) / totals)[of_wrong]) @ wrong - slopes @ right) * weights
-        gradient = inputs.T @ by_weight.reshape(len(inputs), -1) + 2 * penalty * own
-        return shares @ (each + first) + (penalty * own**2).sum(), gradient.ravel()
-
-    start = np.zeros(inputs.shape[1] * len(channels))
-    found = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-5).x.reshape(-1, len(channels))
-    found[1:] /= raw.std(axis=0)[:, None]
-    found[0] -= raw.mean(axis=0) @ found[1:] + np.log(spread)
-    rows = (dict(zip(["bias", *gates], row, strict=True)) for row in found.T.round(2).tolist())
-    return dict(zip(channels, rows, strict=True))
+    optimiser.step(loss)
+    slopes = found.detach()[1:] / raw.std(0)[:, None]
+    columns = torch.vstack([found.detach()[0] - raw.mean(0) @ slopes - spread.log(), slopes]).T.double().numpy()
+    models = (dict(zip(["bias", *gates], column, strict=True)) for column in columns.round(2).tolist())
+    return dict(zip(channels, models, strict=True))
 
 
 def fit(sets: Sets, channels: Sequence[str], gates: Sequence[str], terms: Sequence[str]) -> dict[str, Any]:
     order, rows = fit_order({name: own for name, own in sets.items() if _is_ranked(name)}, channels, gates), []
     for name in (name for name in sets if name not in _NO_VERDICT):
-        columns, right = [], []
+        columns, truth = [], []
         for evidence, labels, *_ in sets[name]:
-            scores = scorer.fused_scores(order, evidence)
+            scores, standing = scorer.fused_scores(order, evidence)
             kept = (labels >= 0) & (scores >= np.sort(scores)[-_JUDGED:][0])
-            columns.append(_columns(scorer.standing(evidence, scores), terms)[kept])
-            right.append(labels[kept] == 1)
-        rows.append((np.concatenate(columns), np.concatenate(right), _WRONG_WEIGHTS.get(name, 1)))
+            columns.append(_columns(standing, terms)[kept])
+            truth.append(labels[kept] == 1)
+        weights = np.where(right := np.concatenate(truth), 1, _WRONG_WEIGHTS.get(name, 1))
+        rows.append((np.concatenate(columns), right, weights * _VERDICT_WEIGHTS.get(name, 1)))
     return {"order": order, "verdict": fit_logistic(rows, terms)}
 
 
@@ -239,14 +271,18 @@ def judged(name: str, searches: Sequence[Search], model: Mapping[str, Any]) -> l
     verdict = (
         f"{100 * np.mean(right[wanted > 0] / wanted[wanted > 0]):.0f}, {100 * right.sum() / max(said.sum(), 1):.0f}"
     )
-    return [ranking_of(searches, partial(scorer.fused_scores, model["order"])) if _is_ranked(name) else "", verdict]
+    return [
+        ranking_of(searches, lambda each: scorer.fused_scores(model["order"], each)[0]) if _is_ranked(name) else "",
+        verdict,
+    ]
 
 
 def fit_keywords(data: Path) -> dict[str, dict[str, float]]:
     found, models = [row for name in ("mixed", "corel") for row in recorded(name, partial(tagged, data, name))], {}
     for kind in ("semantic", "translation"):
         own = [(evidence, right) for each, evidence, right in found if each == kind]
-        models[kind] = fit_logistic([(_columns(each, KEYWORD_TERMS), right, 1) for each, right in own], KEYWORD_TERMS)
+        columns = [(_columns(each, KEYWORD_TERMS), right, np.ones(len(right))) for each, right in own]
+        models[kind] = fit_logistic(columns, KEYWORD_TERMS)
         likely = [(scorer.logistic(models[kind], each) >= scorer.SCORING.likely, right) for each, right in own]
         rows = ([(said & right).sum(), said.sum(), right.sum()] for said, right in likely)
         print_table([f"{kind}: right and likely", "likely", "right"], rows)

@@ -13,6 +13,7 @@ from cbir.engine.cluster.ingest import ingest_on
 from cbir.engine.cluster.search import scorer_on
 from cbir.engine.discovering.groups import Groups
 from cbir.engine.discovering.pairs import image_pairs
+from cbir.engine.examples import Example, Examples, listed, search_by_examples
 from cbir.engine.hit import Hit, Identified
 from cbir.engine.keywords.predictions import search_text
 from cbir.engine.notebooks import Hits
@@ -20,7 +21,6 @@ from cbir.engine.progress import Progress, reporting
 from cbir.engine.reader import Reader
 from cbir.engine.results import GroupMember, IndexInfo, Item, MetadataReport, Orphan, Place, Skipped, UpdateReport
 from cbir.engine.searching.batch import search_each
-from cbir.engine.searching.examples import Example, Examples, listed, search_by_examples
 from cbir.engine.searching.query import query_image
 from cbir.engine.segments.maintenance import Maintenance
 from cbir.engine.segments.parts import Parts

@@ -16,7 +16,7 @@ import numpy as np
 from cbir.errors import ModelError
 from cbir.features.networks.files import ModelFiles, Normalisation, first_line, full_name, loading
 from cbir.features.networks.onnx_runtime import OnnxRunner, cache_path, save_to_cache
-from cbir.features.tokens import NO_TOKENS, TOKENS, codes_of
+from cbir.features.tokens import NO_TOKENS, TOKENS, QueryTokens, codes_of, flipped_grid
 from cbir.options import DEFAULT_MAX_SIDE
 from cbir.parallel import on_passing_thread, worker_count
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 DEFAULT_MODEL = "facebook/dinov2-small"
 DEFAULT_TEXT_MODEL = "google/siglip2-base-patch16-224"
 _FORMAT_2 = {"size": (224, 224), "pooling": "first"}  # how its indexes read every model
-_CONVERSION_VERSION = 2  # raise it when the networks or their export change, as the results are cached
+_CONVERSION_VERSION = 3  # raise it when the networks or their export change, as the results are cached
 _MIN_SAME_FUNCTION_COSINE = 0.99  # between one function's results on two machines
 
 Function: TypeAlias = Callable[[np.ndarray], Any]
@@ -42,7 +42,7 @@ class Embedding(NamedTuple):
 
     vector: np.ndarray  # of length 1
     tokens: np.ndarray = NO_TOKENS  # each patch's binary code, row by row
-    salience: np.ndarray = np.empty(0)  # each patch's cosine with `vector`, which is high on the subject; not stored
+    as_query: tuple[QueryTokens, ...] = ()  # as it is, and mirrored
 
 
 class Embedder(Protocol):
@@ -83,7 +83,11 @@ class ModelEmbedder:
                 self._runners[alone] = self._runners.get(alone) or self._runner(alone)
         vector, *patches = self._runners[alone](model_input(rgb, self._size))
         vector = vector / max(np.linalg.norm(vector), 1e-12)
-        return Embedding(vector, codes_of(patches[0]), patches[1]) if self._has_tokens else Embedding(vector)
+        if not self._has_tokens:
+            return Embedding(vector)
+        (own, mirrored), cosines = patches
+        hands = QueryTokens.of(own, cosines), QueryTokens.of(flipped_grid(mirrored), flipped_grid(cosines))
+        return Embedding(vector, codes_of(own), hands)
 
     def _runner(self, alone: bool) -> Runner:
         """Choose how to run the model: torch on a GPU, else ONNX Runtime, else torch on the processor."""

@@ -114,8 +114,12 @@ class EmbeddingRanker(VectorRanker):
         weights = np.array([1 + each, *[each] * len(supporters)], np.float32)
         nearest = fusion_candidates_of(self._scanned(unit(weights @ examples), np.logical_or(*query.allowed.T)))
         chosen, likeness = np.union1d(nearest, also), np.zeros(self.starts[-1])
-        likeness[chosen] = self._whitened(self._rows(chosen)) @ unit(weights @ self._whitened(examples))
+        likeness[chosen] = self.whitened(chosen) @ unit(weights @ self._whitened(examples))
         return np.maximum(likeness, 0)
+
+    def whitened(self, positions: np.ndarray) -> np.ndarray:
+        """Return these images' embeddings, after the whitening of `likeness`."""
+        return self._whitened(self._rows(positions))
 
     def _scanned(self, vector: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         prepared = QueryVectors(np.array([vector, vector]), allowed)

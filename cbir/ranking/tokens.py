@@ -10,9 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbir.features.embedding import Embedding
 from cbir.features.table import locate, starts_of
-from cbir.features.tokens import CODE_WORDS
+from cbir.features.tokens import CODE_WORDS, QueryTokens
 from cbir.kernels import frozen, kernel, popcount, prefetch
 from cbir.ranking.protocols import EMBEDDINGS, Arrays, IndexView
 
@@ -91,9 +90,8 @@ class TokenIndex:
 class TokenQuery:
     """A query's tokens in one handedness, with the index that they are matched against."""
 
-    def __init__(self, embedding: Embedding, index: TokenIndex) -> None:
-        self.index, self.codes = index, frozen(embedding.tokens)
-        self.salience = (squares := np.maximum(embedding.salience, 0) ** 2 + 1e-6) / squares.mean()  # 1 on average
+    def __init__(self, own: QueryTokens, index: TokenIndex) -> None:
+        self.index, self.codes, self.salience = index, frozen(own.codes), own.salience
         typical, limits = best_matches(self.codes, index.typical)[0], TOKEN_SEARCH
         self.chance = typical_level(typical, 0.5, limits.min_typical_images, limits.chance_similarity)  # of each token
 

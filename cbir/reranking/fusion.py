@@ -3,7 +3,7 @@
 Each channel nominates its best images, and all of them then judge all the nominees. The scorer weighs the result.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ class FusionParameters:
     nominees: int = 100  # of each channel, for the stages to survey
     verified: int = 10  # the nearest embeddings, whose keypoints are verified as well
     supporting: float = 2.0  # a hit with so many effective inliers expands the query's embedding
-    max_focus: float = 0.6  # the weights were fitted on little beyond this
+    max_focus: float = 0.4  # the weights were fitted on little beyond this
     copy_cosine: float = 0.96  # a copy of the query has this, or the exactness below
     copy_exactness: float = 0.4
 
@@ -35,6 +35,7 @@ class Evidence(NamedTuple):
     of_images: dict[str, np.ndarray]  # each is 0 or more, and more is better
     of_query: dict[str, float]
     copies: np.ndarray  # a mask; they say nothing of how well the query's other views match
+    embeddings: Callable[[np.ndarray], np.ndarray]  # of the images at some positions, whitened
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,8 @@ class Fusion:
                 for name, values in stage.survey(positions[surveyed]).items():
                     of_images.setdefault(name, np.zeros(len(positions)))[surveyed] = values
             of_query["focus"] = min(query.tokens[0].focus, FUSION.max_focus)
-        return Evidence(positions, of_images, of_query, copies)
+            of_query["best_token_geometry"] = float(of_images.get("token_geometry", 0 * copies)[~copies].max(initial=0))
+        return Evidence(positions, of_images, of_query, copies, self.embeddings.whitened)
 
     def _rescaled(self, cosines: np.ndarray) -> np.ndarray:
         return np.maximum(cosines - self.unrelated, 0) / (1 - self.unrelated)

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from cbir.geometry import TwoViewGeometry
+from cbir.reranking.diffusion import DIFFUSION, diffused, neighbour_evidence
 
 if TYPE_CHECKING:
     from cbir.reranking.fusion import Evidence
@@ -77,27 +78,33 @@ def logistic(model: Mapping[str, float], evidence: Mapping[str, Any]) -> np.ndar
 def fused(evidence: "Evidence") -> tuple[np.ndarray, np.ndarray]:
     """Return the scores and probabilities of a semantic search, by the first model whose evidence is all there."""
     model = next(each for each in FUSION_MODELS["images"] if each["order"].keys() <= evidence.of_images.keys())
-    scores = fused_scores(model["order"], evidence)
-    return scores, logistic(model["verdict"], standing(evidence, scores))
+    scores, standing = fused_scores(model["order"], evidence)
+    return scores, logistic(model["verdict"], standing)
 
 
-def fused_scores(order: Mapping[str, Mapping[str, float]], evidence: "Evidence") -> np.ndarray:
-    """Sum the channels. Each one's weight depends on the query, and is positive, so more evidence never hurts a hit."""
+def fused_scores(order: Mapping[str, Mapping[str, float]], evidence: "Evidence") -> tuple[np.ndarray, dict[str, Any]]:
+    """Sum the channels, and let the best scores diffuse. Return them, and the evidence with each hit's standing added.
+
+    A channel's weight depends on the query, and is positive, so more evidence never hurts a hit.
+    Copies of the query set no standard for the other hits.
+    """
     weights = {name: math.exp(weighed(model, evidence.of_query)) for name, model in order.items()}
-    return weighed(weights, evidence.of_images)
-
-
-def standing(evidence: "Evidence", scores: np.ndarray) -> dict[str, Any]:
-    """Add to the evidence how each hit stands among the others. Copies of the query set no standard."""
-    others, cosines = ~evidence.copies, evidence.of_images["cosine"]
-    padding = np.zeros(SCORING.background_rank)
+    scores, others = weighed(weights, evidence.of_images), ~evidence.copies
+    best = np.flatnonzero(others)[np.argsort(-scores[others], kind="stable")[: DIFFUSION.hits]]
+    vectors = evidence.embeddings(evidence.positions[best])
+    np.fill_diagonal(between := np.maximum(vectors @ vectors.T, 0), 0)
+    scores[best] = diffused(scores[best], between)
+    standing = {"shared_neighbours": evidence.copies * 1.0, "nearest_below": np.zeros(len(scores))}
+    for name, values in neighbour_evidence(scores[best], between, evidence.of_images["likeness"][best]).items():
+        standing[name][best] = values
+    cosines, padding = evidence.of_images["cosine"], np.zeros(SCORING.background_rank)
     by_score, by_cosine = (-np.sort(-np.append(values[others], padding)) for values in (scores, cosines))
     places = np.searchsorted(-by_cosine, -cosines).clip(max=len(by_cosine) - 2)
-    return {
+    return scores, {
         **evidence.of_images,
         **evidence.of_query,
+        **standing,
         "score_ahead": np.log1p(np.maximum(scores - by_score[SCORING.background_rank - 1], 0)),
-        "share_of_best": np.minimum(scores / (by_score[0] or 1), 1),
         "cosine_ahead": np.maximum(cosines - by_cosine[SCORING.rival_rank - 1], 0),
         # The largest drop between neighbours further down the ranking: the hits above one form a group.
         "drop_below": np.maximum.accumulate(-np.diff(by_cosine)[::-1])[::-1][places],

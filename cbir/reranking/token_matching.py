@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cbir.features import Frame
+from cbir.geometry.matched_part import heaviest_box
 from cbir.geometry.placement import corners
 from cbir.kernels import kernel
 from cbir.ranking import Query
@@ -101,24 +102,6 @@ def outline_in(query: Query, position: int, frame: Frame) -> np.ndarray | None:
     heat, side = np.sqrt(heat), math.isqrt(len(image))
     background = np.quantile(heat, TOKEN_MATCHING.background_quantile)
     level = background + TOKEN_MATCHING.outline_level * (heat.max() - background)
-    left, top, width, height = np.array(_heaviest_box((heat - level).reshape(side, side))) / side
+    left, top, width, height = np.array(heaviest_box((heat - level).reshape(side, side))) / side
     left = 1 - left - width if frame.flipped else left
     return corners(left, top, width, height) * (frame.source_width, frame.source_height)
-
-
-@kernel
-def _heaviest_box(values: np.ndarray) -> tuple[int, int, int, int]:
-    """Return the left, top, width and height of the box with the largest sum, by Kadane's algorithm."""
-    heaviest, box = 0.0, (0, 0, values.shape[1], len(values))
-    for top in range(len(values)):
-        columns = np.zeros(values.shape[1])
-        for bottom in range(top, len(values)):
-            total, left = 0.0, 0
-            for right in range(len(columns)):
-                columns[right] += values[bottom, right]
-                if total < 0:
-                    total, left = 0.0, right
-                total += columns[right]
-                if total > heaviest:
-                    heaviest, box = total, (left, top, right + 1 - left, bottom + 1 - top)
-    return box

@@ -11,7 +11,7 @@ from cbir.engine.segments import embeddings as filling
 from cbir.engine.snapshot.pictures import embedding_of
 from cbir.features import Frame
 from cbir.features.embedding import Embedding
-from cbir.features.tokens import CODE_WORDS, codes_of, hyperplanes
+from cbir.features.tokens import CODE_WORDS, QueryTokens, codes_of, flipped_grid, hyperplanes, mirror_map
 from cbir.ranking import embeddings, tokens
 from cbir.reranking import token_matching
 from cbir.reranking.scorer import FUSION_MODELS
@@ -31,7 +31,7 @@ def planted(images, query, sizes):
     ]
     tables = [SimpleNamespace(arrays={"hashes": group}) for group in groups]
     source = SimpleNamespace(parts=lambda _: parts, starts=starts, tables=tables, alive=[g >= 0 for g in groups])
-    return tokens.TokenQuery(Embedding(np.ones(2), codes_of(query), np.ones(len(query))), tokens.TokenIndex(source))
+    return tokens.TokenQuery(QueryTokens(codes_of(query), np.ones(len(query))), tokens.TokenIndex(source))
 
 
 def test_best_matches_are_those_of_a_product_of_signs():
@@ -73,6 +73,15 @@ def test_hyperplanes_barely_change_with_the_arithmetic():
     sample = random.normal(size=(2000, 2, 128))  # its variances nearly tie, so its principal components are unstable
     (_, exact), (_, rounded) = hyperplanes(sample), hyperplanes(sample + random.normal(0, 0.01, sample.shape))
     assert np.abs(exact - rounded).max() < 0.02 * np.abs(exact).max()
+
+
+def test_the_mirror_map_learns_which_features_change_sign():
+    random, signs = np.random.default_rng(0), np.array([1, 1, -1, 1, -1, 1])
+    seen, unseen = random.normal(size=(50, 16, 6)), random.normal(size=(16, 6))
+    matrix = mirror_map(seen, np.array([flipped_grid(each * signs) for each in seen]))
+    assert np.sign(np.diag(matrix) - 0.5).tolist() == signs.tolist()
+    assert np.abs(unseen @ matrix - unseen * signs).mean() < 0.6 * np.abs(unseen - unseen * signs).mean()
+    assert flipped_grid(np.arange(4)).tolist() == [1, 0, 3, 2]
 
 
 def test_the_fitted_models_use_only_evidence_that_every_search_has(build):

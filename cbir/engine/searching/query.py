@@ -75,15 +75,10 @@ class ImageQuery(PixelQuery):
 
     @on_demand
     def tokens(self) -> Sequence[TokenQuery]:
-        """Tokens know left from right, and an image is stored in only one handedness, so the query takes both."""
-        state, own = self._snapshot.state, self._embedded
-        if not (own and len(own.tokens) and state.embedder and state.live) or self.reads is Reads.EMBEDDER:
+        if not (self._embedded and self._snapshot.state.live) or self.reads is Reads.EMBEDDER:
             return []
-        if not (index := self.parts.once(TokenIndex, lambda: TokenIndex(self.parts))).present.any():
-            return []
-        flipped = not self.features.frame.flipped
-        mirrored = embedding_of(self.image, flipped, EMBEDDINGS, state.embedder, self.region, alone=True)
-        return [TokenQuery(own, index), TokenQuery(mirrored, index)]
+        index = self.parts.once(TokenIndex, lambda: TokenIndex(self.parts))
+        return [TokenQuery(hand, index) for hand in self._embedded.as_query if index.present.any()]
 
     @on_demand
     def _embedded(self) -> Embedding | None:

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.linalg import block_diag
 
 from cbir.features.networks.files import ModelFiles, Normalisation
-from cbir.features.tokens import TOKENS, hyperplanes
+from cbir.features.tokens import TOKENS, hyperplanes, mirror_map
 from cbir.parallel import on_passing_thread
 
 _LARGEST_BATCH = 32
@@ -60,16 +61,25 @@ class TokenVision(Vision):
     ) -> None:
         super().__init__(files, normalisation, pooling)
         self._patches = math.prod(side // self.model.config.patch_size for side in samples[0].shape[:2])
-        tokens = on_passing_thread(lambda: torch.cat([self._layers(torch.tensor(each[None]))[1] for each in samples]))
-        centres, normals = hyperplanes(tokens.flatten(0, 1).numpy())
+        pictures = torch.tensor(np.array(samples))
+        tokens, of_mirrors = on_passing_thread(
+            lambda: [self._layers(each)[1].numpy() for each in (pictures, pictures.flip(2))]
+        )
+        centres, normals = hyperplanes(np.concatenate(tokens))
+        to_mirror = mirror_map(*((each - centres).reshape(*each.shape[:2], -1) for each in (tokens, of_mirrors)))
         self.register_buffer("centres", torch.tensor(centres, dtype=torch.float32))
-        self.register_buffer("normals", torch.tensor(normals, dtype=torch.float32))
+        both = np.array([own := block_diag(*normals), to_mirror @ own])
+        self.register_buffer("normals", torch.tensor(both, dtype=torch.float32))
 
     def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        """Return the vectors, (n, patches, bits) projections, and each patch's cosine with its picture's vector."""
+        """Return the vectors, the projections, and each patch's cosine with its picture's vector.
+
+        The projections are (n, 2, patches, bits): each patch's own, and those that it would have in the mirror image.
+        """
         vectors, tokens = self._layers(pixels)
-        projected = torch.einsum("nplk,lkb->nplb", tokens - self.centres, self.normals)  # a MatMul would be quantised
-        return vectors, projected.flatten(2), torch.cosine_similarity(tokens[:, :, -1], vectors[:, None], dim=2)
+        centred = (tokens - self.centres).flatten(2)
+        projected = torch.einsum("npk,hkb->nhpb", centred, self.normals)  # a MatMul would be quantised
+        return vectors, projected, torch.cosine_similarity(tokens[:, :, -1], vectors[:, None], dim=2)
 
     def _layers(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """Return the vectors, and (n, patches, 2, dimension) tokens of an earlier layer and of the last."""
