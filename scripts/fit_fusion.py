@@ -49,13 +49,8 @@ MODELS = [
     (_CHANNELS, _GATES, [*_TERMS, "cosine_ahead*unconfirmed"]),
 ]
 KEYWORD_TERMS = ["log_share_of_best", "log_familiarity", "log_examples"]
-_NO_VERDICT = ("night", "thermal", "groceries", "ukbench: crop", "subjects: box")  # a wrong image may show the same
-    "night",
-    "thermal",
-    "groceries",
-    "ukbench: crop",
-    "subjects: box",
-)  # their wrong images often show the same thing
+# The wrong images of these sets often show the same thing.
+_NO_VERDICT = ("night", "thermal", "groceries", "ukbench: crop", "subjects: box")
 # How much a set counts, where that is not 1. Most sets are of rigid things that keypoints alone find.
 _ORDER_WEIGHTS = {"oxford": 6, "groceries": 2, "night": 2, "thermal": 2}
 _VERDICT_WEIGHTS = {"subjects": 9, "objects": 2, "holidays": 2}
