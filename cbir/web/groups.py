@@ -6,6 +6,7 @@ from fastapi import HTTPException, Query, Response
 
 import cbir
 from cbir.engine.progress import Reporter
+from cbir.rows import group_rows
 from cbir.web import schemas
 from cbir.web.downloads import FILE, as_csv
 from cbir.web.forms import Limit, Narrowed, Offset, router
@@ -51,5 +52,4 @@ def export(service: Served, filters: Narrowed) -> Response:
     """As `cbir groups --csv`."""
     if (found := _groups(service, filters)) is None:
         raise HTTPException(409, "the images are being grouped; ask when the list of groups is there")
-    rows = ([number, member.id, *member.locator] for number, group in enumerate(found, 1) for member in group)
-    return as_csv("groups", [["group", "id", "page", "seconds"], *rows])
+    return as_csv("groups", group_rows(found))
