@@ -9,6 +9,7 @@ import numpy as np
 
 from cbir.geometry import TwoViewGeometry
 from cbir.options import SearchOptions
+from cbir.parallel import on_demand
 from cbir.reranking.fusion import Fusion
 from cbir.reranking.scorer import SCORING, boost, fused, log_odds, probability_of
 from cbir.reranking.shortlist import SHORTLIST, Candidate, Shortlist, top_positions
@@ -22,6 +23,11 @@ class Result(NamedTuple):
     probability: float
     geometry: TwoViewGeometry | None = None
     verified: bool = False
+
+    def is_wanted(self, options: SearchOptions) -> bool:
+        """Say whether it passes `verified_only` and `likely_only`."""
+        is_likely = self.probability >= SCORING.likely
+        return (self.verified or not options.verified_only) and (is_likely or not options.likely_only)
 
 
 class Pipeline:
@@ -46,36 +52,47 @@ class Pipeline:
         self._fused: dict[int, float] = {}  # the probabilities of a semantic search, by position
         self._weights = {name: weight for stage in self._stages for name, weight in stage.weights.items()}
         self._examined: WeakSet[Candidate] = WeakSet()
-        self._scores: np.ndarray | None = None
+
+    @on_demand
+    def scores(self) -> np.ndarray:
+        """Each image's final score, by position."""
+        options, shortlist = self._options, self.shortlist
+        for stage in self._stages:
+            stage.rerank()
+        # From the shortlist alone, so that it does not depend on what is asked for.
+        semantic = self._semantic_scores(self._fusion) if self._fusion else None
+        if options.verify and (options.verified_only or options.likely_only):
+            shortlist.verify_top(options.stop_early, len(shortlist.scores), SHORTLIST.patience_for_all)
+        scores = shortlist.scores.copy() if semantic is None else semantic
+        for position, candidate in shortlist.candidates.items():
+            by_geometry = boost(candidate.geometry, shortlist.is_object) if semantic is None else 1
+            scores[position] *= by_geometry * math.exp(self._weighted(candidate))
+        return scores
 
     def best(self, k: int | None) -> list[Result]:
         """Return the best `k` results, and any that tie with the last. Asking for more costs only their checks."""
-        options, shortlist = self._options, self.shortlist
-        scores = self._scores = self._reranked() if self._scores is None else self._scores
+        options, scores = self._options, self.scores
         if options.verify:
             # Hits below the shortlist get their verdict but no boost, so that the order does not depend on `k`.
-            shortlist.verify_top(options.stop_early, k or len(scores), k or SHORTLIST.patience, scores)
-
-        def result(position: int) -> Result:
-            candidate = shortlist.candidates.get(position)
-            own = self.probability(candidate) if candidate else 0.0
-            # The fusion has weighed the keypoints too, but it never casts doubt on what they have verified.
-            probability = max(self._fused.get(position, own), own * (own >= SCORING.verified))
-            probability = min(probability, 1 if self._ceiling is None else self._ceiling[position])
-            geometry = candidate.geometry if candidate else None
-            return Result(position, float(scores[position]), float(probability), geometry, own >= SCORING.verified)
-
+            self.shortlist.verify_top(options.stop_early, k or len(scores), k or SHORTLIST.patience, scores)
         if options.verified_only or options.likely_only:
-            alike = (position for position, probability in self._fused.items() if probability >= SCORING.likely)
-            found = map(result, {*shortlist.geometries(SCORING.min_support), *alike})
-            kept = [
-                each.position
-                for each in found
-                if (each.verified or not options.verified_only)
-                and (each.probability >= SCORING.likely or not options.likely_only)
-            ]
+            kept = [each.position for each in map(self.result, self.contenders()) if each.is_wanted(options)]
             scores = scores * np.isin(np.arange(len(scores)), kept)
-        return list(map(result, top_positions(scores, k).tolist()))
+        return list(map(self.result, top_positions(scores, k).tolist()))
+
+    def contenders(self) -> set[int]:
+        """Return the positions that may be likely, by what is known so far."""
+        alike = (position for position, probability in self._fused.items() if probability >= SCORING.likely)
+        return {*self.shortlist.geometries(SCORING.min_support), *alike}
+
+    def result(self, position: int) -> Result:
+        """Return an image's score and verdict. It has a geometry only if it has been verified already."""
+        score, candidate = float(self.scores[position]), self.shortlist.candidates.get(position)
+        own = self.probability(candidate) if candidate else 0.0
+        # The fusion has weighed the keypoints too, but it never casts doubt on what they have verified.
+        probability = max(self._fused.get(position, own), own * (own >= SCORING.verified))
+        probability = min(probability, 1 if self._ceiling is None else self._ceiling[position])
+        return Result(position, score, float(probability), candidate and candidate.geometry, own >= SCORING.verified)
 
     def probability(self, candidate: Candidate) -> float:
         """Return the probability, from all the stages' evidence, that a candidate shows the query."""
@@ -90,20 +107,6 @@ class Pipeline:
         """Return every place where a verified image shows the query, the best first."""
         first, *further = self.shortlist.occurrences(position, true_handedness(self.shortlist, position, geometry))
         return [first, *(each for each in further if self.probability(Candidate(position, each)) >= SCORING.verified)]
-
-    def _reranked(self) -> np.ndarray:
-        options, shortlist = self._options, self.shortlist
-        for stage in self._stages:
-            stage.rerank()
-        # From the shortlist alone, so that it does not depend on what is asked for.
-        semantic = self._semantic_scores(self._fusion) if self._fusion else None
-        if options.verify and (options.verified_only or options.likely_only):
-            shortlist.verify_top(options.stop_early, len(shortlist.scores), SHORTLIST.patience_for_all)
-        scores = shortlist.scores.copy() if semantic is None else semantic
-        for position, candidate in shortlist.candidates.items():
-            by_geometry = boost(candidate.geometry, shortlist.is_object) if semantic is None else 1
-            scores[position] *= by_geometry * math.exp(self._weighted(candidate))
-        return scores
 
     def _semantic_scores(self, fusion: Fusion) -> np.ndarray | None:
         """Note the fused probabilities, and return the fused scores unless the method keeps its own."""
