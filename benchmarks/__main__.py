@@ -12,6 +12,7 @@ NAMES = (
     "verdict",
     "marks",
     "groups",
+    "feedback",
     "updates",
     "scale",
     "million",

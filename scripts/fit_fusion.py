@@ -30,6 +30,7 @@ from cbir.engine.searching.search import _pipeline_of
 from cbir.engine.searching.shortlists import ranker_of
 from cbir.evaluation.datasets import Dataset
 from cbir.evaluation.metrics import average_precision
+from cbir.images import ImageLike
 from cbir.keywords.tag_files import read_tags
 from cbir.options import SearchOptions
 from cbir.ranking.embeddings import EmbeddingRanker
@@ -93,7 +94,8 @@ def searched(dataset: Dataset, every: int = 1, among: str = "all") -> Iterator[S
     parts = semantic_index(dataset).with_parts(lambda parts: parts)
     paths, random = [entry.path for entry in parts.snapshot.entries().values()], np.random.default_rng(0)
     for number, task in enumerate(dataset.tasks[::every]):
-        image, region, is_part = task.image, task.region, among in ("crop", "box")
+        image: ImageLike = task.image
+        region, is_part = task.region, among in ("crop", "box")
         if among == "crop":
             image = random_crop(pixels_of(task.image), random).pixels
         if among == "box":

@@ -1,8 +1,6 @@
-"""Several pictures of one thing as one query."""
+"""Reading the pictures of a query, and choosing the search that answers it."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -10,14 +8,13 @@ import numpy as np
 
 from cbir.engine.hit import Hit
 from cbir.engine.keywords.predictions import KeywordQuery
-from cbir.engine.searching.query import ImageQuery, query_image
-from cbir.engine.searching.search import search
+from cbir.engine.searching.query import query_image
+from cbir.engine.searching.search import search, search_together
 from cbir.engine.segments.parts import Parts
 from cbir.errors import InputError
 from cbir.images import ImageLike, Region
 from cbir.options import SearchOptions
 from cbir.ranking import Scorer
-from cbir.ranking.vectors import unit
 
 Example: TypeAlias = ImageLike | tuple[ImageLike, Region | None]
 
@@ -60,32 +57,16 @@ class Examples(NamedTuple):
 def search_by_examples(
     parts: Parts, examples: Examples, options: SearchOptions, k: int | None, scorer: Scorer | None
 ) -> list[Hit]:
-    like, unlike = ([KeywordQuery(parts, image, box, options) for image, box in each] for each in examples)
+    """Answer a query that has pictures. `scorer` stands in for the method's own ranker."""
+    against = replace(options, exclude_self=True, verified_only=False, likely_only=False)
+    like = [KeywordQuery(parts, image, box, options) for image, box in examples.like]
+    unlike = [KeywordQuery(parts, image, box, against) for image, box in examples.unlike]
     if len(like) + len(unlike) > 1:
         if options.copies:
             raise InputError("copies are of one picture, so they cannot go with several examples or counter-examples")
-        return search_together(like, k, partial(search, k=k, scorer=scorer))
+        return search_together(like, unlike, k, scorer)
     if options.copies:
         from cbir.engine.discovering.copies import search_copies
 
         return search_copies(like[0], k)
     return search(like[0], k, scorer)
-
-
-def search_together(
-    queries: Sequence[ImageQuery], k: int | None, search: Callable[[ImageQuery], list[Hit]]
-) -> list[Hit]:
-    """Each example is sought with what they all share. A hit gets its best score, and its best verdict."""
-    if embeddings := [query.embedding for query in queries if query.embedding is not None]:
-        for query, own in zip(queries, embeddings, strict=True):
-            query.embedding = unit(own + np.mean(embeddings, axis=0))
-    left_out = np.logical_or.reduce([~query.allowed.any(axis=1) for query in queries])  # by `exclude_self`
-    found: dict[object, Hit] = {}
-    for number, query in enumerate(queries):
-        query.allowed[left_out] = False
-        for hit in search(query):
-            hit = replace(hit, example=number)
-            both = found.get((hit.id, hit.locator), hit), hit
-            surest = max(both, key=lambda each: (each.verified, each.probability, each.score))
-            found[hit.id, hit.locator] = replace(surest, score=max(each.score for each in both))
-    return sorted(found.values(), key=lambda hit: -hit.score)[:k]

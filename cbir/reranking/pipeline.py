@@ -73,17 +73,17 @@ class Pipeline:
         """Return the best `k` results, and any that tie with the last. Asking for more costs only their checks."""
         options, scores = self._options, self.scores
         if options.verify:
-            # Hits below the shortlist get their verdict but no boost, so that the order does not depend on `k`.
-            self.shortlist.verify_top(options.stop_early, k or len(scores), k or SHORTLIST.patience, scores)
+            self.verify_hits(scores, k)
         if options.verified_only or options.likely_only:
-            kept = [each.position for each in map(self.result, self.contenders()) if each.is_wanted(options)]
+            alike = (position for position, probability in self._fused.items() if probability >= SCORING.likely)
+            found = map(self.result, {*self.shortlist.geometries(SCORING.min_support), *alike})
+            kept = [each.position for each in found if each.is_wanted(options)]
             scores = scores * np.isin(np.arange(len(scores)), kept)
         return list(map(self.result, top_positions(scores, k).tolist()))
 
-    def contenders(self) -> set[int]:
-        """Return the positions that may be likely, by what is known so far."""
-        alike = (position for position, probability in self._fused.items() if probability >= SCORING.likely)
-        return {*self.shortlist.geometries(SCORING.min_support), *alike}
+    def verify_hits(self, scores: np.ndarray, k: int | None) -> None:
+        """Give the best `k` by these scores their verdict. It adds no boost, so the order does not depend on `k`."""
+        self.shortlist.verify_top(self._options.stop_early, k or len(scores), k or SHORTLIST.patience, scores)
 
     def result(self, position: int) -> Result:
         """Return an image's score and verdict. It has a geometry only if it has been verified already."""
@@ -92,7 +92,8 @@ class Pipeline:
         # The fusion has weighed the keypoints too, but it never casts doubt on what they have verified.
         probability = max(self._fused.get(position, own), own * (own >= SCORING.verified))
         probability = min(probability, 1 if self._ceiling is None else self._ceiling[position])
-        return Result(position, score, float(probability), candidate and candidate.geometry, own >= SCORING.verified)
+        geometry = candidate.geometry if candidate else None
+        return Result(position, score, float(probability), geometry, own >= SCORING.verified)
 
     def probability(self, candidate: Candidate) -> float:
         """Return the probability, from all the stages' evidence, that a candidate shows the query."""

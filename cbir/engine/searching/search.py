@@ -1,6 +1,6 @@
 """The one path from a query to hits."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -24,6 +24,7 @@ from cbir.options import SearchOptions
 from cbir.ranking import RANKERS, Scorer
 from cbir.reranking import Pipeline, Result
 from cbir.reranking.augmentation import Augmented
+from cbir.reranking.feedback import Feedback
 from cbir.reranking.fusion import Fusion
 from cbir.reranking.scorer import SCORING
 from cbir.reranking.shortlist import top_positions
@@ -38,21 +39,47 @@ def search(query: ImageQuery, k: int | None, scorer: Scorer | None = None) -> li
     if not (pipeline := _pipeline_of(query, scorer)):
         return hits
     identical = {(hit.id, hit.locator) for hit in hits}
-    for entry, (position, score, probability, geometry, verified) in in_order(
-        query.parts, pipeline.best, k, pipeline.is_verified
-    ):
+    for entry, result in in_order(query.parts, pipeline.best, k, pipeline.is_verified):
         if (entry.id, entry.locator) not in identical:
-            found = pipeline.occurrences(position, geometry) if geometry and verified else []
-            inliers = geometry.inlier_count if geometry else 0
-            placed = _placed(query, entry, found)
-            hit = hit_of(entry, score, inliers, *placed, probability=probability)
-            whole = zip(found, placed, strict=True) if query.region is None else ()  # a box matches as a whole
-            matched = np.array([matched_part(each, query.features.frame, placement) for each, placement in whole])
-            hit = replace(hit, matched=matched, stretch=stretch_of(query.parts, entry, pipeline.is_verified))
-            wanted = not hit.verified and query.options.verify and (hit.likely or query.boxed)
-            outline = outline_in(query, position, entry.frame) if wanted else None
-            hits.append(hit if outline is None else replace(hit, outline=outline, outlines=outline[None]))
+            hits.append(_hit_for(query, pipeline, entry, result))
     return hits[:k]
+
+
+def search_together(
+    like: Sequence[ImageQuery], unlike: Sequence[ImageQuery], k: int | None, scorer: Scorer | None = None
+) -> list[Hit]:
+    """Search with several examples and counter-examples. What any of them leaves out, such as itself, is no hit."""
+    wanted, unwanted = (
+        [(number, pipeline) for number, query in enumerate(queries) if (pipeline := _pipeline_of(query, scorer))]
+        for queries in (like, unlike)
+    )
+    if not wanted:
+        return []
+    left_out = np.any([~query.allowed.any(axis=1) for query in (*like, *unlike)], axis=0)
+    feedback = Feedback([each for _, each in wanted], [each for _, each in unwanted], left_out, like[0].options)
+
+    def is_verified(position: int) -> bool:
+        return any(pipeline.is_verified(position) for _, pipeline in wanted)
+
+    hits = []
+    for entry, result in in_order(like[0].parts, feedback.best, k, is_verified):
+        number, pipeline = wanted[feedback.surest(result.position)[0]]
+        hits.append(replace(_hit_for(like[number], pipeline, entry, result), example=number))
+    return hits
+
+
+def _hit_for(query: ImageQuery, pipeline: Pipeline, entry: Entry, result: Result) -> Hit:
+    """Make a result's hit, with the places where it shows the query."""
+    position, score, probability, geometry, verified = result
+    found = pipeline.occurrences(position, geometry) if geometry and verified else []
+    placed = _placed(query, entry, found)
+    hit = hit_of(entry, score, geometry.inlier_count if geometry else 0, *placed, probability=probability)
+    whole = zip(found, placed, strict=True) if query.region is None else ()  # a box matches as a whole
+    matched = np.array([matched_part(each, query.features.frame, placement) for each, placement in whole])
+    hit = replace(hit, matched=matched, stretch=stretch_of(query.parts, entry, pipeline.is_verified))
+    wanted = not hit.verified and query.options.verify and (hit.likely or query.boxed)
+    outline = outline_in(query, position, entry.frame) if wanted else None
+    return hit if outline is None else replace(hit, outline=outline, outlines=outline[None])
 
 
 def _identical_hits(query: ImageQuery) -> Iterator[Hit]:
