@@ -40,7 +40,7 @@ class SelectiveMatchKernel(WordRanker):
 
     def scan(self, prepared: tuple[np.ndarray, ...], segment: int) -> np.ndarray:
         (words, signatures, weights), part = map(frozen, prepared), self.parts[segment]
-        sums = np.zeros(2 * len(self.alive[segment]) + 1)  # the last slot takes what a damaged file points beyond
+        sums = np.zeros(2 * len(self.alive[segment]) + 1, np.float32)  # the last is for a damaged file's entries
         _scan(words, signatures, weights, part["offsets"], part["entries"], part["signatures"].reshape(-1), sums)
         return sums[:-1].reshape(-1, 2) / self._norms[segment]
 
@@ -78,16 +78,16 @@ def _scan(
         size = max(min(offsets[(words[at] >> 1) + 1], len(entries)) - first, 0)
         found[lists], firsts[lists], sizes[lists] = at, first, size
         lists += size > 0
-    gains, last = np.empty(max(sizes)), np.uint64(len(sums) - 1)
+    gains, last = np.empty(max(sizes), np.float32), np.uint64(len(sums) - 1)
     for at in range(lists):
         own, first, size, coming = found[at], firsts[at], sizes[at], firsts[at + _PREFETCH_LISTS]
-        low, high, weight = query_signatures[own, 0], query_signatures[own, 1], weights[own] / _HALF**3
+        low, high, weight = query_signatures[own, 0], query_signatures[own, 1], np.float32(weights[own] / _HALF**3)
         bits, slots, parity = signatures[2 * first :], entries[first:], np.uint64(words[own] & 1)
         for posting in range(size):  # on its own, so that it vectorises
             cosine = np.int32(
                 max(_HALF - popcount(low ^ bits[2 * posting]) - popcount(high ^ bits[2 * posting + 1]), 0)
             )
-            gains[posting] = weight * (cosine * cosine * cosine)
+            gains[posting] = weight * np.float32(cosine * cosine * cosine)
         lines = (sizes[at + _PREFETCH_LISTS] + 3) // 4  # of the cache, at four signatures to each
         shared = min(lines, size // 4)
         for line in range(shared):

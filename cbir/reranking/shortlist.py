@@ -14,6 +14,7 @@ from cbir.geometry import IndexedFeatures, SpatialVerifier, StoredFeatures, TwoV
 from cbir.geometry.coverage import Coverage, CoverageCheck
 from cbir.geometry.dense import DENSE, Alignment, cropped, equal_shares
 from cbir.geometry.two_view import VERIFICATION, MatchedPair
+from cbir.kernels import frozen, kernel
 from cbir.ranking import Query, Scorer, Support
 from cbir.reranking.pixel_query import PixelQuery
 from cbir.reranking.scorer import SCORING, Question, is_overlay, is_strong, overlay_log_odds
@@ -265,8 +266,8 @@ def rank(ranker: Scorer, query: Query, support: Sequence[Support] = ()) -> np.nd
     """
 
     def combined(scores: np.ndarray) -> np.ndarray:
-        same, opposite = np.multiply(scores, query.allowed, dtype=float).T
-        return np.maximum(same, opposite) + SHORTLIST.other_handedness * np.minimum(same, opposite)
+        both = np.broadcast_to(scores, query.allowed.shape).astype(float, copy=False)
+        return _either_hand(frozen(both), frozen(query.allowed), SHORTLIST.other_handedness)
 
     if len(views := query.ranked_views) == 1:
         return combined(ranker.score(query, support))
@@ -277,6 +278,16 @@ def rank(ranker: Scorer, query: Query, support: Sequence[Support] = ()) -> np.nd
         scores = combined(ranker.score(view, [hit for hit in support if hit.inverted == inverted]))
         sums[int(inverted)] += scores / len(view.features.keypoints) ** SHORTLIST.view_size_power
     return np.maximum(*sums)
+
+
+@kernel
+def _either_hand(scores: np.ndarray, allowed: np.ndarray, weight: float) -> np.ndarray:
+    """Add to each image's score in its better handedness a share of the other."""
+    combined = np.empty(len(scores))
+    for at in range(len(scores)):
+        same, opposite = scores[at, 0] * allowed[at, 0], scores[at, 1] * allowed[at, 1]
+        combined[at] = max(same, opposite) + weight * min(same, opposite)
+    return combined
 
 
 def top_positions(scores: np.ndarray, k: int | None) -> np.ndarray:
