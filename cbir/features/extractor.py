@@ -92,13 +92,10 @@ class Extractor:
         return Pyramid(pixels, self.parameters.first_blur)
 
     def _described(self, detection: Detection, with_mirrored: bool) -> Features:
-        """Describe the keypoints as they are stored, so that describing them again gives the same."""
         frame, pyramid, keypoints = detection
-        height, width = pyramid.grey.shape
-        own, zoom = frame._replace(width=width, height=height), frame.width / width
-        keypoints = unpack(packed := pack(keypoints, own, self.options.affine, zoom), own)
-        keypoints["size"] /= zoom
         describe = partial(self.descriptor.describe, pyramid, keypoints)
+        height, width = pyramid.grey.shape
+        packed = pack(keypoints, frame._replace(width=width, height=height), self.options.affine, frame.width / width)
         return Features(frame, packed, describe(), describe(True) if with_mirrored else None)
 
     def _reoriented(self, features: Features, upright: Detection, angles: Sequence[float]) -> Features:

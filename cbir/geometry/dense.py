@@ -151,8 +151,8 @@ def equal_shares(own: np.ndarray, other: np.ndarray, to_other: np.ndarray, point
     blank = equal & _equal(own, tuple(np.median(own[::8, ::8], axis=(0, 1))))
     return {
         "equal_between": float(equal[top : bottom + 1, left : right + 1].mean()),
-        "equal_content": np.count_nonzero(equal & covered & ~blank) / max(np.count_nonzero(covered & ~blank), 1),
-        "equal_ground": np.count_nonzero(blank) / blank.size,  # such as white paper, which any two pages share
+        "equal_content": cv2.mean(equal.view(np.uint8), (covered & ~blank).view(np.uint8))[0],
+        "equal_ground": cv2.mean(blank.view(np.uint8))[0],  # such as white paper, which any two pages share
     }
 
 
