@@ -32,7 +32,7 @@ def test_marks_give_the_hits_of_the_library_in_http_and_in_the_command(mixed, ru
     query, right, wrong = "products/tea.png", "prints/first.png", "prints/recut.png"
     expected = mixed.search([photos / query, (photos / right, box)], unlike=[(photos / wrong, box)])
     expected = [hit.to_json() for hit in expected]
-    assert names_of(expected) >= {"tea.png", "tea again.png", "first.png"}
+    assert names_of(expected) == {"tea.png", "tea again.png", "first.png"}
 
     boxed = {"like": right, "unlike": wrong}
     data = {field: f"{key_of(mixed, name)}@20,20,280,200" for field, name in boxed.items()}
@@ -76,7 +76,7 @@ def test_an_example_may_name_its_page_and_a_file_may_look_like_a_box(mixed, run,
     for example in (f"{book}@page=2", f"{book}@page=2@10,10,300,220", odd):
         printed = run("search", "--like", example, "--json", "-i", mixed.directory)[1]
         assert names_of(map(json.loads, printed.splitlines())) == {"first.png", "recut.png"}
-    status, _, said = run("search", odd, "--like", tmp_path / "gone.png", "-i", mixed.directory)
+    status, _, said = run("search", odd, "--unlike", tmp_path / "gone.png", "-i", mixed.directory)
     assert (status, "gone.png" in said) == (1, True)
 
 

@@ -148,6 +148,21 @@ def test_marks_steer_the_search_and_are_in_its_address(searching, mixed, screen)
     expect(found).to_have_text(["tea again.png"])
 
 
+def test_marks_that_are_made_during_a_search_share_the_next_one(visit, archive):
+    page, waiting = visit(f"{archive}#/search?q=tiger"), []
+    expect(headline(page)).to_contain_text("70 tagged images")
+    page.route("**/api/find?*", lambda route: waiting.append(route))
+    for at in range(3):
+        page.locator(".marking .unlike").nth(at).click()
+        page.wait_for_timeout(700)  # longer than the pause after a mark
+    while not waiting:
+        page.wait_for_timeout(50)
+    page.route("**/api/find?*", lambda route: route.continue_())
+    [first] = waiting
+    first.continue_()
+    expect(headline(page)).to_contain_text("67 tagged images")
+
+
 @on_both
 def test_groups_have_covers_and_lead_to_their_pictures(visit, mixed, mixed_address):
     page = visit(mixed_address)

@@ -47,7 +47,7 @@ export async function search(values, view) {
   const [conditions, list] = [element("div"), element("section", { "aria-label": "Hits", tabindex: -1 }, loading("Searching…"))];
   const side = element("div", { class: "answer" }, conditions, list);
   const jump = action("Searching… ↓", () => side.scrollIntoView(), { class: "jump" }); // where the hits lie below the query
-  let latest, timer;
+  let running, steered; // the search under way, and a token for the latest mark
 
   async function content(returning) {
     if (picture?.problem) {
@@ -59,10 +59,10 @@ export async function search(values, view) {
   }
 
   async function find(returning) {
-    const own = (latest = content(returning).catch((error) => [failure(error)]));
+    const own = steered;
     conditions.replaceChildren(narrower("search", values, view), markList(values, steer, view.signal) || "");
-    const nodes = await own;
-    if (own !== latest) return;
+    const nodes = await content(returning).catch((error) => [failure(error)]);
+    if (own !== steered) return;
     const focused = document.activeElement.id;
     list.replaceChildren(...nodes);
     list.ariaBusy = null;
@@ -70,16 +70,18 @@ export async function search(values, view) {
     if (focused && document.activeElement === document.body) (document.getElementById(focused) ?? list).focus({ preventScroll: true });
   }
 
-  // The hits stay on screen meanwhile, so that more of them can be marked.
-  function steer(changes) {
+  // The hits stay on screen, so that more can be marked. Those marks wait for the search under way, and share the next.
+  async function steer(changes) {
     view.advance(changes);
-    [list.ariaBusy, latest] = [true, null];
-    clearTimeout(timer);
-    timer = setTimeout(() => view.signal.aborted || find(false), PAUSE);
+    const own = (steered = {});
+    list.ariaBusy = true;
+    await Promise.all([running, new Promise((resolve) => setTimeout(resolve, PAUSE))]);
+    if (own === steered && !view.signal.aborted) running = find(false);
   }
 
   view.put(title, picture ? element("div", { class: "search" }, queryPanel(values, picture, view, jump), side) : [element("h1", {}, title), side]);
-  const [found, asksMore] = [find(view.returning), values.region || values.like.length || values.unlike.length];
+  running = find(view.returning);
+  const asksMore = values.region || values.like.length || values.unlike.length;
   if (picture && asksMore && isNarrowScreen() && !view.signal.aborted) side.scrollIntoView();
-  await found;
+  await running;
 }
