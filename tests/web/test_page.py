@@ -54,6 +54,11 @@ def test_find_a_boxed_mark_in_a_pdf(visit, archive):
     planted = [(number, x, y) for number in (1, 3, 4) for x, y in sorted(PLACES[number - 1])]
     found = sorted((int(row["page"]), int(row["x"]), int(row["y"])) for row in rows)
     assert np.abs(np.subtract(found, planted)).max() <= 8
+    page.get_by_role("button", name="Right: box7.pdf, page 4").click()
+    expect(headline(page)).to_have_text("2 verified hits, 1 marked right")
+    assert outlined(page.locator(".card", has_text="page 4").locator(".outline")) == pytest.approx(
+        [200, 300, 320, 420], abs=10
+    )
     twice.get_by_role("link").click()
     expect(page.locator(".pair .outline")).to_have_count(2)
     expect(page.locator(".pair line").nth(10)).to_be_attached()

@@ -4,6 +4,7 @@ import { boxOf, boxPicker } from "./boxes.js";
 import { action, bar, element, hint, link, linkButton } from "./dom.js";
 import { cropped, framed, nameOf } from "./pictures.js";
 import { pictureOf } from "./query.js";
+import { boxAround, wholeOf } from "./transforms.js";
 
 const NAMES = { like: "Right", unlike: "Wrong" };
 
@@ -23,11 +24,12 @@ function marked(values, { key, kind, region }) {
 
 /** `steer` takes the changes to the address. Pressing a button again takes its mark away. */
 export function markButtons(hit, values, steer) {
+  const outlined = values.region && hit.verified ? boxAround(hit.matched[0], wholeOf(hit))?.join() : null; // a box's hit is only that part
   const show = () => buttons.forEach((button) => (button.ariaPressed = markOn(hit.key, values)?.kind === button.value));
   const buttons = Object.entries(NAMES).map(([kind, name]) => {
     const onclick = () => {
       const before = markOn(hit.key, values);
-      steer(marked(values, { key: hit.key, kind: before?.kind !== kind && kind, region: before?.region }));
+      steer(marked(values, { key: hit.key, kind: before?.kind !== kind && kind, region: before ? before.region : outlined }));
       show();
     };
     return element("button", { id: `${kind}-${hit.key}`, class: kind, type: "button", value: kind, "aria-label": `${name}: ${nameOf(hit)}`, onclick }, name);
