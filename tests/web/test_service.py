@@ -18,6 +18,7 @@ import cbir
 from cbir.engine.showing.gallery import Gallery
 from cbir.engine.updating import queue
 from cbir.features import Extractor
+from cbir.features.table import as_stored
 from cbir.images import load
 from tests.helpers import album, encoded, on_disk, tiny
 from tests.web.clients import client_of
@@ -145,7 +146,8 @@ def test_what_is_deleted_leaves_the_disk(build, monkeypatch):
     monkeypatch.setattr(queue, "PURGE_SECONDS", 0.2)
     index = build([("the secret id", tiny(0), {"note": "confidential"}), *((seed, tiny(seed)) for seed in range(1, 8))])
     preview = re.search(rb"JFIF.*?\xff\xda(.{200})", on_disk(index.directory), re.DOTALL)[1]
-    traces = preview, b"confidential", b"the secret id", Extractor(index.options).extract(load(tiny(0))).keypoints
+    keypoints = as_stored(Extractor(index.options).extract(load(tiny(0))).keypoints)
+    traces = preview, b"confidential", b"the secret id", keypoints
     assert all(bytes(trace) in on_disk(index.directory) for trace in traces)
     writes, answered, tidy = queue.WriteQueue(index.store, 1), threading.Event(), queue.WriteQueue._compact
     monkeypatch.setattr(writes, "_compact", lambda maintenance: answered.wait() and tidy(writes, maintenance))
