@@ -24,7 +24,7 @@ from PIL import Image
 
 import cbir
 from benchmarks import tasks
-from benchmarks.common import PROJECT, THREADS, corel_photos, parser, print_table, read, timed
+from benchmarks.common import PROJECT, THREADS, corel_photos, index_of, parser, print_table, read, timed
 from cbir.evaluation.datasets import Dataset
 from cbir.features import Extractor
 from cbir.images import load
@@ -105,7 +105,7 @@ def _searches_a_second(search: Callable[[Any], object], queries: list[Any], thre
 
 
 class Costs:
-    """Each public method is a part. They share the indexes that they build."""
+    """Each public method is a part. Those that do not time a build keep their indexes from run to run."""
 
     def __init__(self, data: Path, scratch: Path, images: int, earlier: Path | None) -> None:
         self._data, self._scratch, self._images, self._earlier = data, scratch, images, earlier
@@ -117,19 +117,15 @@ class Costs:
         return cbir.Index.open(self._scratch / name), cost / len(images)
 
     @cached_property
-    def _oxford(self) -> tuple[cbir.Index, float]:
-        return self._build("oxford", self._photos.images)
-
-    @cached_property
     def _wholes(self) -> dict[str, Any]:
         """The index of Oxford, and its queries without their boxes."""
-        return {"index": self._oxford[0].directory, "queries": _queries(tasks.unboxed(self._photos))}
+        return {"index": index_of(self._photos).directory, "queries": _queries(tasks.unboxed(self._photos))}
 
     @cached_property
     def _boxes(self) -> dict[str, Any]:
         """The index of the objects, and their boxed queries."""
         dataset = tasks.objects(self._data)
-        return {"index": self._build("objects", dataset.images)[0].directory, "queries": _queries(dataset)}
+        return {"index": index_of(dataset).directory, "queries": _queries(dataset)}
 
     def oxford(self) -> Iterator[Row]:
         sample, extract = (
@@ -142,11 +138,13 @@ class Costs:
             np.mean([_ms(extract, load(_resized(path))) for path in sample]),
             sift_alone,
         )
-        index, building = self._oxford
+        index, building = self._build("oxford", self._photos.images)
         yield "the whole build of Oxford, against SIFT, ms", building, sift
         index.search(sample[0])
         searches = [_ms(index.search, task.image) for task in self._photos.tasks]
         yield "a whole-image search on Oxford, against SIFT, ms", np.mean(searches), sift
+        strangers = [_ms(index.search, query) for query, _ in _queries(read(self._data, "ukbench"))]
+        yield "a search there that finds nothing, against SIFT, ms", np.mean(strangers), sift
         photo = np.mean([path.stat().st_size for path in self._photos.images])
         yield "the index, against the photo, KB", index.info().bytes / len(index) / 1000, photo / 1000
 
@@ -238,7 +236,7 @@ class Costs:
 
     def process(self) -> Iterator[Row]:
         compileall.compile_dir(PROJECT / "cbir", quiet=1)  # as installing does
-        search = "-m", "cbir", "search", self._photos.tasks[0].image, "-i", self._oxford[0].directory
+        search = "-m", "cbir", "search", self._photos.tasks[0].image, "-i", self._wholes["index"]
         runs = [(_process_ms(*search), _process_ms("-c", "import cv2, faiss, h5py, numba")) for _ in range(5)]
         own, imports = np.median(runs, axis=0)
         yield "a warm `cbir search` process, against importing cv2, faiss, h5py and numba, ms", own, imports
