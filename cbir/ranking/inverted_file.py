@@ -80,11 +80,10 @@ class WordEncoder:
         own, mirrored = self.space.with_mirror(features)
         return np.hstack([own, mirrored[:, self.space.permutation]]).reshape(-1, self.space.dimension)
 
-    def quantise_query(self, features: Features) -> QuantisedFeatures:
-        """Quantise a query's features with multiple assignment."""
-        words, signatures, bag, _ = self.quantiser.quantise(
-            self.query_points(features), self.parameters.query_assignments
-        )
+    def quantise_query(self, features: Features, known: np.ndarray | None = None) -> QuantisedFeatures:
+        """Quantise a query's features with multiple assignment. `known` has the words of the first ones."""
+        points, assignments = self.query_points(features), self.parameters.query_assignments
+        words, signatures, bag, _ = self.quantiser.quantise(points, assignments, known)
         descriptions = 2 - self.space.closed
         shape = len(features.keypoints), descriptions * words.shape[1]
         return QuantisedFeatures(words.reshape(shape), signatures.reshape(*shape, 2), bag, descriptions)

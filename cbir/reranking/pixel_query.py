@@ -74,9 +74,8 @@ class PixelQuery(Query):
         def turned(view: QueryView) -> QueryView:
             if not view.features.reoriented:
                 return view
-            return QueryView(
-                features := view.features.reoriented(ups), self.encoder.quantise_query(features), view.inverted
-            )
+            features = view.features.reoriented(ups)
+            return QueryView(features, self.encoder.quantise_query(features, view.words.words), view.inverted)
 
         turnable = any(view.features.reoriented for view in self.views)
         (self.features, self.words, _), *self._small_views = map(turned, self.views)

@@ -5,12 +5,20 @@ from collections.abc import Mapping
 import numpy as np
 
 from cbir.features.table import starts_of
-from cbir.kernels import kernel, prefetch
-from cbir.vocabulary.dot_products import LANES, ROWS, best_slot, multiply_block, to_blocks, to_mirror_basis
+from cbir.kernels import kernel, popcount, prefetch
+from cbir.vocabulary.dot_products import (
+    LANES,
+    ROWS,
+    multiply_block,
+    score_floor,
+    slots_reaching,
+    to_blocks,
+    to_mirror_basis,
+)
 
 _WORD_BITS = 24  # a search key is a score followed by a word, so that one maximum finds both
 _NO_KEY = -(2**62)
-_PADDING_NORM = 2**29  # more than any score, so that padding and words already taken come last
+_PADDING_NORM = 2**29  # more than any score, so that padding comes last
 
 
 class _Cells:
@@ -97,15 +105,18 @@ def _search_cells(
             for block in range(first, last):
                 multiply_block(points, rows, blocks, block, halves, (block - first) * LANES)
             for row in range(min(ROWS, starts[cell + 1] - at)):
-                point = rows[row]
-                for _ in range(last_rank + 1):
-                    score, slot = best_slot(halves, row, norms, first * LANES)
-                    key = (score << _WORD_BITS) + 2 * pairs[first * LANES + slot] + (halves[1, row, slot] < 0)
-                    if key <= best[point, last_rank]:
-                        break
-                    for rank in range(last_rank + 1):  # an insertion without branches
-                        best[point, rank], key = max(key, best[point, rank]), min(key, best[point, rank])
-                    halves[0, row, slot], halves[1, row, slot] = -_PADDING_NORM, 0
+                point, start = rows[row], first * LANES
+                floor = max(score_floor(halves, row, norms, start, last_rank + 1), best[point, last_rank] >> _WORD_BITS)
+                for run in range(0, halves.shape[2], 64):  # few slots reach the floor, so four blocks share a loop
+                    bits = 0
+                    for slot in range(run, min(run + 64, halves.shape[2]), LANES):
+                        bits |= slots_reaching(halves, row, norms, start, slot, floor) << (slot - run)
+                    while bits:
+                        slot, bits = run + popcount((bits & -bits) - 1), bits & (bits - 1)
+                        score = halves[0, row, slot] + abs(halves[1, row, slot]) - norms[start + slot]
+                        key = (score << _WORD_BITS) + 2 * pairs[start + slot] + (halves[1, row, slot] < 0)
+                        for rank in range(last_rank + 1):  # an insertion without branches
+                            best[point, rank], key = max(key, best[point, rank]), min(key, best[point, rank])
 
 
 @kernel

@@ -16,6 +16,7 @@ from cbir.kernels import frozen, kernel
 
 LANES = 16  # vectors in a block
 ROWS = 4  # descriptors multiplied at a time
+_SCORES = ir.VectorType(ir.IntType(32), LANES)
 
 
 def to_mirror_basis(vectors: np.ndarray, permutation: np.ndarray) -> np.ndarray:
@@ -74,7 +75,7 @@ def multiply_block(_context: Any, points: Any, rows: Any, blocks: Any, block: An
                 )
                 for number, total in zip(row_numbers, sums, strict=True):
                     pair = builder.load(address(0, [number, builder.add(step, step)], int32), align=2)
-                    repeated = pick(builder.insert_element(sums_type(None), pair, int32(0)), [0] * LANES)
+                    repeated = _repeated(builder, pair)
                     products = builder.mul(builder.sext(builder.bitcast(repeated, pairs_type), wide_type), weights)
                     even, odd = (pick(products, range(start, 2 * LANES, 2)) for start in (0, 1))
                     builder.store(builder.add(builder.load(total), builder.add(even, odd)), total)
@@ -84,48 +85,58 @@ def multiply_block(_context: Any, points: Any, rows: Any, blocks: Any, block: An
     return numba.void(points, rows, blocks, numba.int64, out, numba.int64), generate
 
 
-@intrinsic
-def best_slot(_context: Any, halves: Any, _row: Any, norms: Any, _first: Any) -> Any:
-    """Return the highest `halves[0, row] + abs(halves[1, row]) - norms[first:]`, and the last slot that has it.
+def _scores(context: Any, builder: Any, signature: Any, values: Any, at: Any) -> Any:
+    """Emit `halves[0, row] + abs(halves[1, row]) - norms[first:]` for one block, from the first four arguments.
 
     That is the score of the nearer word of each pair. `halves` is as `multiply_block` fills it.
     """
 
+    def load(array: int, *indices: Any) -> Any:
+        kind = signature.args[array]
+        start = cgutils.get_item_pointer(
+            context, builder, kind, context.make_array(kind)(context, builder, values[array]), indices
+        )
+        return builder.load(builder.bitcast(start, _SCORES.as_pointer()), align=4)
+
+    even, odd = (load(0, ir.IntType(64)(half), values[1], at) for half in (0, 1))
+    size = builder.select(builder.icmp_signed("<", odd, _SCORES(None)), builder.neg(odd), odd)
+    return builder.sub(builder.add(even, size), load(2, builder.add(values[3], at)))
+
+
+@intrinsic
+def score_floor(_context: Any, halves: Any, _row: Any, norms: Any, _first: Any, _count: Any) -> Any:
+    """Return a score that at least `count` slots reach, and seldom many more: the count-th of the lanes' highest."""
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        arrays = {at: context.make_array(signature.args[at])(context, builder, values[at]) for at in (0, 2)}
-        int32, int64 = ir.IntType(32), ir.IntType(64)
-        vector = ir.VectorType(int32, LANES)
+        lowest, int64 = _SCORES([-(2**31)] * LANES), ir.IntType(64)
+        slots = builder.extract_value(context.make_array(halves)(context, builder, values[0]).shape, 2)
+        highest = cgutils.alloca_once_value(builder, lowest)
+        with cgutils.for_range_slice(builder, int64(0), slots, int64(LANES)) as (at, _):
+            new, old = _scores(context, builder, signature, values, at), builder.load(highest)
+            builder.store(builder.select(builder.icmp_signed(">", new, old), new, old), highest)
+        own, reaching = builder.load(highest), _SCORES(None)
+        for turn in range(LANES):
+            others = builder.shuffle_vector(own, own, _SCORES([(lane + turn) % LANES for lane in range(LANES)]))
+            reaching = builder.add(reaching, builder.zext(builder.icmp_signed(">=", others, own), _SCORES))
+        floors = builder.select(builder.icmp_signed(">=", reaching, _repeated(builder, values[4])), own, lowest)
+        name, kind = f"llvm.vector.reduce.smax.v{LANES}i32", ir.FunctionType(_SCORES.element, [_SCORES])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [floors])
 
-        def load(array: int, *indices: Any) -> Any:
-            pointer = cgutils.get_item_pointer(context, builder, signature.args[array], arrays[array], indices)
-            return builder.load(builder.bitcast(pointer, vector.as_pointer()), align=4)
+    return numba.int32(halves, numba.int64, norms, numba.int64, numba.int32), generate
 
-        def highest(lanes: Any) -> Any:
-            name, kind = f"llvm.vector.reduce.smax.v{LANES}i32", ir.FunctionType(int32, [vector])
-            return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [lanes])
 
-        def keep(where: Any, new: Any, variable: Any) -> None:
-            builder.store(builder.select(where, new, builder.load(variable)), variable)
+@intrinsic
+def slots_reaching(_context: Any, halves: Any, _row: Any, norms: Any, _first: Any, _at: Any, _floor: Any) -> Any:
+    """Return a bit for each slot of the block that starts `at`, set if its score is at least `floor`."""
 
-        scores, slots, coming = (
-            cgutils.alloca_once_value(builder, vector(start)) for start in ([-(2**31)] * LANES, None, [*range(LANES)])
-        )
-        with cgutils.for_range_slice(builder, int64(0), builder.extract_value(arrays[0].shape, 2), int64(LANES)) as (
-            at,
-            _,
-        ):
-            even, odd = (load(0, int64(half), values[1], at) for half in (0, 1))
-            size = builder.select(builder.icmp_signed("<", odd, vector(None)), builder.neg(odd), odd)
-            score = builder.sub(builder.add(even, size), load(2, builder.add(values[3], at)))
-            better = builder.icmp_signed(">=", score, builder.load(scores))
-            keep(better, score, scores)
-            keep(better, builder.load(coming), slots)
-            builder.store(builder.add(builder.load(coming), vector([LANES] * LANES)), coming)
-        top = highest(builder.load(scores))
-        tops = builder.shuffle_vector(builder.insert_element(vector(None), top, int32(0)), vector(None), vector(None))
-        slot = highest(
-            builder.select(builder.icmp_signed("==", builder.load(scores), tops), builder.load(slots), vector(None))
-        )
-        return context.make_tuple(builder, signature.return_type, [builder.sext(each, int64) for each in (top, slot)])
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        scores = _scores(context, builder, signature, values, values[4])
+        reached = builder.icmp_signed(">=", scores, _repeated(builder, values[5]))
+        return builder.zext(builder.bitcast(reached, ir.IntType(LANES)), ir.IntType(64))
 
-    return numba.types.UniTuple(numba.int64, 2)(halves, numba.int64, norms, numba.int64), generate
+    return numba.int64(halves, numba.int64, norms, numba.int64, numba.int64, numba.int32), generate
+
+
+def _repeated(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(_SCORES(None), value, _SCORES.element(0))
+    return builder.shuffle_vector(first, first, _SCORES(None))

@@ -62,11 +62,17 @@ class Quantiser:
         halves = _rotate(codebook.basis_centroids, self._rotation)
         self._rotated_centroids = halves[:, 0] + halves[:, 1]
 
-    def quantise(self, descriptors: np.ndarray, assignments: int = 1) -> QuantisedFeatures:
-        """Assign each descriptor to its nearest words. More than one is multiple assignment, as for a query."""
-        points = to_mirror_basis(descriptors, self.codebook.permutation)
+    def quantise(
+        self, descriptors: np.ndarray, assignments: int = 1, known: np.ndarray | None = None
+    ) -> QuantisedFeatures:
+        """Assign each descriptor to its nearest words. More than one is multiple assignment, as for a query.
+
+        `known` has the words of the first descriptors, if those have been assigned before.
+        """
+        points, count = to_mirror_basis(descriptors, self.codebook.permutation), min(assignments, self.codebook.pairs)
         probes = self._parameters.query_probes if assignments > 1 else self._parameters.index_probes
-        words = self.codebook.nearest(points, min(assignments, self.codebook.pairs), probes)
+        known = np.empty((0, count), np.int64) if known is None else known.reshape(-1, count)
+        words = np.concatenate([known, self.codebook.nearest(points[len(known) :], count, probes)])
         order = np.sort(words.ravel() << 32 | np.arange(words.size)) & 0xFFFFFFFF  # a far quicker argsort
         rotated, weight = _rotate(points, self._rotation), self._parameters.nearest_word_weight
         signatures, *bag = _binarise_residuals(rotated, words, order, self._rotated_centroids, weight)

@@ -250,3 +250,9 @@ def test_term_frequencies_are_those_of_each_images_words(encoded):
     expected = [np.sum(stored.words(entry // 2) == 2 * pair + entry % 2) for pair, entry in postings]
     assert term_frequencies(part).tolist() == expected
     assert max(expected) > 1
+
+
+def test_words_that_are_known_already_change_nothing(encoded):
+    encoder, _, _, query = encoded
+    again = encoder.quantise_query(query.features, query.words.words[:20])
+    assert all(map(np.array_equal, (*again[:2], *again.bag), (*query.words[:2], *query.words.bag)))
