@@ -18,7 +18,7 @@ from cbir.features.table import (
     STEPS_PER_TURN,
     positions_and_sizes,
 )
-from cbir.geometry.ransac import largest, scale_of
+from cbir.geometry.ransac import largest, scale_of, total
 from cbir.geometry.two_view import CoverageParameters, TwoViewGeometry
 from cbir.geometry.verifier import IndexedFeatures
 from cbir.kernels import kernel, true_indices
@@ -36,7 +36,7 @@ class CoverageCheck:
         tenfolds = math.log10(max(images / parameters.small_collection, 1))
         self._parameters, self._trust = parameters, 1 / (1 + parameters.doubt_per_tenfold * tenfolds)
         circles, self._size = positions_and_sizes(features.keypoints, features.frame), features.frame[:2]
-        self._largest = circles[np.argsort(-circles[:, 2], kind="stable")[: parameters.query_keypoints]]
+        self._largest = circles[np.argsort(-circles[:, 2], kind="stable")[: parameters.query_keypoints]].T.copy()
 
     def by_inliers(self, _: IndexedFeatures, found: TwoViewGeometry) -> float:
         """Measure the coverage by the inliers alone, for a query that has no pixels."""
@@ -73,16 +73,15 @@ def _mean_agreement(
     cosines: np.ndarray,
     parameters: CoverageParameters,
 ) -> float:
-    """Average the cosines around each of `points`, rescale them to run from 0 to 1, and return their mean."""
-    total, unrelated = 0.0, parameters.unrelated_cosine
-    for at in range(len(points)):
-        weighted, weights = 0.0, parameters.prior_weight
-        for other in range(len(x)):
-            apart = (points[at, 0] - x[other]) ** 2 + (points[at, 1] - y[other]) ** 2
-            weight = max(1 - apart / reaches[other] ** 2, 0.0)
-            weighted, weights = weighted + weight * cosines[other], weights + weight
-        total += min(max((weighted / weights - unrelated) / (parameters.same_cosine - unrelated), 0.0), 1.0)
-    return total / max(len(points), 1)
+    """Average the cosines around each column of `points`, rescale them to run from 0 to 1, and return their mean."""
+    weighted, weights = np.zeros(points.shape[1]), np.full(points.shape[1], parameters.prior_weight)
+    for other in range(len(x)):
+        own_x, own_y, closeness, cosine = x[other], y[other], 1 / reaches[other] ** 2, cosines[other]
+        for at in range(len(weights)):
+            weight = max(1 - ((points[0, at] - own_x) ** 2 + (points[1, at] - own_y) ** 2) * closeness, 0.0)
+            weighted[at], weights[at] = weighted[at] + weight * cosine, weights[at] + weight
+    shares = (weighted / weights - parameters.unrelated_cosine) / (parameters.same_cosine - parameters.unrelated_cosine)
+    return total(np.minimum(np.maximum(shares, 0.0), 1.0)) / max(len(shares), 1)
 
 
 @kernel

@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir.geometry.matching import COSINE, HIT_X, HIT_Y, QUERY_X, QUERY_Y, SCALE, SHEAR, SINE, SIZE, STRETCH, WEIGHT
-from cbir.kernels import kernel
+from cbir.kernels import kernel, true_indices
+
+_HALVINGS = 8
 
 
 class RansacParameters(NamedTuple):
@@ -141,13 +143,20 @@ def total(values: np.ndarray) -> float:
 @kernel
 def largest(values: np.ndarray, count: int) -> np.ndarray:
     """Return the indices of the `count` largest values, the largest first and equal ones in order."""
-    top, size = np.empty(count + 1, np.int64), 0
-    for at in range(len(values)):
-        place = size
-        while place and values[top[place - 1]] < values[at]:
-            top[place], place = top[place - 1], place - 1
-        top[place], size = at, min(size + 1, count)
-    return top[:size]
+    low, high = (min(values), max(values)) if len(values) > count else (-np.inf, -np.inf)
+    for _ in range(_HALVINGS if high > low else 0):  # towards a level that few more than `count` reach
+        middle, reaching = (low + high) / 2, 0
+        for at in range(len(values)):
+            reaching += values[at] >= middle
+        low, high = (middle, high) if reaching >= count else (low, middle)
+    rows = true_indices(values >= low)
+    rivals, top = values[rows], np.zeros(len(rows), np.int64)
+    for own, row in enumerate(rows):  # counting those ahead vectorises, where sorting would guess at each branch
+        value, ahead = rivals[own], 0
+        for other in range(len(rivals)):
+            ahead += (rivals[other] > value) | ((rivals[other] == value) & (other < own))
+        top[ahead] = row
+    return top[:count]
 
 
 @kernel

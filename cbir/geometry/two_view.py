@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from cbir.features import Frame
-from cbir.features.table import POSITION_STEPS, as_packed
+from cbir.features.table import as_packed
 from cbir.geometry.effective_inliers import CountingParameters, effective_inliers, exactness
 from cbir.geometry.matching import (
     CHANNELS,
@@ -190,18 +190,18 @@ class MatchedPair:
             self._keep(partial(self._off_overlay, overlay))
         return None
 
-    def occurrences(self, first: TwoViewGeometry, accept: Callable[[TwoViewGeometry], bool]) -> list[TwoViewGeometry]:
+    def occurrences(
+        self, first: TwoViewGeometry, accept: Callable[[TwoViewGeometry], bool], part: np.ndarray | None = None
+    ) -> list[TwoViewGeometry]:
         """Return `first` and each further place where the hit shows the same thing, by sequential RANSAC.
 
         A further transform must put the same part of the query somewhere else. One that moves another part, or the
-        same part only a little, is just another face or depth of the one object.
+        same part only a little, is just another face or depth of the one object. `part` is a convex outline, in shares,
+        and by default that of the inliers.
         """
         if not first.inlier_count:
             return [first]
-        points = (
-            self.keypoints[0][:, :2] / POSITION_STEPS if self.coverage else first.query_inliers[:2].T / first.sizes[:2]
-        )
-        part = cv2.convexHull(points.astype(np.float32)).reshape(-1, 2)
+        part = convex_outline(first.query_inliers[:2].T / first.sizes[:2]) if part is None else part
 
         def outline(geometry: TwoViewGeometry) -> np.ndarray:
             return cv2.transform(part[None], geometry.in_shares[:2])[0]
@@ -302,8 +302,12 @@ def _inside(points: np.ndarray, outline: np.ndarray) -> np.ndarray:
     return within
 
 
+def convex_outline(points: np.ndarray) -> np.ndarray:
+    return cv2.convexHull(points.astype(np.float32)).reshape(-1, 2)
+
+
 def shared_area(first: np.ndarray, second: np.ndarray) -> float:
     """Return the area that two convex outlines share, as a share of the smaller."""
-    first, second = (cv2.convexHull(outline.astype(np.float32)) for outline in (first, second))
+    first, second = convex_outline(first), convex_outline(second)
     least = min(cv2.contourArea(first), cv2.contourArea(second))
     return cv2.intersectConvexConvex(first, second)[0] / least if least else 1.0

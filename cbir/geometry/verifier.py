@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir.features import FeatureTable, Frame
-from cbir.features.table import as_packed, packed_rows, positions_and_sizes, rounded, starts_of
+from cbir.features.table import POSITION_STEPS, as_packed, packed_rows, positions_and_sizes, rounded, starts_of
 from cbir.geometry.matching import (
     CHANNELS,
     INVERTED,
@@ -21,8 +21,16 @@ from cbir.geometry.matching import (
     tentative_matches,
 )
 from cbir.geometry.overlays import on_overlay
-from cbir.geometry.two_view import AFFINE, VERIFICATION, MatchedPair, VerificationParameters, fit_channel
+from cbir.geometry.two_view import (
+    AFFINE,
+    VERIFICATION,
+    MatchedPair,
+    VerificationParameters,
+    convex_outline,
+    fit_channel,
+)
 from cbir.kernels import frozen, kernel, true_indices
+from cbir.parallel import on_demand
 from cbir.ranking.forward_index import ForwardArrays, ForwardIndex, gather_signatures
 from cbir.vocabulary import QueryView
 
@@ -92,6 +100,11 @@ class SpatialVerifier:
     def repeats(self) -> np.ndarray:
         """For each of the query's features, how many are like it elsewhere in the query."""
         return self._repeats[:, 0]
+
+    @on_demand
+    def outline(self) -> np.ndarray:
+        """The convex outline of the query's keypoints, in shares of its sides."""
+        return convex_outline(self._keypoints[:, :2] / POSITION_STEPS)
 
     def is_identical(self, keypoints: np.ndarray, size: Iterable[float]) -> bool:
         """Say whether all keypoints agree to the last stored bit, which leaves no room for chance however few."""

@@ -180,7 +180,7 @@ class Shortlist:
 
     def occurrences(self, position: int, first: TwoViewGeometry) -> list[TwoViewGeometry]:
         """Return every place where a verified image shows the query, starting with `first`."""
-        return self._pair(position).occurrences(first, is_strong)
+        return self._pair(position).occurrences(first, is_strong, self.verifier.outline if self.is_object else None)
 
     def walk(
         self,

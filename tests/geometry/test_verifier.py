@@ -7,6 +7,7 @@ from cbir.features.protocols import KEYPOINT
 from cbir.features.table import pack, starts_of
 from cbir.geometry import VerificationParameters
 from cbir.geometry.matching import WordLists, nearest_in_word, repeat_weights, tentative_matches
+from cbir.geometry.ransac import largest
 from cbir.geometry.two_view import MatchedPair, hypotheses_of
 from cbir.reranking import scorer
 from cbir.reranking.spatial_verification import up_directions
@@ -147,3 +148,10 @@ def test_up_in_a_turned_hit_is_carried_back_to_the_query():
     assert up_directions([straight, quarter], 2000) == pytest.approx([180], abs=0.1)  # turning clockwise lifts the left
     assert up_directions([straight], 100) == up_directions([], 2000) == []
     assert sorted([UPRIGHT, *up_directions([], 100)]) == list(range(0, 360, 30))
+
+
+@pytest.mark.parametrize("levels", [1, 7, 10**6])
+def test_the_largest_values_are_those_of_a_stable_sort(levels):
+    values = np.random.default_rng(0).integers(levels, size=500).astype(np.float32) ** 3
+    for length, count in ((0, 5), (3, 5), (500, 1), (500, 100), (500, 500)):
+        assert np.array_equal(largest(values[:length], count), np.argsort(-values[:length], kind="stable")[:count])
