@@ -10,7 +10,7 @@ import cbir
 from cbir.cli.common import DEFAULT_INDEX, IndexFolder, Json, Workers, counted, notify, print_json, print_rows
 from cbir.cli.options import takes
 from cbir.options import Filter
-from cbir.rows import place_rows
+from cbir.rows import group_rows, place_rows
 from cbir.text import printable
 
 _LISTED = 5  # places of each motif, in the plain listing
@@ -29,11 +29,9 @@ def groups(
         raise typer.BadParameter("choose --json or --csv")
     found = cbir.Index.open(directory).groups(workers=workers, progress=True, **filters)
     if as_csv:
-        print_rows([["group", "id", "page", "seconds"]])
-    for number, group in enumerate(found, 1):
-        if as_csv:
-            print_rows([number, member.id, *member.locator] for member in group)
-        elif as_json:
+        print_rows(group_rows(found))
+    for number, group in enumerate([] if as_csv else found, 1):
+        if as_json:
             print_json({"group": number, "images": list(map(asdict, group))})
         else:
             typer.secho(f"Group {number}: {counted(len(group), 'image')}", bold=True)
