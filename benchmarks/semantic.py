@@ -13,6 +13,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -66,7 +67,7 @@ def _overlap(outline: np.ndarray | None, path: Path) -> float:
 
 def _judged(dataset: Dataset, index: cbir.Index) -> Iterator[Row]:
     """The set's score, and how good `likely` and the outlines are. A query's own file counts only in UKBench."""
-    overlaps: list[float] = []
+    overlaps: list[tuple[float, bool]] = []  # with whether the hit is verified
 
     def judge(task: Task) -> tuple[float, bool, int, int, int]:
         hits = index.search(task.image, 200, region=task.region, refine=False, exclude_self=dataset.metric == "mAP")
@@ -74,7 +75,7 @@ def _judged(dataset: Dataset, index: cbir.Index) -> Iterator[Row]:
         likely = {hit.path for hit in others if hit.likely}
         if dataset.name == "objects":
             boxed = {path for path in task.positives if path.with_suffix(".txt").exists()}
-            overlaps.extend(_overlap(hit.outline, hit.path) for hit in others if hit.path in boxed and not hit.verified)
+            overlaps.extend((_overlap(hit.outline, hit.path), hit.verified) for hit in others if hit.path in boxed)
         score, first = dataset.score_task(task, (hit.path for hit in hits)), others[0].path in task.positives
         return score, first, len(likely & task.positives), len(likely), len(task.positives - {task.image})
 
@@ -85,8 +86,9 @@ def _judged(dataset: Dataset, index: cbir.Index) -> Iterator[Row]:
         f"{scores.mean():.3f} / {100 * first.mean():.1f} / {likely}",
     )
     if overlaps:
-        good = f"{np.sum(np.array(overlaps) >= 0.5)} of {len(overlaps)}"
-        yield f"{dataset.name}: unverified true hits whose outline overlaps the given box by half", good
+        good = [[overlap >= 0.5 for overlap, verified in overlaps if verified == kind] for kind in (True, False)]
+        counts = " / ".join(f"{sum(each)} of {len(each)}" for each in good)
+        yield f"{dataset.name}: true hits whose outline overlaps the given box by half: verified / not", counts
 
 
 def search(asked: Namespace) -> Iterator[Row]:
@@ -154,6 +156,31 @@ def speed(asked: Namespace) -> Iterator[Row]:
         yield "ms a warm query, in that release / now", f"{before:.0f} / {now:.0f} = {before / now:.2f}"
 
 
+def tokens(asked: Namespace) -> Iterator[Row]:
+    """What tokens add to a build and to a query on Oxford, and what a query costs among the distractors."""
+    index = semantic_index(oxford := read(asked.data, "oxford"))
+    photos, queries = evenly(oxford.images, asked.images), [task.image for task in oxford.tasks]
+
+    def build(_: object) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            cbir.Index.build(folder, photos, semantic=True, workers=1).close()
+
+    built, searched = _milliseconds(build, [0]), _milliseconds(index.search, queries)
+    embedding._embedder.cache_clear()
+    with patch.object(embedding, "_has_tokens", return_value=False):
+        plain_build, plain_search = _milliseconds(build, [0]), _milliseconds(index.search, queries)
+    embedding._embedder.cache_clear()
+    yield "a build, with tokens against without", f"{built / plain_build:.2f}"
+    yield "ms a query, with tokens / without", f"{searched:.0f} / {plain_search:.0f} = {searched / plain_search:.2f}"
+    if asked.distractors:
+        crowd = cbir.Index.build(INDEXES / "crowd-semantic", [asked.distractors, *oxford.images], semantic=True)
+        among = _milliseconds(crowd.search, queries)
+        yield (
+            f"ms a query among {len(crowd):,} / {len(index):,}",
+            f"{among:.0f} / {searched:.0f} = {among / searched:.2f}",
+        )
+
+
 def _query_time(source: Path, photos: list[Path]) -> float:
     """In a new process, with the cbir in `source`, among these photos."""
     with tempfile.TemporaryDirectory() as folder:
@@ -206,7 +233,7 @@ def derived(asked: Namespace) -> Iterator[Row]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (search, crops, text, speed, copies, derived)}
+    parts = {part.__name__: part for part in (search, crops, text, speed, tokens, copies, derived)}
     options = parser(__doc__, parts)
     options.add_argument(
         "--images", type=int, default=100, help="photos to edit; a quarter are timed and a tenth cropped"
@@ -215,6 +242,7 @@ def main() -> None:
     options.add_argument("--every", type=int, default=1, help="take only every so many of their queries")
     options.add_argument("--flickr", type=Path, help="the folder of Flickr8k's photos")
     options.add_argument("--captions", type=Path, help="its captions, as a CSV of file names and texts")
+    options.add_argument("--distractors", type=Path, help="a folder of other photos, to time a query among")
     options.add_argument("--release", type=Path, help="the source of another cbir, to time a query against")
     arguments = options.parse_args()
     for name in arguments.only:

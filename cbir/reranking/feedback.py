@@ -64,9 +64,14 @@ class Feedback:
         return [self.surest(position)[1] for position in top_positions(scores, k).tolist()]
 
     def surest(self, position: int) -> tuple[int, Result]:
-        """Return the number of the example that an image matches best, and the result."""
+        """Return the number of the example that an image matches best, and the result.
+
+        The first box that verifies it goes before all, so that further examples leave its outline as it was.
+        """
         results, votes = [pipeline.result(position) for pipeline in self._like], self._votes[:, position]
-        example = max(range(len(results)), key=lambda at: (results[at].verified, results[at].probability, votes[at]))
+        best = max(range(len(results)), key=lambda at: (results[at].verified, results[at].probability, votes[at]))
+        boxes = (at for at, pipeline in enumerate(self._like) if pipeline.shortlist.query.boxed)
+        example = next((at for at in boxes if results[at].verified), best)
         result, share = results[example]._replace(score=float(self._scores[position])), float(self._shares[position])
         return example, result._replace(
             probability=result.probability * share, verified=False

@@ -44,6 +44,14 @@ def test_each_example_has_its_own_box(index):
     assert index.search((both, (30, 80, 190, 190))) == index.search(both, region=(30, 80, 190, 190))
 
 
+def test_a_hit_that_is_marked_right_counts_only_where_it_shows_the_box(tmp_path):
+    pictures = {"marked": showing(0, FRONT, BACK), "front": showing(1, FRONT), "back": showing(2, BACK)}
+    index = cbir.Index.build(tmp_path, pictures)
+    hits = index.search([(showing(3, FRONT), (30, 56, 190, 190)), pictures["marked"]], verified_only=True)
+    assert {hit.id: hit.example for hit in hits} == {"marked": 0, "front": 0}
+    assert np.ptp([hit.outline for hit in hits], axis=1) == pytest.approx(190, abs=6)
+
+
 def test_the_order_depends_neither_on_mirrors_nor_on_how_many_are_asked_for(index):
     def ranking(k, flip):
         hits = index.search([flip(FRONT), BACK], k, unlike=[flip(VARIANT)])

@@ -47,21 +47,23 @@ class ImageQuery(PixelQuery):
         return self.views if self.reads is Reads.DESCRIPTORS else [QueryView(self.features, self.words)]
 
     @on_demand
+    def own_positions(self) -> np.ndarray:
+        """Where the index has this very file or, for a query without one, this content."""
+        page = self.image.locator.page if isinstance(self.image, Excerpt) else None
+        with self._snapshot.store.reading() as catalogue:
+            keys = [
+                key
+                for record in records_of_image(catalogue, self.image)
+                for locator, key in catalogue.keys_of(record).items()
+                if page is None or locator.page in (page, None)
+            ]
+        return np.flatnonzero(np.isin(self._snapshot.keys, keys)) if keys else np.empty(0, int)
+
+    @on_demand
     def allowed(self) -> np.ndarray:
-        own: list[int] = []
-        if self.options.exclude_self:
-            page = self.image.locator.page if isinstance(self.image, Excerpt) else None
-            with self._snapshot.store.reading() as catalogue:
-                own = [
-                    key
-                    for record in records_of_image(catalogue, self.image)
-                    for locator, key in catalogue.keys_of(record).items()
-                    if page is None or locator.page in (page, None)
-                ]
-        without = np.flatnonzero(np.isin(self._snapshot.keys, own)) if own else ()
-        return self._snapshot.allowed(
-            bool(self.features.frame.flipped), self.options.mirror, without, self.options.filters
-        )
+        options, flipped = self.options, bool(self.features.frame.flipped)
+        without = self.own_positions if options.exclude_self else ()
+        return self._snapshot.allowed(flipped, options.mirror, without, options.filters)
 
     @on_demand
     def picture(self) -> np.ndarray:

@@ -49,14 +49,15 @@ def search_together(
     like: Sequence[ImageQuery], unlike: Sequence[ImageQuery], k: int | None, scorer: Scorer | None = None
 ) -> list[Hit]:
     """Search with several examples and counter-examples. What any of them leaves out, such as itself, is no hit."""
-    wanted, unwanted = (
-        [(number, pipeline) for number, query in enumerate(queries) if (pipeline := _pipeline_of(query, scorer))]
-        for queries in (like, unlike)
-    )
+    first = _pipeline_of(like[0], scorer)
+    like = [like[0], *(_boxed_by(like[0], first, query) for query in like[1:])]
+    pipelines = [first, *(_pipeline_of(query, scorer) for query in like[1:])]
+    wanted = [(number, pipeline) for number, pipeline in enumerate(pipelines) if pipeline]
+    unwanted = [pipeline for query in unlike if (pipeline := _pipeline_of(query, scorer))]
     if not wanted:
         return []
     left_out = np.any([~query.allowed.any(axis=1) for query in (*like, *unlike)], axis=0)
-    feedback = Feedback([each for _, each in wanted], [each for _, each in unwanted], left_out, like[0].options)
+    feedback = Feedback([each for _, each in wanted], unwanted, left_out, like[0].options)
 
     def is_verified(position: int) -> bool:
         return any(pipeline.is_verified(position) for _, pipeline in wanted)
@@ -66,6 +67,18 @@ def search_together(
         number, pipeline = wanted[feedback.surest(result.position)[0]]
         hits.append(replace(_hit_for(like[number], pipeline, entry, result), example=number))
     return hits
+
+
+def _boxed_by(first: ImageQuery, pipeline: Pipeline | None, example: ImageQuery) -> ImageQuery:
+    """Box an indexed example where it shows the first one's box. What lies around that is not what is wanted."""
+    if not (pipeline and first.boxed) or example.boxed or len(example.own_positions) != 1:
+        return example
+    [(position, entry)] = first.parts.snapshot.entries(example.own_positions, strict=True).items()
+    if not (pipeline.scores[position] and pipeline.is_verified(position)):
+        return example
+    outline = _hit_for(first, pipeline, entry, pipeline.result(position)).outlines[0]
+    box = *outline.min(axis=0), *np.ptp(outline, axis=0)
+    return type(example)(example.parts, example.image, box, example.options)
 
 
 def _hit_for(query: ImageQuery, pipeline: Pipeline, entry: Entry, result: Result) -> Hit:
