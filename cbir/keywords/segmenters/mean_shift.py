@@ -111,11 +111,11 @@ def _absorb(
     for limit in limits:
         nearest, distances = np.arange(len(sizes)), np.full(len(sizes), np.inf)
         for edge in range(edges):
-            own, other = np.uint64(first[edge]), np.uint64(second[edge])
+            own, other = first[edge], second[edge]
             distance = _squared_distance(colours, own, other) if own != other else np.inf
             for region, neighbour in ((own, other), (other, own)):  # without a branch, which would be a guess
                 closer = (sizes[region] < limit) & (distance < distances[region])
-                nearest[region] += closer * (np.int64(neighbour) - nearest[region])
+                nearest[region] += closer * (neighbour - nearest[region])
                 distances[region] = min(distance, distances[region])
         joined, kept = components(len(sizes), np.arange(len(sizes)), nearest), 0
         for edge in range(edges):
