@@ -8,6 +8,7 @@ well, so the parts in which they differ decide.
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 import cv2
 import numpy as np
@@ -31,7 +32,7 @@ from cbir.reranking.view_synthesis import tilted_views
 @dataclass(frozen=True)
 class IdentificationParameters:
     zoom: int = 2  # the photo gets this many times the usual side, as it may show many small things
-    features: int = 3  # and this many times the usual keypoints
+    features: int = 6  # and this many times the usual keypoints
     tilted_zoom: float = 0.85
     depth: int = 30  # entries that are verified against the photo itself
     tilted_depth: int = 15  # and against each tilted view
@@ -41,7 +42,7 @@ class IdentificationParameters:
     refits: int = 2  # of the homography that lays it on the photo
     middle: float = 0.4  # the share of each side that surely shows the entry, in a picture without a plain ground
     sharpness: float = 3.0  # rivals share a place's probability in proportion to their odds to this power
-    min_probability: float = 0.05  # a less probable place is listed only if it is the best
+    min_probability: float = 0.1  # a less probable place is listed only if it is the best
     settled: float = 0.15  # a place this probable is taken out of the photo, and the rest is searched again
     size_power: float = 0.25  # places are listed by their probability, times their area to this power
     rounds: int = 8
@@ -85,11 +86,16 @@ def claims_on(query: PixelQuery, images: Images) -> list[Claim]:
     ).rerank()  # to rotate it
     views = [(query.features, np.eye(3)), *tilted_views(query, IDENTIFICATION.tilted_zoom)]
     photo, claims, settled = query.colours(max(query.features.frame[:2])), list[Claim](), list[Claim]()
+
+    @cache
+    def picture_and_shape(position: int) -> tuple[np.ndarray | None, np.ndarray]:
+        picture = images.picture(position)
+        return picture, UNIT_SQUARE if picture is None else foreground(picture)
+
     for _ in range(IDENTIFICATION.rounds):
         found = sorted(_geometries(query, views, images, settled), key=lambda each: -each[1].support)
         for position, geometry in found:
-            picture = images.picture(position)
-            shape = UNIT_SQUARE if picture is None else foreground(picture)
+            picture, shape = picture_and_shape(position)
             box = corners(*shape.min(axis=0), *np.ptp(shape, axis=0))
             claim = Claim(position, geometry, project(np.linalg.inv(geometry.in_shares), box))
             rivals = [other.position for other in claims if claim.shares_place(other)]
