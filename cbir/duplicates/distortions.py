@@ -13,7 +13,9 @@ from cbir.duplicates.parameters import PARAMETERS
 from cbir.geometry.placement import corners, project
 
 _NOISE_MASK = np.array([1, -2, 1], np.float32)
+_MIN_WARPED_SIDE = 16  # pixels
 _FILL_TOLERANCE = 12  # grey levels
+_MAX_FILL_IN_RIM = 0.75  # the share of the source's rim that may have the colour of the fill
 
 
 class Undone(NamedTuple):
@@ -67,11 +69,17 @@ def without_warp(first: np.ndarray, second: np.ndarray, guess: np.ndarray) -> Un
     A camera that turns gives a homography too. Only an editor leaves the second picture's outline in the first, with
     one plain colour beyond it.
     """
+    if min(*first.shape[:2], *second.shape[:2]) < _MIN_WARPED_SIDE:
+        return None
     colours = first[[1, 1, -2, -2], [1, -2, 1, -2]].astype(int)
     level = 0 if colours.max(axis=1).min() < _FILL_TOLERANCE else 255  # editors fill with black or white
     if np.abs(colours - level).max(axis=1).min() >= _FILL_TOLERANCE:
         return None
-    fill = cv2.inRange(first, *((level + sign * _FILL_TOLERANCE,) * 3 for sign in (-1, 1))) > 0
+    limits = [(level + sign * _FILL_TOLERANCE,) * 3 for sign in (-1, 1)]
+    rim = np.concatenate([second[2], second[-3], second[:, 2], second[:, -3]])[None]
+    if cv2.inRange(rim, *limits).mean() > 255 * _MAX_FILL_IN_RIM:  # as around a cut-out object, where no outline shows
+        return None
+    fill = cv2.inRange(first, *limits) > 0
     if fill.mean() < PARAMETERS.min_warp_fill or (warp := _homography(first, second, guess, fill)) is None:
         return None
     size, back = first.shape[1::-1], cv2.WARP_INVERSE_MAP
