@@ -157,7 +157,8 @@ def printed_in_place(pages: list[Path]) -> Iterator[Row]:
         others = stored_query(parts, position, np.arange(len(entries))[:, None].repeat(2, axis=1) != position)
         (own := shortlist.Shortlist(others, images.ranker, images, overlays=False)).verify(6, 6)
         pairs[position] = entry.path, {entries[other].id for other in own.geometries(_PRINT_SUPPORT)}
-    return in_place(index, {position: pair for position, pair in pairs.items() if pair[1]}, overlay=False)
+    rows = in_place(index, {position: pair for position, pair in pairs.items() if pair[1]}, overlay=False)
+    return (row for row in rows if row["inner_share"] >= 0.5)  # the others match on the pages' edges, as a stamp does
 
 
 def drawn_in_place(photos: list[Path], name: str) -> Iterator[Row]:
