@@ -69,6 +69,7 @@ class Candidate:
     evidence: dict[str, float] = field(default_factory=dict)
     features: IndexedFeatures | None = None
     picture: np.ndarray | None = None
+    under_overlay: bool = False  # the geometry is what was left once an overlay was suppressed
 
 
 class Shortlist:
@@ -120,9 +121,13 @@ class Shortlist:
                 and self.query.allowed[position, 0]
             ):
                 found = TwoViewGeometry.identity(self.query.features.frame, SCORING.strong_support)
-            before = self.candidates.get(position)
-            if not (before and before.geometry) or (found and found.support > before.geometry.support):
-                self.candidates[position] = Candidate(position, found)
+            # Of two verifications, one that missed an overlay may have matched on it.
+            latest = Candidate(position, found, under_overlay=bool(pair.overlays))
+            self.candidates[position] = max(
+                self.candidates.get(position, latest),
+                latest,
+                key=lambda each: (each.under_overlay, each.geometry.support if each.geometry else -1),
+            )
         return self.candidates[position]
 
     def geometry(self, position: int, hands: Sequence[bool]) -> TwoViewGeometry | None:
