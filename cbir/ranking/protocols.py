@@ -86,6 +86,9 @@ class Query:
         """Add its upright features again at each of these angles, and say whether it had any. That needs its pixels."""
         return False
 
+    def embed_mirror(self) -> None:
+        """Replace its mirror image's `tokens`, which are only estimated, by a second forward pass."""
+
 
 @dataclass(frozen=True)
 class Support:

@@ -16,6 +16,7 @@ from cbir.geometry.placement import corners
 from cbir.kernels import kernel
 from cbir.ranking import Query
 from cbir.ranking.tokens import TokenQuery, best_matches, similarities_of, typical_level
+from cbir.reranking.scorer import is_strong
 from cbir.reranking.stages import Stage
 
 
@@ -37,6 +38,8 @@ class TokenMatching(Stage):
     reads = frozenset({"tokens"})
 
     def rerank(self) -> None:
+        if not any(map(is_strong, self.shortlist.geometries().values())):  # the tokens must then decide alone
+            self.query.embed_mirror()
         self.nominated = np.max([hand.votes() for hand in self.query.tokens] * self.query.allowed.T, axis=0)
         list(self.shortlist.walk(self.nominated, TOKEN_MATCHING.verified, TOKEN_MATCHING.verified))
 

@@ -82,6 +82,12 @@ class ImageQuery(PixelQuery):
         index = self.parts.once(TokenIndex, lambda: TokenIndex(self.parts))
         return [TokenQuery(hand, index) for hand in self._embedded.as_query if index.present.any()]
 
+    def embed_mirror(self) -> None:
+        if record := self._snapshot.state.embedder:
+            flipped, own = not self.features.frame.flipped, self.tokens[0]
+            mirrored = embedding_of(self.image, flipped, EMBEDDINGS, record, self.region, alone=True)
+            self.tokens = [own, TokenQuery(mirrored.as_query[0], own.index)]
+
     @on_demand
     def _embedded(self) -> Embedding | None:
         """None unless the search is semantic."""
