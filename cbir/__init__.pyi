@@ -1,5 +1,5 @@
-from .engine.discovering.groups import Copy as Copy
-from .engine.discovering.groups import Groups as Groups
+from .engine.discovering.copy_groups import Copy as Copy
+from .engine.discovering.copy_groups import Groups as Groups
 from .engine.exporting.tables import to_arrow as to_arrow
 from .engine.hit import Hit as Hit
 from .engine.hit import Identified as Identified

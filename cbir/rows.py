@@ -11,7 +11,7 @@ from cbir.filters import text_of
 from cbir.text import spreadsheet_text
 
 if TYPE_CHECKING:
-    from cbir.engine.discovering.groups import Copy
+    from cbir.engine.discovering.copy_groups import Copy
     from cbir.engine.hit import Hit, Identified
     from cbir.engine.index import Index
     from cbir.engine.results import GroupMember, Place

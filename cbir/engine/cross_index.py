@@ -10,8 +10,8 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cbir.engine.discovering.duplicates import DuplicateOptions, Grouping
-from cbir.engine.discovering.groups import Copy, Groups
+from cbir.engine.discovering.copy_groups import Copy, Groups
+from cbir.engine.discovering.duplicates import DuplicateFinder, DuplicateOptions
 from cbir.engine.discovering.members import FolderSet, identity_on_disk
 from cbir.engine.progress import Reporter
 from cbir.engine.segments.parts import Parts
@@ -38,7 +38,7 @@ def duplicate_groups(
     report: Reporter,
 ) -> Groups:
     def grouped(theirs: Parts | None) -> Groups:
-        return index.with_parts(lambda own: Grouping(own, theirs, options, workers, report).groups())
+        return index.with_parts(lambda own: DuplicateFinder(own, theirs, options, workers, report).groups())
 
     def in_folder(folder: Path | str) -> Groups:
         with (

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from cbir.engine.cluster.connection import Client, connected
 from cbir.engine.cluster.ingest import ingest_on
 from cbir.engine.cluster.search import scorer_on
-from cbir.engine.discovering.groups import Groups
+from cbir.engine.discovering.copy_groups import Groups
 from cbir.engine.discovering.pairs import image_pairs
 from cbir.engine.examples import Example, Examples, listed, search_by_examples
 from cbir.engine.hit import Hit, Identified

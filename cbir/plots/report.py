@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from cbir.engine.discovering.groups import Copy, Groups
+from cbir.engine.discovering.copy_groups import Copy, Groups
 from cbir.engine.index import Index
 from cbir.engine.showing.gallery import Gallery
 from cbir.engine.snapshot.pictures import as_jpeg, reduced

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from fastapi import Depends, Form, HTTPException, Query, Response
 from pydantic import Field, TypeAdapter, ValidationError
 
-from cbir.engine.discovering.groups import Groups
+from cbir.engine.discovering.copy_groups import Groups
 from cbir.engine.progress import Reporter
 from cbir.engine.showing.choices import as_chosen, can_go, name_of, require_a_file_stays, version_of
 from cbir.errors import InputError, UnknownEntryError

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from cbir.duplicates.comparison import Comparison
+from cbir.engine.discovering.copy_groups import Copy, Groups
 from cbir.engine.discovering.grouping import groups_of
-from cbir.engine.discovering.groups import Copy, Groups
 from cbir.engine.discovering.listing import Row, rows_of_burst, rows_of_copies, rows_of_twin_files
 from cbir.engine.discovering.members import Members
 from cbir.engine.discovering.ordering import Graph, Group, components, groups_in, in_order
@@ -38,7 +38,7 @@ class DuplicateOptions:
                 raise InputError(f"cannot prefer {folder}: there is no such folder")
 
 
-class Grouping:
+class DuplicateFinder:
     """One search for duplicates: it links the copies, forms groups, and describes their members."""
 
     def __init__(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cbir.engine.discovering.groups import Copy, Groups
+from cbir.engine.discovering.copy_groups import Copy, Groups
 from cbir.engine.hit import Hit, Identified
 from cbir.engine.results import Place
 from cbir.engine.snapshot import Entry

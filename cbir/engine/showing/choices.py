@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from cbir.duplicates.dependents import is_discarded
-from cbir.engine.discovering.groups import Copy, Groups
+from cbir.engine.discovering.copy_groups import Copy, Groups
 from cbir.engine.snapshot.identity import same_file
 from cbir.errors import InputError
 from cbir.locators import WHOLE
