@@ -24,9 +24,8 @@ def _is_boxed(example: Any) -> bool:
     if not isinstance(example, list | tuple) or len(example) != 2:
         return False
     region = example[1]
-    return region is None or (
-        isinstance(region, list | tuple | np.ndarray) and all(isinstance(x, Real) for x in region)
-    )
+    is_row = isinstance(region, list | tuple | np.ndarray) and all(isinstance(value, Real) for value in region)
+    return region is None or is_row
 
 
 def listed(examples: Any) -> list[tuple[ImageLike, Region | None]]:

@@ -73,6 +73,6 @@ class Feedback:
         boxes = (at for at, pipeline in enumerate(self._like) if pipeline.shortlist.query.boxed)
         example = next((at for at in boxes if results[at].verified), best)
         result, share = results[example]._replace(score=float(self._scores[position])), float(self._shares[position])
-        return example, result._replace(
-            probability=result.probability * share, verified=False
-        ) if share < 0.5 else result
+        if share < 0.5:
+            result = result._replace(probability=result.probability * share, verified=False)
+        return example, result

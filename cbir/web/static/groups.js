@@ -41,7 +41,7 @@ export async function groups(values, view) {
     "Groups",
     bar(element("h1", {}, answer.total ? counted(answer.total, "group") : "Groups"), answer.total > 0 && save),
     answer.total > 0 && hint("The pictures of one thing, place or subject, the largest group first. A picture that is like no other is left out."),
-    !view.info.semantic && hint("To group pets and people across poses too, run ", command("cbir index --semantic"), "."),
+    !view.info.semantic && hint("To group pets and toys across poses too, run ", command("cbir index --semantic"), "."),
     narrower("groups", values, view),
     !answer.total && notice("No groups", "No two pictures show the same thing."),
     grid(answer.groups.map(cover)),

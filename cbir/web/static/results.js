@@ -21,7 +21,7 @@ function headline(hits) {
 }
 
 const semanticHint = () =>
-  hint("This index finds the very same object, print or view. To find a pet, a person or a toy in another pose or place, run ", command("cbir index --semantic"), ".");
+  hint("This index finds the very same object, print or view. To find a pet or a toy in another pose or place, run ", command("cbir index --semantic"), ".");
 
 /** What may help next, and why nothing was found if that is so. */
 function advice(hits, values, { semantic }) {
