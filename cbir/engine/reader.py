@@ -14,6 +14,7 @@ from cbir.errors import IndexDamagedError
 from cbir.parallel import without_library_threads
 from cbir.ranking.protocols import TEXT, WORDS
 from cbir.store import Store
+from cbir.store.failures import damaged
 from cbir.store.folder import MAPPERS
 from cbir.store.roots import Kind
 
@@ -90,6 +91,9 @@ class Reader:
                     if parts is None or parts.snapshot.state.generation != generation:
                         parts = self._parts = Parts(Snapshot(self.store, parts.snapshot if parts else None), parts)
                 return use(parts)
-            except (IndexDamagedError, OutdatedSnapshotError):
+            except IndexDamagedError:
                 if self.store.generation() == generation:
                     raise
+            except OutdatedSnapshotError:
+                if self.store.generation() == generation:  # so no writer has removed it
+                    raise damaged(self.store.catalogue, "has lost an image") from None

@@ -1,4 +1,5 @@
-from contextlib import suppress
+import sqlite3
+from contextlib import closing, suppress
 
 import numpy as np
 import pytest
@@ -132,6 +133,15 @@ def test_a_damaged_backup_is_found_and_made_again(build, harm):
     assert cbir.check(folder, repair=True).ok
     HARM[harm](folder / "catalogue.sqlite")
     assert (cbir.check(folder, repair=True).ok, len(cbir.Index.open(folder))) == (True, 1)
+
+
+def test_an_image_that_the_catalogue_has_lost_is_reported_as_damage(build):
+    index = build({"a": tiny(0), "b": tiny(1)})
+    index.search(tiny(0))
+    with closing(sqlite3.connect(index.directory / "catalogue.sqlite")) as catalogue, catalogue:
+        catalogue.execute("DELETE FROM images")
+    with pytest.raises(cbir.IndexDamagedError, match="check --repair"):
+        index.search(tiny(0))
 
 
 def test_a_flipped_bit_in_the_catalogue_is_harmless_or_found_and_mended(build, tmp_path):

@@ -11,6 +11,7 @@ import pytest
 
 import cbir
 from cbir.features import Extractor
+from cbir.features.table import as_stored
 from cbir.images import load
 from tests.helpers import album, best, encoded, on_disk, save, tiny
 
@@ -116,7 +117,7 @@ def test_a_removed_photo_stays_out_when_an_editor_keeps_a_backup_of_it(build, to
 def test_preview_and_tags_leave_the_disk_at_once_and_features_at_the_next_update(build):
     index = build([("the secret id", tiny(0))], max_side=128)
     [preview] = re.findall(rb"JFIF.*?\xff\xda(.{200})", on_disk(index.directory), re.DOTALL)
-    keypoints = Extractor(index.options).extract(load(tiny(0))).keypoints.tobytes()
+    keypoints = as_stored(Extractor(index.options).extract(load(tiny(0))).keypoints).tobytes()
     index.add([(seed, tiny(seed)) for seed in (1, 2)])
     for seed in range(3, 12):  # so that it shares a segment, of which it is too small a share to cause a rewrite
         index.add([(seed, tiny(seed))])
