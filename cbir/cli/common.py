@@ -76,6 +76,11 @@ def usage_errors(option: str | None = None) -> Iterator[None]:
         raise typer.BadParameter(str(error), param_hint=option) from None
 
 
+def require_one_format(as_json: bool, as_csv: bool) -> None:
+    if as_json and as_csv:
+        raise typer.BadParameter("choose --json or --csv")
+
+
 def notify(message: object) -> None:
     print(printable(message), file=sys.stderr)
 

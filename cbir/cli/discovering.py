@@ -7,7 +7,17 @@ from typing import Annotated, Any
 import typer
 
 import cbir
-from cbir.cli.common import DEFAULT_INDEX, IndexFolder, Json, Workers, counted, notify, print_json, print_rows
+from cbir.cli.common import (
+    DEFAULT_INDEX,
+    IndexFolder,
+    Json,
+    Workers,
+    counted,
+    notify,
+    print_json,
+    print_rows,
+    require_one_format,
+)
 from cbir.cli.options import takes
 from cbir.options import Filter
 from cbir.rows import group_rows, place_rows
@@ -25,8 +35,7 @@ def groups(
     **filters: Any,
 ) -> None:
     """Gather the pictures of each thing, place or subject: the largest group first, each led by its cover."""
-    if as_json and as_csv:
-        raise typer.BadParameter("choose --json or --csv")
+    require_one_format(as_json, as_csv)
     found = cbir.Index.open(directory).groups(workers=workers, progress=True, **filters)
     if as_csv:
         print_rows(group_rows(found))
@@ -56,8 +65,7 @@ def motifs(
     """List what recurs in the collection, such as letterheads, stamps and logos, the most frequent first."""
     from cbir.plots import html_pages, motif_report
 
-    if as_json and as_csv:
-        raise typer.BadParameter("choose --json or --csv")
+    require_one_format(as_json, as_csv)
     if html:
         html_pages.check_target(html)
     found = (index := cbir.Index.open(directory)).motifs(

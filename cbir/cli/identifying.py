@@ -7,7 +7,16 @@ from typing import Annotated, Any
 import typer
 
 import cbir
-from cbir.cli.common import DEFAULT_INDEX, IndexFolder, Json, Workers, notify, print_json, print_rows
+from cbir.cli.common import (
+    DEFAULT_INDEX,
+    IndexFolder,
+    Json,
+    Workers,
+    notify,
+    print_json,
+    print_rows,
+    require_one_format,
+)
 from cbir.cli.options import takes
 from cbir.cli.searching import MAX_PLOTTED_QUERIES, images_named
 from cbir.options import Filter
@@ -30,8 +39,7 @@ def identify(
     **filters: Any,
 ) -> None:
     """Say which of the indexed entries each photo shows, and where in the photo."""
-    if as_json and as_csv:
-        raise typer.BadParameter("choose --json or --csv")
+    require_one_format(as_json, as_csv)
     photos, failed = images_named(photos)
     if plot:
         from cbir import plots

@@ -20,6 +20,7 @@ from cbir.cli.common import (
     notify,
     print_json,
     print_rows,
+    require_one_format,
     usage_errors,
 )
 from cbir.cli.options import takes
@@ -65,8 +66,7 @@ def search(
 
     --like and --unlike also take a page or a time, as in book.pdf@page=3@120,80,300,200 or film.mp4@seconds=83.5.
     """
-    if as_json and as_csv:
-        raise typer.BadParameter("choose --json or --csv")
+    require_one_format(as_json, as_csv)
     with usage_errors("--region"):
         box = None if region is None else parse_region(region)
     with usage_errors("--like"):

@@ -178,6 +178,11 @@ def unrelated_cosine(record: EmbedderRecord) -> float:
     return record.get("unrelated", 0.0)
 
 
+def above_unrelated(cosines: np.ndarray, unrelated: float) -> np.ndarray:
+    """Rescale cosines to run from 0, for unrelated photos, to 1."""
+    return np.maximum(cosines - unrelated, 0) / (1 - unrelated)
+
+
 def is_function(record: EmbedderRecord) -> bool:
     """Say whether a record is of the user's own function."""
     return "probe" in record

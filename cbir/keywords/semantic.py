@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import linalg
 
+from cbir.features.embedding import above_unrelated
 from cbir.keywords.parameters import PARAMETERS
 
 _IMAGES_PER_BLOCK = 2048
@@ -46,8 +47,7 @@ class SemanticTagger:
 
 def same_kind(cosines: np.ndarray, unrelated: float) -> np.ndarray:
     """Say from 0 to 1 how sure it is that pictures with these cosines show one kind of thing."""
-    rescaled = np.maximum(cosines - unrelated, 0) / (1 - unrelated)
-    return 1 / (1 + np.exp((_SAME_KIND - rescaled) / _SAME_KIND_SPREAD))
+    return 1 / (1 + np.exp((_SAME_KIND - above_unrelated(cosines, unrelated)) / _SAME_KIND_SPREAD))
 
 
 def _blocks(embeddings: np.ndarray) -> list[np.ndarray]:

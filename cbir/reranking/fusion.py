@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cbir.features.embedding import above_unrelated
 from cbir.ranking.embeddings import EmbeddingRanker, fusion_candidates_of
 from cbir.reranking.scorer import boost, is_strong
 from cbir.reranking.shortlist import Shortlist, top_positions
@@ -66,14 +67,14 @@ class Fusion:
         of_images = {
             "local": np.log1p(local[positions] / usual),  # a method's scores have no scale of their own
             "geometry": np.log(boosts[positions]),
-            "likeness": self._rescaled(likeness[positions]),
-            "cosine": self._rescaled(self.embeddings.cosines(query, positions)),
+            "likeness": above_unrelated(likeness[positions], self.unrelated),
+            "cosine": above_unrelated(self.embeddings.cosines(query, positions), self.unrelated),
         }
         copies = exact[positions] | (of_images["cosine"] >= FUSION.copy_cosine)
         of_query = {
             "object": float(shortlist.is_object),
             "boxed": float(query.boxed),  # a photo of few tones, such as a sunset, passes for an object too
-            "best_likeness": float(self._rescaled(alone[positions[~copies]]).max(initial=0)),
+            "best_likeness": float(above_unrelated(alone[positions[~copies]], self.unrelated).max(initial=0)),
         }
         if query.tokens and stages:
             nominees = [top_positions(ranking * wanted, FUSION.nominees) for ranking in (likeness, *rankings)]
@@ -84,6 +85,3 @@ class Fusion:
             of_query["focus"] = min(query.tokens[0].focus, FUSION.max_focus)
             of_query["best_token_geometry"] = float(of_images.get("token_geometry", 0 * copies)[~copies].max(initial=0))
         return Evidence(positions, of_images, of_query, copies, self.embeddings.whitened)
-
-    def _rescaled(self, cosines: np.ndarray) -> np.ndarray:
-        return np.maximum(cosines - self.unrelated, 0) / (1 - self.unrelated)
